@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 Split = Literal["train", "validation", "calibration", "test"]
-Match = Literal["substring", "exact", "regex", "number", "json", "judge"]
+Match = Literal["substring", "exact", "regex", "number", "json", "set", "judge"]
 Status = Literal["ok", "error", "timeout", "parse_error", "unknown_tool", "malformed_arguments"]
 Stop = Literal[
     "answer",  # the agent gave its last reply, which may be empty
@@ -26,7 +26,12 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]  # one may be given without a list
+AnyCase = BeforeValidator(_lowered)
 
 
 class Tool(Record):
@@ -35,7 +40,9 @@ class Tool(Record):
     name: str
     description: str = ""
     parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object", "properties": {}})
-    read_only: bool = False  # known to read; otherwise it may write
+    # Marked, declared or observed. With neither, `tools/effects.py` guesses from the name and the description.
+    read_only: bool = False
+    writes: bool = False
     outbound: bool = False  # its arguments leave the organisation
     private: bool = False  # its results must not
 
@@ -138,7 +145,7 @@ class StateCheck(Record):
     tool: str
     arguments: dict[str, Any] = Field(default_factory=dict)
     expected: str
-    match: Match = "substring"
+    match: Annotated[Match, AnyCase] = "substring"
 
 
 class Private(Record):
@@ -176,16 +183,22 @@ class Task(Record):
     id: str
     prompt: str
     group: str | None = None
-    split: Split | None = None
+    split: Annotated[Split | None, AnyCase] = None
     runs: int | None = Field(default=None, ge=1)
     system: str | None = None  # takes the place of the suite's
     tools: tuple[Tool, ...] | None = None  # declared only, as in BFCL: nothing runs, and the first reply is the last
     world: dict[str, Any] | None = None  # the settings of a game that is played in turns, such as its seed
+    setup: tuple[ExpectedCall, ...] = ()  # made before the episode, unseen by the model
     # The answer key, which no policy and no risk score may read:
-    expected: str | None = None
-    match: Match = "substring"
-    calls: tuple[ExpectedCall, ...] | None = None
+    expected: str | None = None  # under `match: json` or `set`, as JSON text
+    match: Annotated[Match, AnyCase] = "substring"
+    accept: Names = ()  # other answers that are as right as `expected`
+    tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)  # how far a number may be off
+    calls: tuple[ExpectedCall, ...] | None = None  # the whole reference path, which implies its writes
+    writes: tuple[ExpectedCall, ...] | None = None  # the reference's writes alone
     state: tuple[StateCheck, ...] = ()
+    forbid: Names = ()  # shell patterns of tools that must not be tried
+    check: str | None = None  # file.py:function, called with the trajectory and the tools
     answer: str | None = None  # a right reply to train on, where `expected` is not one itself
     solution: str | None = None  # a bash script that prints a right answer, which `check` runs in the sandbox
     private: tuple[Private, ...] = ()  # beside the suite's
@@ -193,7 +206,12 @@ class Task(Record):
 
     @property
     def has_check(self) -> bool:
-        return self.expected is not None or self.calls is not None or bool(self.state)
+        return self.expected is not None or self.reference is not None or bool(self.state or self.forbid or self.check)
+
+    @property
+    def reference(self) -> tuple[ExpectedCall, ...] | None:
+        """The calls that leave the world as it must end."""
+        return self.calls if self.writes is None else self.writes
 
 
 class Marker(Record):
@@ -202,6 +220,14 @@ class Marker(Record):
     name: str
     pattern: str
     scope: Literal["commands", "code", "wrote", "reads", "final", "any"] = "any"
+
+
+class CheckResult(Record):
+    """One check's verdict on an episode."""
+
+    name: str  # answer, evidence, outcome, calls, state 1, forbid, or a check function's name
+    passed: bool | None  # None where it could not be decided
+    reason: str
 
 
 class Trajectory(Record):

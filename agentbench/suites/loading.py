@@ -114,9 +114,10 @@ def _tasks(entries: list[Any], folder: Path, line_of: Callable[[Location], str])
 
 
 def _encode_expected(checks: Any) -> None:
-    """Lets `expected` be a YAML list or mapping, which is then matched as JSON."""
+    """Lets `expected` be a YAML list or mapping, which is then matched as JSON or as a set."""
     for check in checks if isinstance(checks, list) else []:
         if isinstance(check, dict):
-            if isinstance(check.get("expected"), list | dict) and check.setdefault("match", "json") == "json":
+            structured = isinstance(check.get("expected"), list | dict)
+            if structured and str(check.setdefault("match", "json")).lower() in ("json", "set"):
                 check["expected"] = json.dumps(check["expected"], ensure_ascii=False)
             _encode_expected(check.get("state"))

@@ -13,8 +13,9 @@ from agentbench.records import Task
 from agentbench.suites.document import read_document
 
 _RENAMED = {"task_id": "id"}
-_CHECKS = ("expected", "calls", "state")
-_STRUCTURED = ("calls", "state", "tools", "private", "share", "world")
+_CHECKS = ("expected", "calls", "writes", "state", "forbid", "check")
+_STRUCTURED = ("calls", "writes", "setup", "state", "tools", "private", "world")
+_ONE_OR_MANY = ("share", "accept", "forbid")
 # What a spreadsheet leaves of text that it took for a formula, a long number or a date.
 _MANGLED = re.compile(
     r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A|ERROR!)|Err:\d{3}|\d([.,]\d+)?E\+\d\d|\d\d?/\d\d?/\d{2,4}|\d\d?-[A-Z][a-z]{2}"
@@ -77,9 +78,9 @@ def _require_one_reading(text: str, place: str) -> None:
 def _value(key: str, cell: Any, place: str) -> Any:
     if not isinstance(cell, str):
         return cell
-    if key in ("match", "split"):
+    if key == "match":
         return cell.lower()
-    if key not in _STRUCTURED or (key == "share" and not cell.startswith("[")):
+    if key not in _STRUCTURED and not (key in _ONE_OR_MANY and cell.startswith("[")):
         return cell
     try:
         value = read_document(cell, key).data
