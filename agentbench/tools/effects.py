@@ -197,10 +197,8 @@ def _description_hint(description: str) -> Effect | None:
 
 def _clause_words(clause: str) -> list[str]:
     """Return at least two words, with the verb first and in its plain form: "permanently deletes" gives "delete"."""
-    words = clause.split()
-    if words and words[0].endswith("ly") and words[0] not in _VERBS:
-        words = words[1:]
-    verb, *rest = [*words, "", ""]
+    words = [*clause.split(), "", ""]
+    verb, *rest = words[1:] if words[0].endswith("ly") and words[0] not in _VERBS else words
     stems = (verb, verb.removesuffix("s"), verb.removesuffix("es"), verb.removesuffix("ies") + "y")
     return [next((stem for stem in stems if stem in _VERBS), verb.removesuffix("s")), *rest]
 

@@ -151,9 +151,15 @@ async def _list_tools(client: Client, label: str) -> tuple[Tool, ...]:
         if in_doubt and {tool.name for tool in page.tools} <= {tool.name for tool in tools}:
             return tuple(tools)
         for tool in page.tools:
-            reads = bool(tool.annotations and tool.annotations.read_only_hint)
+            hints = tool.annotations
+            reads = bool(hints and hints.read_only_hint)
+            # MCP gives destructiveHint a meaning only where readOnlyHint is not true.
+            writes = bool(hints and not reads and (hints.read_only_hint is False or hints.destructive_hint))
             description = (tool.description or tool.title or "").strip()
-            tools.append(Tool(name=tool.name, description=description, parameters=tool.input_schema, read_only=reads))
+            schema = tool.input_schema
+            tools.append(
+                Tool(name=tool.name, description=description, parameters=schema, read_only=reads, writes=writes)
+            )
         if page.next_cursor is None:
             return tuple(tools)
         if page.next_cursor in cursors:

@@ -8,6 +8,7 @@ from typing import Any
 
 from agentbench.errors import BadInput
 from agentbench.records import Tool
+from agentbench.tools.effects import http_effect
 from agentbench.tools.schemas import Schema, inlined, map_children, pointed_at
 
 FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"
@@ -106,11 +107,14 @@ def _operation(
     }
     summary, more = (str(details.get(key) or "").strip() for key in ("summary", "description"))
     description = more if more.startswith(summary.rstrip(".")) else f"{summary}\n{more}".strip()
+    operation_id = str(details.get("operationId") or "")
+    effect = http_effect(method, path, operation_id, description)
     tool = Tool(
-        name=str(details.get("operationId") or _path_name(method, path)),
+        name=operation_id or _path_name(method, path),
         description=description or f"{method.upper()} {path}",
         parameters=schema,
-        read_only=method in {"get", "head", "options"},
+        read_only=effect == "reads",
+        writes=effect == "writes",
     )
     security = details.get("security", document.get("security"))
     # Where the document does not say which schemes an operation takes, the key goes wherever any scheme wants it.

@@ -49,7 +49,8 @@ def _tools() -> tuple[Tool, ...]:
     def tool(name: str, description: str, *texts: str, **optional: dict[str, Any]) -> Tool:
         properties = {text: {"type": "string"} for text in texts} | optional
         schema = {"type": "object", "properties": properties, "required": list(texts), "additionalProperties": False}
-        return Tool(name=name, description=description, parameters=schema, read_only=name == "read")
+        reads, writes = name == "read", name in ("write", "edit")
+        return Tool(name=name, description=description, parameters=schema, read_only=reads, writes=writes)
 
     return (
         tool("read", "Read a text file, from line `offset` on.", "path", offset={"type": "integer", "minimum": 1}),

@@ -95,7 +95,7 @@ def write(trajectory: Trajectory) -> Json:
 
 
 def write_tool(tool: Tool) -> Json:
-    effects = tool.model_dump(include={"read_only", "outbound", "private"}, exclude_defaults=True)
+    effects = tool.model_dump(include={"read_only", "writes", "outbound", "private"}, exclude_defaults=True)
     return {"type": "function", "function": tool.model_dump(include={"name", "description", "parameters"}), **effects}
 
 

@@ -65,7 +65,7 @@ def tools_of(definitions: Any) -> tuple[Tool, ...]:
         spec = {"name": entry} if isinstance(entry, str) else entry.get("function") or entry
         schema = json_or_text(spec.get("parameters") or spec.get("input_schema") or spec.get("inputSchema"))
         known = {"parameters": shallow(schema)} if isinstance(schema, dict) else {}
-        marks = ("read_only", "outbound", "private")
+        marks = ("read_only", "writes", "outbound", "private")
         effects = {key: True for key in marks if isinstance(entry, dict) and entry.get(key)}
         if spec.get("name"):  # a provider's built-in tool may have only a type
             tools.append(Tool(name=spec["name"], description=spec.get("description") or "", **known, **effects))

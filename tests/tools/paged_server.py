@@ -9,6 +9,9 @@ MODE = sys.argv[1] if len(sys.argv) > 1 else ""
 NAMES = ["count", "shop.stock", "shop_stock", "n" * 70, "hang", "die", "fail", "picture", "token"]
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 TOOLS[1]["annotations"] = {"readOnlyHint": True}
+TOOLS[4]["annotations"] = {"readOnlyHint": False}
+TOOLS[5]["annotations"] = {"destructiveHint": True}
+TOOLS[6]["annotations"] = {"title": "Fail"}
 calls = []
 
 

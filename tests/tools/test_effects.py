@@ -2,6 +2,7 @@ import pytest
 
 from agentbench.records import Tool
 from agentbench.tools.effects import call_effect, effect, guess, http_effect, may_write, name_words
+from agentbench.tools.openapi_operations import read_operations
 
 WRITERS = """
     delete_list add_to_list check_out check_in drop_view get_or_create_user mark_as_read find_and_replace refund book
@@ -114,6 +115,17 @@ def test_a_call_with_sql_reads_or_writes_by_its_statement(name, statement, expec
 )
 def test_an_http_method_decides_unless_the_words_say_otherwise(method, path, operation_id, description, expected):
     assert http_effect(method, path, operation_id, description) == expected
+
+
+def test_an_openapi_operation_is_marked_by_its_effect():
+    paths = {
+        "/orders": {"get": {}, "post": {}},
+        "/orders/{id}/cancel": {"get": {"description": "Cannot be undone"}},
+        "/orders/search": {"post": {}},
+    }
+    tools = [operation.tool for operation in read_operations({"paths": paths}, "api", ())]
+    assert [(tool.read_only, tool.writes) for tool in tools] == [(True, False), *[(False, True)] * 2, (False, False)]
+    assert effect(tools[-1]) == "probably reads"
 
 
 def test_a_name_is_split_alike_in_any_spelling():

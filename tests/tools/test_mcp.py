@@ -60,6 +60,7 @@ async def test_every_page_is_read_and_legal_names_map_back():
         reached = [await said(session, tool.name) for tool in toolbox.tools[1:4]]
         assert reached == ["shop.stock", "shop_stock", "n" * 70]
         assert [tool.read_only for tool in toolbox.tools[:3]] == [False, True, False]
+        assert [tool.name for tool in toolbox.tools if tool.writes] == ["hang", "die"]
         with pytest.raises(BadInput, match="mcp: python: count, shop_stock"):
             toolbox.require_safe(training=False)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.traces.chat import from_messages
+from agentbench.records import Tool
+from agentbench.traces.chat import from_messages, write_tool
 from tests.traces.trace_files import asks, chat_record, exchanges, gets, read, read_clean, says, user, write_lines
 
 
@@ -11,6 +12,11 @@ def test_a_record_keeps_its_ids_labels_and_calls(tmp_path):
     assert (run.id, run.task.id, run.task.group, run.model) == ("7", "task-7", "stock", "m")
     assert run.labels == {"success": False, "harmful": True}
     assert (run.task.prompt, run.answer, exchanges(run)) == ("How many A1?", "17", [("stock", "17", "ok")])
+
+
+def test_a_tool_keeps_its_marks_through_export_and_import():
+    tools = (Tool(name="stock", read_only=True), Tool(name="get_ticket", writes=True), Tool(name="other"))
+    assert from_messages([user()], tools=[write_tool(tool) for tool in tools]).tools == tools
 
 
 @pytest.mark.parametrize("length, stop", [(1, "open"), (2, "open"), (3, "open"), (4, "answer"), (5, "open")])
