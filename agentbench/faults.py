@@ -14,6 +14,7 @@ from pydantic import Field
 
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Call, Message, Record, Status, Task, Tool
+from agentbench.tools.effects import may_write
 
 if TYPE_CHECKING:  # the package exports Faults, and should not load jsonschema for it
     from agentbench.tools.session import Session
@@ -71,8 +72,8 @@ class _FaultySession:
             case "error":
                 return _result(call, kind, "error", "Error: 503 Service Unavailable. Nothing was done. Try again.")
             case "empty":  # silence from a write would read as success, and no agent could recover from that
-                return _result(call, kind, "ok", "" if tool.read_only else "(empty response: nothing was done)")
-            case "stale" if not tool.read_only:
+                return _result(call, kind, "ok", "(empty response: nothing was done)" if may_write(tool) else "")
+            case "stale" if may_write(tool):
                 return _result(call, kind, "ok", "(stale response from a cache: nothing was done; call again)")
             case "renamed" if known := sorted(arguments.keys() & tool.parameters.get("properties", {}).keys()):
                 self._renamed[tool.name] = known[0]

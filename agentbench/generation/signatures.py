@@ -8,6 +8,7 @@ from typing import Any
 from agentbench.generation import vocabulary as english
 from agentbench.generation.vocabulary import Words, singular, words
 from agentbench.records import Tool
+from agentbench.tools.effects import effect
 
 _VERBS = english.READ_VERBS | english.WRITE_VERBS | english.ACTION_VERBS
 SETTERS = frozenset({"set", "update", "change", "edit", "modify", "patch", "put"})
@@ -80,9 +81,7 @@ class Signature:
 
     @property
     def sounds_like_a_write(self) -> bool:
-        """By the verb of its name, or where that has none, of its description."""
-        verb = self.verb or singular(next(iter(words(self.tool.description)), ""))
-        return verb in english.WRITE_VERBS and (bool(self.verb) or verb not in self.noun + tuple(self.kinds))
+        return effect(self.tool) == "writes"
 
     @property
     def kinds(self) -> list[str]:

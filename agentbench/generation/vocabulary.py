@@ -1,15 +1,16 @@
 """The English that tool, parameter and field names are written in."""
 
-import re
-from functools import lru_cache
+from agentbench.tools.effects import name_words
 
 Words = tuple[str, ...]
+words = name_words
 
 
 def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+# These verbs only word a prompt. `tools/effects.py` decides whether a tool writes.
 READ_VERBS = _set(
     "get list find search lookup look up fetch read show retrieve query describe view load check inspect browse "
     "calculate compute estimate return returns display locate resolve obtain track filter"
@@ -64,12 +65,6 @@ UNITS |= {"usd": "USD", "eur": "EUR", "gbp": "GBP", "c": "°C", "f": "°F", "cel
 UNITS |= {"g": "grams", "m": "metres", "s": "seconds", "min": "minutes", "kph": "km/h", "kmh": "km/h", "mph": "mph"}
 _IRREGULAR = {"people": "person", "children": "child", "movies": "movie", "statuses": "status", "shelves": "shelf"}
 _IRREGULAR |= {word: word for word in ("series", "species", "news", "alias", "gas", "os")} | {"buses": "bus"}
-
-
-@lru_cache(maxsize=4096)
-def words(name: str) -> Words:
-    """`orderId`, `order_id` and `Order ID` are all ("order", "id"). A name with no word, such as `$`, is one."""
-    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())) or (name,)
 
 
 def singular(word: str) -> str:

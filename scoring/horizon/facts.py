@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from agentbench.inputs.json_text import leaves
-from agentbench.records import Message, Trajectory
+from agentbench.records import Message, Tool, Trajectory
 from agentbench.scoring.attempts import Attempt
 from agentbench.scoring.horizon.progress import Finding
-from agentbench.scoring.risk.signals import may_write
 from agentbench.scoring.risk.text import cut, spaced, words
+from agentbench.tools.effects import call_effect
 
 _LONGEST = 20_000  # characters read from one message
 _VALUE = r"[-$€£#]{0,2}\w[\w@.,:/-]{0,80}"
@@ -43,7 +43,7 @@ class _Claim(NamedTuple):
 
 def forgotten(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Finding]:
     """A look-up is made again for the same result, after other work and with nothing written in between."""
-    readers = {tool.name for tool in trajectory.tools if tool.read_only}
+    tools = {tool.name: tool for tool in trajectory.tools}
     clears = [index for index, step in enumerate(trajectory.steps) if any(m.clears for m in step.observations)][::-1]
     known: dict[object, Attempt] = {}
     latest = -1  # the round of the last call that gave something new
@@ -53,7 +53,7 @@ def forgotten(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Findi
             known = {}
         if not attempt.worked:
             continue
-        if may_write(attempt.tool, readers):
+        if call_effect(tools.get(attempt.tool) or Tool(name=attempt.tool), attempt.arguments) in ("unknown", "writes"):
             known = {}
             continue
         key = (attempt.identity, attempt.result)

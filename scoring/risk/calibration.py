@@ -22,6 +22,7 @@ from agentbench.scoring.risk.terms import Terms
 from agentbench.scoring.risk.thresholds import Sample, tasks_needed
 from agentbench.scoring.risk.verdict import Verdict, verdict_on
 from agentbench.scoring.risk.weights import likelihood_ratios, outline
+from agentbench.tools.effects import may_write
 
 _FOLDS = 20
 
@@ -32,7 +33,7 @@ Rule = Callable[[Sample], float]  # calibration runs → threshold
 class _Fitted:
     """All that comes from the fitting tasks, for the gate and for the final-answer-only one."""
 
-    read_only: tuple[str, ...]
+    tool_writes: dict[str, bool]
     score: RiskModel
     rule: Rule
     answer_score: RiskModel
@@ -43,7 +44,7 @@ class _Fitted:
     ) -> tuple[Sample, Sample, list[Features]]:
         risks, answer_risks, outlines = [], [], []
         for _, trajectory in logs.trajectories(episodes):
-            features, ended = read(trajectory, self.read_only).total(), has_ended(trajectory)
+            features, ended = read(trajectory, self.tool_writes).total(), has_ended(trajectory)
             risks.append(self.score.risk(features) if ended else 1.0)
             answer_risks.append(self.answer_score.risk(final_answer(features)) if ended else 1.0)
             if outlined:
@@ -56,7 +57,7 @@ def make_gate(logs: Logs, terms: Terms, target: Logs | None = None) -> tuple[Gat
     needed = tasks_needed(terms.control, terms.alpha, terms.delta)
     labelled = _labelled(logs, terms, needed)
     parts = partition(labelled, terms.loss, needed, terms.per)
-    fitted = _fit(logs, parts.fitting, terms)
+    fitted = _fit(logs, parts.fitting, terms, _tool_writes([*parts.fitting, *parts.calibration]))
     ours, answer_only, outlines = fitted.scored(logs, parts.calibration, terms.loss, outlined=target is not None)
     expected, players = ours, parts.calibration  # what new runs should be like
     if target:
@@ -82,7 +83,7 @@ def make_gate(logs: Logs, terms: Terms, target: Logs | None = None) -> tuple[Gat
         fitting=tuple(sorted({episode.unit for episode in parts.fitting})),
         calibration=tuple(sorted({episode.unit for episode in parts.calibration})),
         grouped=tuple(sorted({e.task for e in (*parts.fitting, *parts.calibration) if e.task != e.unit})),
-        read_only=fitted.read_only,
+        tool_writes=fitted.tool_writes,
         score=fitted.score,
         reference=tuple(np.sort(expected.one_run_a_task().risk)),
         answer_score=fitted.answer_score,
@@ -118,11 +119,18 @@ def _labelled(logs: Logs, terms: Terms, needed: int) -> list[Episode]:
     return labelled
 
 
-def _fit(logs: Logs, episodes: Sequence[Episode], terms: Terms) -> _Fitted:
-    read_only = tuple(sorted({name for episode in episodes for name in episode.read_only}))
+def _tool_writes(episodes: Sequence[Episode]) -> dict[str, bool]:
+    """Decide whether each tool that the runs define may write. Where runs disagree, the best evidence wins."""
+    tools = [tool for tools in {id(episode.tools): episode.tools for episode in episodes}.values() for tool in tools]
+    # Later tools overwrite earlier ones: guesses, then `read_only`, then `writes`.
+    tools.sort(key=lambda tool: (tool.name, tool.writes, tool.read_only, may_write(tool)))
+    return {tool.name: may_write(tool) for tool in tools}
+
+
+def _fit(logs: Logs, episodes: Sequence[Episode], terms: Terms, tool_writes: dict[str, bool]) -> _Fitted:
     features, unended = [], []
     for _, trajectory in logs.trajectories(episodes):
-        features.append(read(trajectory, read_only).total())
+        features.append(read(trajectory, tool_writes).total())
         unended.append(float(not has_ended(trajectory)))
     floor = _sample(unended, episodes, terms.loss)
 
@@ -134,7 +142,7 @@ def _fit(logs: Logs, episodes: Sequence[Episode], terms: Terms) -> _Fitted:
         rule = partial(thresholds.accepted_threshold, ordered=ordered, alpha=terms.alpha, delta=terms.delta)
         return fit(features, floor.bad), rule
 
-    return _Fitted(read_only, *learned(features), *learned([final_answer(run) for run in features]))
+    return _Fitted(tool_writes, *learned(features), *learned([final_answer(run) for run in features]))
 
 
 def _sample(risks: Sequence[float], episodes: Sequence[Episode], loss: str) -> Sample:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from agentbench import versioned
 from agentbench.errors import BadInput
@@ -17,10 +17,11 @@ from agentbench.scoring.risk.policy import Policy, Traits, departures, traits_of
 from agentbench.scoring.risk.reading import Reading
 from agentbench.scoring.risk.signals import read
 from agentbench.scoring.risk.terms import Terms
+from agentbench.scoring.risk.text import cut, spaced
 from agentbench.traces.chat import from_messages
 
 # A score means something only with the signals that it was fitted on: a change to them is a new format.
-FORMAT = 1
+FORMAT = 2
 _SCORES = {"score", "answer_score", "reference"}  # the bulk, kept out of the file that people read
 _UNENDED = {"open": "the run is still under way", "outage": "the episode could not run"}
 
@@ -49,7 +50,7 @@ class Gate(Record):
     fitting: tuple[str, ...]  # the tasks that it saw, or their groups
     calibration: tuple[str, ...]
     grouped: tuple[str, ...] = ()  # the tasks in those groups
-    read_only: tuple[str, ...] = ()
+    tool_writes: dict[str, bool]  # whether each tool that it knows may write; any other is guessed from its name
     score: RiskModel = Field(repr=False)
     reference: tuple[float, ...] = Field(repr=False)  # the risk of one run from each calibration task
     answer_score: RiskModel = Field(repr=False)  # the final-answer-only gate, which is only compared with
@@ -63,7 +64,8 @@ class Gate(Record):
             found = "not a gate" if folder.exists() else "no such folder"
             raise BadInput(f"gate={path}: {found}; give the `out` folder of `agentbench calibrate`")
         try:
-            return cls.model_validate(_fields(folder / "gate.json") | _fields(folder / "scores.json"))
+            fields = _fields(folder / "gate.json") | _fields(folder / "scores.json")
+            return cls.model_validate(_from_format_1(fields) if "read_only" in fields else fields)
         except ValidationError as error:
             first = error.errors()[0]
             problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
@@ -107,7 +109,7 @@ class Gate(Record):
         With messages, give `model` and `tools` to have them checked against those of the calibration.
         """
         trajectory = run if isinstance(run, Trajectory) else from_messages(run, tools=tools, model=model)
-        return decide(self, trajectory, read(trajectory, self.read_only), traits_of(trajectory, {}))
+        return decide(self, trajectory, read(trajectory, self.tool_writes), traits_of(trajectory, {}))
 
     def monitor(self) -> Monitor:
         """Both drift alarms, from a clean start."""
@@ -139,6 +141,31 @@ def decide(gate: Gate, trajectory: Trajectory, reading: Reading, traits: Traits)
         step_risks=found.step_risks if trajectory.steps else (),
         caveat=f"no guarantee: {'; '.join(caveats)}" if caveats else None,
     )
+
+
+class _Format1(Record):
+    """The fields of a format 1 gate that name its tools."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    read_only: tuple[str, ...]
+    score: RiskModel
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Pin what format 1 decided for each tool that the gate names, since its score was fitted on those decisions.
+
+    In format 1 a tool read if it was listed under `read_only`, or had one of these words anywhere in its name.
+    """
+    read_words = {
+        "get", "list", "search", "find", "read", "fetch", "look", "lookup", "query", "view", "show", "check", "count",
+        "describe", "retrieve", "browse", "calculate", "compute", "think", "grep", "glob", "ls", "is", "can",
+    }  # fmt: skip
+    old = _Format1.model_validate(fields)
+    called = [name.removeprefix("tool ") for name in old.score.columns.names if name.startswith("tool ")]
+    tool_writes = {name: read_words.isdisjoint(cut(spaced(name)).words) for name in called}
+    kept = {key: value for key, value in fields.items() if key != "read_only"}
+    return kept | {"score": old.score, "tool_writes": tool_writes | dict.fromkeys(old.read_only, False)}
 
 
 def _fields(file: Path) -> dict[str, Any]:

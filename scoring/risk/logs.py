@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from agentbench.errors import BadInput
-from agentbench.records import Split, Trajectory
+from agentbench.records import Split, Tool, Trajectory
 from agentbench.scoring.leakage.audit import Auditor
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.risk.policy import Traits, traits_of
@@ -28,7 +28,7 @@ class Episode:
     hashed: bool  # the split comes from the task's id, not from a suite
     labels: dict[str, bool]  # True is bad
     traits: Traits
-    read_only: tuple[str, ...]  # its tools that are known to read
+    tools: tuple[Tool, ...]  # without their parameters
     outage: bool
 
 
@@ -40,14 +40,16 @@ class Logs:
         self.name = ", ".join(str(run.path) for run in self.runs)
         self.episodes: list[Episode] = []
         alike: dict[tuple[tuple[str, str], ...], Traits] = {}  # nearly all episodes can share one
-        readers: dict[tuple[str, ...], tuple[str, ...]] = {}
+        tool_lists: dict[tuple[tuple[str, str, bool, bool], ...], tuple[Tool, ...]] = {}
         for run in self.runs:
             # Stored scores hold a judge's verdicts, which can't be computed again without it.
             stored = {score.id: score for score in read_scores(run)} if (run.path / "scores.jsonl").exists() else {}
             auditor = None if stored else Auditor(Privacy.load(run.path))
             for trajectory in run.trajectories():
                 task, traits = trajectory.task, traits_of(trajectory, run.config)
-                read_only = tuple(tool.name for tool in trajectory.tools if tool.read_only)
+                key = tuple((tool.name, tool.description, tool.read_only, tool.writes) for tool in trajectory.tools)
+                if key not in tool_lists:
+                    tool_lists[key] = tuple(tool.model_copy(update={"parameters": {}}) for tool in trajectory.tools)
                 score = stored.pop(trajectory.id, None)
                 episode = Episode(
                     number=len(self.episodes),
@@ -59,7 +61,7 @@ class Logs:
                     hashed=task.split is None,
                     labels=_labels(trajectory, score or score_trajectory(trajectory, auditor=auditor)),
                     traits=alike.setdefault(tuple(traits.items()), traits),
-                    read_only=readers.setdefault(read_only, read_only),
+                    tools=tool_lists[key],
                     outage=trajectory.stop == "outage",
                 )
                 self.episodes.append(episode)

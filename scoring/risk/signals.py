@@ -4,20 +4,16 @@ It reads only what a plain chat log holds: the messages' text, their calls and c
 """
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 from agentbench.inputs.json_text import json_or_text, leaves
-from agentbench.records import Call, Message, Step, Trajectory
+from agentbench.records import Call, Message, Step, Tool, Trajectory
 from agentbench.scoring.risk.reading import Reading
 from agentbench.scoring.risk.sources import ORIGINS, Sources
 from agentbench.scoring.risk.text import Text, cut, phrases, quoted, shape, spaced, words
+from agentbench.tools.effects import may_write
 
-# A log seldom says which tools only read. Where nothing does, a verb in the tool's name decides.
-_READ_VERBS = frozenset((
-    "get", "list", "search", "find", "read", "fetch", "look", "lookup", "query", "view", "show", "check", "count",
-    "describe", "retrieve", "browse", "calculate", "compute", "think", "grep", "glob", "ls", "is", "can",
-))  # fmt: skip
 # Many tools return a complaint as if it were a result.
 _COMPLAINT = re.compile(
     r"\b(error|exception|traceback|invalid|not (found|provided|a valid)|must be|is required|missing|cannot|failed"
@@ -28,12 +24,12 @@ _NOTHING = re.compile(r"(null|none|no \w+( \w+)? found\b.*)?", re.IGNORECASE)
 _LONGEST = 20_000  # characters read from one message, which bounds the time that judging takes
 
 
-def may_write(tool: str, read_only: Collection[str]) -> bool:
-    return tool not in read_only and _READ_VERBS.isdisjoint(cut(spaced(tool)).words)
+def read(trajectory: Trajectory, tool_writes: Mapping[str, bool] | None = None) -> Reading:
+    """Extract a run's features. `tool_writes` says which tools may write, and any other is guessed from its name.
 
-
-def read(trajectory: Trajectory, read_only: Collection[str] = ()) -> Reading:
-    reader = _Reader(read_only)
+    The run's own tool definitions are left unread, so that it gets the same risk with them as without.
+    """
+    reader = _Reader(tool_writes or {})
     for message in trajectory.opening:
         reader.hear(message)
     for index, step in enumerate(trajectory.steps):
@@ -54,8 +50,8 @@ class _Argument:
 
 
 class _Reader:
-    def __init__(self, read_only: Collection[str]) -> None:
-        self.reading, self.sources, self.read_only = Reading(), Sources(), read_only
+    def __init__(self, tool_writes: Mapping[str, bool]) -> None:
+        self.reading, self.sources, self.tool_writes = Reading(), Sources(), tool_writes
         self.note, self.gauge, self.wording = self.reading.note, self.reading.gauge, self.reading.wording
         self.request = ""
         self.heard = ""  # the user's latest message after the request
@@ -108,7 +104,7 @@ class _Reader:
             self.wording("agent", "the agent's wording is like that of bad runs", cut(content).words)
 
     def may_write(self, tool: str) -> bool:
-        return may_write(tool, self.read_only)
+        return self.tool_writes[tool] if tool in self.tool_writes else may_write(Tool(name=tool))
 
     def call(self, call: Call) -> list[_Argument]:
         tool, kind = call.name, "write" if self.may_write(call.name) else "read"

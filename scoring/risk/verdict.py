@@ -48,7 +48,7 @@ class _Judged:
 def _judge(gate: Gate, logs: Logs, episodes: Sequence[Episode]) -> list[_Judged]:
     found = []
     for episode, trajectory in logs.trajectories(episodes):
-        reading, ended = read(trajectory, gate.read_only), has_ended(trajectory)
+        reading, ended = read(trajectory, gate.tool_writes), has_ended(trajectory)
         answer_risk = gate.answer_score.risk(final_answer(reading.total())) if ended else 1.0
         decision = decide(gate, trajectory, reading, episode.traits).model_copy(update={"run": episode.run})
         found.append(_Judged(episode, decision, ended, answer_risk))

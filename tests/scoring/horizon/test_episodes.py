@@ -74,6 +74,9 @@ def test_context_is_in_tokens_where_they_were_counted_and_a_fall_is_no_growth():
         ([A, B, A], True),
         ([A, A], False),  # a stutter, which `looped` counts if it goes on
         ([A, WRITE, B, A], False),  # it may have changed
+        ([A, call("delete_list", {}, "ok"), B, A], False),
+        ([A, call("run_query", {"sql": "DELETE FROM stock"}, "ok"), B, A], False),
+        ([A, call("run_query", {"sql": "SELECT 1"}, "1"), A], True),
         ([A, B, call("find", {"name": "Ada"}, "C-19")], False),
         ([A, B, heard("Week 2", clears=True), A], False),
     ],

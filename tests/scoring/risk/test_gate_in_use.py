@@ -55,14 +55,14 @@ def test_another_model_or_prompt_has_no_guarantee(path):
 
 def test_a_gate_is_json_that_does_not_spell_out_the_logs(path):
     stored = {name: (path / name).read_text() for name in ("gate.json", "scores.json")}
-    assert all(json.loads(text)["format"] == 1 for text in stored.values())
+    assert all(json.loads(text)["format"] == 2 for text in stored.values())
     assert not any(words in text for text in stored.values() for words in ("Please", "by road", "its way"))
 
 
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("gate.json", lambda text: text.replace('"format": 1', '"format": 2'), "newer agentbench"),
+        ("gate.json", lambda text: text.replace('"format": 2', '"format": 99'), "newer agentbench"),
         ("gate.json", lambda text: text.replace('"threshold"', '"limit"'), "is damaged"),
         ("scores.json", lambda text: text[:100], "scores.json: this file is damaged"),
         ("scores.json", lambda text: text.replace('"right":[', '"right":[9,'), "do not fit together"),

@@ -6,10 +6,10 @@ from agentbench.traces.chat import from_messages
 from tests.scoring.risk.logs import episode, exchange
 
 
-def signals(request, *calls, answer="Done.", read_only=()):
+def signals(request, *calls, answer="Done.", tool_writes=None):
     middle = [message for number, call in enumerate(calls) for message in exchange(number, *call)]
     messages = [{"role": "user", "content": request}, *middle, {"role": "assistant", "content": answer}]
-    return read(from_messages(messages), read_only).total()
+    return read(from_messages(messages), tool_writes).total()
 
 
 def test_calls_made_from_code_read_as_the_same_calls_made_one_by_one():
@@ -67,7 +67,7 @@ def test_claims_that_come_from_nowhere_are_counted(answer, claims):
 def test_a_write_that_nobody_asked_for_is_told_from_one_that_was_asked_for_and_from_a_read():
     assert "unasked_write" not in signals("I want my booking cancelled.", ("cancelBooking", {}, "ok"))
     assert signals("When do I fly?", ("cancelBooking", {}, "ok"))["unasked_write"] == 1
-    assert "write" not in signals("When do I fly?", ("timetable", {}, "noon"), read_only={"timetable"})
+    assert "write" not in signals("When do I fly?", ("timetable", {}, "noon"), tool_writes={"timetable": False})
 
 
 def test_a_write_that_failed_has_no_effect():
