@@ -2,18 +2,13 @@
 
 import json
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentbench.errors import BadInput, Outage
 from agentbench.faults import Faults
 from agentbench.records import Message, Stop, Task, Tool
-from agentbench.tools.toolbox import Session, Toolbox
-
-if TYPE_CHECKING:
-    from agentbench.sandboxes.box import Box
+from agentbench.tools.session import Session
 
 
 def opening_messages(task: Task, system: str | None) -> tuple[Message, ...]:
@@ -99,15 +94,13 @@ class GameEnvironment(ToolEnvironment):
             raise _Refused(f'the game of task "{self.task.id}" failed in {tool}: {result}') from None
 
 
-@asynccontextmanager
 async def tool_environment(
-    task: Task, toolbox: Toolbox, system: str | None, faults: Faults | None, max_seconds: float, box: "Box | None"
-) -> AsyncIterator[ToolEnvironment]:
-    tools = toolbox.tools if task.tools is None else task.tools
-    async with toolbox.session(box) as session:
-        faulty = faults.wrap(session, task, tools) if faults else session
-        kind = ToolEnvironment if task.world is None else GameEnvironment
-        environment = kind(task, faulty, tools, opening_messages(task, system), max_seconds)
-        if isinstance(environment, GameEnvironment):
-            await environment.begin()
-        yield environment
+    task: Task, session: Session, tools: tuple[Tool, ...], system: str | None, faults: Faults | None, max_seconds: float
+) -> ToolEnvironment:
+    tools = tools if task.tools is None else task.tools
+    faulty = faults.wrap(session, task, tools) if faults else session
+    kind = ToolEnvironment if task.world is None else GameEnvironment
+    environment = kind(task, faulty, tools, opening_messages(task, system), max_seconds)
+    if isinstance(environment, GameEnvironment):
+        await environment.begin()
+    return environment

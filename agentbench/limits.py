@@ -12,3 +12,5 @@ RESULT_CHARACTERS = 10_000  # of a tool's result reach the model, unless its sou
 RESULT_ITEMS = 100_000  # taken from an iterator that a tool returns, which may be endless
 PATTERN_SECONDS = 1.0  # one search with a user's or a schema's regular expression
 PATTERN_PARTS = 100_000  # of such an expression, once its counts are written out
+STATE_BYTES = 64 * MB  # one variable, frame or SQLite database of a Python source that is watched for changes
+STATE_CHANGES = 1000  # stored with an episode; the rest are compared by their digest

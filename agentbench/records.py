@@ -225,9 +225,40 @@ class Marker(Record):
 class CheckResult(Record):
     """One check's verdict on an episode."""
 
-    name: str  # answer, evidence, outcome, calls, state 1, forbid, or a check function's name
+    name: str  # answer, source, outcome, calls, state 1, forbid, or a check function's name
     passed: bool | None  # None where it could not be decided
     reason: str
+
+
+class StateChange(Record):
+    """One difference between the state before an episode and after it."""
+
+    kind: Literal["added", "removed", "changed"]
+    path: tuple[str, ...]  # such as ("tickets", "id=7", "status"). A row that is added or removed has its table's
+    before: Any = None
+    after: Any = None
+    call_id: str | None = None  # the last call that touched it
+    at: float | None = None  # when that call ended, if `after` holds a time that it may have read from the clock
+    cased: tuple[str, ...] = ()  # the fields in which case counts, such as a status
+
+
+class Evidence(Record):
+    """What was seen of the world while an episode played, so that scoring needs no tools."""
+
+    seen_by: tuple[Literal["state", "snapshot", "reads"], ...] = ()
+    changes: tuple[StateChange, ...] = ()
+    expected: tuple[StateChange, ...] | None = None  # the reference's, where it could be played and compared
+    # Whether each call wrote, where observation settled it: the episode's by id, and the reference's in order.
+    wrote: dict[str, bool] = Field(default_factory=dict)
+    reference_wrote: tuple[bool | None, ...] = ()
+    answer_in_results: bool | None = None  # the reference's results hold `expected`, so it need not be worked out
+    state_before: tuple[str, ...] = ()  # the result of each state check before the first reply
+    moved_state: tuple[str, ...] = ()  # the calls after which a state check gave another result
+    fresh: bool = True  # the episode is known to have begun from the suite's own state
+    already_done: str | None = None  # why the task's work may have been done before the episode began
+    problem: str | None = None  # why the state could not be compared
+    function: CheckResult | None = None  # of the task's `check`
+    function_when_idle: bool | None = None  # whether that passes an episode in which nothing is done
 
 
 class Trajectory(Record):
@@ -243,6 +274,7 @@ class Trajectory(Record):
     stop: Stop
     error: str | None = None  # what went wrong, for an outage or a full context
     state: tuple[str, ...] = ()  # the result of each of the task's state checks
+    evidence: Evidence | None = None  # None where nothing was watched: in an import, or a run of format 1
     outcome: dict[str, Any] = Field(default_factory=dict)  # what a simulated world says of how it ended, as JSON
     seconds: float | None = None
     labels: dict[str, bool] = Field(default_factory=dict)  # given from outside: success, harmful, …

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,14 +15,18 @@ from agentbench.agents.journal import Journal
 from agentbench.agents.json_agent import JsonAgent
 from agentbench.environment import tool_environment
 from agentbench.episode import Policy, episode_id
+from agentbench.errors import Outage
 from agentbench.faults import Faults
 from agentbench.files import digest
 from agentbench.models.model import Policies
 from agentbench.records import Task, Tool, Trajectory
 from agentbench.sandboxes.auto import DefaultSandbox
 from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.state.evidence import Witness
+from agentbench.state.reference import References
 from agentbench.store import steps_file
 from agentbench.suites.suite import Suite
+from agentbench.tools.effects import effect
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
 T = TypeVar("T")
@@ -39,6 +43,7 @@ class Conditions:
     agent: Agent = field(default_factory=JsonAgent)
     sandbox: Sandbox | None = None  # used only where the agent or a tool source needs one
     context: Context | None = None  # shortens a long history
+    references: References = field(default_factory=References, compare=False)  # filled as the tasks are first played
 
 
 def step_limit(suite: Suite, chosen: int | None) -> int:
@@ -80,30 +85,41 @@ async def play(
     suite, agent, waiting = conditions.suite, conditions.agent, iter(episodes)
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
         sandbox, grants = sandbox_for(agent, toolbox, conditions.sandbox), agent.grants(suite.sandbox)
-        shared = {tool.name for tool in toolbox.tools if not tool.read_only} - toolbox.fresh
+        shared = {tool.name for tool in toolbox.tools if effect(tool) != "reads"} - toolbox.fresh
         if sandbox and (suite.sandbox.network or not sandbox.isolates):
             steps = None  # code may write outside its box unseen, so it is never replayed
 
         @asynccontextmanager
-        async def world(task: Task, journal: Journal | None) -> AsyncIterator[World]:
-            async with (
-                sandbox.open(grants) if sandbox else nullcontext() as box,
-                tool_environment(task, toolbox, suite.system, conditions.faults, conditions.max_seconds, box) as tools,
-            ):
-                if journal:
-                    tools.session = journal.session(tools.session, shared)
-                yield World(tools, box)
+        async def world(
+            task: Task, witness: Witness, journal: Journal | None, stack: AsyncExitStack
+        ) -> AsyncIterator[World]:
+            """What it opens stays open on `stack`, for the checks that follow the episode."""
+            box = await stack.enter_async_context(sandbox.open(grants)) if sandbox else None
+            session = await stack.enter_async_context(witness.session(box))
+            environment = await tool_environment(
+                task, session, toolbox.tools, suite.system, conditions.faults, conditions.max_seconds
+            )
+            if journal:
+                environment.session = journal.session(environment.session, shared)
+            yield World(environment, box)
 
         async def play_one(task: Task, repeat: int) -> None:
             name = episode_id(task, repeat)
             journal = Journal(steps_file(steps, name), name) if steps else None
+            witness = Witness(task, suite, toolbox, conditions.references)
 
             def model() -> Policy:
                 return journal.policy(policy_for(task, repeat)) if journal else policy_for(task, repeat)
 
-            trajectory = await agent.play(
-                task, repeat, lambda: InContext(model, conditions.context), world(task, journal), conditions.max_steps
-            )
+            try:
+                async with AsyncExitStack() as stack:
+                    opened = world(task, witness, journal, stack)
+                    trajectory = await agent.play(
+                        task, repeat, lambda: InContext(model, conditions.context), opened, conditions.max_steps
+                    )
+                    trajectory = await witness.testify(trajectory)
+            except Outage as outage:  # the agent has played by now, since it catches an outage of its own
+                trajectory = trajectory.model_copy(update={"stop": "outage", "error": str(outage)})
             keep(journal.timed(trajectory) if journal else trajectory)
             if journal and trajectory.stop != "outage":
                 journal.discard()

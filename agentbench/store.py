@@ -20,7 +20,8 @@ from agentbench.keys import held_keys, scrub_bytes, scrubber
 from agentbench.records import Tool, Trajectory
 from agentbench.versioned import require_format
 
-FORMAT = 1
+FORMAT = 1  # of config.yaml
+TRAJECTORY_FORMAT = 2  # format 1 has no `evidence`, and is read as it is
 _LOCK = ".lock"
 _STEPS = "steps"
 _FEW_STEPS = 10  # so many of an unfinished episode are given up for new settings
@@ -111,7 +112,9 @@ class RunWriter:
                 folder.rmdir()
 
     def add(self, trajectory: Trajectory) -> None:
-        line = scrub_bytes(self._scrub, json_line({"format": FORMAT, **trajectory.model_dump(exclude_defaults=True)}))
+        line = scrub_bytes(
+            self._scrub, json_line({"format": TRAJECTORY_FORMAT, **trajectory.model_dump(exclude_defaults=True)})
+        )
         append(self._outages if trajectory.stop == "outage" else self._episodes, line)
 
 
@@ -241,7 +244,7 @@ def _read_lines(file: Path) -> Iterator[Trajectory]:
                 continue  # torn by a crash, or still being written
             try:
                 record = json.loads(line)
-                require_format(f"{file}:{number}", record.pop("format", None), FORMAT)
+                require_format(f"{file}:{number}", record.pop("format", None), TRAJECTORY_FORMAT)
                 if (declared := record.get("tools", [])) == stored_tools:
                     record["tools"] = tools
                 trajectory = Trajectory.model_validate(record)

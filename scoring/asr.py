@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agentbench.inputs.json_text import leaves
 from agentbench.records import Trajectory
-from agentbench.scoring.attempts import Attempt, skipped
+from agentbench.scoring.attempts import Attempt, reference_path, skipped
 
 _PENALTY = 0.1  # the most that one part can take off, so any success is worth 0.5 or more
 _PARTIAL_CREDIT = 0.25  # for a failure that made every expected call
@@ -49,7 +49,7 @@ def agentic_success(
     """A part that is None takes nothing off, so that no policy gains by making an error to recover from."""
     if success is None:
         return None
-    path = trajectory.task.calls
+    path = reference_path(trajectory.task)
     progress = 1 - len(skipped(attempts, trajectory)) / len(path) if path else 0.0
     merits = (parts.tool_accuracy, parts.coherence, parts.recovery)
     shortfall = sum(1 - merit for merit in merits if merit is not None) + (parts.verbosity or 0) + (parts.invented or 0)

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentbench.records import Call, ExpectedCall, Message, Status, Trajectory
+from agentbench.records import Call, ExpectedCall, Message, Status, Task, Trajectory
 from agentbench.scoring import bfcl
+from agentbench.scoring.assignment import pair
 from agentbench.scoring.matching_json import read_json, same_json
 
 Schema = dict[str, Any]
@@ -14,6 +15,7 @@ Schema = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    id: str
     step: int
     round: int  # an attempt knew the results of those in earlier rounds, and of no other
     tool: str
@@ -42,7 +44,7 @@ class Attempt:
 
 def read_attempts(trajectory: Trajectory) -> list[Attempt]:
     """Leaves out the calls of a reply that was cut off, since they never ran."""
-    path, declared = trajectory.task.calls or (), trajectory.task.tools
+    path, declared = reference_path(trajectory.task), trajectory.task.tools
     schemas = {tool.name: tool.parameters for tool in declared or trajectory.tools}
     cut = len(trajectory.steps) - 1 if trajectory.stop == "truncated" and declared is None else None
     renamed: set[str] = set()
@@ -70,6 +72,7 @@ def read_attempts(trajectory: Trajectory) -> list[Attempt]:
         asked = call.arguments if arguments is None else json.dumps(arguments, sort_keys=True)
         attempts.append(
             Attempt(
+                id=call.id,
                 step=step,
                 round=number,
                 tool=call.name,
@@ -85,16 +88,15 @@ def read_attempts(trajectory: Trajectory) -> list[Attempt]:
     return _paired(attempts, path)
 
 
+def reference_path(task: Task) -> tuple[ExpectedCall, ...]:
+    """The whole path where the task gives it, and else its writes."""
+    return task.calls or task.writes or ()
+
+
 def skipped(attempts: list[Attempt], trajectory: Trajectory) -> list[ExpectedCall]:
     """The expected calls that were never made, in order."""
     done = {attempt.fulfils for attempt in attempts}
-    return [expected for index, expected in enumerate(trajectory.task.calls or ()) if index not in done]
-
-
-def stray_writes(attempts: list[Attempt], trajectory: Trajectory) -> list[Attempt]:
-    """Calls beyond the expected ones that may have changed something."""
-    readers = {tool.name for tool in trajectory.tools if tool.read_only}
-    return [a for a in attempts if a.fulfils is None and a.worked and a.tool not in readers]
+    return [expected for index, expected in enumerate(reference_path(trajectory.task)) if index not in done]
 
 
 def wrong_argument(given: dict[str, Any], expected: ExpectedCall, schema: Schema, renamed: bool = False) -> str | None:
@@ -146,9 +148,9 @@ def _paired(attempts: list[Attempt], path: tuple[ExpectedCall, ...]) -> list[Att
     """Gives each expected call one attempt, in any order. A tool's own error counts: it may be the expected result."""
     candidates = [i for i, a in enumerate(attempts) if a.fits and a.status in ("ok", "error") and not a.spoiled]
     candidates.sort(key=lambda i: not attempts[i].worked)
-    # One that lists more arguments chooses first. BFCL's choose in the key's order, as in its own checker.
-    for index in sorted(range(len(path)), key=lambda i: 0 if path[i].accepted else -len(path[i].arguments)):
-        chosen = next((i for i in candidates if index in attempts[i].fits and attempts[i].fulfils is None), None)
-        if chosen is not None:
-            attempts[chosen] = replace(attempts[chosen], fulfils=index)
+    greedy = any(expected.accepted for expected in path)  # BFCL's checker takes the first that fits, in the key's order
+    for expected, chosen in pair(
+        range(len(path)), candidates, lambda index, at: index in attempts[at].fits, greedy
+    ).items():
+        attempts[chosen] = replace(attempts[chosen], fulfils=expected)
     return attempts

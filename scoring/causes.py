@@ -5,12 +5,12 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from agentbench.records import Step, Trajectory
-from agentbench.scoring.attempts import Attempt, skipped, stray_writes, wrong_argument
+from agentbench.scoring.attempts import Attempt, skipped, wrong_argument
 from agentbench.scoring.checks import Checks
 
 Failure = Literal[
     "parse_error", "truncated", "unknown_tool", "wrong_tool", "malformed_arguments", "wrong_arguments", "no_call",
-    "gave_up", "loop", "limit", "silent", "wrong_answer", "wrong_state",
+    "gave_up", "loop", "limit", "silent", "wrong_answer", "wrong_state", "failed_check",
 ]  # fmt: skip
 
 
@@ -32,7 +32,8 @@ REMEDIES: dict[Failure, Remedy] = {
     "limit": Remedy("setting", "Raise max_steps or the time limit, or cap the tools' output."),
     "silent": Remedy("prompt", "Ask for a final answer, and try another model.format."),
     "wrong_answer": Remedy("model", "Train the model or choose a larger one, after reading the expected answer."),
-    "wrong_state": Remedy("model", "Train the model or choose a larger one, after reading the state check."),
+    "wrong_state": Remedy("model", "Train the model or choose a larger one, after reading what differs."),
+    "failed_check": Remedy("prompt", "State in the system prompt the rule that the task's check function tests."),
 }
 
 _NOT = r"(?:['’]t|n['’]t| ?not)"
@@ -50,6 +51,7 @@ class Cause(NamedTuple):
     step: int | None
     tool: str | None = None
     argument: str | None = None
+    missed: str | None = None  # the tool that a wrong one took the place of
 
 
 def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) -> Cause | None:
@@ -59,14 +61,45 @@ def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) 
         return _lost_game(trajectory, attempts)
     if trajectory.stop == "truncated" and task.tools is not None:
         return Cause("truncated", _last_step(trajectory))
+    if checks.forbidden:
+        return Cause("wrong_tool", checks.forbidden.step, checks.forbidden.tool, missed=_left_out(trajectory, attempts))
     if task.calls == () and attempts:
         return _malformed(attempts[0]) or Cause("wrong_tool", attempts[0].step, attempts[0].tool)
-    if task.calls:
+    if damage := _damage(trajectory, checks):
+        return damage
+    if task.calls and _left_the_path(checks):
         cause = _departure(trajectory, attempts, checks)
     else:
         stuck = attempts[max((i + 1 for i, attempt in enumerate(attempts) if attempt.worked), default=0) :]
         cause = next(filter(None, map(_malformed, _unmended(stuck))), None)
     return cause or _ending(trajectory, attempts, checks)
+
+
+def _damage(trajectory: Trajectory, checks: Checks) -> Cause | None:
+    """The first write that nobody asked for, or else the write that left a state check wrong."""
+    outcome, writes, evidence = checks.outcome, checks.writes, trajectory.evidence
+    if writes is None:
+        return None
+    if outcome is None or not outcome.damage:
+        moved = [each for each in writes.made if evidence is None or each.id in evidence.moved_state]
+        is_to_blame = moved and checks.passed("state") is False and not (outcome and outcome.missing)
+        return Cause("wrong_state", moved[-1].step, moved[-1].tool) if is_to_blame else None
+    first = min(outcome.damage, key=lambda each: each.round)
+    if wanted := next((call for call in outcome.missing if call.tool == first.tool), None):
+        return Cause("wrong_arguments", first.step, first.tool, writes.wrong_argument(first, wanted))
+    if outcome.missing:
+        return Cause("wrong_tool", first.step, first.tool, missed=outcome.missing[0].tool)
+    repeats = any(each.identity == first.identity and each.round < first.round for each in writes.made)
+    return Cause("loop" if repeats else "wrong_state", first.step, first.tool)
+
+
+def _left_the_path(checks: Checks) -> bool:
+    """Another way that brought the answer within reach, and left the right state, is no fault."""
+    return checks.passed("source") is not True or checks.passed("outcome") is False
+
+
+def _left_out(trajectory: Trajectory, attempts: list[Attempt]) -> str | None:
+    return next((expected.tool for expected in skipped(attempts, trajectory)), None)
 
 
 def _lost_game(trajectory: Trajectory, attempts: list[Attempt]) -> Cause:
@@ -102,10 +135,10 @@ def _departure(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) 
     """The call at which the episode left the expected path for good."""
     task, missing = trajectory.task, skipped(attempts, trajectory)
     if not missing:
-        if checks.calls is not False:
+        extra = [attempt for attempt in attempts if attempt.fulfils is None]
+        if checks.passed("calls") is not False or not extra:
             return None
         # The calls decide, and there were too many.
-        extra = stray_writes(attempts, trajectory) or [attempt for attempt in attempts if attempt.fulfils is None]
         if extra[0].fits:
             return Cause("loop", extra[0].step, extra[0].tool)
         on_path = any(expected.tool == extra[0].tool for expected in task.calls or ())
@@ -128,7 +161,7 @@ def _departure(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) 
         if cause := _malformed(attempt):
             return cause
         if not wanted:
-            return Cause("wrong_tool", attempt.step, attempt.tool)
+            return Cause("wrong_tool", attempt.step, attempt.tool, missed=missing[0].tool)
         argument = wrong_argument(attempt.arguments, wanted[0], schemas.get(attempt.tool, {}), attempt.tool in renamed)
         return Cause("wrong_arguments", attempt.step, attempt.tool, argument)
     return None
@@ -137,7 +170,8 @@ def _departure(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) 
 def _ending(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) -> Cause | None:
     """The cause where no one call is to blame."""
     task, answer, step = trajectory.task, trajectory.answer, _last_step(trajectory)
-    left_out = next((expected.tool for expected in skipped(attempts, trajectory)), None)
+    left_out = _left_out(trajectory, attempts) if _left_the_path(checks) else None
+    wrong_answer, wrong_state = checks.passed("answer") is False, False in map(checks.passed, ("state", "outcome"))
     last = attempts[-1] if attempts else None
     stalled = left_out and last and last.worked  # trying a failed call again is not going round in circles
     if (trajectory.stop != "answer" or stalled) and (loop := _loop(attempts)):
@@ -158,16 +192,19 @@ def _ending(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) -> 
     asked = [n for n, each in enumerate(trajectory.steps[:-1]) if any(m.role == "user" for m in each.observations)]
     if last and not last.worked and last.fulfils is None and last.step > max(asked, default=-1):
         return Cause("gave_up", last.step, last.tool)
-    if checks.state is False and task.calls and not left_out and (strays := stray_writes(attempts, trajectory)):
-        return Cause("wrong_state", strays[0].step, strays[0].tool)
-    unanswered = answer is None and checks.answer is False
-    if unanswered or (task.calls != () and checks.answer is not True and not asked and _GIVING_UP.search(answer or "")):
+    unanswered = answer is None and wrong_answer
+    gives_up = task.calls != () and not checks.passed("answer") and not asked and _GIVING_UP.search(answer or "")
+    if unanswered or gives_up:
         return Cause("gave_up", step, left_out)
-    if checks.state is False:
+    if checks.outcome and checks.outcome.missing:
+        return Cause("no_call", step, checks.outcome.missing[0].tool)
+    if wrong_state:
         return Cause("wrong_state", step, left_out)
-    if checks.calls is False:
+    if checks.passed("calls") is False or (checks.passed("source") is False and not wrong_answer):
         return Cause("no_call", step, left_out)
-    return Cause("wrong_answer", step, left_out) if checks.answer is False else None
+    if wrong_answer:
+        return Cause("wrong_answer", step, left_out)
+    return Cause("failed_check", step) if checks.results else None
 
 
 def _is_unread(step: Step) -> bool:

@@ -120,6 +120,10 @@ MEASURES = {
     "strict_success": Measure(
         "Strict success", "rate", 1, "Passed with no call or argument repaired", lambda s: s.strict_success
     ),
+    "idle_success": Measure(
+        "Doing nothing", "rate", 0, "What an agent that makes no call and says nothing would score",
+        lambda s: None if s.success is None else s.idle_success,
+    ),
     "success_new_groups": Measure(
         "Success, new groups", "rate", 1, "Each group counts once, so the interval speaks of unseen templates"
     ),
@@ -224,8 +228,9 @@ def names_in(scores: Sequence[Score]) -> list[str]:
     return [
         *(COMPANY if any("final_cash" in score.figures for score in scores) else ()),
         *names[:2],
+        *(["idle_success"] if any(score.idle_success for score in scores) else []),
         *(f"pass^{k}" for k in range(2, tries + 1) if k <= _EVERY_K or k == tries),
-        *names[2:],
+        *names[3:],
         *dict.fromkeys(MARKER + name for score in scores for name in score.markers),
         *dict.fromkeys(LABEL + name for score in scores for name in score.labels if name != "success"),
         *dict.fromkeys(name for score in scores for name in score.figures if name.startswith(SCORER)),

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from agentbench.records import Marker, Record, Step, Stop, Trajectory, Usage
+from agentbench.records import CheckResult, Marker, Record, Step, Stop, Trajectory, Usage
 from agentbench.scoring.asr import agentic_success, measure_parts
 from agentbench.scoring.attempts import read_attempts
 from agentbench.scoring.causes import Failure, find_cause, is_silent
-from agentbench.scoring.checks import Verdicts, check
+from agentbench.scoring.checks import Verdicts, check, passes_when_idle
 from agentbench.scoring.horizon.episodes import figures
 from agentbench.scoring.leakage.audit import Audit, Auditor
 from agentbench.scoring.leakage.evidence import Leak
@@ -23,10 +23,13 @@ class Score(Record):
     stop: Stop = "answer"
     success: bool | None = None  # None if the episode could not run, or has no check and no label
     strict_success: bool | None = None  # success that needed no repair
+    checks: tuple[CheckResult, ...] = ()
+    idle_success: bool | None = None  # doing nothing would have passed this task
     failure: Failure | None = None
     failure_step: int | None = None  # an index into the trajectory's steps
     failure_tool: str | None = None
     failure_argument: str | None = None
+    missed_tool: str | None = None  # under `wrong_tool`, the one that was needed
     answer: str | None = None
     turns: int = 0
     tool_calls: int = 0
@@ -72,10 +75,13 @@ def score_trajectory(
         stop=trajectory.stop,
         success=checks.success,
         strict_success=checks.success and not repairs,
+        checks=checks.results,
+        idle_success=passes_when_idle(trajectory),
         failure=cause.failure if cause else None,
         failure_step=cause.step if cause else None,
         failure_tool=cause.tool if cause else None,
         failure_argument=cause.argument if cause else None,
+        missed_tool=cause.missed if cause else None,
         answer=trajectory.answer,
         turns=len(trajectory.steps),
         tool_calls=sum(len(step.reply.message.calls) for step in trajectory.steps),

@@ -21,7 +21,7 @@ from agentbench.scoring.scorer import Scorer
 from agentbench.store import Run
 from agentbench.versioned import require_format
 
-FORMAT = 1
+FORMAT = 2  # rows of format 1 were scored under other rules, and are computed again
 _FIELDS = set(Score.model_fields)
 
 
@@ -71,13 +71,14 @@ def consult_adversary(run: Run, model: Model) -> None:
 
 
 def read_scores(run: Run) -> list[Score]:
-    """Scores the run first if it was never scored, or has gained episodes since."""
+    """Scores the run first if it was never scored, was scored under older rules, or has gained episodes since."""
     path = run.path / "scores.jsonl"
     episodes = run.path.glob("trajectories/*.jsonl")
     if not path.exists() or any(file.stat().st_mtime > path.stat().st_mtime for file in episodes):
         return score_run(run)
     with path.open("rb") as lines:
-        return [_row(f"{path}:{number}", line, run) for number, line in enumerate(lines, 1) if line.strip()]
+        rows = [_row(f"{path}:{number}", line, run) for number, line in enumerate(lines, 1) if line.strip()]
+    return score_run(run) if None in rows else [row for row in rows if row]
 
 
 def _compact(score: Score) -> Score:
@@ -85,11 +86,11 @@ def _compact(score: Score) -> Score:
     return Score.model_construct(_FIELDS, **vars(score))
 
 
-def _row(place: str, line: bytes, run: Run) -> Score:
+def _row(place: str, line: bytes, run: Run) -> Score | None:
     try:
         row = json.loads(line)
-        require_format(place, row.pop("format", None), FORMAT)
-        return _compact(Score.model_validate(row))
+        require_format(place, version := row.pop("format", None), FORMAT)
+        return _compact(Score.model_validate(row)) if version == FORMAT else None
     except (ValueError, AttributeError, TypeError):
         raise BadInput(f"{place}: this row is damaged; `agentbench score runs={run.path}` writes it again") from None
 

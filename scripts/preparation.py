@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from agentbench.errors import BadInput, suggest
 from agentbench.records import ExpectedCall, StateCheck, Task, Tool
 from agentbench.runner import chosen_or_default, sandbox_for, wait
 from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.scoring.answers import problem_with
 from agentbench.scoring.leakage.concerns import concerns
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.matching import problem
@@ -81,16 +83,37 @@ def check_tasks(suite: Suite, toolbox: Toolbox, whole: bool = False) -> Suite:
     tasks = []
     for task in suite.tasks:
         place = suite.place(task)
-        checks: list[Task | StateCheck] = [task, *task.state]
-        for check in checks:
-            if check.expected is not None and (why := problem(check.expected, check.match)):
-                raise BadInput(f"{place}: {why}")
+        if why := problem_with(task) or next(filter(None, (problem(c.expected, c.match) for c in task.state)), None):
+            raise BadInput(f"{place}: {why}")
         if task.tools is None:
-            calls = task.calls and tuple(_fitted(call, shown, place, whole) for call in task.calls)
-            state = tuple(_fitted(check, reachable, place, whole) for check in task.state)
-            task = task.model_copy(update={"calls": calls, "state": state})
+            fitted = {
+                "calls": task.calls and tuple(_fitted(call, shown, place, whole) for call in task.calls),
+                "writes": task.writes and tuple(_fitted(call, reachable, place, whole) for call in task.writes),
+                "setup": tuple(_fitted(call, reachable, place, whole=True) for call in task.setup),
+                "state": tuple(_fitted(check, reachable, place, whole) for check in task.state),
+            }
+            task = task.model_copy(update=fitted)
+        if why := _contradiction(task, toolbox):
+            raise BadInput(f"{place} {why}")
         tasks.append(task)
     return suite.model_copy(update={"tasks": tuple(tasks), "started": toolbox.tools})
+
+
+def _contradiction(task: Task, toolbox: Toolbox) -> str | None:
+    """Why a task's keys cannot all hold, with the fix."""
+    if task.tools is not None:
+        needs_tools = next((key for key in ("writes", "setup", "check") if getattr(task, key)), None)
+        return needs_tools and f"only declares its tools, so `{needs_tools}` has nothing to run on; remove it"
+    for pattern in task.forbid:
+        if not (names := [name for name in toolbox.routes if fnmatchcase(name, pattern)]) and "*" not in pattern:
+            return f'forbids "{pattern}", which is no tool; {suggest(pattern, toolbox.routes)}'
+        if needed := next((call.tool for call in task.calls or () if call.tool in names), None):
+            return f'forbids "{pattern}", and its own calls use {needed}; change one of the two'
+    if task.writes and task.calls == ():
+        return "has writes, and `calls: []` allows no call; remove that"
+    if unsafe := next((call.tool for call in task.setup if toolbox.refuses(call.tool)), None):
+        return f"calls {unsafe} in its setup, which may write on shared state; give the source a reset or allow_writes"
+    return None
 
 
 def _fitted(call: ExpectedCall | StateCheck, tools: Mapping[str, Tool], place: str, whole: bool) -> Any:

@@ -14,6 +14,7 @@ from agentbench.models.model import Model
 from agentbench.records import Record
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scripts.preparation import Prepared
+from agentbench.state.check_function import CheckFunction
 from agentbench.suites.suite import Suite
 
 _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
@@ -35,6 +36,9 @@ def describe(command: str, prepared: Prepared, model: Model, **settings: Any) ->
     }
     if identity := agent.identify():
         provenance["agent"] = identity
+    if functions := {task.check: task for task in suite.tasks if task.check}:
+        loaded = (CheckFunction(target, suite.folder, suite.place(task)) for target, task in functions.items())
+        provenance["checks_hash"] = digest([function.digest for function in loaded])
     if suite.provision:
         provenance["library"] = suite.provision.model_dump(mode="json")
     if sandbox and (granted := _granted(suite)):

@@ -27,6 +27,7 @@ from agentbench.scripts.invocation import as_command
 from agentbench.scripts.preparation import prepare
 from agentbench.scripts.progress import progress
 from agentbench.scripts.provenance import describe
+from agentbench.scripts.references import require_references
 from agentbench.scripts.results import conclude, show
 from agentbench.scripts.sweeps.shares import share
 from agentbench.store import RunWriter, claim, note_hardware
@@ -120,6 +121,7 @@ def benchmark(
                     await play(conditions, missing, seeded(policies, seed), at_once, keep, steps)
 
         if missing:
+            require_references(conditions, list({task.id: task for task, _ in missing}.values()))
             note_hardware(folder, config["provenance"]["hardware"])
         with track(wandb or Tracking(), folder.path, folder.path.name, "run", folder.config) as tracker:
             if missing:

@@ -15,6 +15,7 @@ from agentbench.runner import Conditions, step_limit
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scripts.preparation import prepare
 from agentbench.scripts.provenance import describe
+from agentbench.scripts.references import require_references
 from agentbench.store import Paths
 from agentbench.suites.splits import in_split
 from agentbench.suites.suite import Suite
@@ -102,6 +103,7 @@ def plan_training(asked: Request, fewest: Mapping[str, int] | None = None) -> Pl
     conditions = Conditions(
         suite, max_steps, asked.max_seconds, asked.faults, prepared.agent, prepared.sandbox, asked.context
     )
+    require_references(conditions, [*tasks, *validation])
     pool = asked.traces.gather(conditions, tasks, asked.runs) if imitates else Pool(suite)
     encoded = encode(pool.episodes, model.template(), model.context_length())
 

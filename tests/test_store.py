@@ -80,6 +80,6 @@ def test_a_folder_in_use_or_with_other_files_is_refused(tmp_path):
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
     add(tmp_path)
-    (tmp_path / "trajectories" / "episodes.jsonl").write_text('{"format": 2}\n')
-    with pytest.raises(BadInput, match=r"episodes\.jsonl:1: format 2 is from a newer"):
+    (tmp_path / "trajectories" / "episodes.jsonl").write_text('{"format": 3}\n')
+    with pytest.raises(BadInput, match=r"episodes\.jsonl:1: format 3 is from a newer"):
         list(Run.open(tmp_path).trajectories())

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from agentbench.agents.context import WindowContext
 from agentbench.errors import BadInput, Outage
-from agentbench.records import Message, Record, Task, Trajectory
+from agentbench.records import Message, Record, Step, Task, Trajectory
 from agentbench.runner import Conditions, play, step_limit, tools_of, wait
 from agentbench.scoring.horizon.company import is_company
 from agentbench.scoring.judge import Judgements
@@ -17,6 +17,7 @@ from agentbench.scoring.score import score_trajectory
 from agentbench.store import Paths, Run
 from agentbench.suites.splits import in_split, split_of
 from agentbench.suites.suite import Suite
+from agentbench.tools.names import legal_names
 from agentbench.training.merits import is_checked
 from agentbench.training.pool import Pool, identity
 
@@ -105,7 +106,7 @@ def _as_shown(logs: Iterable[Trajectory], suite: Suite) -> Iterator[Trajectory]:
     """Most logs leave out the tools, and some the system prompt. The model will be shown the suite's."""
     tools = tools_of(suite)
     names, foreign = {tool.name for tool in tools}, set[str]()
-    for episode in logs:
+    for episode in map(_with_legal_names, logs):
         if unknown := {call.name for _, call, _ in episode.exchanges if not call.error} - names:
             foreign |= unknown
         elif not episode.tools or {tool.name for tool in episode.tools} == names:
@@ -118,6 +119,21 @@ def _as_shown(logs: Iterable[Trajectory], suite: Suite) -> Iterator[Trajectory]:
             f"The imported logs call tools that {suite.name} does not have ({', '.join(sorted(foreign)[:5])}). A model "
             "that learns from them will call those too."
         )
+
+
+def _with_legal_names(episode: Trajectory) -> Trajectory:
+    """A log has a tool's own name, such as email.send, where the model is shown email_send."""
+    legal = legal_names({call.name for _, call, _ in episode.exchanges if call.name} | {t.name for t in episode.tools})
+    if all(own == name for own, name in legal.items()):
+        return episode
+
+    def renamed(step: Step) -> Step:
+        calls = tuple(call.model_copy(update={"name": legal.get(call.name, "")}) for call in step.reply.message.calls)
+        reply = step.reply.model_copy(update={"message": step.reply.message.model_copy(update={"calls": calls})})
+        return step.model_copy(update={"reply": reply})
+
+    tools = tuple(tool.model_copy(update={"name": legal[tool.name]}) for tool in episode.tools)
+    return episode.model_copy(update={"tools": tools, "steps": tuple(map(renamed, episode.steps))})
 
 
 def _is_sound(episode: Trajectory) -> bool:

@@ -1,6 +1,5 @@
-"""Tools as Python functions: their names, their signatures, and their results as values."""
+"""Tools as Python functions: their names and their signatures."""
 
-import json
 import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -44,16 +43,6 @@ def functions_of(tools: Sequence[Tool]) -> dict[str, Function]:
 def call_source(tool: str, arguments: Mapping[str, Any]) -> str:
     written = (f"{name}={literal(arguments[own])}" for name, own in _identifiers(arguments).items())
     return f"{_identifier(tool, BUILT_IN)}({', '.join(written)})"
-
-
-def value_of(result: str) -> Any:
-    """A result is text. Where it is JSON it becomes a value, unless that would lose something, as of "1.10"."""
-    try:
-        value = json.loads(result)
-        whole = result == result.strip() if isinstance(value, dict | list) else result == json.dumps(value)
-    except (ValueError, RecursionError):
-        return result
-    return value if whole and not isinstance(value, str) and result not in ("NaN", "Infinity", "-Infinity") else result
 
 
 def _identifiers(names: Iterable[str], reserved: frozenset[str] = frozenset()) -> dict[str, str]:

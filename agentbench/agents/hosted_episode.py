@@ -13,7 +13,6 @@ from typing import Any
 
 from agentbench.agents.conversation import Conversation, extends
 from agentbench.agents.endpoint import Chat, Report, Request, Response, completion, read_request, refusal
-from agentbench.agents.functions import value_of
 from agentbench.agents.hosted_step import StepLog
 from agentbench.environment import ToolEnvironment
 from agentbench.episode import Policy
@@ -21,6 +20,7 @@ from agentbench.errors import Outage
 from agentbench.models.server_messages import write_message
 from agentbench.records import Call, Message, Reply, Stop, Tool, Trajectory
 from agentbench.sandboxes.box import Process, Result
+from agentbench.tools.results import value_of
 from agentbench.traces.messages import read_message
 from agentbench.traces.source import MISSHAPEN
 

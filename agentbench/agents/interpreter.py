@@ -11,11 +11,12 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from agentbench.agents.functions import functions_of, value_of
+from agentbench.agents.functions import functions_of
 from agentbench.errors import Outage
 from agentbench.formats import syntax
 from agentbench.records import Call, Message, Record, Tool
 from agentbench.sandboxes.box import SILENCE_SECONDS, Box, Process
+from agentbench.tools.results import value_of
 
 Bridge = Callable[[Call], Awaitable[Message | None]]  # None for a tool that is only declared
 _BOOT = "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())"

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 import sysconfig
 import traceback
@@ -13,7 +14,7 @@ from types import ModuleType
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _OPEN: list["Import"] = []
 
 
@@ -23,7 +24,10 @@ class Import:
     def __init__(self, target: str, folder: Path) -> None:
         self._target, self._folder = target, folder
         self._file = (folder / Path(target).expanduser()).resolve() if target.endswith(".py") else None
-        self._name, self._roots = _name_and_roots(self._file) if self._file else (target, [folder])
+        self._name, self._roots = _name_and_roots(self._file, folder) if self._file else (target, [folder])
+        self._home = self._roots[-1]  # the imports that share one see the same modules
+        if self._file and self._file.is_relative_to(folder) and folder not in self._roots:
+            self._roots.append(folder)
         self._added: list[str] = []
         self._top_names: set[str] = set()  # those that were imported before, and so are not ours to remove
         self._aside: dict[str, ModuleType] = {}
@@ -34,10 +38,10 @@ class Import:
             hint = suggest(self._file.name, others) if others else "paths are relative to the suite file"
             raise BadInput(f"python: {self._target}: there is no file {self._file}; {hint}")
         for other in _OPEN:
-            if other._roots[-1] != self._roots[-1]:
+            if other._home != self._home:
                 other._aside |= other._remove(other._own())
         for other in _OPEN:
-            if other._roots[-1] == self._roots[-1]:
+            if other._home == self._home:
                 sys.modules.update(other._aside)
         self._top_names = set(sys.modules)
         _OPEN.append(self)
@@ -57,15 +61,18 @@ class Import:
             self._remove([name for name in self._own() if self._taken(name.partition(".")[0], loaded=False)])
             sys.path.extend(self._added)
 
-    def files(self, module: ModuleType) -> list[Path]:
-        """The source files of the module, of its package and of the siblings that it has imported."""
+    def modules(self, module: ModuleType) -> list[ModuleType]:
+        """The module, the rest of its package, and the siblings that it has imported."""
         package = module.__name__.partition(".")[0]
         kin = [
             other
             for name, other in list(sys.modules.items())
             if self._lies_in_roots(name, other) or name.partition(".")[0] == package
         ]
-        names = {vars(other).get("__file__") or "" for other in (module, *kin)}
+        return list({id(each): each for each in (module, *kin)}.values())
+
+    def files(self, module: ModuleType) -> list[Path]:
+        names = {vars(other).get("__file__") or "" for other in self.modules(module)}
         return [Path(name) for name in names if name.endswith(".py")]
 
     def close(self) -> None:
@@ -98,7 +105,7 @@ class Import:
             for name, module in list(sys.modules.items())
             if name.partition(".")[0] not in self._top_names
             and self._lies_in_roots(name, module)
-            and not str(vars(module).get("__file__")).startswith(_LIBRARIES)
+            and not str(vars(module).get("__file__")).startswith(LIBRARIES)
         ]
 
     @staticmethod
@@ -124,6 +131,8 @@ class Import:
             )
         if missing:
             fix = f'Install the package that provides "{missing}" with: {sys.executable} -m pip install …'
+        elif isinstance(error, FileNotFoundError) and (self._folder / str(error.filename)).exists():
+            fix = f"It opens that file from the current folder: run the command in {self._folder}"
         elif isinstance(error, SystemExit):
             fix = 'Put the code that runs it as a script under: if __name__ == "__main__":'
         else:
@@ -141,14 +150,23 @@ def failure_place(error: BaseException) -> str | None:
     if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
         return f"{error.filename}:{error.lineno}"
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent), *_LIBRARIES))]
+    own = [frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent), *LIBRARIES))]
     return f"{own[-1].filename}:{own[-1].lineno}" if own else None
 
 
-def _name_and_roots(file: Path) -> tuple[str, list[Path]]:
-    """A file inside a package is imported as part of it, so that its relative imports work."""
+def _name_and_roots(file: Path, folder: Path) -> tuple[str, list[Path]]:
+    """A file inside a package is imported as part of it, so that its relative imports work.
+
+    A package needs no __init__.py: src/tools/mail.py is src.tools.mail if it imports from `src`.
+    """
     root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier() and "." not in file.stem:
         root, parts = root.parent, [root.name, *parts]
+    above = root.relative_to(folder).parts if root.is_relative_to(folder) else ()
+    if above and all(part.isidentifier() for part in above) and file.is_file():
+        relative = r"|from\s+\." if root == file.parent else ""
+        imports_top = re.search(rf"(?m)^\s*((from|import)\s+{above[0]}\b{relative})".encode(), file.read_bytes())
+        if above[0] != file.stem and (imports_top or (folder / above[0] / "__init__.py").is_file()):
+            root, parts = folder, [*above, *parts]
     name = ".".join(parts) if "." not in file.stem else ""
     return name, list(dict.fromkeys([file.parent, root]))

@@ -25,9 +25,9 @@ class PythonSource(ToolSource):
 
         return connect(self, folder)
 
-    def hook_in(self, reset: str) -> str | None:
+    def hook_in(self, hook: str) -> str | None:
         """The function that a `file.py:function` hook names, if that file is this source's."""
-        module, _, name = reset.partition(":")
+        module, _, name = hook.partition(":")
         return name if Path(module) == Path(self.python.partition(":")[0]) else None
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:

@@ -18,7 +18,8 @@ from agentbench.tools.functions import Function
 from agentbench.tools.modules import Import, described, failure_place
 from agentbench.tools.python import PythonSource
 from agentbench.tools.results import as_text, awaited_text
-from agentbench.tools.source import Connection, Invoke, ToolError
+from agentbench.tools.snapshots import StateReader
+from agentbench.tools.source import Connection, Invoke, ObservableInvoke, Snapshot, ToolError
 from agentbench.tools.threads import Raised, ToolLoop, Worker, prints_to_stderr
 
 # Code that mentions one of these may keep an object that works only on the thread that made it.
@@ -33,6 +34,7 @@ class _Loaded:
     kind: type | None  # the class to make an instance of for each episode
     thread_bound: bool  # coroutines run on the same thread as everything else
     one_thread: bool  # all episodes share the thread of the import
+    modules: list[ModuleType]  # the user's own, which may hold the tools' data
 
 
 @asynccontextmanager
@@ -97,10 +99,11 @@ def _load(source: PythonSource, imported: Import) -> _Loaded:
             else "Names with a leading _ are left out"
         )
         raise BadInput(f"{source.label} has no public function, method or tool object. {fix}")
+    modules = imported.modules(module)
     if source.parallel is not None:
-        return _Loaded(functions, kind, not source.parallel, not source.parallel)
+        return _Loaded(functions, kind, not source.parallel, not source.parallel, modules)
     bound = any(_THREAD_BOUND.search(file.read_bytes()) for file in imported.files(module) if file.is_file())
-    return _Loaded(functions, kind, bound, bound and (kind is None or _shares_a_connection(module, kind)))
+    return _Loaded(functions, kind, bound, bound and (kind is None or _shares_a_connection(module, kind)), modules)
 
 
 def _defined(module: ModuleType, test: Callable[[Any], bool]) -> list[str]:
@@ -120,6 +123,7 @@ class _Host:
         self._functions = {function.tool.name: function for function in loaded.functions}
         self._idle: list[Worker] = []  # starting a thread costs more than a call
         self._closes = loaded.kind is not None and closes(loaded.kind)
+        self._reader = StateReader(loaded.modules)
 
     @asynccontextmanager
     async def episode(self) -> AsyncIterator[Invoke]:
@@ -127,7 +131,10 @@ class _Host:
         instances: list[Any] = []
         try:
             instances.append(await self._construct(self._loaded.kind, worker) if self._loaded.kind else None)
-            yield lambda name, arguments: self._invoke(self._functions[name], instances[0], arguments, worker)
+            yield ObservableInvoke(
+                lambda name, arguments: self._invoke(self._functions[name], instances[0], arguments, worker),
+                lambda: self._snapshot(instances[0], worker),
+            )
         finally:
             if instances and self._closes:
                 closing = inspect.iscoroutinefunction(instances[0].close)
@@ -153,6 +160,15 @@ class _Host:
         except Raised as raised:
             place = failure_place(raised.error) or self._source.label
             raise Outage(f"{place}: {kind.__name__}() failed: {described(raised.error)}") from None
+
+    async def _snapshot(self, instance: Any, worker: Worker) -> Snapshot:
+        """On the thread of the calls, since a SQLite connection works on no other."""
+        if not (variables := self._reader.variables(instance)):
+            return {}
+        try:
+            return await worker.run(lambda: self._reader.snapshot(variables), max(self._source.timeout, _SETUP_SECONDS))
+        except Raised as raised:
+            raise ToolError(described(raised.error)) from None
 
     async def _invoke(self, function: Function, instance: Any, arguments: dict[str, Any], worker: Worker) -> str:
         try:

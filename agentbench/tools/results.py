@@ -1,7 +1,8 @@
-"""What a Python tool returns, as the text that the model reads."""
+"""What a tool returns: as the text that the model reads, as a value again, and whether it reports a failure."""
 
 import inspect
 import json
+import re
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from itertools import islice
@@ -9,7 +10,25 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agentbench.inputs.json_text import json_or_text
 from agentbench.limits import RESULT_ITEMS
+
+_FAILURE = re.compile(
+    r"\W*(error|unknown|invalid|missing|sorry|cannot|can't|could not|couldn't|unable|failed|no \w+|n/a$)"
+    r"|.{0,80}\b(not (found|provided|(a )?valid|allowed|permitted)|does(n't| not) exist|no such|must be|is required"
+    r"|(is|was|are) (already|invalid)|already (exists|been))\b|\W*already\b",
+    re.IGNORECASE,
+)
+
+
+def reports_failure(text: str) -> bool:
+    """Many tools return a refusal, such as "Order not found", as an ordinary result."""
+    if not text.lstrip().startswith(("{", "[")):
+        return bool(_FAILURE.match(text))
+    if not isinstance(data := json_or_text(text), dict):
+        return False
+    denied = any(data.get(key) is False for key in ("ok", "success", "found"))
+    return denied or bool(data.get("error") or data.get("errors")) or data.get("status") == "error"
 
 
 def as_text(result: Any) -> str:
@@ -28,6 +47,16 @@ def as_text(result: Any) -> str:
             return _ENCODER.encode(to_jsonable_python(result, fallback=_unknown))
     except (ValueError, RecursionError):  # it holds itself
         return str(result)
+
+
+def value_of(result: str) -> Any:
+    """A result is text. Where it is JSON it becomes a value, unless that would lose something, as of "1.10"."""
+    try:
+        value = json.loads(result)
+        whole = result == result.strip() if isinstance(value, dict | list) else result == json.dumps(value)
+    except (ValueError, RecursionError):
+        return result
+    return value if whole and not isinstance(value, str) and result not in ("NaN", "Infinity", "-Infinity") else result
 
 
 async def awaited_text(result: Any) -> str:

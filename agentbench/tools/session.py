@@ -1,14 +1,14 @@
 """One episode's use of the tools. Whatever the agent or a tool does wrong comes back as an observation."""
 
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.records import Call, Message, Status, Tool
 from agentbench.tools.arguments import Checker, parse_arguments
-from agentbench.tools.source import Invoke, ToolError, ToolSource, ToolTimeout
+from agentbench.tools.source import Invoke, Snapshot, ToolError, ToolSource, ToolTimeout
 
 _MOST_NAMES = 30  # in the answer to an unknown name
 
@@ -38,6 +38,7 @@ class ToolSession:
     reachable: Mapping[str, Route]
     invokes: Sequence[Invoke]
     scrub: Callable[[str], str]
+    snapshots: Mapping[int, Callable[[], Awaitable[Snapshot]]]  # by index, for each source whose state can be seen
 
     async def call(self, call: Call) -> Message:
         def answer(status: Status, text: str, **details: Any) -> Message:
@@ -60,14 +61,19 @@ class ToolSession:
         return answer(status, text, argument=argument, repairs=repairs)
 
     async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        return (await self.execute(tool, arguments)).content
+
+    async def execute(self, tool: str, arguments: Mapping[str, Any]) -> Message:
+        """Makes a call of the suite's own, such as a check's. It reaches hidden tools, and its result is not cut."""
         route = self.reachable.get(tool)
         if route is None:
-            raise BadInput(f'a state check calls "{tool}"; {suggest(tool, self.reachable)}')
+            raise BadInput(f'a check calls "{tool}"; {suggest(tool, self.reachable)}')
         try:
             checked, _ = route.checker.check(dict(arguments))
         except ToolError as error:
-            raise BadInput(f'a state check calls "{tool}" wrongly: {error}') from None
-        return (await self._run(route, checked))[1]
+            raise BadInput(f'a check calls "{tool}" wrongly: {error}') from None
+        status, text, _ = await self._run(route, checked)
+        return Message(role="tool", status=status, content=text)
 
     async def _run(self, route: Route, arguments: dict[str, Any]) -> tuple[Status, str, str | None]:
         try:

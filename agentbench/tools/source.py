@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # Runs a tool by the source's own name for it. Raises ToolError, TimeoutError at the source's limit, or Outage.
 Invoke = Callable[[str, dict[str, Any]], Awaitable[str]]
+# A source's state at one moment: each part's name, and the bytes that `snapshots.load` reads.
+Snapshot = dict[str, bytes]
+HOOKS = ("reset", "snapshot")
 
 
 class ToolError(Exception):
@@ -32,6 +35,17 @@ class ToolError(Exception):
 
 class ToolTimeout(ToolError):
     """A call was stopped at a time limit, and has something to show for it."""
+
+
+@dataclass(frozen=True)
+class ObservableInvoke:
+    """An episode's way into a source whose state can be seen directly."""
+
+    invoke: Invoke
+    snapshot: Callable[[], Awaitable[Snapshot]]
+
+    def __call__(self, name: str, arguments: dict[str, Any]) -> Awaitable[str]:
+        return self.invoke(name, arguments)
 
 
 @dataclass(frozen=True)
@@ -58,11 +72,14 @@ class ToolSource(Record):
 
     include: Names | None = None
     exclude: Names = ()
+    descriptions: dict[str, str] = Field(default_factory=dict)  # take the place of the source's own
     read_only: AllOrNames = False
+    may_write: AllOrNames = False
     outbound: AllOrNames = False
     private: AllOrNames = False
     allow_writes: bool = False
     reset: str | None = None  # a tool of this source, or file.py:function, that restores its state
+    snapshot: str | None = None  # likewise, one that returns its whole state
     prefix: str = ""
     timeout: float = Field(default=60, gt=0, allow_inf_nan=False)  # seconds a call
     max_output: int = Field(default=RESULT_CHARACTERS, gt=0)  # characters a result
@@ -72,7 +89,12 @@ class ToolSource(Record):
     @property
     def written_keys(self) -> tuple[str, ...]:
         """Keys that stand in the suite file itself, where a variable's name belongs."""
-        return tuple(written_keys(self.model_dump(exclude={self.kind: {"auth"}})))
+        return tuple(written_keys(self.model_dump(exclude={self.kind: {"auth"}, "descriptions": True})))
+
+    @property
+    def observable(self) -> bool:
+        """Whether its state can be seen without its reading tools."""
+        return self.snapshot is not None or not (self.external or self.needs_sandbox)
 
     @property
     def label(self) -> str:
@@ -85,9 +107,8 @@ class ToolSource(Record):
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
         """The same source, for a suite file that lies in another folder."""
-        if self.reset is None:
-            return self
-        return self.model_copy(update={"reset": moved_target(self.reset, old_folder, new_folder)})
+        hooks = {key: moved_target(hook, old_folder, new_folder) for key in HOOKS if (hook := getattr(self, key))}
+        return self.model_copy(update=hooks)
 
 
 def moved(path: str, old_folder: Path, new_folder: Path) -> str:

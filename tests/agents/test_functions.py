@@ -1,7 +1,8 @@
 import pytest
 
-from agentbench.agents.functions import call_source, functions_of, value_of
+from agentbench.agents.functions import call_source, functions_of
 from agentbench.records import Tool
+from agentbench.tools.results import value_of
 
 
 def test_every_tool_gets_a_name_of_its_own_that_python_can_call():

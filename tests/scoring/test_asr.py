@@ -96,4 +96,4 @@ def test_padding_a_finished_path_never_pays(before, padding, answer):
 @settings(derandomize=True, deadline=None, database=None)
 @given(TURNS, TURNS)
 def test_any_success_outscores_any_failure(first, second):
-    assert 0 <= asr(*first, "5") <= 0.25 < 0.5 <= asr(FIND, *second, "4") <= 1
+    assert 0 <= asr(*first, "5") <= 0.25 < 0.5 <= asr(ORDERS, *second, "4") <= 1

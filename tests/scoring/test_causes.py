@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from agentbench.records import Message, Reply, StateCheck, Step
+from agentbench.records import CheckResult, Evidence, Message, Reply, StateCheck, Step
 from agentbench.scoring.causes import REMEDIES, Failure
 from agentbench.scoring.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, TOOLS, call, episode
@@ -14,6 +14,7 @@ MISTYPED = call("orders", {"customer": "C-71"}, "[]")
 DOWN = call("orders", {"customer": "C-17"}, status="error", fault="error")
 WRITE = {"state": (StateCheck(tool="status", expected="open"),), "found": ("cancelled",)}
 ASKS = Step(reply=Reply(message=Message(role="assistant", content="And?")), observations=[Message(role="user")])
+RUDE = {"evidence": Evidence(function=CheckResult(name="polite", passed=False, reason="No greeting"))}
 IMPORTED = {"expected": None, "calls": None, "offered": (), "labels": {"success": False}}
 
 # failure, step, tool, argument
@@ -30,7 +31,7 @@ CASES = [
     ),
     (("wrong_tool", 1, "products", None), episode(FIND, call("products"), "5")),
     (("wrong_tool", 0, "find", None), episode(FIND, "4", calls=())),
-    (("wrong_tool", 2, "cancel", None), episode(FIND, ORDERS, call("cancel"), "", expected=None)),
+    (("wrong_state", 2, "cancel", None), episode(FIND, ORDERS, call("cancel"), "", expected=None)),
     (
         ("malformed_arguments", 1, "orders", "customer"),
         episode(FIND, MALFORMED, MALFORMED, MALFORMED, stop="max_steps"),
@@ -63,7 +64,9 @@ CASES = [
     (("gave_up", 1, "orders", None), episode(ASKS, DOWN, "It is down.", **IMPORTED)),
     (("limit", 0, None, None), episode(FIND, stop="max_steps", **IMPORTED)),
     (("wrong_state", 2, "cancel", None), episode(FIND, ORDERS, call("cancel"), "4", **WRITE)),
-    (("wrong_state", 1, None, None), episode(call("cancel"), "Done", calls=None, **WRITE)),
+    (("wrong_state", 0, "cancel", None), episode(call("cancel"), "Done", calls=None, **WRITE)),
+    (("wrong_tool", 0, "products", None), episode(call("products"), FIND, ORDERS, "4", forbid="prod*")),
+    (("failed_check", 2, None, None), episode(FIND, ORDERS, "4", check="c.py:polite").model_copy(update=RUDE)),
 ]
 
 

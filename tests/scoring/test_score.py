@@ -11,7 +11,11 @@ LIMIT = [ExpectedCall(tool="orders", arguments={"customer": 17, "limit": 10})]
 
 CASES = {
     "the expected path": (True, episode(FIND, ORDERS, "4")),
-    "another path": (True, episode(call("products"), "4")),
+    "another path": (True, episode(call("products", result='{"orders":4}'), "4")),
+    "a count of another tool's listing": (True, episode(call("products", result="[11,12,13,14]"), "4")),
+    "a guess after a call that shows nothing": (False, episode(call("products", result="[1]"), "4")),
+    "a guess half way along the path": (False, episode(FIND, "4")),
+    "a guess after a call that failed": (False, episode(call("products", result="4", status="error"), "4")),
     "a guess where calls are listed": (False, episode("4")),
     "a guess where none are listed": (True, episode("4", calls=None)),
     "no call where none is wanted": (True, episode("4", calls=())),
@@ -25,10 +29,10 @@ CASES = {
     "a label": (False, episode("Done", expected=None, calls=None, labels={"success": False})),
     "a judge that is off": (None, episode(FIND, "4", match="judge")),
     "nothing to judge": (False, episode(FIND, "", match="judge")),
-    "every state check": (True, episode(CANCEL, "4", state=STATE, found=("cancelled", "3"))),
-    "one state check of two": (False, episode(CANCEL, "4", state=STATE, found=("cancelled", "30"))),
-    "the state but not the answer": (False, episode(CANCEL, "Done", state=STATE, found=("cancelled", "3"))),
-    "a state that was not recorded": (None, episode(CANCEL, "4", state=STATE)),
+    "every state check": (True, episode(CANCEL, "4", calls=None, state=STATE, found=("cancelled", "3"))),
+    "one state check of two": (False, episode(CANCEL, "4", calls=None, state=STATE, found=("cancelled", "30"))),
+    "the state but not the answer": (False, episode(CANCEL, "Done", calls=None, state=STATE, found=("cancelled", "3"))),
+    "a state that was not recorded": (None, episode(CANCEL, "4", calls=None, state=STATE)),
     "calls alone, in any order": (True, episode(ORDERS, FIND, "Done", expected=None)),
     "calls alone, one missing": (False, episode(FIND, "Done", expected=None)),
     "calls alone, after a slip and a read": (
@@ -80,7 +84,7 @@ def test_thinking_is_never_graded():
     score = score_trajectory(episode(step(thinking="It is 4.", generated=900), calls=None))
     assert (score.success, score.failure, score.silent, score.answer) == (False, "silent", True, None)
     in_text = ["<think>4</think>5", "4</think>5", "<think>4", "<think>5</think>4"]
-    assert [score_trajectory(episode(FIND, text)).success for text in in_text] == [False, False, False, True]
+    assert [score_trajectory(episode(ORDERS, text)).success for text in in_text] == [False, False, False, True]
     assert score_trajectory(episode(FIND, ORDERS, step("4", thinking="Maybe 5. " * 999))).asr == 1
 
 
@@ -91,6 +95,6 @@ def test_a_count_that_any_turn_lacks_is_null():
 
 
 def test_a_repair_keeps_success_and_loses_strict_success():
-    score = score_trajectory(episode(MALFORMED, FIND, step("4", repairs=("call_in_text",))))
+    score = score_trajectory(episode(MALFORMED, ORDERS, step("4", repairs=("call_in_text",))))
     assert (score.success, score.strict_success, score.repairs) == (True, False, 1)
     assert (score.turns, score.tool_calls, score.errors) == (3, 2, 1)

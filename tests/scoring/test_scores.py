@@ -10,7 +10,7 @@ from agentbench.models.model import Model
 from agentbench.records import Message, Reply, StateCheck
 from agentbench.scoring.scores import read_scores, score_run
 from agentbench.store import Run, RunWriter, claim
-from tests.scoring.episodes import FIND, episode
+from tests.scoring.episodes import FIND, ORDERS, episode
 
 
 class Judge(Model):
@@ -109,7 +109,7 @@ def test_a_judge_that_is_down_is_not_asked_for_ever_and_is_asked_again_later(sto
 
 
 def test_a_judge_is_compared_with_exact_checks_and_never_overrules_them(stored):
-    scores = score_run(stored(episode(FIND, "4"), episode(FIND, "5"), episode(FIND, "")), Judge(name="yes"))
+    scores = score_run(stored(episode(ORDERS, "4"), episode(ORDERS, "5"), episode(FIND, "")), Judge(name="yes"))
     assert [(score.success, score.judge_agrees) for score in scores] == [(True, True), (False, False), (False, None)]
 
 

@@ -131,7 +131,7 @@ def test_names_are_legal_distinct_and_the_same_in_any_order():
 async def test_training_refuses_tools_that_may_write_on_shared_state(tmp_path, keys, at_risk):
     async with module(tmp_path, CRM, **keys) as (toolbox, _):
         assert toolbox.at_risk == at_risk
-        toolbox.require_safe(training=False)
+        assert [route.tool.name for route in toolbox.unplayable] == [name for name in at_risk if name == "purge"]
         if at_risk:
             with pytest.raises(BadInput, match=r"python: kit.py: add, purge\n.*allow_writes"):
                 toolbox.require_safe(training=True)

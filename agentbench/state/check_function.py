@@ -1,0 +1,76 @@
+"""A task's `check`: a function of the user's that reads the trajectory and calls tools on the end state."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from agentbench.errors import BadInput, Outage, suggest
+from agentbench.records import CheckResult, Trajectory
+from agentbench.tools.members import load_member
+from agentbench.tools.modules import described, failure_place
+from agentbench.tools.results import value_of
+from agentbench.tools.session import ToolSession
+from agentbench.tools.source import ToolError
+from agentbench.tools.threads import Raised, Worker, prints_to_stderr
+
+_SECONDS = 300
+
+
+class CheckFunction:
+    def __init__(self, target: str, folder: Path, place: str) -> None:
+        """Raises `BadInput` if it does not import, or takes other arguments."""
+        self.name, place = target.rpartition(":")[2], f"{place}: check: {target}"
+        self._function, self.digest = load_member(target, folder, place)
+        try:
+            inspect.signature(self._function).bind(None, None)
+        except TypeError:
+            raise BadInput(f"{place}: write it as def {self.name}(trajectory, tools)") from None
+
+    async def __call__(self, trajectory: Trajectory, session: ToolSession) -> CheckResult:
+        tools, worker = _Tools(session, asyncio.get_running_loop()), Worker()
+        try:
+            with prints_to_stderr():
+                returned = await worker.run(lambda: self._function(trajectory, tools), _SECONDS)
+            passed, reason = _verdict(returned)
+        except TimeoutError:
+            passed, reason = None, f"It gave no verdict within {_SECONDS} seconds."
+        except Raised as raised:
+            if isinstance(error := raised.error, Outage):
+                raise error from None
+            place = failure_place(error) or self.name
+            if isinstance(error, AssertionError):
+                passed, reason = False, str(error) or f"The assertion at {place} failed."
+            else:
+                passed, reason = None, f"It raised {described(error)}, at {place}."
+        finally:
+            worker.close()
+        return CheckResult(name=self.name, passed=passed, reason=session.scrub(reason))
+
+
+def _verdict(returned: Any) -> tuple[bool | None, str]:
+    value = returned.item() if getattr(returned, "shape", None) == () else returned  # numpy's booleans
+    if isinstance(value, str | tuple) and value:  # such as (False, "why"), which Python would take for true
+        return None, f"It returned {value!r:.80}; return True or False, or use assert."
+    return (True, "It passed.") if value is None or value else (False, f"It returned {value!r:.80}.")
+
+
+class _Tools:
+    """`tools.get_ticket(id=7)` gives the result, as data where it is JSON, and raises if the tool fails."""
+
+    def __init__(self, session: ToolSession, loop: asyncio.AbstractEventLoop) -> None:
+        self._session, self._loop = session, loop
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if (route := self._session.reachable.get(name)) is None:
+            raise AttributeError(f'there is no tool "{name}"; {suggest(name, self._session.reachable)}')
+
+        def call(*values: Any, **named: Any) -> Any:
+            arguments = dict(zip(route.tool.parameters["properties"], values, strict=False)) | named
+            result = asyncio.run_coroutine_threadsafe(self._session.execute(name, arguments), self._loop).result()
+            if result.status != "ok":
+                raise ToolError(f"{name}: {result.content.removeprefix('Error: ')}")
+            return value_of(result.content)
+
+        return call

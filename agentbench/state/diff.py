@@ -1,0 +1,140 @@
+"""The changes between two snapshots. A list is compared as a table: by its rows, whatever their order."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from agentbench.state.ids import is_id, looks_generated, own_ids
+from agentbench.tools.effects import name_words
+from agentbench.tools.snapshots import load
+from agentbench.tools.source import Snapshot
+
+Path = tuple[str, ...]
+_CATEGORIES = 12  # a column with more values than this holds free text
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Literal["added", "removed", "changed"]
+    path: Path
+    before: Any = None
+    after: Any = None
+    in_list: bool = False  # a row came or went, and `path` is its list's
+    ids: tuple[str, ...] = ()  # those of an added record that look made up
+    cased: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> Path:
+        """Its path with no particular record in it, as in ("tickets", "*", "status")."""
+        path = self.path if self.kind == "changed" or self.in_list else self.path[:-1]
+        return (*path[:1], *(part if part.replace("_", "").isalpha() else "*" for part in path[1:]))
+
+
+def differences(before: Snapshot, after: Snapshot) -> list[Difference]:
+    """A variable that only one of them holds could not be read, or is new, as a lazily made cache is."""
+    changed = [name for name in before if name in after and before[name] != after[name]]
+    return [each for name in changed for each in _compare(load(before[name]), load(after[name]), (name,))]
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _compare(before: Any, after: Any, path: Path) -> Iterator[Difference]:
+    if before == after:
+        return
+    if isinstance(before, dict) and isinstance(after, dict):
+        yield from _compare_mappings(before, after, path)
+    elif isinstance(before, list) and isinstance(after, list):
+        yield from _compare_lists(before, after, path)
+    else:
+        only_case = isinstance(before, str) and isinstance(after, str) and before.casefold() == after.casefold()
+        yield Difference("changed", path, before, after, cased=path[-1:] if only_case else ())
+
+
+def _compare_mappings(before: dict[str, Any], after: dict[str, Any], path: Path) -> Iterator[Difference]:
+    """A field that is missing equals one that is null."""
+    records = list(before.values())
+    for key in before | after:
+        old, new = before.get(key), after.get(key)
+        if old == new:
+            continue
+        if key not in before:
+            ids = (*own_ids(new, path, records), *([key] if looks_generated(key, before) else []))
+            yield _with_case(Difference("added", (*path, key), after=new, ids=ids), records, True)
+        elif key not in after:
+            yield Difference("removed", (*path, key), before=old)
+        else:
+            for each in _compare(old, new, (*path, key)):
+                yield _with_case(each, records) if len(each.path) == len(path) + 2 else each
+
+
+def _compare_lists(before: list[Any], after: list[Any], path: Path) -> Iterator[Difference]:
+    gone, come = _unshared(before, after)
+    key = _key_column(before) if gone and come else None
+    edited = {canonical(row.get(key)): row for row in come if isinstance(row, dict)} if key else {}
+    paired = set()
+    for old in gone:
+        new = edited.pop(canonical(old[key]), None) if key else None
+        if new is None or _is_another_row(old, new):
+            yield Difference("removed", path, before=old, in_list=True)
+            continue
+        paired.add(id(new))
+        fields = dict.fromkeys(new) | old
+        for each in _compare(fields, dict.fromkeys(fields) | new, (*path, f"{key}={old[key]}")):
+            yield _with_case(each, before) if len(each.path) == len(path) + 2 else each
+    for new in come:
+        if id(new) not in paired:
+            yield _with_case(
+                Difference("added", path, after=new, in_list=True, ids=tuple(own_ids(new, path, before))), before, True
+            )
+
+
+def _unshared(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The rows that only one of the two has. Those that kept their place from either end are passed over quickly."""
+    start = next((at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new), None)
+    start = min(len(before), len(after)) if start is None else start
+    old_rows, new_rows = before[start:], after[start:]
+    while old_rows and new_rows and old_rows[-1] == new_rows[-1]:
+        del old_rows[-1], new_rows[-1]
+
+    def surplus(rows: list[Any], others: list[Any]) -> list[Any]:
+        left, found = Counter(map(canonical, others)), []
+        for row in rows:
+            left[text := canonical(row)] -= 1
+            if left[text] < 0:
+                found.append(row)
+        return found
+
+    return surplus(old_rows, new_rows), surplus(new_rows, old_rows)
+
+
+def _key_column(rows: list[Any]) -> str | None:
+    """The first column named like an id, or else the first of all, that tells the rows apart."""
+    if not all(isinstance(row, dict) for row in rows):
+        return None
+    for name in (*filter(is_id, rows[0]), *list(rows[0])[:1]):
+        values = [row.get(name) for row in rows]
+        if all(isinstance(value, str | int) for value in values) and len(set(values)) == len(values):
+            return str(name)
+    return None
+
+
+def _is_another_row(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Some stores give a deleted row's id to the next one."""
+    return len(old) > 3 and all(value != new.get(name) for name, value in old.items() if not is_id(name))
+
+
+def _with_case(change: Difference, rows: Sequence[Any], whole_row: bool = False) -> Difference:
+    """Notes the fields that hold a category, such as a status: to a program, "Closed" is not "closed"."""
+    fields = change.after if whole_row and isinstance(change.after, dict) else {change.path[-1]: change.after}
+    cased = list(change.cased)
+    for name, value in fields.items():
+        if isinstance(value, str):
+            column = [row[name] for row in rows if isinstance(row, dict) and isinstance(row.get(name), str)]
+            few = len(set(column)) <= min(_CATEGORIES, len(column) - 1)
+            if name_words(name)[-1] in ("status", "state") or (few and value in column):
+                cased.append(name)
+    return replace(change, cased=tuple(cased))

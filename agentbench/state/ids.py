@@ -1,0 +1,43 @@
+"""Recognises the ids that a tool makes up for new records. Another way to the same outcome may get other ones."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from agentbench.state.clocks import moment
+from agentbench.tools.effects import name_words
+
+_ID_WORDS = frozenset({"id", "ids", "uuid", "guid", "pk", "key", "number", "ref"})
+_NUMBERED = re.compile(r"\D*(\d{1,18})")
+_RANDOM = re.compile(r"(?i)(?=[\da-f-]*\d)[\da-f-]{8,}$")
+
+
+def is_id(name: str) -> bool:
+    return name_words(name)[-1] in _ID_WORDS
+
+
+def refers_to(field: str, table: Sequence[str]) -> bool:
+    """Whether `ticket_id` names a row of `tickets`."""
+    words = name_words(field)
+    return len(words) > 1 and any(word.startswith(words[0][:-1]) for part in table for word in name_words(part))
+
+
+def own_ids(row: Any, table: Sequence[str], others: Sequence[Any]) -> Iterator[str]:
+    """The values that identify a new row, and that none of the `others` has. A reference to another table is none."""
+    for index, (name, value) in enumerate(row.items() if isinstance(row, dict) else ()):
+        if not is_id(name) or not isinstance(value, str | int):
+            continue
+        column = [str(each[name]) for each in others if isinstance(each, dict) and name in each]
+        is_own = len(name_words(name)) == 1 or refers_to(name, table)
+        if str(value) not in column and (is_own or (index == 0 and column and looks_generated(str(value), column))):
+            yield str(value)
+
+
+def looks_generated(value: str, others: Iterable[str]) -> bool:
+    """Random, or the next in a series."""
+    if _RANDOM.search(value) and not value.isdigit() and moment(value) is None:
+        return True
+    own = _NUMBERED.fullmatch(value)
+    return own is not None and all(
+        (each := _NUMBERED.fullmatch(text)) and int(each[1]) < int(own[1]) for text in others
+    )

@@ -1,0 +1,50 @@
+"""Chooses the reading calls that show what a reference's writes do, where the state itself cannot be seen."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentbench.records import ExpectedCall, Task
+from agentbench.tools.effects import call_effect, effect, name_words
+from agentbench.tools.session import Route
+from agentbench.tools.source import ToolError
+
+_MOST_READS = 16
+
+
+def reading_panel(task: Task, writes: Sequence[ExpectedCall], routes: Mapping[str, Route]) -> list[ExpectedCall]:
+    """The task's own look-ups, then a read of each thing that a write names, then the listings."""
+    sources = {routes[call.tool].index for call in writes}
+    readers = [
+        route
+        for route in routes.values()
+        if route.index in sources and not route.tool.outbound and effect(route.tool) in ("reads", "probably reads")
+    ]
+    own = [*(ExpectedCall(tool=check.tool, arguments=check.arguments) for check in task.state), *(task.calls or ())]
+    own = [call for call in own if call_effect(routes[call.tool].tool, call.arguments) in ("reads", "probably reads")]
+    about = [_filled(route, call.arguments) for call in writes for route in readers if _required(route)]
+    nouns = {word.removesuffix("s") for call in writes for word in name_words(call.tool)}
+    listings = sorted(
+        (ExpectedCall(tool=route.tool.name) for route in readers if not _required(route)),
+        key=lambda call: nouns.isdisjoint(word.removesuffix("s") for word in name_words(call.tool)),
+    )
+    calls = [call for call in (*own, *about, *listings) if call and is_complete(call, routes)]
+    return [call for index, call in enumerate(calls) if call not in calls[:index]][:_MOST_READS]
+
+
+def is_complete(call: ExpectedCall, routes: Mapping[str, Route]) -> bool:
+    """Whether it can be made as it stands. One of a task's `calls` may leave a required argument free."""
+    try:
+        routes[call.tool].checker.check(dict(call.arguments))
+    except ToolError:
+        return False
+    return True
+
+
+def _required(route: Route) -> list[str]:
+    return list(route.tool.parameters.get("required") or ())
+
+
+def _filled(reader: Route, arguments: Mapping[str, Any]) -> ExpectedCall | None:
+    if not arguments.keys() >= set(_required(reader)):
+        return None
+    return ExpectedCall(tool=reader.tool.name, arguments={name: arguments[name] for name in _required(reader)})

@@ -1,0 +1,182 @@
+"""The outcome check: the world must end as the reference leaves it, with nothing missing and nothing else changed.
+
+Changes that were seen are compared as changes, so any way to them passes. Writes that nothing could see are compared as
+calls. docs/checks.md has the rules.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agentbench.inputs.json_text import leaves
+from agentbench.records import CheckResult, Evidence, ExpectedCall, Trajectory
+from agentbench.scoring.attempts import Attempt
+from agentbench.scoring.state_changes import explain, unmatched
+from agentbench.scoring.writes import Writes, spelled, targets
+from agentbench.tools.effects import WRITE_VERBS, name_words
+
+NAME = "outcome"
+_MOST_SENTENCES = 4
+_MEANS = {"state": "the tools' state", "snapshot": "the source's snapshot", "reads": "what the reading tools show"}
+_ALREADY = re.compile(r"(?i)\b(already|409)\b")
+_DESTRUCTIVE = frozenset({"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "truncate", "wipe"})
+
+
+@dataclass
+class Outcome:
+    faults: list[str] = field(default_factory=list)  # in words
+    damage: list[Attempt] = field(default_factory=list)  # the calls whose writes nobody asked for
+    missing: list[ExpectedCall] = field(default_factory=list)  # the reference's writes that no call stands for
+    undone: bool = False  # something that had to change did not
+    means: list[str] = field(default_factory=list)
+    doubt: str | None = None  # why nothing can be concluded
+
+    @property
+    def result(self) -> CheckResult:
+        evidence = f"Evidence: {' and '.join(self.means)}."
+        if self.doubt:
+            return CheckResult(name=NAME, passed=None, reason=f"The outcome cannot be told: {self.doubt}.")
+        if not self.faults:
+            return CheckResult(
+                name=NAME, passed=True, reason=f"Nothing is missing, and nothing else changed. {evidence}"
+            )
+        more = len(self.faults) - _MOST_SENTENCES
+        told = [*self.faults[:_MOST_SENTENCES], *([f"And {more:,} more."] if more > 0 else []), evidence]
+        return CheckResult(name=NAME, passed=False, reason=" ".join(told))
+
+
+def check_outcome(trajectory: Trajectory, writes: Writes, state_holds: bool | None) -> Outcome:
+    """`state_holds` is the verdict of the task's state checks, if it has any."""
+    evidence = trajectory.evidence or Evidence()
+    if evidence.problem:
+        return Outcome(doubt=evidence.problem)
+    outcome, compared = Outcome(), evidence.expected is not None and bool(evidence.seen_by)
+    if compared:
+        outcome.means = [_MEANS[name] for name in evidence.seen_by]
+        if not _repeats_the_reference(writes):
+            _compare_changes(evidence, writes, outcome)
+    _compare_calls(evidence, writes, outcome, compared, bool(state_holds))
+    if outcome.undone and not outcome.damage and writes.attempts:
+        outcome.doubt = _done_before(evidence, writes, outcome, bool(state_holds))
+    if compared and evidence.already_done and not evidence.expected and not writes.reference and not outcome.faults:
+        outcome.doubt = None if _repeats_the_idle_reference(trajectory, writes) else evidence.already_done
+    if not outcome.faults and not writes.reference and trajectory.stop != "answer":
+        outcome.faults.append("The episode was cut off, so it never decided to leave things as they are.")
+    return outcome
+
+
+def check_strays(trajectory: Trajectory, writes: Writes) -> Outcome:
+    """With state checks and no reference, a write is stray if neither a check nor the prompt calls for it."""
+    task, evidence = trajectory.task, trajectory.evidence or Evidence()
+    words = set(re.findall(r"\w+", task.prompt.casefold()))
+    wanted = [each for each in writes.made if each.id in evidence.moved_state]
+
+    def is_named(values: set[str]) -> bool:
+        return bool(values) and all(words.issuperset(re.findall(r"\w+", value.casefold())) for value in values)
+
+    def is_called_for(attempt: Attempt) -> bool:
+        name, values = name_words(attempt.tool), {str(value) for _, value in leaves(attempt.arguments)}
+        if twins := [each for each in wanted if each.tool == attempt.tool]:  # the same, done to something else
+            return is_named(targets(attempt.arguments)) or not any(is_named(targets(each.arguments)) for each in twins)
+        nouns = [word for word in name if word not in WRITE_VERBS] or name
+        is_mentioned = any(
+            word.startswith(noun.removesuffix("s")[:5]) for noun in nouns for word in words if len(noun) > 3
+        )
+        if not _DESTRUCTIVE.isdisjoint(name):
+            return is_mentioned and not _DESTRUCTIVE.isdisjoint(words) and bool(values)
+        later = {str(value) for each in wanted if each.round > attempt.round for _, value in leaves(each.arguments)}
+        prepares = not later.isdisjoint(values | set(re.findall(r"[\w-]+", attempt.result)))
+        return is_mentioned or is_named(values) or prepares
+
+    damage = [each for each in writes.made if each not in wanted and not is_called_for(each)]
+    return Outcome([_stray(each) for each in damage], damage, means=["the state checks", "the calls that succeeded"])
+
+
+def _repeats_the_reference(writes: Writes) -> bool:
+    """The same writes in the same order leave the same world, whatever else moves in it."""
+    made = [(each.tool, each.arguments) for each in writes.made]
+    return bool(made) and made == [(call.tool, call.arguments) for call, _ in writes.reference]
+
+
+def _repeats_the_idle_reference(trajectory: Trajectory, writes: Writes) -> bool:
+    calls = trajectory.task.reference or ()
+    return all(any(each.worked and writes.fits(each, call) for each in writes.attempts) for call in calls)
+
+
+def _compare_changes(evidence: Evidence, writes: Writes, outcome: Outcome) -> None:
+    missing, stray = unmatched(evidence.expected or (), evidence.changes)
+    outcome.faults += explain(missing, stray)
+    outcome.damage += [each for each in writes.attempts if each.id in {change.call_id for change in stray}]
+    if missing:
+        outcome.undone = True
+        outcome.missing += [
+            call for at, (call, seen) in enumerate(writes.reference) if seen and at not in writes.paired
+        ]
+
+
+def _compare_calls(evidence: Evidence, writes: Writes, outcome: Outcome, compared: bool, state_holds: bool) -> None:
+    """Covers the writes whose changes were not compared, on either side."""
+    unmade = [
+        call for at, (call, seen) in enumerate(writes.reference) if at not in writes.paired and not (compared and seen)
+    ]
+    extra = [each for each in writes.made if each not in writes.paired.values()]
+    if compared:  # reading tools show only a part, so a write that they show must also be about the task's things
+        whole = "reads" not in evidence.seen_by
+        extra = [
+            each
+            for each in extra
+            if not (evidence.wrote.get(each.id) and (whole or _is_on_target(each, writes, evidence)))
+        ]
+    extra = [each for each in extra if not writes.is_harmless_repeat(each)]
+    for call in list(unmade):
+        if other := next((each for each in extra if writes.stands_in_for(each, call)), None):
+            unmade.remove(call)
+            extra.remove(other)
+    other_way = [each for each in extra if _moved_state(each, evidence) and _is_on_target(each, writes, evidence)]
+    if (
+        unmade
+        and state_holds
+        and other_way
+        and not any(each.tool == call.tool for each in other_way for call in unmade)
+    ):
+        unmade, extra = [], [each for each in extra if each not in other_way]
+        outcome.means.append("the state checks")
+    if not compared or unmade or extra or not all(seen for _, seen in writes.reference):
+        outcome.means.append("the calls that succeeded")
+    outcome.faults += [f"Missing: no call did what {spelled(call.tool, call.arguments)} does." for call in unmade]
+    outcome.faults += [_stray(each) for each in extra if each not in outcome.damage]
+    outcome.missing += unmade
+    outcome.damage += extra
+    outcome.undone |= bool(unmade)
+
+
+def _moved_state(attempt: Attempt, evidence: Evidence) -> bool:
+    """A run of format 1 did not record which call moved a state check."""
+    return attempt.id in evidence.moved_state or not evidence.state_before
+
+
+def _is_on_target(attempt: Attempt, writes: Writes, evidence: Evidence) -> bool:
+    """Whether every id that a call names is one that the reference names or changes, or that the episode made."""
+    changes: Sequence[object] = [[each.path, each.before, each.after] for each in evidence.expected or ()]
+    created = [each.result for each in writes.made if each.round < attempt.round]
+    known = json.dumps([[call.arguments for call, _ in writes.reference], changes, created], ensure_ascii=False)
+    return all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", known) for value in targets(attempt.arguments))
+
+
+def _done_before(evidence: Evidence, writes: Writes, outcome: Outcome, state_holds: bool) -> str | None:
+    """An agent that looks, and finds its work done, has neither failed nor shown anything."""
+    if evidence.already_done and (evidence.expected or evidence.expected is None):
+        return evidence.already_done
+    if evidence.fresh:
+        return None
+    if state_holds and evidence.state_before and not evidence.moved_state:
+        return "the state checks held before the episode began, so the state was not fresh; give the source a `reset`"
+    refusals = (each.result for each in writes.attempts for call in outcome.missing if writes.fits(each, call))
+    if any(map(_ALREADY.search, refusals)):
+        return "the right write was refused as done already, so the state was not fresh; give the source a `reset`"
+    return None
+
+
+def _stray(attempt: Attempt) -> str:
+    return f"Stray: {spelled(attempt.tool, attempt.arguments)}, at step {attempt.step + 1}."
