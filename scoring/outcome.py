@@ -58,10 +58,10 @@ def check_outcome(trajectory: Trajectory, writes: Writes, state_holds: bool | No
             _compare_changes(evidence, writes, outcome)
     _compare_calls(evidence, writes, outcome, compared, bool(state_holds))
     if outcome.undone and not outcome.damage and writes.attempts:
-        outcome.doubt = _done_before(evidence, writes, outcome, bool(state_holds))
+        outcome.doubt = _done_before(trajectory, writes, outcome, bool(state_holds))
     if compared and evidence.already_done and not evidence.expected and not writes.reference and not outcome.faults:
         outcome.doubt = None if _repeats_the_idle_reference(trajectory, writes) else evidence.already_done
-    if not outcome.faults and not writes.reference and trajectory.stop != "answer":
+    if not outcome.faults and trajectory.task.writes == () and trajectory.stop != "answer":
         outcome.faults.append("The episode was cut off, so it never decided to leave things as they are.")
     return outcome
 
@@ -81,7 +81,7 @@ def check_strays(trajectory: Trajectory, writes: Writes) -> Outcome:
             return is_named(targets(attempt.arguments)) or not any(is_named(targets(each.arguments)) for each in twins)
         nouns = [word for word in name if word not in WRITE_VERBS] or name
         is_mentioned = any(
-            word.startswith(noun.removesuffix("s")[:5]) for noun in nouns for word in words if len(noun) > 3
+            word.startswith(noun.removesuffix("s")[:5]) for noun in nouns for word in words if len(noun) > 2
         )
         if not _DESTRUCTIVE.isdisjoint(name):
             return is_mentioned and not _DESTRUCTIVE.isdisjoint(words) and bool(values)
@@ -164,11 +164,13 @@ def _is_on_target(attempt: Attempt, writes: Writes, evidence: Evidence) -> bool:
     return all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", known) for value in targets(attempt.arguments))
 
 
-def _done_before(evidence: Evidence, writes: Writes, outcome: Outcome, state_holds: bool) -> str | None:
+def _done_before(trajectory: Trajectory, writes: Writes, outcome: Outcome, state_holds: bool) -> str | None:
     """An agent that looks, and finds its work done, has neither failed nor shown anything."""
-    if evidence.already_done and (evidence.expected or evidence.expected is None):
+    evidence = trajectory.evidence or Evidence()
+    # Where the state was not seen, the agent must have noticed, or a false claim of success would go uncounted.
+    if evidence.already_done and (evidence.expected or _ALREADY.search(trajectory.answer or "")):
         return evidence.already_done
-    if evidence.fresh:
+    if trajectory.evidence is None or evidence.fresh:
         return None
     if state_holds and evidence.state_before and not evidence.moved_state:
         return "the state checks held before the episode began, so the state was not fresh; give the source a `reset`"

@@ -30,6 +30,7 @@ from agentbench.limits import DEPTH, STATE_BYTES
 from agentbench.tools.source import Snapshot
 
 _SCALARS = (str, int, float, bytes)
+_JSON_SCALARS = {str, int, float, bool, type(None)}
 _CONTAINERS = (Mapping, list, tuple, set, frozenset, deque, bytearray)
 _AS_TEXT = (datetime.date, datetime.time, datetime.timedelta, uuid.UUID, PurePath)
 _NUMBERS = (decimal.Decimal, fractions.Fraction)
@@ -106,7 +107,7 @@ def of_result(text: str) -> bytes:
     return pickle.dumps(data if isinstance(data, dict | list) else text.splitlines())
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def load(part: bytes) -> Any:
     """A part of a snapshot as JSON data, in which a table is a list of rows. The result is shared: never change it."""
     return _plain(pickle.loads(part), set())
@@ -236,7 +237,7 @@ def _frame_rows(pickled: bytes) -> list[dict[str, Any]]:
 
 def _plain(value: Any, written: set[int], depth: int = 0) -> Any:
     """Records may refer to each other. One in `written` is shown again only by its first field, often its id."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, str | int) or (type(value) is dict and _is_plain_row(value)):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
@@ -255,6 +256,13 @@ def _plain(value: Any, written: set[int], depth: int = 0) -> Any:
     if not isinstance(value, _Object):  # equal rows may be one list or dict, which is cut only inside itself
         written.discard(id(value))
     return sorted(plain, key=str) if isinstance(value, set | frozenset) else plain
+
+
+def _is_plain_row(row: dict[Any, Any]) -> bool:
+    """Most of a large state is such rows, and this test costs far less than a copy."""
+    kinds = set(map(type, row.values()))
+    finite = float not in kinds or all(math.isfinite(each) for each in row.values() if type(each) is float)
+    return kinds <= _JSON_SCALARS and finite and set(map(type, row)) <= {str}
 
 
 def _key(key: Any) -> str:
