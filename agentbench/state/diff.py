@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 from agentbench.state.ids import is_id, looks_generated, own_ids
@@ -35,7 +36,13 @@ class Difference:
 def differences(before: Snapshot, after: Snapshot) -> list[Difference]:
     """A variable that only one of them holds could not be read, or is new, as a lazily made cache is."""
     changed = [name for name in before if name in after and before[name] != after[name]]
-    return [each for name in changed for each in _compare(load(before[name]), load(after[name]), (name,))]
+    return [each for name in changed for each in _compare_parts(name, before[name], after[name])]
+
+
+@lru_cache(maxsize=16)
+def _compare_parts(name: str, before: bytes, after: bytes) -> tuple[Difference, ...]:
+    """A reference and the episodes that follow it mostly go through the same states."""
+    return tuple(_compare(load(before), load(after), (name,)))
 
 
 def canonical(value: Any) -> str:
@@ -113,11 +120,11 @@ def _unshared(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]
 
 def _key_column(rows: list[Any]) -> str | None:
     """The first column named like an id, or else the first of all, that tells the rows apart."""
-    if not all(isinstance(row, dict) for row in rows):
+    if set(map(type, rows)) != {dict}:
         return None
     for name in (*filter(is_id, rows[0]), *list(rows[0])[:1]):
         values = [row.get(name) for row in rows]
-        if all(isinstance(value, str | int) for value in values) and len(set(values)) == len(values):
+        if set(map(type, values)) <= {str, int} and len(set(values)) == len(values):
             return str(name)
     return None
 

@@ -18,10 +18,11 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import is_dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, repeat
 from pathlib import PurePath
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -130,6 +131,18 @@ class _Object(dict[str, Any]):
     __hash__ = object.__hash__  # type: ignore[assignment]
 
 
+class _Table(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+    def plain(self) -> list[dict[str, Any]]:
+        """Most of a large state is tables, so their cells are converted only where some need it."""
+        kinds = set(map(type, chain.from_iterable(self.rows)))
+        finite = float not in kinds or all(math.isfinite(x) for row in self.rows for x in row if type(x) is float)
+        rows = self.rows if kinds <= _JSON_SCALARS and finite else [_plain(row, set()) for row in self.rows]
+        return list(map(dict, map(zip, repeat(self.columns), rows)))
+
+
 class _Pickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO, reader: StateReader) -> None:
         super().__init__(file, protocol=5)
@@ -137,12 +150,12 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         """Pickle asks this about everything but the built-in scalars and containers."""
-        if any(value is own for own in (_Object, _same, _frame_rows, _tables, dict, list)):
+        if any(value is own for own in (_Object, _same, _frame_table, _tables, dict, list)):
             return NotImplemented
         if isinstance(value, enum.Enum):
             return _same, (value.value,)
         if isinstance(value, _AS_TEXT):
-            return _same, (value.isoformat() if hasattr(value, "isoformat") else str(value),)
+            return _same, (_as_text(value),)
         if isinstance(value, _NUMBERS):
             return _same, (float(value),)
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
@@ -154,7 +167,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, sqlite3.Connection):
             return _tables, (_database(value),)
         if _is_frame(value):
-            return _frame_rows, (pickle.dumps(value, protocol=5),)
+            return _frame_table, (pickle.dumps(value, protocol=5),)
         if _is_array(value):
             if getattr(value, "nbytes", 0) > STATE_BYTES // 8:
                 raise _TooLarge
@@ -208,43 +221,44 @@ def _database(connection: sqlite3.Connection) -> bytes:
     return connection.serialize() if pages else b""
 
 
-def _tables(database: bytes) -> dict[str, list[dict[str, Any]]]:
+def _tables(database: bytes) -> dict[str, _Table]:
     if not database:
         return {}
     with closing(sqlite3.connect(":memory:")) as copy:
         # Bytes 18 and 19 of the header ask for a write-ahead log, which a database in memory cannot have.
         copy.deserialize(database[:18] + b"\1\1" + database[20:])
-        copy.text_factory = lambda data: data.decode(errors="replace")
+        copy.text_factory = partial(str, errors="replace")
         listed = copy.execute("SELECT name, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master WHERE type = 'table'")
         names = dict(listed.fetchall())
         derived = ("sqlite_", *(f"{name}_" for name, virtual in names.items() if virtual))  # such as a search index
         tables = {}
         for name in (name for name, virtual in names.items() if not virtual and not name.startswith(derived)):
-            rows = copy.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))
-            columns = [column[0] for column in rows.description]
-            tables[name] = [dict(zip(columns, row, strict=True)) for row in rows]
+            cursor = copy.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))
+            tables[name] = _Table([column[0] for column in cursor.description], cursor.fetchall())
         return tables
 
 
-def _frame_rows(pickled: bytes) -> list[dict[str, Any]]:
+def _frame_table(pickled: bytes) -> _Table:
     frame = pickle.loads(pickled)
-    if hasattr(frame, "to_dicts"):  # polars
-        return list(frame.to_dicts())
+    if hasattr(frame, "iter_rows"):  # polars
+        return _Table(frame.columns, frame.rows())
     if any(frame.index.names) or frame.index.dtype.kind != "i":  # plain row numbers are no data
         frame = frame.reset_index(allow_duplicates=True)
-    return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+    return _Table(list(map(str, frame.columns)), frame.astype(object).where(frame.notna(), None).to_numpy().tolist())
 
 
 def _plain(value: Any, written: set[int], depth: int = 0) -> Any:
     """Records may refer to each other. One in `written` is shown again only by its first field, often its id."""
-    if value is None or isinstance(value, str | int) or (type(value) is dict and _is_plain_row(value)):
+    if value is None or isinstance(value, str | int):
         return value
+    if isinstance(value, _Table):
+        return value.plain()
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
     if not isinstance(value, dict | list | tuple | set | frozenset):
-        return value.isoformat() if hasattr(value, "isoformat") else str(value)
+        return _plain(value.item(), written) if _is_array(value) and not value.shape else _as_text(value)
     if id(value) in written or depth > DEPTH // 2:
         first = list(value.items())[:1] if isinstance(value, dict) else []
         return {str(key): each for key, each in first if isinstance(each, str | int)}
@@ -258,11 +272,8 @@ def _plain(value: Any, written: set[int], depth: int = 0) -> Any:
     return sorted(plain, key=str) if isinstance(value, set | frozenset) else plain
 
 
-def _is_plain_row(row: dict[Any, Any]) -> bool:
-    """Most of a large state is such rows, and this test costs far less than a copy."""
-    kinds = set(map(type, row.values()))
-    finite = float not in kinds or all(math.isfinite(each) for each in row.values() if type(each) is float)
-    return kinds <= _JSON_SCALARS and finite and set(map(type, row)) <= {str}
+def _as_text(value: Any) -> str:
+    return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
 
 def _key(key: Any) -> str:
