@@ -10,6 +10,7 @@ from agentbench.scoring.answers import grade_answer
 from agentbench.scoring.attempts import Attempt, skipped
 from agentbench.scoring.grounding import check_source
 from agentbench.scoring.outcome import Outcome, check_outcome, check_strays
+from agentbench.scoring.state_changes import shown
 from agentbench.scoring.state_checks import holds, state_reason
 from agentbench.scoring.writes import Writes, spelled
 from agentbench.state.evidence import idle_episode
@@ -112,16 +113,16 @@ def _check_answer(trajectory: Trajectory, attempts: list[Attempt], judged: _Judg
     assert task.expected is not None
     if answer is None:
         wanted = task.answer or ("" if task.match == "regex" else task.expected)
-        reason = "The episode ended with no answer" + (f'; expected "{wanted[:200]}".' if wanted else ".")
+        reason = "The episode ended with no answer" + (f"; expected {shown(wanted)}." if wanted else ".")
         return CheckResult(name="answer", passed=False, reason=reason)
     if task.match == "judge":
         verdict = judged(task.expected, answer)
         said = {True: "The judge finds that the reply says", False: "The judge finds that the reply does not say"}
-        reason = "No judge has given a verdict." if verdict is None else f'{said[verdict]}: "{task.expected[:200]}".'
+        reason = "No judge has given a verdict." if verdict is None else f"{said[verdict]}: {shown(task.expected)}."
         return CheckResult(name="answer", passed=verdict, reason=reason)
     grade = grade_answer(answer, task, [each.result for each in attempts if each.worked])
     if task.match == "regex" and task.answer:  # an example says more to a reader than the pattern does
-        reason = f'Expected a reply such as "{task.answer[:200]}"; it was "{answer[:200]}".'
+        reason = f"Expected a reply such as {shown(task.answer)}; it was {shown(answer)}."
         return CheckResult(name="answer", passed=grade.passed, reason=reason)
     return CheckResult(name="answer", passed=grade.passed, reason=grade.reason)
 

@@ -10,9 +10,12 @@ from agentbench.errors import BadInput
 from agentbench.files import digest, write_json
 from agentbench.records import Record
 from agentbench.scoring.measures import (
+    IDLE,
     UNKNOWN,
     Values,
+    beside_idle,
     gather,
+    is_informative,
     measure,
     names_in,
     provenance,
@@ -31,6 +34,7 @@ from agentbench.scoring.statistics import (
     task_means,
 )
 from agentbench.scoring.summary import Summary, counted, summary_of
+from agentbench.scoring.undecided import assuming, is_undecided
 from agentbench.store import Run, differences
 
 FORMAT = 1
@@ -70,6 +74,8 @@ class Comparison(Record):
     after: Summary
     tasks: int  # shared
     metrics: dict[str, Change]
+    # `metrics` if every undecided episode had gone against the change, and if for it. Empty where there are none.
+    extremes: tuple[dict[str, Change], ...] = Field(default=(), exclude=True)
     flipped: tuple[Flip, ...] = ()  # worst first
     smallest_change: float | None = None  # in success, that this many tasks could show
     settings: dict[str, tuple[Any, Any]] = Field(default_factory=dict)  # those that differ
@@ -91,7 +97,7 @@ class Comparison(Record):
 
     @property
     def shown(self) -> list[str]:
-        known = [name for name, change in self.metrics.items() if (change.before, change.after) != (None, None)]
+        known = [name for name, change in self.metrics.items() if is_informative(name, change.before, change.after)]
         return worth_showing(known, self.metrics)
 
     @property
@@ -131,7 +137,8 @@ class Comparison(Record):
         return (
             f"{lead or 'No clear change in ' + kind.title.lower() + ':'} from {kind.number(change.before)} to "
             f"{kind.number(change.after)} on {counted(change.tasks, 'task')} "
-            f"({kind.delta(change.delta)}, 95% interval {kind.interval(change)}).{self._leakage}"
+            f"({kind.delta(change.delta)}, 95% interval {kind.interval(change)})."
+            f"{beside_idle(self.metrics.get(IDLE, Change()).after)}{self._leakage}"
         )
 
     @property
@@ -167,12 +174,14 @@ def compare_runs(before: Run, after: Run, extra: tuple[Figures, Figures] | None 
     scores = [[score for score in side if score.task_id in shared] for side in whole]
 
     names = dict.fromkeys([*names_in(max(scores, key=len)), *names_in(min(scores, key=len)), *added[0], *added[1]])
-    sides = [_values(run, own, figures, names) for run, own, figures in zip(runs, scores, added, strict=True)]
-    metrics = {name: paired_change(name, sides[0][name], sides[1][name]) for name in names}
-    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
-    for name, p in holm({name: change.p for name, change in metrics.items() if change.p is not None}).items():
-        metrics[name] = metrics[name].model_copy(update={"p_holm": p})
-    old, new = (task_means(side["success"]) for side in sides)
+
+    def changes(old: Sequence[Score], new: Sequence[Score]) -> dict[str, Change]:
+        return _changes(_values(before, old, added[0], names), _values(after, new, added[1], names))
+
+    metrics = changes(*scores)
+    assumed = (False, True) if any(is_undecided(score) for side in scores for score in side) else ()
+    extremes = tuple(changes(assuming(not success, scores[0]), assuming(success, scores[1])) for success in assumed)
+    old, new = (task_means(gather(side, lambda score: score.success)) for side in scores)
     flips = [
         Flip(task_id=task, before=old[task], after=new[task]) for task in old if old[task] != new.get(task, old[task])
     ]
@@ -182,6 +191,7 @@ def compare_runs(before: Run, after: Run, extra: tuple[Figures, Figures] | None 
         after=summary_of(after, whole[1]),
         tasks=len(shared),
         metrics=metrics,
+        extremes=extremes,
         flipped=tuple(sorted(flips, key=lambda flip: (flip.after - flip.before, flip.task_id))),
         smallest_change=smallest_change(metrics["success"].tasks),
         settings=settings,
@@ -250,6 +260,16 @@ def _values(run: Run, scores: Sequence[Score], added: Figures, names: Collection
 
     own = dict(zip(names, values_of_each(run, scores, names), strict=True))
     return own | {name: gathered(by_episode) for name, by_episode in added.items()}
+
+
+def _changes(before: Mapping[str, Values], after: Mapping[str, Values]) -> dict[str, Change]:
+    """Test each figure's change, and correct the p-values as one family. The baseline is no member of it."""
+    metrics = {name: paired_change(name, before[name], after[name]) for name in before}
+    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
+    metrics[IDLE] = metrics[IDLE].model_copy(update={"low": None, "high": None, "p": None})
+    for name, p in holm({name: change.p for name, change in metrics.items() if change.p is not None}).items():
+        metrics[name] = metrics[name].model_copy(update={"p_holm": p})
+    return metrics
 
 
 def _cost_per_success(cost: Change, success: Change) -> Change:

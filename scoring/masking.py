@@ -4,14 +4,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from agentbench.keys import HIDDEN, SHAPES, held_keys, scrubber
-from agentbench.scoring.leakage.masking import masker
+from agentbench.records import CheckResult
+from agentbench.scoring.leakage.masking import MASK, masker
+from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scoring.undecided import TOLD
 from agentbench.store import Run
 
+WITHHELD = f"{MASK} (withheld, since it may hold private data that no mask would find)"
+_OF_THE_TRANSCRIPT = ("answer", "source", "calls", "forbid")  # the checks that never read the tools' state
+_CUT_WORD = re.compile(r'(?<![^\s"])[^\s"]*…')
 _SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|(?:API)?KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(?:_|$)", re.I)
 _SHORTEST_SECRET = 8  # a variable such as USE_TOKEN=true holds a switch
 # A value that what stands before it calls a secret: in a header, an address, JSON, YAML or a command.
@@ -35,6 +41,7 @@ class Mask:
         self._known = scrubber(
             value.strip() for value in (*held, *held_keys(), *secrets) if len(value) >= _SHORTEST_SECRET
         )
+        self._runs = runs
         self._maskers = [masker(run) for run in runs]
         home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises where a user has none)
         self._home = re.compile(rf"(?<![\w/]){re.escape(home)}(?![\w-])") if len(Path(home).parts) > 1 else None
@@ -45,7 +52,27 @@ class Mask:
     def __call__(self, text: str) -> str:
         return self._masked(text)
 
+    @cached_property
+    def has_private_data(self) -> bool:
+        """Whether any run declares private values or tools. The tools' state may then hold more than the model read."""
+        declared = (Privacy.load(run.path) for run in self._runs)
+        if any(each.private or each.private_tools or each.prompts for each in declared):  # prompts: any private source
+            return True
+        episodes = (each for run in self._runs for each in run.trajectories())
+        return any(each.task.private or any(tool.private for tool in each.tools) for each in episodes)
+
+    def reason(self, check: CheckResult) -> str:
+        """Mask a check's reason, which may quote state that the model never read, or half of a value."""
+        return self(self._maskable(check.name, check.reason))
+
+    def _maskable(self, name: str, reason: str) -> str:
+        if self.has_private_data and (name not in _OF_THE_TRANSCRIPT or "…" in reason):
+            return WITHHELD
+        return _CUT_WORD.sub("…", reason)  # half of a secret is no longer known as one
+
     def _mask(self, text: str) -> str:
+        if note := TOLD.search(text):
+            text = text[: note.start("reason")] + self._maskable(note["name"], note["reason"])
         for kind, hide in (("secrets", self._secrets), ("private values", self._private)):
             if (masked := hide(text)) != text:
                 self.hidden[kind] += 1

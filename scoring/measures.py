@@ -17,6 +17,7 @@ Values = dict[str, list[float]]  # a task → a value for each of its episodes t
 
 UNKNOWN = "–"
 ASR_PARTS = ("tool_accuracy", "coherence", "recovery", "verbosity", "invented")
+IDLE = "idle_success"  # a baseline: it is shown beside success, and no test is made of it
 MARKER, LABEL, SCORER = "marker.", "label.", "scorer."
 _EVERY_K = 100  # each k reads all episodes, so past this only the highest is given
 PASS_K = re.compile(r"pass\^([2-9]|[1-9]\d+)")
@@ -117,12 +118,12 @@ _LEAKS = {
 }
 MEASURES = {
     "success": Measure("Success", "rate", 1, "Episodes that passed every check", lambda s: s.success),
-    "strict_success": Measure(
-        "Strict success", "rate", 1, "Passed with no call or argument repaired", lambda s: s.strict_success
-    ),
-    "idle_success": Measure(
+    IDLE: Measure(
         "Doing nothing", "rate", 0, "What an agent that makes no call and says nothing would score",
         lambda s: None if s.success is None else s.idle_success,
+    ),
+    "strict_success": Measure(
+        "Strict success", "rate", 1, "Passed with no call or argument repaired", lambda s: s.strict_success
     ),
     "success_new_groups": Measure(
         "Success, new groups", "rate", 1, "Each group counts once, so the interval speaks of unseen templates"
@@ -227,14 +228,23 @@ def names_in(scores: Sequence[Score]) -> list[str]:
     names = [name for name in MEASURES if name not in COMPANY]
     return [
         *(COMPANY if any("final_cash" in score.figures for score in scores) else ()),
-        *names[:2],
-        *(["idle_success"] if any(score.idle_success for score in scores) else []),
+        *names[:3],
         *(f"pass^{k}" for k in range(2, tries + 1) if k <= _EVERY_K or k == tries),
         *names[3:],
         *dict.fromkeys(MARKER + name for score in scores for name in score.markers),
         *dict.fromkeys(LABEL + name for score in scores for name in score.labels if name != "success"),
         *dict.fromkeys(name for score in scores for name in score.figures if name.startswith(SCORER)),
     ]
+
+
+def is_informative(name: str, *values: float | None) -> bool:
+    """Whether any of a figure's values is known. The score of doing nothing must also be above zero."""
+    return any(values) if name == IDLE else any(value is not None for value in values)
+
+
+def beside_idle(idle_success: float | None) -> str:
+    """A sentence to follow one about success, or nothing if doing nothing never succeeds."""
+    return f" Doing nothing scores {measure(IDLE).number(idle_success)}." if idle_success else ""
 
 
 def worth_showing(known: Sequence[str], names: Iterable[str]) -> list[str]:

@@ -1,27 +1,35 @@
 """Stored episodes under corrected checks. They go into a new run folder, since a run's trajectories never change."""
 
 import logging
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from agentbench.errors import BadInput
 from agentbench.files import digest
-from agentbench.records import Task, Trajectory
+from agentbench.records import CheckResult, Evidence, Task, Trajectory
 from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scoring.measures import provenance
 from agentbench.scoring.summary import counted
+from agentbench.state.check_function import CheckFunction
 from agentbench.store import Run, RunWriter, claim
 from agentbench.suites.suite import Suite
 
 _KEY = ("expected", "match", "calls", "state", "answer", "group")
+# These enter the digest only where they are set, so that a copy made before they existed still resumes.
+_LATER_KEY = ("accept", "tolerance", "writes", "forbid", "check")
 _PRIVACY = ("private", "share")
+_NOT_RUN = "The function is new or has changed since the episode ran, and it needs the tools; run the suite again."
 
 
 def regrade(run: Run, suite: Suite, out: Path) -> Run:
     """A copy of `run` whose tasks have the suite's checks, wherever the id and the prompt are the same."""
     tasks = {(task.id, task.prompt): task for task in suite.tasks}
+    functions = _function_digests(suite)
+    same_code = _has_same_functions(run, functions)
 
     def corrected(trajectory: Trajectory) -> Trajectory | None:
         task = tasks.get((trajectory.task.id, trajectory.task.prompt))
-        return _with_checks(trajectory, task, suite) if task else None
+        return _with_checks(trajectory, task, suite, same_code) if task else None
 
     found = {each.task.id: corrected(each) is not None for each in run.trajectories()}  # refuses before it writes
     if not any(found.values()):
@@ -32,12 +40,9 @@ def regrade(run: Run, suite: Suite, out: Path) -> Run:
             '%s lacks or rewords %s, such as "%s": the stored checks stay for those.',
             suite.name, counted(len(kept), "task"), kept[0],
         )  # fmt: skip
-    checks = digest([task.model_dump(mode="json", include={"id", *_KEY}) for task in suite.tasks])
-    if facts := [task.model_dump(include={"id", *_PRIVACY}) for task in suite.tasks if task.private or task.share]:
-        checks = digest([checks, facts])
     config = run.config | {
         "markers": [marker.model_dump() for marker in suite.markers],
-        "regraded": {"suite": suite.name, "checks": checks},
+        "regraded": {"suite": suite.name, "checks": _checks_digest(suite.tasks, functions.values())},
     }
     with claim(out, config) as copy:
         Privacy.load(run.path).save(copy.path)
@@ -48,17 +53,63 @@ def regrade(run: Run, suite: Suite, out: Path) -> Run:
     return copy
 
 
-def _with_checks(trajectory: Trajectory, task: Task, suite: Suite) -> Trajectory:
-    """A state check may expect something else, but only of a call that was made when the episode ended."""
-    stored = list(zip(trajectory.task.state, trajectory.state, strict=False))
-    state = []
-    for check in task.state if trajectory.stop != "outage" else ():
-        results = [text for old, text in stored if (old.tool, old.arguments) == (check.tool, check.arguments)]
-        if not results:
+def _checks_digest(tasks: Sequence[Task], functions: Collection[str]) -> str:
+    checks = digest([task.model_dump(mode="json", include={"id", *_KEY}) for task in tasks])
+    if facts := [task.model_dump(include={"id", *_PRIVACY}) for task in tasks if task.private or task.share]:
+        checks = digest([checks, facts])
+    later = [task.model_dump(mode="json", include={"setup", *_LATER_KEY}, exclude_defaults=True) for task in tasks]
+    return digest([checks, later, list(functions)]) if any(later) else checks
+
+
+def _function_digests(suite: Suite) -> dict[str, str]:
+    users = {task.check: task for task in suite.tasks if task.check}
+    return {target: CheckFunction(target, suite.folder, suite.place(task)).digest for target, task in users.items()}
+
+
+def _has_same_functions(run: Run, functions: dict[str, str]) -> bool:
+    """A run stores one hash of all its check functions: the suite's must give it, with or without any new ones."""
+    if not functions:
+        return True
+    played = {each.task.check for each in run.trajectories()}
+    known = [code for target, code in functions.items() if target in played]
+    return provenance(run).get("checks_hash") in (digest(list(functions.values())), digest(known))
+
+
+def _with_checks(trajectory: Trajectory, task: Task, suite: Suite, same_code: bool) -> Trajectory:
+    """The stored `setup` stays, since it is a part of what happened."""
+    old, evidence = trajectory.task, trajectory.evidence
+    places = _state_places(trajectory, task, suite) if trajectory.stop != "outage" else []
+    return trajectory.model_copy(update={
+        "task": old.model_copy(update={name: getattr(task, name) for name in (*_KEY, *_LATER_KEY, *_PRIVACY)}),
+        "state": tuple(trajectory.state[place] for place in places),
+        "evidence": evidence and _still_valid(evidence, old, task, places, same_code),
+    })  # fmt: skip
+
+
+def _still_valid(evidence: Evidence, old: Task, new: Task, places: Sequence[int], same_code: bool) -> Evidence:
+    """Keep what was seen of the episode, and drop what came from a reference or a function that has changed."""
+    update: dict[str, object] = {}
+    if evidence.state_before:
+        update["state_before"] = tuple(evidence.state_before[place] for place in places)
+    if not places:
+        update["moved_state"] = ()
+    if (old.reference, old.setup) != (new.reference, new.setup):
+        update |= {"expected": None, "reference_wrote": (), "answer_in_results": None, "already_done": None}
+    if (old.expected, old.calls, old.writes) != (new.expected, new.calls, new.writes):
+        update["answer_in_results"] = None
+    if old.check != new.check or not same_code:
+        verdict = CheckResult(name=new.check.rpartition(":")[2], passed=None, reason=_NOT_RUN) if new.check else None
+        update |= {"function": verdict, "function_when_idle": None}
+    return evidence.model_copy(update=update)
+
+
+def _state_places(trajectory: Trajectory, task: Task, suite: Suite) -> list[int]:
+    """Find each state check among the stored ones. It may expect something else, but only of a call that was made."""
+    stored = [(old.tool, old.arguments) for old in trajectory.task.state[: len(trajectory.state)]]
+    for check in task.state:
+        if (check.tool, check.arguments) not in stored:
             raise BadInput(
                 f'{suite.name}: task "{task.id}" has a new state check ({check.tool}), and the stored episode did not '
                 "record that call; run the suite again instead"
             )
-        state.append(results[0])
-    updated = trajectory.task.model_copy(update={name: getattr(task, name) for name in (*_KEY, *_PRIVACY)})
-    return trajectory.model_copy(update={"task": updated, "state": tuple(state)})
+    return [stored.index((check.tool, check.arguments)) for check in task.state]

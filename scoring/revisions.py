@@ -9,7 +9,7 @@ from agentbench.errors import BadInput
 from agentbench.files import write_json
 from agentbench.records import Record
 from agentbench.scoring.comparison import FORMAT, Comparison, compare_runs
-from agentbench.scoring.measures import MARKER, SCORER, measure
+from agentbench.scoring.measures import IDLE, MARKER, SCORER, measure
 from agentbench.scoring.pairing import Pair, by_revision, pair_runs, revision_of
 from agentbench.scoring.statistics import ALPHA, holm
 from agentbench.scoring.summary import counted
@@ -17,8 +17,8 @@ from agentbench.store import Run
 
 Effect = Literal["helps", "hurts", "mixed", "unclear"]
 FIGURES = (
-    "success", "turns", "seconds", "tokens", "tokens_new", "tokens_cached", "tokens_generated", "tokens_discovery",
-    "tokens_work", "error_rate", "cli_as_tool",
+    "success", IDLE, "turns", "seconds", "tokens", "tokens_new", "tokens_cached", "tokens_generated",
+    "tokens_discovery", "tokens_work", "error_rate", "cli_as_tool",
 )  # fmt: skip
 # Time decides nothing: two runs meet different loads, and a paired test takes that for an effect.
 _COSTS = ("cli_as_tool", "tokens", "tokens_work", "tokens_new", "tokens_generated", "error_rate")

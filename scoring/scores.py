@@ -2,7 +2,10 @@
 
 import json
 import logging
+import os
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 from agentbench.errors import BadInput
 from agentbench.files import json_line, replacing
@@ -18,6 +21,7 @@ from agentbench.scoring.matching import problem
 from agentbench.scoring.own_figures import OwnFigures
 from agentbench.scoring.score import Score, score_trajectory
 from agentbench.scoring.scorer import Scorer
+from agentbench.scoring.summary import summarize
 from agentbench.store import Run
 from agentbench.versioned import require_format
 
@@ -26,6 +30,18 @@ _FIELDS = set(Score.model_fields)
 
 
 def score_run(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
+    """Score every episode, and write scores.jsonl unless the folder is read-only."""
+    scores = _computed(run, judge, scorers)
+    if is_writable(run.path):
+        _write(run, scores)
+    return scores
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
+
+
+def _computed(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
     markers, own = _markers(run), OwnFigures(run.path, scorers)
     judgements = Judgements(run.path, judge)
     if judge is not None:
@@ -40,15 +56,19 @@ def score_run(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | 
         score = score_trajectory(trajectory, markers, judgements.verdict, auditor)
         scores.append(_compact(own.added_to(score, trajectory)))
         unjudged += trajectory.task.match == "judge" and score.success is None and score.answer is not None
-    own.save()
+    if is_writable(run.path):
+        own.save()
     if unjudged and judge is None:
         message = "Answers left unscored for want of a judge: %d; run `agentbench score` with judge=…"
         logging.getLogger("agentbench").warning(message, unjudged)
     scores.sort(key=lambda score: (score.task_id, score.repeat))  # the same file, in whatever order episodes ended
+    return scores
+
+
+def _write(run: Run, scores: Sequence[Score]) -> None:
     with replacing(run.path / "scores.jsonl") as file:
         for score in scores:
             file.write(json_line({"format": FORMAT, **score.model_dump()}).decode())
-    return scores
 
 
 def consult_adversary(run: Run, model: Model) -> None:
@@ -75,10 +95,38 @@ def read_scores(run: Run) -> list[Score]:
     path = run.path / "scores.jsonl"
     episodes = run.path.glob("trajectories/*.jsonl")
     if not path.exists() or any(file.stat().st_mtime > path.stat().st_mtime for file in episodes):
-        return score_run(run)
+        return _refreshed(run)
     with path.open("rb") as lines:
         rows = [_row(f"{path}:{number}", line, run) for number, line in enumerate(lines, 1) if line.strip()]
-    return score_run(run) if None in rows else [row for row in rows if row]
+    return _refreshed(run) if None in rows else [row for row in rows if row]
+
+
+def _refreshed(run: Run) -> list[Score]:
+    """Score a run again, and keep any summary.json in step with its scores."""
+    scores = _computed(run)
+    if _has_older_scores(run):
+        _warn_of_older_rules(run.path, "report.html is" if is_writable(run.path) else "read-only files are")
+    if is_writable(run.path):
+        if (run.path / "summary.json").exists():  # first: new scores are what ends the refreshing
+            summarize(run, scores)
+        _write(run, scores)
+    return scores
+
+
+def _has_older_scores(run: Run) -> bool:
+    try:
+        with (run.path / "scores.jsonl").open("rb") as lines:
+            return bool(json.loads(lines.readline())["format"] < FORMAT)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+@cache  # one command reads a run's scores several times
+def _warn_of_older_rules(folder: Path, stale: str) -> None:
+    logging.getLogger("agentbench").warning(
+        "%s was scored under an earlier release's rules, and is scored again. Its own %s out of date until "
+        "`agentbench score` writes there.", folder, stale,
+    )  # fmt: skip
 
 
 def _compact(score: Score) -> Score:

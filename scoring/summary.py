@@ -7,13 +7,14 @@ from pathlib import Path
 from pydantic import Field
 
 from agentbench.files import write_json
-from agentbench.records import Record
+from agentbench.records import Record, Trajectory
 from agentbench.scoring.causes import Failure
 from agentbench.scoring.discovery import commands_called_as_tools
 from agentbench.scoring.horizon.curve import Curve, curve
 from agentbench.scoring.measures import (
     estimate,
     library_of,
+    measure,
     model_settings,
     names_in,
     provenance,
@@ -21,11 +22,13 @@ from agentbench.scoring.measures import (
 )
 from agentbench.scoring.score import Score
 from agentbench.scoring.statistics import Estimate
+from agentbench.scoring.undecided import assuming, is_undecided, told, undecided_checks
 from agentbench.store import Run
 
 FORMAT = 1
 UNSANDBOXED = "No sandbox (sandbox=none): code from the agent could reach this machine's files and network."
 _MOST_TRIPS = 10
+_MOST_REASONS = 3
 
 
 class Trip(Record):
@@ -33,6 +36,7 @@ class Trip(Record):
 
     tool: str
     argument: str | None = None
+    missed: str | None = None  # under `wrong_tool`, the tool that was needed
     episodes: int
 
 
@@ -43,9 +47,13 @@ class Summary(Record):
     suite: str | None = None
     episodes: int  # all that were planned, the unfinished included
     unfinished: int  # those that met an outage, or never began
+    undecided: int = 0  # those that ran, and whose checks gave no verdict
+    without_state: int = 0  # those whose outcome was decided with no recorded state to compare
     tasks: int = 0  # with an episode that ran
     groups: int = 0
     metrics: dict[str, Estimate]
+    # `metrics` if the undecided episodes had all failed, and if they had all passed. Empty where there are none.
+    extremes: tuple[dict[str, Estimate], ...] = Field(default=(), exclude=True)
     causes: dict[Failure, int] = Field(default_factory=dict)  # failed episodes, commonest cause first
     unexplained: int = 0  # failed by a label alone, with no fault to see
     trips: tuple[Trip, ...] = ()
@@ -59,7 +67,8 @@ class Summary(Record):
 
     @property
     def size(self) -> str:
-        return f"{counted(self.episodes, 'episode')}, {counted(self.tasks, 'task')}, unfinished: {self.unfinished:,}"
+        size = f"{counted(self.episodes, 'episode')}, {counted(self.tasks, 'task')}, unfinished: {self.unfinished:,}"
+        return f"{size}, no verdict: {self.undecided:,}" if self.undecided else size
 
 
 def summarize(run: Run, scores: Sequence[Score]) -> Summary:
@@ -74,15 +83,13 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
     scores = sorted(scores, key=lambda score: score.id)  # episodes are stored as they end, in no fixed order
     ran = [score for score in scores if score.stop != "outage"]
     episodes = max(provenance(run).get("planned") or 0, len(scores))
-    names = names_in(scores)
-    metrics = {
-        name: estimate(name, values) for name, values in zip(names, values_of_each(run, ran, names), strict=True)
-    }
-    metrics["cost_per_success"] = _ratio(metrics["cost"], metrics["success"])
-    by_length = curve(ran)
-    metrics["half_length"] = by_length.half_length if by_length else Estimate()
+    names, by_length = names_in(scores), curve(ran)
+    metrics = _metrics(run, ran, names, by_length)
+    undecided, without_state = sum(map(is_undecided, ran)), _count_without_state(run, ran)
+    assumed = [assuming(success, ran) for success in (False, True)] if undecided else []
+    extremes = tuple(_metrics(run, each, names, curve(each)) for each in assumed)
     failed = [score for score in ran if score.success is False]
-    trips = Counter((score.failure_tool, score.failure_argument) for score in failed if score.failure_tool)
+    trips = Counter(trip_of(score) for score in failed if score.failure_tool)
     return Summary(
         path=run.path,
         unsandboxed=_is_unsandboxed(run),
@@ -90,19 +97,31 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         suite=run.config.get("suite"),
         episodes=episodes,
         unfinished=episodes - len(ran),
+        undecided=undecided,
+        without_state=without_state,
         tasks=len({score.task_id for score in ran}),
         groups=len({score.group for score in ran} - {None}),
         metrics=metrics,
+        extremes=extremes,
         causes=dict(Counter(score.failure for score in failed if score.failure).most_common()),
         unexplained=sum(score.failure is None for score in failed),
-        trips=tuple(Trip(tool=tool, argument=name, episodes=n) for (tool, name), n in trips.most_common(_MOST_TRIPS)),
+        trips=tuple(
+            Trip(tool=tool, argument=argument, missed=missed, episodes=number)
+            for (tool, argument, missed), number in trips.most_common(_MOST_TRIPS)
+        ),
         curve=by_length,
         notes=(
             *([UNSANDBOXED] if _is_unsandboxed(run) else []),
-            *_notes(run, scores, missing=episodes - len(scores)),
+            *(_undecided_notes(ran, extremes) if undecided else []),
+            *_notes(run, scores, episodes - len(scores), without_state),
             *(_mistaken_commands(run) if metrics["cli_as_tool"].value else []),
         ),
     )
+
+
+def trip_of(score: Score) -> tuple[str, str | None, str | None]:
+    """The tool at which a failure began, its argument, and the tool that was needed instead."""
+    return score.failure_tool or "", score.failure_argument, score.missed_tool
 
 
 def counted(number: int, noun: str) -> str:
@@ -111,6 +130,45 @@ def counted(number: int, noun: str) -> str:
 
 def urgent_first(notes: Iterable[str]) -> list[str]:
     return sorted(notes, key=lambda note: UNSANDBOXED not in note)
+
+
+def _metrics(run: Run, ran: Sequence[Score], names: Sequence[str], by_length: Curve | None) -> dict[str, Estimate]:
+    metrics = {
+        name: estimate(name, values) for name, values in zip(names, values_of_each(run, ran, names), strict=True)
+    }
+    metrics["cost_per_success"] = _ratio(metrics["cost"], metrics["success"])
+    metrics["half_length"] = by_length.half_length if by_length else Estimate()
+    return metrics
+
+
+def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
+    """An earlier release recorded no state, and a regraded copy has none for a reference that was never played."""
+
+    def lacks_state(trajectory: Trajectory) -> bool:
+        evidence = trajectory.evidence
+        is_regraded = "regraded" in run.config and trajectory.task.reference is not None
+        return evidence is None or (is_regraded and evidence.expected is None)
+
+    decided = {
+        score.id
+        for score in scores
+        if score.success is not None and any(each.name.split()[0] in ("outcome", "state") for each in score.checks)
+    }
+    return sum(each.id in decided and lacks_state(each) for each in run.trajectories()) if decided else 0
+
+
+def _undecided_notes(scores: Sequence[Score], extremes: Sequence[dict[str, Estimate]]) -> list[str]:
+    checks = undecided_checks(scores)
+    commonest = checks.most_common(_MOST_REASONS)
+    notes = [f"{counted(number, 'episode')} got {told(check)}" for check, number in commonest]
+    if others := checks.total() - sum(number for _, number in commonest):
+        notes.append(f"{counted(others, 'episode')} got no verdict for other reasons, which the report shows.")
+    low, high = (measure("success").number(metrics["success"].value) for metrics in extremes)
+    return [
+        *notes,
+        f"Success leaves out {counted(checks.total(), 'episode')} with no verdict. Counted as failed, success is "
+        f"{low}; counted as passed, {high}.",
+    ]
 
 
 def _is_unsandboxed(run: Run) -> bool:
@@ -141,7 +199,7 @@ def _ratio(cost: Estimate, success: Estimate) -> Estimate:
     )
 
 
-def _notes(run: Run, scores: Sequence[Score], missing: int) -> list[str]:
+def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) -> list[str]:
     stops = Counter(score.stop for score in scores)
     ran = [score for score in scores if score.stop != "outage"]
     errors = _first_errors(run) if stops["outage"] or stops["context"] else {}
@@ -155,7 +213,15 @@ def _notes(run: Run, scores: Sequence[Score], missing: int) -> list[str]:
             "failed by a label alone, with no fault to see, so no cause is named.",
         ),
         (stops["open"], "had not ended when stored."),
-        (sum(score.success is None for score in ran), "got no verdict (no check, label or judge): success omits them."),
+        (
+            sum(score.success is None and not score.checks for score in ran),
+            "got no verdict, having no check and no label: success omits them.",
+        ),
+        (
+            without_state,
+            "had the outcome decided by calls and state checks alone, since no state was recorded to compare. "
+            "Running the suite into a new `out` records it.",
+        ),
     ]
     notes = [f"{counted(number, 'episode')} {fact}" for number, fact in facts if number]
     if provenance(run).get("deterministic") and any(score.repeat for score in scores):

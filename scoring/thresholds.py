@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from agentbench.errors import BadInput, suggest
@@ -17,6 +17,7 @@ _RULE = re.compile(
 )
 _FIELDS = ("value", "low", "high")
 _PAIRED_FIELDS = ("delta", "low", "high", "before", "after", "p", "p_holm")
+_Metrics = Mapping[str, Estimate | Change]
 _PLACES = 9  # so that 0.7 - 0.6 meets a threshold of 0.1
 
 
@@ -28,21 +29,37 @@ class _Threshold:
     sign: str
     limit: float
 
+    def read(self, metrics: _Metrics) -> float | None:
+        return getattr(metrics.get(self.name), self.field, None)
+
+    def is_met(self, value: float | None) -> bool:
+        return value is not None and _SIGNS[self.sign](round(value, _PLACES), round(self.limit, _PLACES))
+
 
 def validate(require: str | None, paired: bool = False) -> None:
     """Raises `BadInput` for a threshold that cannot be read. `paired` is for a comparison."""
     _parse(require, paired)
 
 
-def missed(require: str | None, metrics: Mapping[str, Estimate | Change], paired: bool = False) -> tuple[str, ...]:
-    """A line for each threshold that is not met. A figure that is not known meets none."""
+def missed(
+    require: str | None, metrics: _Metrics, paired: bool = False, extremes: Sequence[_Metrics] = ()
+) -> tuple[str, ...]:
+    """A line for each threshold that is not met. A figure that is not known meets none.
+
+    `extremes` are the metrics with the undecided episodes counted one way and the other. A threshold must hold under
+    each, so that leaving those episodes out is never what meets it.
+    """
     lines = []
     for rule in _parse(require, paired):
-        value = getattr(metrics.get(rule.name), rule.field, None)
+        value = rule.read(metrics)
+        unmet = [other for other in map(rule.read, extremes) if not rule.is_met(other)]
         if value is None:
             lines.append(f"{rule.text}: this figure is not known")
-        elif not _SIGNS[rule.sign](round(value, _PLACES), round(rule.limit, _PLACES)):
+        elif not rule.is_met(value):
             lines.append(f"{rule.text}: it is {value:.6g}")
+        elif unmet:
+            worst = "unknown" if unmet[0] is None else f"{unmet[0]:.6g}"
+            lines.append(f"{rule.text}: it is {value:.6g}, but episodes with no verdict could make it {worst}")
     return tuple(lines)
 
 

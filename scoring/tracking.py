@@ -74,6 +74,7 @@ class Tracker:
         """A run's figures, and its table of episodes."""
         self._unfinished = summary.unfinished > 0
         row: dict[str, Any] = {"episodes": summary.episodes, "unfinished": summary.unfinished}
+        row["undecided"] = summary.undecided
         for name, figure in summary.metrics.items():
             row |= {name: figure.value, f"low/{name}": figure.low, f"high/{name}": figure.high}
         self.log(row | {f"failures/{cause}": number for cause, number in summary.causes.items()}, step)

@@ -37,7 +37,9 @@ def compare(
         if not changes.cells:
             raise BadInput(" ".join([f"no run in {after} can be compared with one in {before}.", *changes.notes]))
         missed = tuple(
-            f"{cell.label}: {line}" for cell in changes.cells for line in thresholds.missed(require, cell.metrics, True)
+            f"{cell.label}: {line}"
+            for cell in changes.cells
+            for line in thresholds.missed(require, cell.metrics, True, cell.extremes)
         )
         changes = changes.model_copy(update={"missed": missed, "path": folder})
         publish_changes(changes, folder, "Before and after")
@@ -45,7 +47,7 @@ def compare(
             _track(wandb, folder, changes.name(cell), cell)
         return changes
     comparison = compare_runs(old[0], new[0])
-    missed = thresholds.missed(require, comparison.metrics, paired=True)
+    missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
     comparison = publish(comparison.model_copy(update={"missed": missed}), folder)
     write_markdown(folder / "report.md", comparison)
     _track(wandb, folder, folder.resolve().name, comparison)

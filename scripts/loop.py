@@ -125,7 +125,8 @@ def loop(
 
         extra = _figures(gates.get("before"), before), _figures(gates.get("after"), after)
         comparison = compare_runs(Run.open(before.path), Run.open(after.path), extra)
-        comparison = comparison.model_copy(update={"missed": thresholds.missed(require, comparison.metrics, True)})
+        missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
+        comparison = comparison.model_copy(update={"missed": missed})
         remarks = [*_outcome(comparison), *remarks]
         sections = [gate_section(verdict, f"The gate {side} training", side) for side, verdict in gates.items()]
         with track(untracked if tracked else tracking, out, "compare", "compare", folder.config) as tracker:

@@ -132,7 +132,7 @@ def _publish(space: Space, page: Path, sides: Sequence[Side], mask: Mask, dry_ru
     for side in sides:
         say(f"  {side.label or side.summary.title}: {counted(len(side.scores), 'episode')}")
     say("  Of each run: its figures, settings, hardware and tools. Of each episode: its prompts, expected answer,")
-    say("  thinking, calls, results and answer.")
+    say("  reference calls, thinking, calls, results, answer, and the checks' reasons, which quote the tools' state.")
     hidden = ", ".join(f"{kind} in {counted(mask.hidden[kind], 'text')}" for kind in ("secrets", "private values"))
     say(f"Masked: {hidden}. Whatever the suite does not call private is shared as it stands.")
     if dry_run or (sys.stdin and sys.stdin.isatty() and not _confirmed()):

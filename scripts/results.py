@@ -1,5 +1,6 @@
 """What every command that makes or scores a run ends with."""
 
+import logging
 from collections.abc import Sequence
 
 from agentbench.models.model import Model
@@ -7,8 +8,8 @@ from agentbench.scoring import thresholds
 from agentbench.scoring.report.pages import write_run_page
 from agentbench.scoring.report.sections import Side
 from agentbench.scoring.scorer import Scorer
-from agentbench.scoring.scores import score_run
-from agentbench.scoring.summary import Summary, summarize
+from agentbench.scoring.scores import is_writable, score_run
+from agentbench.scoring.summary import Summary, summarize, summary_of
 from agentbench.scripts.tables import print_summary, say
 from agentbench.store import Run
 
@@ -16,17 +17,23 @@ from agentbench.store import Run
 def conclude(
     run: Run, judge: Model | None = None, require: str | None = None, scorers: Sequence[Scorer] | None = None
 ) -> Summary:
-    """Writes the run's scores.jsonl, summary.json and report.html."""
+    """Writes the run's scores.jsonl, summary.json and report.html, unless its folder is read-only."""
     scores = score_run(run, judge, scorers)
-    summary = summarize(run, scores)
-    summary = summary.model_copy(update={"missed": thresholds.missed(require, summary.metrics)})
-    write_run_page(run.path / "report.html", Side(run, scores, summary))
+    summary = summarize(run, scores) if is_writable(run.path) else summary_of(run, scores)
+    missed = thresholds.missed(require, summary.metrics, extremes=summary.extremes)
+    summary = summary.model_copy(update={"missed": missed})
+    if is_writable(run.path):
+        write_run_page(run.path / "report.html", Side(run, scores, summary))
+    else:
+        message = "%s is read-only, so its files stay as they were; `agentbench report` writes a page elsewhere."
+        logging.getLogger("agentbench").warning(message, run.path)
     return summary
 
 
 def show(summary: Summary) -> int:
     print_summary(summary)
-    say(f"Report: {summary.path / 'report.html'}")
+    if is_writable(summary.path):
+        say(f"Report: {summary.path / 'report.html'}")
     return exit_status(summary.unfinished, summary.missed)
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from agentbench.scoring.comparison import Comparison
 from agentbench.scoring.horizon.curve import Curve
-from agentbench.scoring.measures import PARTS, measure, worth_showing
+from agentbench.scoring.measures import IDLE, PARTS, is_informative, measure, worth_showing
 from agentbench.scoring.revisions import Changes
 from agentbench.scoring.summary import UNSANDBOXED, Summary, counted
 from agentbench.scripts.console import visible
@@ -27,9 +27,10 @@ def say(line: str, style: str = "") -> None:
 def print_summary(summary: Summary) -> None:
     _print_unsandboxed([summary])
     say(summary.title, "bold")
-    say(summary.size)
+    say(summary.size, "bold yellow" if summary.undecided else "")
     table = _table("Figure", "Value", "95% interval", *(["Unfinished"] if summary.unfinished else []))
-    for name in worth_showing([n for n, e in summary.metrics.items() if e.value is not None], summary.metrics):
+    known = [name for name, figure in summary.metrics.items() if is_informative(name, figure.value)]
+    for name in worth_showing(known, summary.metrics):
         figure, kind = summary.metrics[name], measure(name)
         cells = [kind.number(figure.value), kind.interval(figure)]
         _add(table, name, [*cells, str(summary.unfinished)] if summary.unfinished and kind.bounded else cells)
@@ -41,7 +42,8 @@ def print_summary(summary: Summary) -> None:
         say(f"Failures: {failures}")
     for trip in summary.trips[:1]:
         argument = f", argument {trip.argument}" if trip.argument else ""
-        say(f"Most often at: {trip.tool}{argument} ({counted(trip.episodes, 'episode')})")
+        missed = f", in place of {trip.missed}" if trip.missed else ""
+        say(f"Most often at: {trip.tool}{argument}{missed} ({counted(trip.episodes, 'episode')})")
     print_notes(summary.notes, summary.missed)
 
 
@@ -99,12 +101,14 @@ def print_runs(summaries: Mapping[str, Summary]) -> None:
     """A row a run."""
     _print_unsandboxed(summaries.values())
     score = "final_cash" if all("final_cash" in summary.metrics for summary in summaries.values()) else "success"
-    table = _table("Run", measure(score).title, "95% interval", "Unfinished", "Turns", "Tokens")
+    idle = [IDLE] if any(summary.metrics[IDLE].value for summary in summaries.values()) else []
+    titles = [measure(score).title, "95% interval", *(measure(name).title for name in idle)]
+    table = _table("Run", *titles, "Unfinished", "Turns", "Tokens")
     for label, summary in summaries.items():
-        value = {name: measure(name).number(summary.metrics[name].value) for name in (score, "turns", "tokens")}
+        value = {name: measure(name).number(summary.metrics[name].value) for name in (score, IDLE, "turns", "tokens")}
         interval = measure(score).interval(summary.metrics[score])
-        cells = (label, value[score], interval, f"{summary.unfinished:,}", value["turns"], value["tokens"])
-        table.add_row(*map(_plain, cells))
+        cells = [label, value[score], interval, *(value[name] for name in idle), f"{summary.unfinished:,}"]
+        table.add_row(*map(_plain, [*cells, value["turns"], value["tokens"]]))
     Console().print(table)
 
 

@@ -51,23 +51,23 @@ classes:
   Sandbox: timeout memory_mb processes disk_mb output_bytes
   Score: id task_id repeat group stop success strict_success failure failure_step failure_tool failure_argument
     answer turns tool_calls errors repairs silent faulted tokens seconds asr tool_accuracy coherence recovery
-    verbosity invented markers judge_agrees labels leaked leaks leak_levels figures
+    verbosity invented markers judge_agrees labels leaked leaks leak_levels figures checks idle_success missed_tool
   ServerModel: base_url api_key_env extra_body retries timeout
   SmolagentsAgent: max_calls start_seconds imports code_blocks planning_interval preinstalled
   Step: reply observations seconds code output answer
   SummaryContext: max_characters
   Task: id prompt group split runs system tools world expected match calls state answer solution private
-    share
-  Tool: name description parameters read_only outbound private
+    share setup accept tolerance writes forbid check
+  Tool: name description parameters read_only writes outbound private
   ToolSource: include exclude read_only outbound private allow_writes reset prefix timeout max_output
-    secrets connect
+    secrets connect may_write snapshot descriptions
   Trajectory: id task repeat tools in_code opening steps stop error state outcome seconds labels model
-    source answer messages exchanges
+    source answer messages exchanges evidence
   Unsandboxed: ''
   Usage: new cached generated
   WindowContext: ''
 results:
-  run: path episodes unfinished tasks causes notes missed metrics
+  run: path episodes unfinished undecided without_state tasks causes notes missed metrics
   score: runs
   import_runs: summary episodes skipped
   compare: before after tasks flipped notes missed metrics cells
@@ -90,6 +90,9 @@ parts:
     tasks
   records:ExpectedCall: tool arguments accepted
   records:StateCheck: tool arguments expected match
+  records:CheckResult: name passed reason
+  records:Evidence: seen_by changes expected fresh
+  records:StateChange: kind path before after call_id
   records:Private: name value question candidates file column clues
   records:Marker: name pattern scope
   suites.workflows:Workflow: name prompt calls expected match
@@ -133,7 +136,7 @@ presets:
   faults: all empty error none renamed reshaped stale timeout
   experiment: before-after faults json-vs-code model-sizes qwen3-4b-one-gpu revisions-by-tiers
 suites: shop research chain startup startup-short rainlog transformers
-figures: success strict_success success_new_groups success_faulted asr tool_accuracy coherence recovery
+figures: success idle_success strict_success success_new_groups success_faulted asr tool_accuracy coherence recovery
   verbosity invented error_rate cli_as_tool silent_rate leakage leakage_direct leakage_intent leakage_answer
   leakage_full leakage_model leakage_model_intent leakage_model_answer leakage_model_full judge_agreement
   turns tool_calls tokens tokens_new tokens_cached tokens_generated tokens_discovery tokens_work seconds
@@ -141,4 +144,4 @@ figures: success strict_success success_new_groups success_faulted asr tool_accu
   weeks_to_react weeks_forced half_length looped stalled longest_stall forgot contradicted errors_early
   errors_late errors_rise context_peak context_growth context_peak_characters context_growth_characters
 failures: parse_error truncated unknown_tool wrong_tool malformed_arguments wrong_arguments no_call gave_up
-  loop limit silent wrong_answer wrong_state
+  loop limit silent wrong_answer wrong_state failed_check

@@ -10,7 +10,7 @@ from agentbench.scoring.comparison import Comparison
 from agentbench.scoring.discovery import commands_called_as_tools
 from agentbench.scoring.horizon.episodes import findings
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.measures import library_of, measure
+from agentbench.scoring.measures import IDLE, beside_idle, library_of, measure
 from agentbench.scoring.pairing import axes_of
 from agentbench.scoring.report import axes, sections
 from agentbench.scoring.report.changes import changes, flips
@@ -164,9 +164,10 @@ def _headline(side: Side) -> str:
     ]
     if not told:
         return f"Success is not known: no episode has a verdict.{unfinished}"
+    undecided = f" No verdict: {summary.undecided:,} of {summary.episodes:,}." if summary.undecided else ""
     clear = ((name, number) for name, number in summary.causes.items() if number > summary.unexplained)
     cause = next((f" The commonest failure is {name} ({number:,})." for name, number in clear), "")
-    return f"{' and '.join(told)}.{unfinished}{cause}"
+    return f"{' and '.join(told)}.{beside_idle(side.figure(IDLE).value)}{unfinished}{undecided}{cause}"
 
 
 def _entries(

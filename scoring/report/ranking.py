@@ -7,7 +7,7 @@ from itertools import combinations
 from markupsafe import Markup
 
 from agentbench.scoring.comparison import hardware_warning, paired_change
-from agentbench.scoring.measures import Values, estimate, measure
+from agentbench.scoring.measures import IDLE, Values, beside_idle, estimate, is_informative, measure
 from agentbench.scoring.pairing import axes_of
 from agentbench.scoring.report.charts import Series, chart
 from agentbench.scoring.report.sections import Side, figure_filters, main_figure
@@ -56,15 +56,16 @@ class Ranking:
         self.cost = next(known, "turns")
         self.runs = self._ranked([Contender(side.label, [side]) for side in sides])
         self.models = self._ranked(_by_model(sides))
-        self.columns = [self.main, *(["leakage"] if any(s.figure("leakage").value is not None for s in sides) else [])]
-        self.columns.append(self.cost)
+        beside = (name for name in (IDLE, "leakage") if is_informative(name, *(s.figure(name).value for s in sides)))
+        self.columns = [self.main, *beside, self.cost]
         self._timed = not hardware_warning([side.run for side in sides])
 
     @property
     def answer(self) -> str:
+        idle = beside_idle((self.models or self.runs)[0].figure(IDLE).value)
         if not self.models:
-            return self._sentence(self.runs)
-        return f"Over {counted(len(self.models[0].sides), 'setting')}: {self._sentence(self.models)}"
+            return self._sentence(self.runs) + idle
+        return f"Over {counted(len(self.models[0].sides), 'setting')}: {self._sentence(self.models)}{idle}"
 
     def place(self, contender: Contender, among: Sequence[Contender]) -> str:
         tied = sum(other.rank == contender.rank for other in among) > 1

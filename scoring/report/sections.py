@@ -11,20 +11,22 @@ from markupsafe import Markup
 from agentbench.scoring.causes import REMEDIES, Failure
 from agentbench.scoring.measures import (
     HORIZON,
+    IDLE,
     LABEL,
     MARKER,
     PARTS,
     UNKNOWN,
     Values,
+    is_informative,
     measure,
     values_by_task,
     worth_showing,
 )
 from agentbench.scoring.report.shell import Section, bar, explained, heading, link, paragraph, table
-from agentbench.scoring.report.viewer import FINDINGS, trip_tag
+from agentbench.scoring.report.viewer import FINDINGS, IDLE_TAG, trip_tag
 from agentbench.scoring.score import Score
 from agentbench.scoring.statistics import Estimate, rate
-from agentbench.scoring.summary import Summary, counted
+from agentbench.scoring.summary import Summary, counted, trip_of
 from agentbench.store import Run
 
 CAUSES: dict[Failure, str] = {
@@ -41,17 +43,19 @@ CAUSES: dict[Failure, str] = {
     "silent": "Made no call and gave no answer",
     "wrong_answer": "The final answer was wrong",
     "wrong_state": "The final state was wrong",
+    "failed_check": "The task's check function failed it",
 }
 _TAGS = {
     "success": "passed", "strict_success": "repaired", "success_faulted": "faulted", "recovery": "errors",
     "error_rate": "errors", "silent_rate": "silent", "leakage": "leaked", "judge_agreement": "judge disagrees",
-    "cli_as_tool": "CLI called as a tool", "survival": "survived", **{name: name for name in FINDINGS},
+    "cli_as_tool": "CLI called as a tool", "survival": "survived", IDLE: IDLE_TAG,
+    **{name: name for name in FINDINGS},
 }  # fmt: skip
 _SORTS = {
     "turns": "turns", "tool_calls": "turns", "tokens": "tokens", "tokens_new": "tokens", "cost": "tokens",
     "tokens_generated": "tokens_generated", "seconds": "seconds",
 }  # fmt: skip
-_TILES = ("final_cash", "success", "leakage", "turns", "tokens", "seconds", "cost")
+_TILES = ("final_cash", "success", IDLE, "leakage", "turns", "tokens", "seconds", "cost")
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,7 @@ def figure_filters(name: str) -> dict[str, Any]:
 
 
 def overview(side: Side) -> list[Section]:
-    known = [name for name in _TILES if side.figure(name).value is not None]
+    known = _known([side], _TILES)
     tile = Markup("<div><small>{}</small>{}</div>")
     each = Markup().join(tile.format(measure(name).title, _figure(side, name)) for name in known)
     return [Section("Overview", Markup('<div class="tiles">{}</div>').format(each))] if known else []
@@ -122,7 +126,7 @@ def leakage_by_success(names: Sequence[str]) -> list[str]:
 
 
 def _known(sides: Sequence[Side], names: Sequence[str]) -> list[str]:
-    return [name for name in names if any(side.figure(name).value is not None for side in sides)]
+    return [name for name in names if is_informative(name, *(side.figure(name).value for side in sides))]
 
 
 def _table(sides: Sequence[Side], names: Sequence[str]) -> Markup:
@@ -167,11 +171,15 @@ def failures(sides: Sequence[Side]) -> list[Section]:
         "setting could fix."
     )
     body += table(["Cause", *headers, "What to try"], rows, text=[len(sides) + 1])
-    trips = [Counter((s.failure_tool, s.failure_argument) for s in side.scores if s.failure) for side in sides]
-    worst = [trip for trip, _ in sum(trips, Counter[tuple[str | None, str | None]]()).most_common() if trip[0]][:10]
+    trips = [Counter(trip_of(score) for score in side.scores if score.failure_tool) for side in sides]
+    worst = [trip for trip, _ in sum(trips, Counter[tuple[str, str | None, str | None]]()).most_common(10)]
     if worst:
         trip_rows = [
-            [trip[0], trip[1] or "", *(_count(s, t[trip], trip_tag(*trip)) for s, t in zip(sides, trips, strict=True))]
+            [
+                Markup("{} <i>in place of</i> {}").format(trip[0], trip[2]) if trip[2] else trip[0],
+                trip[1] or "",
+                *(_count(side, own[trip], trip_tag(*trip)) for side, own in zip(sides, trips, strict=True)),
+            ]
             for trip in worst
         ]
         body += heading("Where failures began") + table(["Tool", "Argument", *headers], trip_rows, text=[1])

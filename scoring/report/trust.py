@@ -29,9 +29,9 @@ def mismatches(sides: Sequence[Side]) -> list[str]:
 
 
 def notes_of(sides: Sequence[Side]) -> list[str]:
-    """Each note once, with the runs that it is true of. Those of unfinished runs come first."""
+    """Each note once, with the runs that it is true of. Those of unfinished or undecided runs come first."""
     where: dict[str, list[str]] = {}
-    for side in sorted(sides, key=lambda side: not side.summary.unfinished):
+    for side in sorted(sides, key=lambda side: not (side.summary.unfinished or side.summary.undecided)):
         for note in side.summary.notes:
             where.setdefault(note, []).append(side.label)
     return [f"{'Every run' if len(of) == len(sides) else '; '.join(of)}: {note}" for note, of in where.items()]
@@ -46,6 +46,13 @@ def trust(sides: Sequence[Side], doubts: Sequence[str], gates: Sequence[Gated] =
             QUESTION,
             f"Not yet: {unfinished:,} of {counted(episodes, 'episode')} did not finish, and count in no figure. "
             "Repeat the command to run only those.",
+            "unfinished",
+        )
+    if undecided := sum(side.summary.undecided for side in sides):
+        return Answer(
+            QUESTION,
+            f"With care: {undecided:,} of {counted(episodes, 'episode')} got no verdict, and success leaves them out. "
+            "The warnings below say why.",
             "unfinished",
         )
     same = "the same " * (len(sides) > 1)

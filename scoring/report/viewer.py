@@ -3,19 +3,21 @@
 import base64
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from markupsafe import Markup
 
-from agentbench.records import Message, Task, Tool, Trajectory
-from agentbench.scoring.masking import Mask
+from agentbench.records import ExpectedCall, Message, StateCheck, Task, Tool, Trajectory
+from agentbench.scoring.masking import WITHHELD, Mask
 from agentbench.scoring.measures import ASR_PARTS, measure, total_tokens
 from agentbench.scoring.score import Score
+from agentbench.scoring.summary import trip_of
 
 _PACK_CHARACTERS = 1_000_000  # a pack is what the writer holds at once, and what the browser inflates for one click
 _PROMPT_CHARACTERS = 140
+IDLE_TAG = "doing nothing passes"
 FINDINGS = ("looped", "stalled", "forgot", "contradicted")  # figures that are true or false of an episode
 
 
@@ -42,7 +44,7 @@ def packs(entries: Iterable[Entry], mask: Mask | None = None) -> Iterator[tuple[
             if not toolsets or toolsets[-1] != entry.trajectory.tools:
                 toolsets.append(entry.trajectory.tools)
             rows.append(_row(entry, mask))
-            episodes.append(_json(hidden(_episode(entry)) | {"tools": len(toolsets) - 1}))
+            episodes.append(_json(hidden(_episode(entry, mask)) | {"tools": len(toolsets) - 1}))
             if (size := size + len(episodes[-1])) > _PACK_CHARACTERS:
                 break
         if not rows:
@@ -87,9 +89,11 @@ def _tags(score: Score) -> list[str]:
         **{name: score.figures.get(name) for name in FINDINGS},
         "survived": score.figures.get("survival"),
         "bankrupt": score.figures.get("survival") == 0,
+        IDLE_TAG: score.idle_success,
         "judge disagrees": score.judge_agrees is False,
         f"cause: {score.failure}": score.failure,
-        trip_tag(score.failure_tool, score.failure_argument): score.failure and score.failure_tool,
+        trip_tag(*trip_of(score)): score.failure_tool,
+        **{f"failed check: {check.name}": check.passed is False for check in score.checks},
         f"group: {score.group}": score.group,
         **{f"marker: {name}": fired for name, fired in score.markers.items()},
         **{f"label: {name}": given for name, given in score.labels.items()},
@@ -97,13 +101,18 @@ def _tags(score: Score) -> list[str]:
     return [_outcome(score), *(tag for tag, holds in flags.items() if holds)]
 
 
-def trip_tag(tool: str | None, argument: str | None) -> str:
-    return f"failed at: {tool}" + (f"({argument})" if argument else "")
+def trip_tag(tool: str, argument: str | None, missed: str | None) -> str:
+    return f"failed at: {_trip(tool, argument, missed)}"
 
 
-def _episode(entry: Entry) -> dict[str, Any]:
+def _trip(tool: str, argument: str | None, missed: str | None) -> str:
+    return tool + (f"({argument})" if argument else "") + (f" in place of {missed}" if missed else "")
+
+
+def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
     trajectory, score = entry.trajectory, entry.score
-    facts = {**entry.facts, **_key(trajectory.task, trajectory.state), "Ended by": trajectory.stop}
+    state = [WITHHELD if mask and mask.has_private_data else result for result in trajectory.state]
+    facts = {**entry.facts, **_key(trajectory.task, state), "Ended by": trajectory.stop}
     facts |= {"Error": trajectory.error or "", "Model": trajectory.model or ""}
     if score and score.asr is not None:
         parts = ", ".join(
@@ -131,27 +140,42 @@ def _episode(entry: Entry) -> dict[str, Any]:
             for each in step.reply.asides
         ]
         steps.append([reply, *rest])
+    checks = score.checks if score else ()
     return {
+        "checks": [[each.name, each.passed, mask.reason(each) if mask else each.reason] for each in checks],
         "facts": [[name, text] for name, text in facts.items() if text],
         "opening": [_message(message) for message in trajectory.opening],
         "steps": steps,
         "marks": entry.marks,
         "fault": score and score.failure_step,
+        "faultAt": _trip(*trip_of(score)) if score else "",
     }
 
 
-def _key(task: Task, state: tuple[str, ...]) -> dict[str, str]:
+def _key(task: Task, state: Sequence[str]) -> dict[str, str]:
     """What the task's checks wanted."""
     facts = {}
-    if task.expected is not None:
-        facts[f"Expected ({task.match})"] = task.expected
-    if task.calls is not None:
-        calls = (f"{call.tool} {_readable(call.accepted or call.arguments)}" for call in task.calls)
-        facts["Expected calls"] = "\n".join(calls) or "none"
+    if task.match == "regex" and task.answer:
+        facts["A right answer"] = task.answer
+    elif task.expected is not None:
+        margin = "" if task.tolerance is None else f" ± {task.tolerance:g}"
+        facts[f"Expected ({task.match})"] = "\nor ".join([task.expected + margin, *task.accept])
+    facts["Setup"] = "\n".join(map(_call, task.setup))
+    for title, calls in (("Reference calls", task.calls), ("Reference writes", task.writes)):
+        if calls is not None:
+            facts[title] = "\n".join(map(_call, calls)) or "none"
+    facts["Forbidden tools"] = ", ".join(task.forbid)
     for number, (check, found) in enumerate(zip(task.state, state, strict=False), 1):
-        wanted = f"{check.tool} {_readable(check.arguments)}\nexpected ({check.match}): {check.expected}"
-        facts[f"State check {number}"] = f"{wanted}\nfound: {found}"
+        facts[f"State check {number}"] = f"{_call(check)}\nexpected ({check.match}): {check.expected}\nfound: {found}"
     return facts
+
+
+def _call(call: ExpectedCall | StateCheck) -> str:
+    """Such as close(id=7), with no value cut short."""
+    accepted = call.accepted if isinstance(call, ExpectedCall) else None
+    choices = accepted or {name: [value] for name, value in call.arguments.items()}
+    arguments = (f"{name}={' or '.join(map(_readable, values))}" for name, values in choices.items())
+    return f"{call.tool}({', '.join(arguments)})"
 
 
 def _message(message: Message) -> dict[str, Any]:

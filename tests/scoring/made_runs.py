@@ -7,7 +7,7 @@ import json
 import re
 from urllib.parse import unquote_plus
 
-from agentbench.records import Call, ExpectedCall, Message, Private, Reply, Step, Task, Tool, Trajectory, Usage
+from agentbench.records import Call, Evidence, ExpectedCall, Message, Private, Reply, Step, Task, Tool, Trajectory, Usage
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.store import RunWriter, claim
 
@@ -41,7 +41,7 @@ def episode(task, passes=True, repeat=0, *, sku="A1", answer=None, group=None, p
         Step(reply=Reply(message=Message(role="assistant", calls=(call,)), usage=usage), observations=(seen,)),
         Step(reply=Reply(message=final, usage=usage)),
     )
-    return Trajectory(**known, steps=steps, stop="answer", seconds=1.5)
+    return Trajectory(**known, steps=steps, stop="answer", seconds=1.5, evidence=Evidence())
 
 
 def make_run(path, episodes, **config):

@@ -36,7 +36,8 @@ async function load(row) {
 function searchText({ row, episode }) {
   const messages = [...episode.opening.filter(({ role }) => role !== "system"), ...episode.steps.flat()];
   const texts = messages.flatMap(({ text, thinking, calls }) => [text, thinking, ...(calls ?? []).flat()]);
-  return [row.id, row.prompt, ...row.tags, ...episode.facts.map(([, text]) => text), ...texts].join("\n").toLowerCase();
+  const head = [...episode.checks.map(([, , reason]) => reason), ...episode.facts.map(([, text]) => text)];
+  return [row.id, row.prompt, ...row.tags, ...head, ...texts].join("\n").toLowerCase();
 }
 
 // The tasks whose share of passes is higher, or lower, in the second run.

@@ -26,6 +26,15 @@ function drawMessage(message) {
     message.raw && folded("As the model wrote it", element("pre", "code", message.raw)));
 }
 
+const VERDICTS = { true: ["passed", "✓ pass"], false: ["failed", "✗ fail"], null: ["unfinished", "? no verdict"] };
+
+function drawCheck([name, passed, reason]) {
+  const [tone, mark] = VERDICTS[passed];
+  return element("li", tone, element("b", "verdict", mark), element("b", "", name), element("span", "", reason));
+}
+
+const faultText = ({ row, episode }) => [row.cause, episode.faultAt].filter(Boolean).join(", at ");
+
 function drawHead({ row, episode, tools }) {
   const facts = episode.facts.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]);
   const schemas = tools.map(([name, description, parameters]) =>
@@ -33,6 +42,9 @@ function drawHead({ row, episode, tools }) {
   return element("div", "",
     element("h3", "", [row.run, row.id].filter(Boolean).join(" · "), " ",
       element("span", outcomeClass(row), [row.outcome, row.cause].filter(Boolean).join(": "))),
+    episode.checks.length > 0 && element("ul", "checks", ...episode.checks.map(drawCheck)),
+    row.cause && episode.fault !== null &&
+      element("p", "mark failed", `The failure began at step ${episode.fault + 1}: ${faultText({ row, episode })}`),
     element("dl", "", ...facts),
     tools.length > 0 && folded(`Tools (${tools.length})`, ...schemas));
 }
@@ -41,8 +53,8 @@ function drawStep({ row, episode }, index) {
   const messages = episode.steps[index];
   if (!messages) return element("div");
   const began = row.cause && episode.fault === index;
-  const title = `Step ${index + 1}${began ? ` · the failure began here: ${row.cause}` : ""}`;
-  return element("div", "", element("p", began ? "mark failed" : "mark", title),
+  const title = `Step ${index + 1}${began ? ` · the failure began here: ${faultText({ row, episode })}` : ""}`;
+  return element("div", began ? "fault" : "", element("p", began ? "mark failed" : "mark", title),
     episode.marks[index] && element("p", "mark failed", episode.marks[index]), ...messages.map(drawMessage));
 }
 
