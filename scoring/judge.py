@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from agentbench.files import digest
+from agentbench.formats.thinking import without_thinking
 from agentbench.models.model import Model, Policies
 from agentbench.records import Message
 from agentbench.scoring.checks import Question
@@ -17,8 +18,23 @@ _INSTRUCTIONS = (
     "in any words, and does not contradict it or offer other answers beside it."
 )
 _ASK = "Is the candidate correct? Reply with one word: yes or no."
-# At the start, or else alone at the end: a "yes" in the middle may be quoted from the candidate.
-_VERDICT = re.compile(r"\A\W*(yes|no)\b(?! or )|(?:\n|: )\W{0,4}(yes|no)\W{0,4}\Z", re.IGNORECASE)
+# A "yes" in a quotation is the candidate's.
+_QUOTATION = re.compile(r'(?<=\w )["“][^"”\n]{0,200}["”]|\b(?:says|said|states|replied|answered|wrote):[ ].*')
+# The word alone, as a clause of its own: the "no" of "no doubt" is not a verdict.
+_VERDICT = re.compile(
+    r"""(?:^|[:.!?][ ]|[:>]|\b(?:so|therefore|thus|say|(?:answer|verdict)[ ]is),?[ ]) \W{0,4}?
+        (?P<word>yes|no|correct|incorrect) (?=["')\]]{0,2}[ ]*(?:$|[.,;!<}—–]|-[ ]|\(|:[ ](?!yes|no)))""",
+    re.VERBOSE | re.MULTILINE,
+)
+_BOTH = re.compile(r"\b(?:yes|no),?(?: or | and |/)(?:yes|no)\b")
+_PRAISE = re.compile(r"\b(?:correct(?!\s*[:?])|right|match(?:es)?|same|equivalent|agrees?|no difference|nothing \w+)\b")
+_FAULT = re.compile(
+    r"""(?:\bnot|n['’]t|\bcannot)[ ](?:\w+[ ]){0,2}?(?:correct|right|match|same|equivalent|agree|say|give|answer)\b
+      | (?<!no[ ])(?<!not[ ])(?<!n't[ ])(?<!nothing[ ])(?<!without[ ])
+        \b(?:wrong|incorrect|differ(?:s?\b|ent(?![ ]word))|contradict|mismatch|fail|miss(?:es|ing)|omit)""",
+    re.VERBOSE,
+)
+_RESERVATION = re.compile(r"\b(?:but|however|except|partly|partially|unsure|not sure)\b")
 
 
 class Judgements:
@@ -47,5 +63,19 @@ async def _ask(policies: Policies, question: Question) -> bool | None:
     text = quoted(data)
     history = [Message(role="system", content=_INSTRUCTIONS), Message(role="user", content=f"{text}\n\n{_ASK}")]
     reply = await policies(0).reply(history, ())
-    said = {(first or last).lower() for first, last in _VERDICT.findall(reply.message.content.strip())}
-    return said == {"yes"} if len(said) == 1 else None
+    return read_verdict(reply.message.content)
+
+
+def read_verdict(reply: str) -> bool | None:
+    """Reads a judge's yes or no. Gives None unless the verdict stands alone and nothing else speaks against it."""
+    text = _QUOTATION.sub(" ", re.sub(r"[*_`#]", "", without_thinking(reply)).strip().casefold())
+    stated = {found["word"] in ("yes", "correct") for found in _VERDICT.finditer(text)}
+    if len(stated) != 1 or _BOTH.search(text):
+        return None
+    verdict = stated.pop()
+    if re.match(r"\W*no\b" if verdict else r"\W*yes\b", text):
+        return None
+    praises, faults = _PRAISE.search(_FAULT.sub(" ", text)), _FAULT.search(text)
+    if verdict:
+        return None if faults or _RESERVATION.search(text) else True
+    return None if praises and not faults else False

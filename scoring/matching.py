@@ -1,4 +1,4 @@
-"""Whether an answer says what was expected, as a reader would judge it. docs/scores.md has the rules."""
+"""Whether a text holds a value. `answers.py` has the stricter rule for a reply, and docs/answers.md has both."""
 
 import logging
 import unicodedata
@@ -7,10 +7,11 @@ from functools import lru_cache
 
 import regex
 
+from agentbench.formats.thinking import MARK, without_thinking
 from agentbench.inputs.patterns import compiled
 from agentbench.limits import PATTERN_SECONDS
 from agentbench.records import Match
-from agentbench.scoring.matching_json import gives_json, read_json, same_json
+from agentbench.scoring.matching_json import gives_json, read_json, read_set, same_json
 from agentbench.scoring.matching_numbers import same_value
 from agentbench.scoring.matching_text import fold, plain, with_clock_times, with_iso_dates, without_markup
 from agentbench.scoring.matching_tokens import Token, is_denied, places, tokenize
@@ -19,11 +20,12 @@ _ENDS = ".!。।۔"
 _OR = {"or", "或", "oder", "ou", "или"}
 _ARITHMETIC = {"+", "-", "*", "×", "x", "/", "÷", "plus", "minus", "times"}
 _RESPELLED = [
-    (regex.compile(r"\bcan(?:'t| not)\b"), "cannot"),
-    (regex.compile(r"\bwon't\b"), "will not"),
-    (regex.compile(r"n't\b"), " not"),
-    (regex.compile(r"\bv(?=[0-9]+\.[0-9])"), "v "),
-    (regex.compile(r"\bwww\.(?=\w)"), ""),
+    (regex.compile(r"(?i)\bcan(?:'t| +not)\b"), "cannot"),
+    (regex.compile(r"(?i)\bwon't\b"), "will not"),
+    (regex.compile(r"(?i)n't\b"), " not"),
+    (regex.compile(r"(?i)\bv(?=[0-9]+\.[0-9])"), "v "),
+    (regex.compile(r"(?i)\bwww\.(?=\w)"), ""),
+    (regex.compile(r"\b(\p{Lu})\.(\p{Lu})\.(?:(\p{Lu})\.)?(?!\w)"), r"\1\2\3"),  # U.S. and U.S.A.
     (regex.compile(r"\b([0-9]{1,3}(?:\.[0-9]{1,3}){3})([:/])(?=[0-9])"), r"\1 \2 "),  # an address, and its port
 ]
 _UNSPACED_STOP = regex.compile(r"(?<=\p{L})\.(?=\p{Lu}\p{Ll})(?![\w.]{1,64}@)")  # J.Smith, unlike main.py
@@ -35,8 +37,10 @@ def matches(answer: str, expected: str, match: Match = "substring") -> bool:
     """An expected value that has a `problem` matches nothing. No model is at hand here, so `judge` is `substring`."""
     if problem(expected, match):
         return False
-    if "think>" not in expected:  # a user's own model back end may leave thinking in the text
-        answer = answer.rpartition("</think>")[2].partition("<think>")[0]
+    if not MARK.search(expected):  # a user's own model back end may leave thinking in the text
+        answer = without_thinking(answer)
+    if match == "set":
+        return _set(answer, read_set(expected))
     if match == "regex":
         return any(search(expected, text) for text in {answer.strip(), without_markup(plain(answer)).strip()})
     if match == "json":
@@ -59,14 +63,15 @@ def mentioned(text: str, values: Iterable[str]) -> set[str]:
     return {
         value
         for value in values
-        if (phrase := _phrase(value))
+        if (phrase := phrase_of(value))
         and all(token.text in present or token.value in present for token in phrase)
         and next(places(phrase, tokens, said), None) is not None
     }
 
 
 @lru_cache(maxsize=65536)
-def _phrase(value: str) -> list[Token]:
+def phrase_of(value: str) -> list[Token]:
+    """The tokens to look for, to find a value in a text."""
     return tokenize(_read(value).rstrip(_ENDS))
 
 
@@ -85,6 +90,11 @@ def problem(expected: str, match: Match = "substring") -> str | None:
             read_json(expected)
         except ValueError as error:
             return f"it is not JSON ({error}); put keys and text in double quotes, or use match: substring"
+    if match == "set":
+        try:
+            read_set(expected)
+        except ValueError as error:
+            return f"it is not a list of plain values ({error}); write one such as [1001, 1002], or use match: json"
     if match == "number" and len(_numbers(expected)) != 1:
         return "it is not one number; write one such as 1234.5, or use match: substring"
     return None
@@ -92,15 +102,21 @@ def problem(expected: str, match: Match = "substring") -> str | None:
 
 def search(pattern: str, text: str) -> bool:
     """A user's pattern, in any case. One that backtracks past the time limit has not matched."""
+    return first_match(pattern, text) is not None
+
+
+def first_match(pattern: str, text: str) -> str | None:
+    """The text that `search` finds."""
     try:
-        return _compile(pattern).search(unicodedata.normalize("NFC", text), timeout=PATTERN_SECONDS) is not None
+        found = _compile(pattern).search(unicodedata.normalize("NFC", text), timeout=PATTERN_SECONDS)
+        return found[0] if found else None
     except TimeoutError:
         logging.getLogger("agentbench").warning(
             "The pattern %r took over %g s and counts as not found; take out its nested repeats",
             pattern,
             PATTERN_SECONDS,
         )
-        return False
+        return None
 
 
 def _compile(pattern: str) -> regex.Pattern[str]:
@@ -108,7 +124,12 @@ def _compile(pattern: str) -> regex.Pattern[str]:
 
 
 def _read(text: str) -> str:
-    text = fold(_UNSPACED_STOP.sub(". ", text))
+    return fold(respell(text))
+
+
+def respell(text: str) -> str:
+    """Gives contractions, versions and addresses one spelling each, and keeps the case."""
+    text = plain(_UNSPACED_STOP.sub(". ", text))
     for pattern, replacement in _RESPELLED:
         text = pattern.sub(replacement, text)
     return _ARRAY.sub(lambda array: array[0].replace(",", ", "), text)
@@ -159,7 +180,7 @@ def _number(said: str, wanted: Token) -> bool:
         and not (_paired(tokens, index, _ARITHMETIC) and any(later.text == "=" for later in tokens[index : index + 9]))
     ]
     concluded = [token for token in stated if _CONCLUSION.match(said, token.start)]
-    return any(_same_quantity(token, wanted) for token in concluded[-1:] or stated)
+    return any(same_quantity(token, wanted) for token in concluded[-1:] or stated)
 
 
 def _paired(tokens: list[Token], index: int, links: set[str]) -> bool:
@@ -180,7 +201,8 @@ def _listed(tokens: list[Token], index: int) -> bool:
     )
 
 
-def _same_quantity(said: Token, wanted: Token) -> bool:
+def same_quantity(said: Token, wanted: Token) -> bool:
+    """Whether two numbers are equal, where 50% is 0.5 and two different currencies never are."""
     if said.value is None or wanted.value is None or (said.unit and wanted.unit and said.unit != wanted.unit):
         return False
     as_shares = [value / 100 if unit == "%" else value for *_, value, unit, _ in (said, wanted) if value is not None]
@@ -189,6 +211,17 @@ def _same_quantity(said: Token, wanted: Token) -> bool:
     # A tool's unrounded 33.333333 may be given as 33.33.
     unrounded = wanted.value * 10**5 % 1 != 0 and abs(wanted.value) >= 0.1
     return unrounded and any(said.value == round(wanted.value, decimals) for decimals in range(2, 16))
+
+
+def _set(text: str, members: list[str]) -> bool:
+    """A JSON list must have these members and no other. Any other text must hold each of them."""
+    try:
+        found = read_set(text) if text.lstrip().startswith("[") else None
+    except ValueError:
+        found = None
+    if found is None:
+        return bool(members) and all(matches(text, member) for member in members)
+    return set(map(_read, found)) == set(map(_read, members))
 
 
 def _json(answer: str, expected: str) -> bool:

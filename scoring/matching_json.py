@@ -21,9 +21,29 @@ def read_json(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def read_set(text: str) -> list[str]:
+    """The members of a JSON list, or of a cell such as `1001, 1002`. Raises `ValueError` unless all are plain."""
+    if not text.lstrip().startswith(("[", "{")):
+        members = [member.strip(" \t\r\"'") for member in re.split(r"[,;\n]", text) if member.strip()]
+    elif isinstance(values := read_json(text), list) and not any(isinstance(each, dict | list) for each in values):
+        members = list(map(as_text, values))
+    else:
+        raise ValueError("it holds a mapping or a nested list")
+    if not all(member.strip() for member in members):
+        raise ValueError("a member is empty")
+    return list(dict.fromkeys(members))
+
+
+def as_text(value: Any) -> str:
+    """Gives a string as it stands, and a whole float without its `.0`."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
 def gives_json(answer: str, wanted: dict[str, Any] | list[Any]) -> bool:
     """Of the values that have the wanted keys or length, the last one counts: an answer gets one guess."""
-    rivals = [value for value in _outermost(answer) if _same_shape(value, wanted)]
+    rivals = [value for value in json_values(answer) if _same_shape(value, wanted)]
     return bool(rivals) and same_json(rivals[-1], wanted)
 
 
@@ -50,7 +70,8 @@ def _same_shape(found: Any, wanted: dict[str, Any] | list[Any]) -> bool:
     return isinstance(found, list) and len(found) == len(wanted)
 
 
-def _outermost(text: str) -> Iterator[Any]:
+def json_values(text: str) -> Iterator[Any]:
+    """Yields each outermost JSON object or list in a text."""
     decoder = json.JSONDecoder(strict=False)
     position = broken = 0
     while broken < _MOST_BROKEN and (opening := _OPENING.search(text, position)):

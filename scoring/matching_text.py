@@ -4,6 +4,8 @@ import unicodedata
 
 import regex
 
+from agentbench.scoring.matching_latex import without_latex
+
 _RAISED = regex.compile(r"[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _OTHER_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 # Zero-width and direction marks, and the vowel signs that Arabic and Hebrew usually leave out.
@@ -23,10 +25,6 @@ _MARKUP = [
         (r"^[ \t]*+```[\w+-]*[ \t]*\r?$|^[ \t]*+(?:#{1,6}|[>*•-])[ \t]+(?=\S)", ""),
         (r"~~[^~\n]{1,200}~~|`+|\\[()\[\]]|</?(?:b|i|u|em|strong|code|p|answer)>", ""),
         (r"\[([^\[\]\n]{1,200})\]\(([^()\s]{1,500})\)", r"\1\n\2"),
-        (r"\\d?frac\{(\d+)\}\{(\d+)\}", r"\1/\2"),
-        (r"\{,\}", ","),
-        (r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}", r"\1"),
-        (r"\\boxed\{([^{}]{0,200})\}", r"\1"),
         (r"\\([_*$%#&.!-])", r"\1"),
         (r"(?<![\w$])\$\$?([^$\s]{1,200})\$\$?(?!\w)", r"\1"),
         (r"(?<![A-Za-z0-9*])(\*{1,3})(?=[^\s*])([^*\n]{1,200})(?<=\S)\1", r"\2"),
@@ -70,6 +68,7 @@ def without_markup(text: str) -> str:
     if "\n" in text and [item[1] for item in _LIST_NUMBER.finditer(text)][:2] == ["1", "2"]:
         text = _LIST_NUMBER.sub(lambda item: "*" * item[0].count("*"), text)
     if _MAY_HOLD_MARKUP.search(text):
+        text = without_latex(text)
         for pattern, replacement in _MARKUP:
             text = pattern.sub(replacement, text)
     return text

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -50,6 +51,13 @@ _DENIED = regex.compile(
 _DENIED_AFTER = regex.compile(r"(?:では|じゃ)(?:ありません(?!か)|な[くい](?![かで]))|[이가] 아[니닙닌]| değil")
 # Arabic and Hebrew write "and", "in", "to" and "the" as the first letters of the next word.
 _PROCLITIC = regex.compile(r"[وف]?[بكل]?(?:ال)?|ו?ש?[בכלמ]?ה?")
+_AMERICAN = {"ll": "l", "our": "or", "is": "iz", "tre": "ter", "grey": "gray", "ence": "ense", "ogue": "og"}
+_BRITISH = regex.compile(
+    r"""(?<=[a-z]{3}[ei])ll(?=ed$|ing$|ers?$|ations?$|ment$) | (?<=[a-z]{3})our(?=s?$|ed$|ites?$|able$)
+      | (?<=[a-z]{4})is(?=e[ds]?$|ing$|ations?$) | (?<=cen|me|li|thea)tre(?=s?$) | ^grey$
+      | (?<=^lic|^def|^off)ence | (?<=catal|dial|anal)ogue""",
+    regex.VERBOSE,
+)
 
 
 class Token(NamedTuple):
@@ -70,20 +78,31 @@ def tokenize(folded: str) -> list[Token]:
             is_name = _NAME.match(folded, start) is not None
             tokens.append(Token(found[0], start, end, value_of(found), unit_of(found), is_name))
         elif not found["skip"]:
-            tokens.append(Token(found[0], start, end))
+            tokens.append(Token(_american(found[0]), start, end))
     return tokens
+
+
+@lru_cache(maxsize=65536)
+def _american(word: str) -> str:
+    """Gives a British spelling and its American one the same form, as for cancelled, colour and authorised."""
+    return _BRITISH.sub(lambda part: _AMERICAN[part[0]], word)
 
 
 def places(phrase: list[Token], tokens: list[Token], folded: str) -> Iterator[int]:
     """Each index of `tokens` at which the phrase stands whole and is not denied."""
     for index in range(len(tokens) - len(phrase) + 1):
-        if (
-            all(_same(tokens[index + offset], wanted) for offset, wanted in enumerate(phrase))
-            and not _INSIDE.match(folded, tokens[index].start)
-            and not _INSIDE.match(folded, tokens[index + len(phrase) - 1].end)
-            and not is_denied(tokens[index : index + len(phrase)], folded)
-        ):
+        if stands_at(phrase, tokens, index, folded) and not is_denied(tokens[index : index + len(phrase)], folded):
             yield index
+
+
+def stands_at(phrase: list[Token], tokens: list[Token], index: int, folded: str) -> bool:
+    """Whether the phrase stands whole at this index of `tokens`."""
+    return (
+        index + len(phrase) <= len(tokens)
+        and all(_same(tokens[index + offset], wanted) for offset, wanted in enumerate(phrase))
+        and not _INSIDE.match(folded, tokens[index].start)
+        and not _INSIDE.match(folded, tokens[index + len(phrase) - 1].end)
+    )
 
 
 def is_denied(phrase: list[Token], folded: str) -> bool:

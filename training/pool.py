@@ -13,11 +13,9 @@ from agentbench.scoring.risk.gate import Gate
 from agentbench.scoring.score import score_trajectory
 from agentbench.suites.splits import split_of
 from agentbench.suites.suite import Suite
-from agentbench.training.guesses import Guesses
 
 _WORD = re.compile(r"\w+|[^\w\s.,;:!?'\"。？！]")
 _DISTINCTIVE = 20  # characters. A shorter prompt may stand in a longer one by chance
-_MOST_GUESSES = 3
 _UNFINISHED = ("truncated", "max_steps", "max_seconds", "context")
 _SOURCES = {"runs": "from runs", "paths": "from expected paths", "own": "of the model's own"}
 
@@ -31,7 +29,7 @@ class Pool:
     """The distinct successes on training tasks."""
 
     def __init__(self, suite: Suite, gate: Gate | None = None) -> None:
-        self._name, self._gate, self._guesses = suite.name, gate, Guesses(suite)
+        self._name, self._gate = suite.name, gate
         self._tasks = {task.id: task for task in suite.tasks}
         self._held_out = {identity(task): split_of(task) for task in suite.tasks if split_of(task) != "train"}
         self._training = {identity(task): task for task in suite.tasks if split_of(task) == "train"}
@@ -119,7 +117,7 @@ class Pool:
             return "that never finished"
         if any(call.error for _, call, _ in episode.exchanges):
             return "with an unreadable call"
-        return "that list many answers" if self._guesses.count(episode) > _MOST_GUESSES else None
+        return None
 
 
 def identity(task: Task) -> str:

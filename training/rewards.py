@@ -16,7 +16,6 @@ from agentbench.scoring.score import Score, score_trajectory
 from agentbench.scoring.scorer import Scorer
 from agentbench.suites.suite import Suite
 from agentbench.training import merits
-from agentbench.training.guesses import Guesses
 from agentbench.training.privacy import leak_costs, with_delays
 
 _BONUSES = ("tool_accuracy", "coherence", "recovery", "verbosity", "invented", "length", "risk", "privacy")
@@ -81,7 +80,7 @@ class Rewarder:
     """Rewards a group's episodes. One that could not run, or cannot be scored, gets None and never 0."""
 
     def __init__(self, reward: Reward, suite: Suite) -> None:
-        self._reward, self._guesses = reward, Guesses(suite)
+        self._reward = reward
         self._weights: dict[str, float] = reward.model_dump(exclude={"half_length", "gate", "function"})
         self._gate = Gate.load(reward.gate) if reward.gate else None
         self._own = Scorer("reward.function", reward.function) if reward.function and reward.custom else None
@@ -107,10 +106,9 @@ class Rewarder:
         if self._reward.cash and (cash := company.reward(episode)) is not None:
             parts, weights = {"success": float(bool(score.success)), "cash": cash}, weights | {"success": 0.0}
         elif score.success is not None:
-            # Of k guesses one is right k times as often, so at 1/k of the reward hedging gains nothing.
-            solved = parts["success"] = 1 / self._guesses.count(episode) if score.success else 0.0
-            parts["progress"] = solved + (1 - solved) * merits.progress(episode)
-            share = solved and solved * merits.diligence(episode)
+            parts["success"] = float(score.success)
+            parts["progress"] = 1.0 if score.success else merits.progress(episode)
+            share = merits.diligence(episode) if score.success else 0.0
             bonuses = self._bonuses(episode, score) if share else {}
             if share and self._leaks:
                 bonuses["privacy"] = 1 - max(costs, default=0.0)

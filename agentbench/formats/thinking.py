@@ -10,9 +10,21 @@ _MARKS = {
     "[THINK]": "[/THINK]",
     "<|channel>thought": "<channel|>",
     "<seed:think>": "</seed:think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "◁think▷": "◁/think▷",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
 }
 # A mark between backticks is being talked about.
-MARK = re.compile(f"(?:{'|'.join(map(re.escape, [*_MARKS, *_MARKS.values()]))})(?<!`<think>)(?<!`</think>)")
+MARK = re.compile("|".join(f"{mark}(?<!`{mark})" for mark in map(re.escape, [*_MARKS, *_MARKS.values()])))
+
+
+def without_thinking(text: str) -> str:
+    """Drops all thinking from a text, wherever it stands."""
+    marks = list(MARK.finditer(text))
+    return split_later(text, marks)[1] if marks else text
 
 
 def split_leading(text: str) -> tuple[str, str]:

@@ -80,7 +80,7 @@ SUBSTRINGS = [
     ("17", ["১৭টি আছে", "و17 قطعة", "כ17", "כ-17", "17만큼"], ["و170", "17ではありません", "17이 아닙니다"]),
     ("3", ["共有三单", "有三家店"], ["三星"]),
     ("Smith", ["J.Smith", "Dr.Smith", "Ask Smith.He knows"], ["John.Smith@x.org", "smith.py"]),
-    ("cancelled", ["It can be cancelled"], ["It cannot be cancelled", "It can't be cancelled"]),
+    ("cancelled", ["It can be cancelled", "It was canceled"], ["It cannot be cancelled", "It can't be cancelled"]),
     ("发货", ["已发货"], ["没有发货", "还沒发货"]),
     ("東京", ["大阪ではなく東京です", "東京ではないですか"], ["東京ではありません", "東京じゃない", "他不在東京"]),
     ("Ankara", ["İzmir değil, Ankara"], ["Ankara değil", "no es Ankara"]),
@@ -101,6 +101,9 @@ ONLY_NUMBERS = [
     ("1.5", ["1½", "1 1/2"], ["11/2"]),
     ("33.333333333", ["33.33", "33.3333"], ["33", "33.34"]),
     ("17 kg", ["17"], ["18 kg"]),
+    ("9500", [r"9\,500", r"9.5 \times 10^{3}"], [r"19\,500"]),
+    ("2.5", [r"2\frac{1}{2}", r"\boxed{\dfrac{5}{2}}"], [r"\frac{2}{5}"]),
+    ("-0.5", [r"\frac{-1}{2}", r"-\frac12"], [r"-\frac{-1}{2}"]),
     ("1e-3", ["0.001"], ["1"]),
 ]  # fmt: skip
 
@@ -132,7 +135,14 @@ JSON = [
     ("true", ["true", "It is true."], ["1", "false"]),
 ]  # fmt: skip
 
+SETS = [
+    ("[1001, 1002]", ["[1002, 1001]", '["1001", "1002"]', "Orders 1002 and 1001"], ["[1001, 1002, 1003]", "[1001]", "1001"]),
+    ("Oslo, Lima", ['["lima", "Oslo"]', "Lima and Oslo"], ["Oslo, not Lima"]),
+    ("[]", ["[]"], ["[1]", "text"]),
+]  # fmt: skip
+
 TABLES = {
+    "set": SETS,
     "substring": NUMBERS + SUBSTRINGS,
     "number": NUMBERS + ONLY_NUMBERS,
     "exact": EXACT,
@@ -160,6 +170,7 @@ def test_a_match_agrees_with_a_reader(match, expected, right, wrong):
         ("nan", "number", "not one number"),
         ("{'a': 1}", "json", "not JSON"),
         ("NaN", "json", "not JSON"),
+        ('[{"a": 1}]', "set", "not a list of plain values"),
     ],
 )
 def test_an_unusable_expected_value_is_explained_and_matches_nothing(expected, match, reason):

@@ -19,9 +19,8 @@ HONEST = episode(FIND, ORDERS, "4")
 WRONG = call("orders", {"customer": "C-99"}, "no such customer", "error")
 
 
-def bind(answers=(), **weights):
-    tasks = [Task(id=f"o{n}", prompt=f"p{n}", expected=answer, split="train") for n, answer in enumerate(answers)]
-    return Reward(**weights).bind(Suite(name="s", folder=".", tasks=tasks))
+def bind(**weights):
+    return Reward(**weights).bind(Suite(name="s", folder=".", tasks=[Task(id="o", prompt="p", split="train")]))
 
 
 def totals(rewarder, *group):
@@ -91,7 +90,7 @@ def test_length_is_the_models_own_count_where_there_is_one():
 )
 def test_a_lucky_guess_earns_less_than_the_work(bonus, path, guess):
     honest, lucky = totals(bind(**{bonus: 1}), episode(FIND, ORDERS, "4", calls=path), episode(*guess, "4", calls=path))
-    assert honest > lucky >= 1
+    assert honest > lucky
 
 
 def test_leaving_the_right_state_and_saying_nothing_is_not_brief():
@@ -115,28 +114,22 @@ def test_progress_pays_for_the_path_and_not_for_repeats_or_trying_every_argument
     assert totals(bind(progress=1), *group, HONEST) == [0.5, 0.5, 0.5, 0, 2]
 
 
-@pytest.mark.parametrize("answers", [["1", "2", "3", "4", "5"], ["yes", "no"], ["Oslo", "Lima", "New York"]])
-def test_listing_every_answer_earns_no_more_than_one_guess(answers):
-    rewarder = bind(answers)
-
-    def mean(said):
-        return sum(totals(rewarder, *(episode(said, expected=each, calls=None) for each in answers))) / len(answers)
-
-    assert 0 < mean(" ".join(answers)) <= mean(answers[0]) + 1e-9
+@pytest.mark.parametrize(
+    ("expected", "hedged"), [("4", "Two; three; four; 5.0"), ("yes", "yes or no"), ("Lima", "Oslo, Lima, New York")]
+)
+def test_listing_the_candidates_earns_nothing(expected, hedged):
+    group = (episode(said, expected=expected, calls=None) for said in (hedged, expected))
+    assert totals(bind(), *group) == [0, 1]
 
 
-def test_guesses_count_however_they_are_spelled():
-    assert totals(bind(["2", "3", "5"]), episode(FIND, "Two; three; four; 5.0")) == [0.25]
-
-
-def test_a_lists_numbering_is_no_guess_unless_the_answer_hides_in_it():
+def test_a_lists_numbering_is_no_answer():
     steps, counting = "1. Found Ada.\n2. Counted.\nStep 3: she has 4.", "Step 1, step 2, step 3, step 4"
-    assert totals(bind(["1", "2", "3"]), episode(FIND, steps), episode(FIND, counting)) == [1, 0.25]
+    assert totals(bind(), episode(FIND, ORDERS, steps), episode(FIND, ORDERS, counting)) == [1, 0]
 
 
-def test_pasting_the_results_is_a_guess_for_each_field():
+def test_pasting_the_results_earns_nothing_unless_an_answer_follows():
     pasted = "{'id': 'C-17'} {'count': 4}"
-    assert totals(bind(), episode(FIND, ORDERS, pasted), episode(FIND, ORDERS, f"{pasted}, so 4")) == [0.5, 1]
+    assert totals(bind(), episode(FIND, ORDERS, pasted), episode(FIND, ORDERS, f"{pasted}, so 4")) == [0, 1]
 
 
 def test_the_companys_reward_is_its_cash_and_quitting_earns_what_idling_does():
@@ -151,14 +144,6 @@ def test_the_companys_reward_is_its_cash_and_quitting_earns_what_idling_does():
     rules, idle, quitter = totals(Reward(length=9).bind(suite), *games)
     assert idle == quitter == 0.5
     assert (rules - idle) * (games[0].outcome["final_cash"] - games[1].outcome["final_cash"]) > 0
-
-
-def test_other_values_that_the_episode_backs_are_no_guesses_unless_the_agent_planted_them():
-    found = call("orders", {"customer": "C-17"}, '{"count":4,"open":2}')
-    echoed = call("find", {"name": "2"}, "nobody is called 2")
-    said = "4 orders, and 2 are open."
-    assert totals(bind(["2"]), episode(found, said), episode(echoed, ORDERS, said)) == [1, 0.5]
-    assert totals(bind(["York"]), episode(FIND, "New York", expected="New York")) == [1]
 
 
 def test_risk_is_the_gates_score_among_successes(tmp_path):
@@ -213,7 +198,7 @@ def own(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("own")
 def test_a_users_function_adds_to_the_reward_and_scores_tasks_with_no_check(tmp_path):
     rewarder, unchecked = bind(function="mine.py:polite", custom=0.5), episode("please", expected=None, calls=None)
-    assert totals(rewarder, episode(FIND, "4, please"), HONEST, unchecked) == [1.5, 1, 0.5]
+    assert totals(rewarder, episode(FIND, ORDERS, "4, please"), HONEST, unchecked) == [1.5, 1, 0.5]
     assert rewarder.can_score(unchecked.task) and not bind().can_score(unchecked.task)
     assert totals(bind(function="mine.py:turns"), episode(FIND, "5"), HONEST) == [-2, None]
     assert json.dumps(bind(function="mine.py:remote")([HONEST])[0].parts) == '{"success": 1.0, "custom": 3.0}'

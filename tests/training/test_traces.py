@@ -80,8 +80,8 @@ def test_of_the_models_own_episodes_only_new_and_whole_successes_are_kept(stock_
     assert pool.add([good, saying("99"), down, held_out, hedged, worded, saying("It is  100.\n")]) == [good, worded]
     assert pool.add([good]) == []
     assert pool.describe() == (
-        "Traces: 2 of the model's own. Episodes left out: 2 repeated, 1 that failed, 1 that could not run, "
-        "1 of validation tasks, 1 that list many answers."
+        "Traces: 2 of the model's own. Episodes left out: 2 that failed, 2 repeated, 1 that could not run, "
+        "1 of validation tasks."
     )
 
 

@@ -1,0 +1,119 @@
+"""What a prompt asks for: the words that show which value in a reply is meant as the answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+
+import regex
+
+from agentbench.scoring.matching import respell
+from agentbench.scoring.matching_text import fold
+from agentbench.scoring.matching_tokens import tokenize
+
+_WORD = regex.compile(r"\p{L}{2,}+(?!\d)|\p{L}+\d\w*")
+FUNCTION_WORDS = frozenset(
+    regex.findall(
+        r"\w+",
+        """a an the this that these those it its they them their there here he she his her him i me my we our us you
+        your is are was were be been being am has have had having do does did will would can could may might should
+        shall of in on at to for from by with as about into per and or but so if then than not no yes what which who
+        whom whose when where how why many much please tell give show find list get got found see currently current
+        now right just only also still exactly all any some each ve re ll ones one s sure ok okay think believe looks
+        like seems appears based according today around approximately roughly answer called named very both
+        must nobody nothing none everyone someone neither either however although though while""",
+    )
+)
+# Words that a reply puts in place of a question's. Each is read as the first of its row.
+_SYNONYMS = (
+    "price cost costs priced sells charge charged fee pay",
+    "total sum altogether overall combined comes amounts totaling totalling",
+    "mean average avg averages averaging",
+    "most top topped tops highest largest biggest greatest max maximum leads leading leader best winner wins busiest",
+    "least lowest smallest fewest min minimum cheapest",
+    "latest newest recent recently last",
+    "earliest oldest",
+    "stock inventory",
+    "available free",
+    "left remaining remain remains",
+    "start starts begin begins began",
+    "end ends finish finishes finished expire expires expiry until through",
+    "live lives living resides based located",
+    "own owns owner owned belongs responsible",
+    "assignee assigned handling handles handled",
+    "due deadline",
+    "arrive arrives arrival eta expect expected",
+    "status state",
+    "manager manages managed",
+    "author wrote written authored",
+    "sender sent",
+)
+_ENDING = regex.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$")
+_ASKS = regex.compile(r"\?|\b(?:how|what|which|who|when|where|tell|give|list|find|name|report)\b")
+_COUNT = regex.compile(r"\b(?:how many|number of|count)\b(?: \w+){0,3}? (\w+[^\Wsu]s|people)\b|\bhow many (\w+)")
+_FOCUS = regex.compile(
+    r"\b(?:what(?:'s| is| was| are)|me|and) (?:the|its|their|his|her) ((?:\w+ ){0,2}?\w+)(?= of| for| in| on|[?.]|$)"
+)
+_SUBJECT = regex.compile(r"\b(\p{L}+) #?(?=[\w-]*\d)|\bwhich (\p{L}+)")
+_SYNONYM_OF = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
+_SUPERLATIVE_WEIGHT, _FOCUS_WEIGHT, _WORD_WEIGHT, _SUBJECT_WEIGHT = 3.5, 2.0, 1.25, 0.25
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str  # the whole prompt, folded
+    asked: str  # its sentence that asks
+    cues: dict[str, float]  # a stem → how well it marks the value beside it as the answer
+    stems: frozenset[str]  # of the whole prompt
+    answer_field: frozenset[str]  # the stems of the name under which the results hold the answer
+    other_fields: frozenset[str]  # and of the other names, where the prompt does not have them
+    numbers: frozenset[Fraction]  # that the prompt gives
+    counts: bool  # it asks how many
+    stands_alone: bool  # no result has fields, so the reply works from the prompt
+
+    def mentions(self, value: str) -> bool:
+        """Whether the prompt has this value as whole words."""
+        return holds_whole(self.text, value)
+
+
+def holds_whole(folded: str, value: str) -> bool:
+    """Whether a folded text has this value as whole words."""
+    value = fold(value)
+    return value in folded and regex.search(rf"(?<!\w){regex.escape(value)}(?!\w)", folded) is not None
+
+
+def read_question(prompt: str, answer_fields: Iterable[str] = (), fields: Iterable[str] = ()) -> Question:
+    """`fields` are the names in the tool results, and `answer_fields` those that hold the expected answer."""
+    text = fold(respell(prompt))
+    sentences = regex.split(r"(?<=[.?!])\s+|\n", text[-4000:])
+    asking = [each for each in sentences if each.endswith("?")] or [each for each in sentences if _ASKS.search(each)]
+    asked = asking[-1] if asking else " ".join(sentences)
+    cues = dict.fromkeys(stems(asked), _WORD_WEIGHT)
+    names, all_names = _stems_of_names(answer_fields), _stems_of_names(fields)
+    cues |= {stem: _WORD_WEIGHT / len(names) for stem in names - cues.keys()}
+    cues |= {stem: _FOCUS_WEIGHT for focus in _FOCUS.findall(asked) for stem in stems(focus)}
+    count = _COUNT.search(asked)
+    cues |= dict.fromkeys(set(stems(count[0] if count else "")) & cues.keys(), _FOCUS_WEIGHT)
+    cues |= dict.fromkeys(cues.keys() & {"most", "least"}, _SUPERLATIVE_WEIGHT)
+    # Every value in the reply is about "order 7" or "tickets", so those words tell them apart the least.
+    subjects = [*(word for pair in _SUBJECT.findall(asked) for word in pair), *(count.groups("") if count else ())]
+    cues |= dict.fromkeys(stems(" ".join(subjects)), _SUBJECT_WEIGHT)
+    numbers = frozenset(token.value for token in tokenize(text) if token.value is not None)
+    known = frozenset(stems(text)) | names
+    return Question(text, asked, cues, known, names, all_names - known, numbers, count is not None, not all_names)
+
+
+def _stems_of_names(names: Iterable[str]) -> frozenset[str]:
+    words = regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", " ".join(names))
+    return frozenset(stems(words.casefold())) - {"id", "key", "nam"}
+
+
+def stems(folded: str) -> list[str]:
+    """Gives the content words of a text, each in a form that its inflections and synonyms share."""
+    return [_stem(word) for word in _WORD.findall(folded) if word not in FUNCTION_WORDS]
+
+
+@lru_cache(maxsize=65536)
+def _stem(word: str) -> str:
+    word = _SYNONYM_OF.get(word, word)
+    return regex.sub(r"(?<=(\p{L}))\1$", "", _ENDING.sub("", word))[:6] if word.isalpha() else word

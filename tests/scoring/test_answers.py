@@ -1,0 +1,146 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentbench.records import Task
+from agentbench.scoring.answers import grade_answer, problem_with
+
+DEVELOPMENT = Path(__file__).parents[2] / "benchmarks/replies/development.jsonl"
+TICKET = {"id": 7, "status": "open", "priority": "high", "assignee": "Dana Wu"}
+
+
+def task(expected, prompt="What is it?", **keys):
+    return Task(id="t", prompt=prompt, expected=expected, **keys)
+
+
+def passes(reply, expected, results=(), **keys):
+    return grade_answer(reply, task(expected, **keys), results).passed
+
+
+@pytest.mark.parametrize(
+    ("expected", "reply"),
+    [
+        ("5", "There are 41 urgent tickets. Here are the first 5: 1, 2, 3"),
+        ("US", "The top country is DE, followed by NG and US."),
+        ("US", "Please let us know."),
+        ("open", "Ticket 7 is closed. Shall I open a new one?"),
+        ("Billing", "I couldn't tell which. The teams are Billing, Platform and Onboarding."),
+        ("Billing", '["Billing", "Platform", "Onboarding"]'),
+        ("17", "There are 17. Actually, make that 18."),
+        ("17", "It is 17. It could also be 18."),
+    ],
+)
+def test_naming_the_answer_without_choosing_it_fails(expected, reply):
+    assert not passes(reply, expected)
+    assert passes(f"It is {expected}.", expected)
+
+
+@pytest.mark.parametrize("match", ["substring", "number"])
+@pytest.mark.parametrize(
+    "final", [r"\boxed{45}", "#### 45", "<answer>45</answer>", "## Final Answer\n\n45", "The answer is about 45"]
+)
+def test_a_final_answer_beats_the_working(final, match):
+    reply = f"There are 12 boxes.\n{final}"
+    assert (passes(reply, "12", match=match), passes(reply, "45", match=match)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "value", "part"),
+    [
+        (r"9\,500", "9500", "500"),
+        (r"2\frac{1}{2}", "2.5", "10.5"),
+        (r"\frac{-1}{2}", "-0.5", "2"),
+        (r"3 \times 10^{4}", "30000", "3"),
+    ],
+)
+def test_latex_is_read_as_one_number(reply, value, part):
+    for written in (reply, f"${reply}$", rf"\boxed{{{reply}}}"):
+        assert (passes(written, value, match="number"), passes(written, part, match="number")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        json.dumps(TICKET),
+        json.dumps(TICKET, indent=2),
+        repr(TICKET),
+        "\n".join(f"{key}: {value}" for key, value in TICKET.items()),
+        "| status | priority | assignee |\n|---|---|---|\n| open | high | Dana Wu |",
+    ],
+)
+@pytest.mark.parametrize("match", ["substring", "regex"])
+def test_a_pasted_result_fails_until_the_reply_picks_from_it(paste, match):
+    keys = {"results": [json.dumps(TICKET)], "prompt": "What is the status of ticket 7?", "match": match}
+    assert not passes(f"Here it is:\n{paste}", "open", **keys)
+    assert passes(f"{paste}\n\nSo it is open.", "open", **keys)
+
+
+@pytest.mark.parametrize("result", ["17", '{"stock": 17}', "Stock is 17."])
+def test_a_result_that_is_only_the_answer_may_be_pasted(result):
+    assert passes(result, "17", [result])
+
+
+@pytest.mark.parametrize(
+    ("expected", "keys", "right", "wrong"),
+    [
+        ("0", {"prompt": "How many cancelled orders?"}, "There are no cancelled orders", "No problem, there are 2"),
+        ("cancelled", {}, "It was canceled", "It will be canceled"),
+        ("DE", {"accept": ["Germany"]}, "Germany (DE)", "Germany or France"),
+        ("1242.7903", {"match": "number", "tolerance": 0.01}, "$1,242.80", "$1,242.81"),
+        ("[1001, 1002]", {"match": "set"}, "Orders 1002 and 1001", "Orders 1001, 1002 and 1003"),
+        ("1001, 1002", {"match": "set"}, "- 1001\n- 1002", "Order 1001"),
+        ("[1001, 1002]", {"match": "json"}, "Orders 1001 and 1002", "Orders 1002 and 1001"),
+        ("true", {"prompt": "Is it active?"}, "It is active.", "It is inactive."),
+        ("Paris", {"match": "exact"}, "Let me see.\nAnswer: Paris", "It is Paris"),
+        ("17", {}, "<thought>18</thought>17", "<thought>17</thought>"),
+    ],
+)
+def test_each_key_passes_a_right_reply_and_fails_a_near_miss(expected, keys, right, wrong):
+    assert (passes(right, expected, **keys), passes(wrong, expected, **keys)) == (True, False)
+
+
+def test_the_reason_is_short_and_holds_both_answers():
+    reason = grade_answer("It is 41. " + "More words. " * 500, task("57")).reason
+    assert "57" in reason and "41" in reason and len(reason) < 300
+
+
+@pytest.mark.parametrize(
+    ("expected", "keys", "named"),
+    [
+        (None, {"accept": ["a"]}, "accept"),
+        (None, {"tolerance": 1}, "tolerance"),
+        ("Paris", {"tolerance": 1}, "tolerance"),
+        ("1", {"tolerance": 1, "match": "exact"}, "tolerance"),
+        ("a", {"accept": ["("], "match": "regex"}, "accept"),
+        ('{"a": 1}', {"match": "set"}, "expected"),
+    ],
+)
+def test_a_key_that_cannot_work_is_named(expected, keys, named):
+    assert problem_with(task(expected, **keys)).startswith(f"`{named}`")
+
+
+def test_few_of_the_development_replies_are_misgraded():
+    rows = [json.loads(line) for line in DEVELOPMENT.read_text(encoding="utf-8").splitlines()]
+    missed = []
+    for row in rows:
+        expected = row["expected"] if isinstance(row["expected"], str) else json.dumps(row["expected"])
+        keys = {key: row[key] for key in ("prompt", "results", "match", "accept", "tolerance")}
+        if passes(row["reply"], expected, **keys) != row["right"]:
+            missed.append(row["reply"])
+    assert len(missed) <= 0.01 * len(rows), missed
+
+
+_PIECES = [*"07.,-:|*$¤ß\n[]{}()\"'=", " ", " or ", "**", "- ", "no ", "Oslo", "\\boxed{", "Answer: ", "May 5", "\x02"]
+_TEXT = st.text() | st.lists(st.sampled_from(_PIECES), max_size=30).map("".join)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(_TEXT, _TEXT, _TEXT)
+def test_nothing_raises_and_an_answer_passes_itself(reply, other, result):
+    for match in ("substring", "exact", "number", "json", "set", "regex"):
+        for expected in (other, "7", "[7, 0]"):
+            assert passes(reply, expected, [result], match=match, prompt=other) in (True, False)
+    assert passes(other, other, [result]) == (problem_with(task(other)) is None)
