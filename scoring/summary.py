@@ -146,8 +146,8 @@ def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
 
     def lacks_state(trajectory: Trajectory) -> bool:
         evidence = trajectory.evidence
-        is_regraded = "regraded" in run.config and trajectory.task.reference is not None
-        return evidence is None or (is_regraded and evidence.expected is None)
+        is_regraded = "regraded" in run.config and bool(trajectory.task.reference)
+        return evidence is None or (is_regraded and not evidence.reference_wrote)
 
     decided = {
         score.id

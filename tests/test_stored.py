@@ -1,6 +1,7 @@
 """Files as earlier releases wrote them. The samples in stored/ never change: a new format adds a folder beside them."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -70,6 +71,27 @@ def test_a_run_is_read_and_scored_again_with_no_judge_adversary_or_scorer():
     Path("player.py").unlink()
     assert rescore().runs[0].metrics["leakage_model"].value == 0
     assert verdicts(read_scores(run)) == expected
+
+
+def test_reading_scores_of_older_rules_brings_the_summary_into_step():
+    Path("run/summary.json").write_text(json.dumps(stored("run/summary.json") | {"metrics": {}}))
+    read_scores(Run.open("run"))
+    summary = stored("run/summary.json", Path())
+    assert (summary["metrics"]["success"]["value"], summary["without_state"]) == (0.75, 3)
+    assert {row["format"] for row in stored("run/scores.jsonl", Path())} == {2}
+
+
+def test_a_read_only_run_is_scored_again_and_left_as_it_is(monkeypatch):
+    def contents():
+        return {file: file.read_bytes() for file in Path("run").rglob("*") if file.is_file()}
+
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "run")  # root may write anywhere
+    before = contents()
+    assert rescore().runs[0].without_state == 3
+    assert agentbench.compare(before="run", after="run", out="pair", wandb=OFF).metrics["success"].after == 0.75
+    assert agentbench.export(runs="run", out="export").episodes == 5
+    assert agentbench.report(runs="run", out="page.html").path.exists()
+    assert contents() == before
 
 
 def test_a_run_resumes_from_its_suite_and_its_journal(caplog):

@@ -80,8 +80,8 @@ def test_times_from_different_hardware_get_a_warning(compared):
 
 
 def test_success_after_a_fault_pairs_the_tasks_that_met_one_in_both_runs(tmp_path):
-    before = [episode("both", False, fault="stale"), episode("one", True, fault="stale"), episode("none")]
-    after = [episode("both", True, fault="stale"), episode("one", False), episode("none")]
+    before = [episode("both", False, fault="stale"), episode("one", True, fault="reshaped"), episode("none")]
+    after = [episode("both", True, fault="reshaped"), episode("one", False), episode("none")]
     metrics = compare_runs(make_run(tmp_path / "a", before), make_run(tmp_path / "b", after)).metrics
     assert (metrics["success_faulted"].tasks, metrics["success_faulted"].delta, metrics["success"].delta) == (1, 1, 0)
 

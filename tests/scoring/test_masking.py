@@ -2,7 +2,8 @@ import base64
 
 import pytest
 
-from agentbench.scoring.masking import Mask
+from agentbench.records import CheckResult
+from agentbench.scoring.masking import WITHHELD, Mask
 from agentbench.scripts.report import report
 from tests.scoring.made_runs import leaky, whole_text
 
@@ -41,6 +42,26 @@ def test_the_values_of_secret_variables_and_the_home_folder_are_masked(monkeypat
     for name, value in {"SHOP_API_KEY": "plain/words", "USE_TOKEN": "true", "HOME": "/home/ada"}.items():
         monkeypatch.setenv(name, value)
     assert Mask()("true plain%2Fwords /home/ada/runs /home/adam") == "true [secret] ~/runs /home/adam"
+
+
+def test_half_of_a_secret_is_dropped_from_a_reason(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    check = CheckResult(name="outcome", passed=False, reason=f'Stray: "use {KEY[:30]}… was added.')
+    assert Mask().reason(check) == 'Stray: "use … was added.'
+
+
+@pytest.mark.parametrize(
+    ("name", "reason", "masked"),
+    [
+        ("answer", 'It was "Blue Heron".', 'It was "[private]".'),
+        ("answer", 'It was "Blue Her…".', WITHHELD),
+        ("outcome", 'Stray: {"salary": 91000} was removed.', WITHHELD),
+        ("was_polite", "It told Ada her salary.", WITHHELD),
+    ],
+)
+def test_beside_private_data_a_reason_that_reads_the_state_or_is_cut_is_withheld(tmp_path, name, reason, masked):
+    mask = Mask([leaky(tmp_path, {"t": ["rain"]})])
+    assert mask.reason(CheckResult(name=name, passed=False, reason=reason)) == masked
 
 
 @pytest.mark.parametrize("out", ["page.html", "table.csv", "comment.md"])

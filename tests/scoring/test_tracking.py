@@ -53,6 +53,11 @@ def history(run):
     return [row["item"] for row in run["history"]]
 
 
+def test_a_run_logs_the_score_of_doing_nothing_and_its_undecided_episodes(study):
+    row = history(study[1]["before"])[0]
+    assert (row["idle_success"], row["undecided"]) == (0, 0)
+
+
 def test_the_runs_share_a_group_and_the_names_of_their_figures(study):
     runs = study[1].values()
     assert {run["run"][0]["run_group"] for run in runs} == {"study"}

@@ -1,6 +1,7 @@
 """The pages, in a real browser."""
 
 import shutil
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -13,7 +14,7 @@ from agentbench.scoring.report.sections import CAUSES
 from agentbench.scoring.report.shell import Section, paragraph
 from agentbench.scripts.compare import publish
 from agentbench.scripts.report import report
-from tests.scoring.made_runs import episode, leaky, make_run
+from tests.scoring.made_runs import episode, leaky, make_run, whole_text
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> $\\frac$ & 価格'
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -81,7 +82,34 @@ def test_a_cause_leads_to_its_episodes_and_the_step_where_it_began(visit):
     page.locator("#failures").get_by_role("row", name="wrong_arguments").get_by_role("link").click()
     expect(page.locator("#list button")).to_have_count(3)
     page.locator("#list button").first.click()
-    expect(page.locator(".mark.failed")).to_have_text("Step 1 · the failure began here: wrong_arguments")
+    expect(page.locator(".fault .message.assistant")).to_contain_text('stock {"sku": "B2"}')
+    expect(page.locator(".fault > .mark")).to_contain_text("wrong_arguments")
+
+
+@pytest.mark.parametrize(
+    ("task", "marks", "told"),
+    [
+        ("right", ["passed"] * 3, "close_ticket(id=1)"),
+        ("wrong-tool", ["failed"], "delete_ticket in place of reopen_ticket"),
+        ("undecided", ["unfinished"], "KeyError"),
+    ],
+)
+def test_an_episode_opens_with_each_checks_verdict_and_fits_a_phone(visit, folder, task, marks, told):
+    run = shutil.copytree(Path(__file__).parents[2] / "stored/format-2/run", folder / task)
+    page = visit(report(run, run / "report.html").path)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.locator("#list button").filter(has_text=f"{task}#0").click()
+    expect(page.locator(".checks li")).to_have_class(marks)
+    expect(page.locator("#panes")).to_contain_text(told)
+    assert page.locator("#panes").evaluate("panes => panes.scrollWidth <= panes.clientWidth")
+
+
+def test_a_refusal_task_shows_its_answer_and_not_its_pattern(tmp_path):
+    played = episode("t")
+    task = played.task.model_copy(update={"expected": "(unable|cannot)", "match": "regex", "answer": "I cannot."})
+    make_run(tmp_path / "run", [played.model_copy(update={"task": task})])
+    text = whole_text(report(tmp_path / "run", tmp_path / "page.html").path)
+    assert "I cannot." in text and "unable|" not in text
 
 
 def test_a_flipped_task_opens_side_by_side_at_its_first_divergence(visit):
