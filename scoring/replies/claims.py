@@ -31,7 +31,9 @@ _COORDINATED = regex.compile(
         (?:[,;、]?[ ](?:and|&)[ ]|[,;、]?\s?)(?:(?:the|an?)[ ])?["'\#]?""",
     regex.VERBOSE,
 )
-_OR_AFTER = regex.compile(r"[\"']? or (?:maybe |possibly |perhaps )?[\"']?(?P<word>[\w-]+)[\"']?(?:[.,;]|\s*$)")
+_OR_AFTER = regex.compile(
+    r"[\"']?(?:, [\w¤-]+)*,? or (?:maybe |possibly |perhaps )?[\"']?(?P<word>[\w¤-]+)[\"']?(?:[.,;]|\s*$)"
+)
 _OR_BEFORE = regex.compile(r"(?r)(?P<word>[\w-]+)[\"']?,? or (?:maybe |possibly |perhaps )?[\"']?$")
 _RUN_BEFORE = regex.compile(r"(?:^|\b(?:are|of|include|values|options):? )(?:(?P<word>[\w-]+)[,;] )*(?:and )?$")
 RUN_AFTER = regex.compile(r"(?:(?:[,;]|,? and) (?P<word>[\w-]+))*\.?\s*")
@@ -95,7 +97,7 @@ def _is_among_unknown_words(context: Context) -> bool:
     if context.mention.number:
         return False
     others = _OR_AFTER.match(context.rest) or _OR_BEFORE.search(context.lead)
-    if others and stems(others["word"]):
+    if others and stems(others[0]):
         return True
     before, after = _RUN_BEFORE.search(context.lead), RUN_AFTER.fullmatch(context.rest)
     return bool(before and after and len(stems(" ".join(before.captures("word") + after.captures("word")))) > 1)
@@ -132,6 +134,8 @@ def _are_two_answers(first: Context, second: Context) -> bool:
         return not stems(second.after) or ("and" in second.gap and not begins_clause and not first.mention.number_unit)
     if begins_clause and ("," in second.gap or regex.search(r"\b(?:is|was|to|by)\b", first.before)):
         return False
+    if not first.lead and not second.rest.strip(" .\n") and regex.search(r"[@\d]", second.mention.value):
+        return True  # two ids, and nothing else
     are_names = not any(each.mention.kind == "expected" and each.mention.value.islower() for each in (first, second))
     return "rival" in (first.mention.kind, second.mention.kind) or ("and" in second.gap and are_names)
 

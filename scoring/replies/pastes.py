@@ -67,6 +67,8 @@ def _without_bare_values(reply: str, values: Sequence[str], others: set[str]) ->
     kept = []
     for index, paragraph in enumerate(reply.split("\n\n")):
         lead_in = _LEAD_IN.match(paragraph)
+        if lead_in and words.issuperset(_WORD.findall(lead_in[0].casefold())):  # "Ines: 94" opens with a value
+            lead_in = None
         body = paragraph[lead_in.end() :] if lead_in else paragraph
         is_bare = index < _MOST_PARAGRAPHS and words.issuperset(_WORD.findall(body.casefold()))
         if not is_bare or regex.search(r"[=(*]|\.\s", body.strip()) or len(mentioned(body, others)) < 2:

@@ -26,7 +26,7 @@ _SENTENCE_END = regex.compile(
 )
 _CLAUSE_END = regex.compile(
     r"""[;()—] | [ ]-[ ](?![¤\d]) | ,(?=[ ](?:which|who|with|making|leaving|giving|for[ ]a|not|it|there|i|we)\b)
-      | (?=\b(?:but|while|whereas|although|though|however|because|since|so|therefore|thus|hence)\b)
+      | (?=\b(?:but|while|whereas|although|though|however|because|after(?=[ ]it)|since|so|therefore|thus|hence)\b)
       | (?=\band[ ](?![\#$"']?¤+(?:$|[^¤ ]|[ ](?:and|or)\b)))(?<!¤,?[ ](?=and[ ](?:\w+[ ])?[\#"']?¤))
       | ,(?<!¤["']?,(?=[ ](?:and[ ]|or[ ])?(?:\w+[ ])?[\#"']?¤))(?=[ ])(?<!¤,(?=[ ](?:is|has|was|are)\b))""",
     regex.VERBOSE,

@@ -89,7 +89,7 @@ def _lists(contexts: Sequence[Context]) -> list[list[Context]]:
 
 
 def _continues(previous: Context, context: Context) -> bool:
-    if previous.is_item != context.is_item:
+    if previous.is_item != context.is_item or (";" in context.gap and _VERB.match(context.after.lstrip())):
         return False
     if _VERB.search(previous.before) and _VERB.match(context.after.lstrip()) and not previous.before.endswith("that "):
         return False  # a new clause begins

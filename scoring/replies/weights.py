@@ -183,7 +183,7 @@ def _is_whole_clause(context: Context) -> bool:
 
 def _is_subordinate(context: Context) -> bool:
     is_bracketed = context.lead.count("(") > context.lead.count(")")
-    return is_bracketed or context.before.startswith(("because ", "since ", "although ", "though "))
+    return is_bracketed or context.before.startswith(("because ", "since ", "after it ", "although ", "though "))
 
 
 def _is_past(context: Context, question: Question) -> bool:

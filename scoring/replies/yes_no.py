@@ -20,7 +20,7 @@ _BOTH = regex.compile(
 )
 _CORRECTS = regex.compile(r"\b(?:actually|correction|wait|so|therefore)\b\W{0,3}(?:\w+\W{1,2}){0,3}$")
 _CLAUSE = regex.compile(r"[^.!?;,\n()—]+\??")
-_JOINT = regex.compile(r"\b(?:but|and|although|though|however|because|so|while|with(?= no))\b")
+_JOINT = regex.compile(r"\b(?:but|and|although|though|however|because|so|while|with(?= no)|without(?= any))\b")
 _NEGATION = regex.compile(
     r"\b(?:not|no|never|cannot|none|neither|nothing|without|yet to|out of|lacks?|false|(?:is|turned|switched) off)\b"
 )
