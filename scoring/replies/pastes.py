@@ -29,15 +29,15 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
     values = list(dict.fromkeys(field.value for _, field in fields))[:_MOST_VALUES]
     if len(fields) < 2 or not (others := {value for value in values if not _is_answer(value, answers)}):
         return reply
-    for result in dict.fromkeys(results):
-        own = [field.value for field in fields_of(result) if not field.is_key]
-        if len(own) > 1 and not others.isdisjoint(own) and not _is_sentence(result):
-            reply = reply.replace(result.strip(), "\n")
     literals = _literals(reply)
     copied = mentioned("\n".join(reply[start:end] for start, end in literals), values) if literals else set()
     if len(copied) > 1 and copied & others:
         edges = [0, *(edge for span in literals for edge in span), len(reply)]
         reply = "\n".join(reply[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    for result in dict.fromkeys(results):
+        own = [field.value for field in fields_of(result) if not field.is_key]
+        if len(own) > 1 and not others.isdisjoint(own) and not _is_sentence(result):
+            reply = reply.replace(result.strip(), "\n")
     if not is_list:
         reply = _without_bare_values(reply, values, others - mentioned("\n".join([prompt, *answers]), others))
     lines = reply.split("\n")
