@@ -9,8 +9,10 @@ from agentbench.errors import BadInput
 from agentbench.files import replacing
 from agentbench.generation.suite_file import suite_text
 from agentbench.generation.tasks import make_tasks
+from agentbench.generation.verification import Grader
 from agentbench.records import Record, Task
 from agentbench.runner import wait
+from agentbench.scoring.answers import grade_answer
 from agentbench.scoring.matching import matches
 from agentbench.scripts.invocation import as_command
 from agentbench.scripts.tables import say
@@ -24,6 +26,7 @@ class Generated(Record):
     shared: tuple[str, ...]  # kinds of thing that occur in more than one split
     calls: int  # made to the tools
     excluded: tuple[str, ...] = ()  # tools that the file hides, since `run` would refuse them
+    writing: int = 0  # how many of the tasks write
 
 
 @as_command
@@ -44,7 +47,8 @@ def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0
         fix = 'put it in an environment variable, and write "${NAME}" in its place'
         raise BadInput(f"suite={suite}: {holder.label} holds a key, which would be copied into {out}; {fix}")
 
-    made = wait(make_tasks(source, count, seed, max_calls, matches))
+    grader = Grader(matches, lambda reply, task, results: grade_answer(reply, task, results).passed)
+    made = wait(make_tasks(source, count, seed, max_calls, grader))
     spent = f" All {max_calls} exploring calls were used: raise max_calls." if made.out_of_calls else ""
     if not made.tasks:
         reasons = "".join(f"\n  {line}" for line in _by_reason(made.left_out))
@@ -68,6 +72,7 @@ def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0
         shared=tuple(made.shared),
         calls=made.calls,
         excluded=tuple(made.excluded),
+        writing=made.writing,
     )
 
 
@@ -86,7 +91,7 @@ def show(generated: Generated) -> int:
     groups = len({task.group for task in tasks})
     say(f"Wrote {len(tasks)} tasks in {groups} groups to {generated.path}, after {generated.calls} tool calls.")
     say("Calls a task: " + ", ".join(f"{length} in {lengths[length]}" for length in sorted(lengths)))
-    say(f"Tasks that write: {sum(bool(task.state) for task in tasks)}")
+    say(f"Tasks that write: {generated.writing}")
     say("Splits: " + ", ".join(f"{split} {size}" for split, size in splits.most_common()))
     if generated.shared:
         say(f"Too few or too connected to keep to one split: {', '.join(generated.shared)}")

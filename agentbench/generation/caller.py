@@ -7,7 +7,10 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from agentbench.generation.results import Result
-from agentbench.records import Call, ExpectedCall
+from agentbench.records import Call, ExpectedCall, Task
+from agentbench.state.reference import Reference, References
+from agentbench.suites.suite import Suite
+from agentbench.tools.effects import effect
 from agentbench.tools.session import Session
 from agentbench.tools.toolbox import Toolbox
 
@@ -15,19 +18,32 @@ _CUT = re.compile(r"\n\[cut: \d+ more characters\]$")
 
 
 class Caller:
-    def __init__(self, toolbox: Toolbox, budget: int) -> None:
-        self.readers = {tool.name for tool in toolbox.tools if tool.read_only}
+    def __init__(self, suite: Suite, toolbox: Toolbox, budget: int) -> None:
+        self.readers = {tool.name for tool in toolbox.tools if effect(tool) == "reads"}
+        self.writers: set[str] = set()  # seen to write, whatever their marks and names say
         self.budget = budget  # calls left for exploring
         self.made = 0
         self.hung: set[str] = set()
         self.results: dict[tuple[str, str], Result] = {}
-        self._toolbox = toolbox
+        self._suite, self._toolbox = suite.model_copy(update={"tasks": ()}), toolbox
+        self._references = References()
         self._stack = AsyncExitStack()
         self._session: Session | None = None
         self._touched = False  # the open session has run a tool that may write
 
+    @property
+    def is_leaky(self) -> bool:
+        """Whether a write was seen to outlive its session, on state that claims to be fresh."""
+        return self._references.leaky
+
     def may_call(self, tool: str) -> bool:
-        return tool in self.readers or tool in self._toolbox.fresh
+        return tool in self.readers or self.is_fresh(tool)
+
+    def is_fresh(self, tool: str) -> bool:
+        return tool in self._toolbox.fresh
+
+    def successes(self, tool: str) -> list[Result]:
+        return [result for result in self.results.values() if result.tool == tool and not result.refused]
 
     def known(self, tool: str, arguments: Mapping[str, Any]) -> Result | None:
         return self.results.get((tool, json.dumps(arguments, sort_keys=True)))
@@ -45,6 +61,14 @@ class Caller:
         """Runs calls one after another, from the untouched state."""
         await self.restore()
         return [await self.call(call.tool, call.arguments) for call in calls]
+
+    async def observe(self, calls: Sequence[ExpectedCall], writes: Sequence[ExpectedCall]) -> Reference:
+        """Plays the `writes` among some calls as a task's reference, to see what the outcome check will see."""
+        await self.restore(always=True)  # on state that a hook resets, sessions take turns
+        task, sessions = Task(id="", prompt="", calls=tuple(calls), writes=tuple(writes)), self._references.sessions
+        reference = await self._references.of(task, self._suite, self._toolbox)
+        self.made += (self._references.sessions - sessions) * len(writes)
+        return reference
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
         """Runs a call on the state that the calls before it left."""
@@ -69,7 +93,7 @@ class Caller:
             self._session, self._touched = None, False
 
     async def close(self) -> None:
-        touched = self._touched
+        touched = self._touched or self._references.sessions
         await self.restore(always=True)
         if touched and self._toolbox.serial:  # a reset hook runs as an episode starts: leave no trial write behind
             async with self._toolbox.session():

@@ -1,8 +1,6 @@
-"""What changes by itself, what a call changes, and the state checks that show it."""
+"""Finds out which fields change by themselves, and which calls change something."""
 
 import asyncio
-import json
-import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
@@ -12,11 +10,10 @@ from agentbench.generation import vocabulary as english
 from agentbench.generation.links import is_distinctive
 from agentbench.generation.results import Field, Result, is_number, moment
 from agentbench.generation.survey import Survey
-from agentbench.records import ExpectedCall, StateCheck
+from agentbench.records import ExpectedCall
+from agentbench.state.reference import Reference
 
 _PANEL = 10  # reads that watch one write
-_SHORT = 800  # characters of a result that a check may hold whole, where a narrower one would do
-_LONG = 6000
 
 
 def differences(one: Result, other: Result) -> set[Field]:
@@ -52,18 +49,43 @@ async def find_unstable(survey: Survey, tools: Sequence[str], since: float) -> N
             survey.unstable.add(at)
 
 
-async def writes(survey: Survey, tool: str, others: Sequence[str]) -> bool:
-    """Whether calling a tool changes what it, or any of the others, returns next. One that never worked may."""
-    worked = [result for result in survey.caller.results.values() if result.tool == tool and not result.refused]
-    for find in (survey.finds[tool] or worked)[:3]:
-        watchers = [other for other in others if other != tool]
-        panel = [*_panel(survey, [find], watchers), find.call]
-        # Without the call both before and after, so that a passing clock is not taken for its doing.
-        runs = [await survey.caller.replay(calls) for calls in (panel, [find.call, *panel], panel)]
-        for before, after, again in zip(runs[0], runs[1][1:], runs[2], strict=True):
-            if differences(before, after) - differences(before, again) - survey.unstable:
+async def is_seen_to_write(survey: Survey, tool: str, others: Sequence[str]) -> bool:
+    """Whether calling a tool on fresh state changes that state, or what the tool or any of the others returns next."""
+    caller = survey.caller
+    for find in (survey.finds[tool] or caller.successes(tool))[:3]:
+        if shows_a_change(await caller.observe([find.call], [find.call])):
+            return True
+        if tool not in caller.readers:  # it may keep its data where no snapshot reaches, as in a file
+            panel = _panel(survey, [find], [other for other in others if other != tool])
+            if await _changes_results(survey, [find.call], [*panel, find.call]):
                 return True
-    return not worked
+    return False
+
+
+async def changes_something(survey: Survey, made: Sequence[Result]) -> bool:
+    """Whether a task's calls change anything, so that the outcome check can tell them from doing nothing."""
+    caller, calls = survey.caller, [result.call for result in made]
+    writes = [result for result in made if result.tool not in caller.readers]
+    reference = await caller.observe(calls, [result.call for result in writes])
+    if shows_a_change(reference):
+        return True
+    if reference.idle or reference.problem or caller.is_leaky:
+        return False
+    return await _changes_results(survey, calls, _panel(survey, writes, sorted(caller.readers)))
+
+
+def shows_a_change(reference: Reference) -> bool:
+    """Only a reference that changed something is played a second time."""
+    return len(reference.plays) > 1
+
+
+async def _changes_results(survey: Survey, calls: Sequence[ExpectedCall], panel: Sequence[ExpectedCall]) -> bool:
+    # Without the calls both before and after, so that a passing clock is not taken for their doing.
+    runs = [await survey.caller.replay(each) for each in (panel, [*calls, *panel], panel)]
+    return any(
+        differences(before, after) - differences(before, again) - survey.unstable
+        for before, after, again in zip(runs[0], runs[1][len(calls) :], runs[2], strict=True)
+    )
 
 
 def _panel(survey: Survey, made: Sequence[Result], tools: Sequence[str]) -> list[ExpectedCall]:
@@ -93,28 +115,6 @@ def _related(survey: Survey, calls: Sequence[Result], tools: Sequence[str]) -> l
     return chosen[:_PANEL]
 
 
-async def state_checks(survey: Survey, calls: Sequence[ExpectedCall], since: float) -> list[StateCheck]:
-    """Checks that hold after these calls and not before; none if the calls fail, or no tool shows what they did."""
-    caller = survey.caller
-    changes = [call for call in calls if call.tool not in caller.readers]
-    made = await caller.replay(calls)
-    if any(result.refused for result in made):
-        return []
-    panel = _panel(survey, [result for result in made if result.tool not in caller.readers], sorted(caller.readers))
-    afters = [await caller.call(call.tool, call.arguments) for call in panel]
-    agains = (await caller.replay([*calls, *panel]))[len(calls) :]
-    befores = [caller.known(c.tool, c.arguments) or (await caller.replay([c]))[0] for c in panel]
-    asked = [value for call in changes for value in call.arguments.values()]
-    ranked = []
-    for before, after, again in zip(befores, afters, agains, strict=True):
-        unstable = survey.unstable | differences(after, again)
-        unstable |= {at for at, _, value in after.cells if reads_the_clock(value, since)}
-        if changed := differences(before, after) - unstable:
-            steady = after.text == again.text and unstable.isdisjoint(after.columns)
-            ranked += _checks(before, after, changed, asked, steady)
-    return [check for _, check in sorted(ranked, key=lambda pair: pair[0])[:2]]
-
-
 def _lookups(survey: Survey, made: Sequence[Result], tools: Sequence[str]) -> list[ExpectedCall]:
     """A read of each thing that the writes name or return."""
     things = [(survey.signatures[r.tool].parameter(k).sense, v) for r in made for k, v in r.arguments.items()]
@@ -126,33 +126,3 @@ def _lookups(survey: Survey, made: Sequence[Result], tools: Sequence[str]) -> li
             values = [required[0].fit(value) for named, value in things if sense and named[-len(sense) :] == sense]
             calls += [ExpectedCall(tool=tool, arguments={required[0].name: v}) for v in values if v is not None]
     return [call for index, call in enumerate(calls) if call not in calls[:index]][:_PANEL]
-
-
-def _checks(
-    before: Result, after: Result, changed: set[Field], asked: list[Any], steady: bool
-) -> list[tuple[int, StateCheck]]:
-    """A whole result is the stricter check, since it also fails a write that is made twice."""
-    found: list[tuple[int, StateCheck]] = []
-    where = {"tool": after.tool, "arguments": after.arguments}
-    if steady and after.text.strip() and len(after.text) <= _LONG:
-        whole = StateCheck(**where, expected=after.text, match="json" if _is_json(after.text) else "exact")
-        is_handy = len(after.text) <= _SHORT and not after.refused  # an error's wording may change
-        found.append((len(after.text) + (0 if is_handy else _LONG), whole))
-    new = [(at, value) for at, _, value in after.cells if at in changed and value not in before.columns.get(at, ())]
-    for at, value in sorted(new, key=lambda cell: cell[1] not in asked)[:1]:
-        if steady and len(after.text) <= _SHORT:
-            break
-        if isinstance(value, str) and value not in before.text:
-            found.append((_SHORT, StateCheck(**where, expected=value)))
-        elif at.key:
-            shown = json.dumps(value, ensure_ascii=False).strip('"')
-            pattern = rf"{re.escape(at.key[-1])}\W+{re.escape(shown)}(?![\w.])"
-            found.append((_SHORT, StateCheck(**where, expected=pattern, match="regex")))
-    return found
-
-
-def _is_json(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict | list)
-    except ValueError:
-        return False

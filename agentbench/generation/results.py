@@ -13,14 +13,10 @@ from typing import Any, Literal, NamedTuple
 from agentbench.generation.plain_text import read_text
 from agentbench.generation.vocabulary import WRAPPERS
 from agentbench.records import ExpectedCall
+from agentbench.tools.results import as_text, reports_failure
 
 Keys = tuple[str, ...]
 Row = dict[Keys, Any]  # a bare value has the key ()
-_REFUSAL = re.compile(
-    r"\W*(error|unknown|invalid|sorry|cannot|can't|could not|couldn't|failed|no \w+|n/a$)"
-    r"|.{0,80}\b(not found|does not exist|doesn't exist|no such)\b",
-    re.IGNORECASE,
-)
 
 
 class Field(NamedTuple):
@@ -54,12 +50,8 @@ class Result:
     @cached_property
     def refused(self) -> bool:
         """Many tools report a failure as an ordinary result."""
-        if isinstance(self.data, dict) and self.text.lstrip().startswith("{"):
-            failed = any(self.data.get(key) is False for key in ("ok", "success", "found"))
-            return (
-                failed or bool(self.data.get("error") or self.data.get("errors")) or self.data.get("status") == "error"
-            )
-        return not self.ok or (not self.text.startswith("[") and bool(_REFUSAL.match(self.text)))
+        is_mapping = isinstance(self.data, dict) and self.text.lstrip().startswith("{")  # perhaps as Python prints it
+        return not self.ok or reports_failure(as_text(self.data) if is_mapping else self.text)
 
     @cached_property
     def tables(self) -> list[Table]:

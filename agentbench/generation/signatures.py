@@ -8,7 +8,6 @@ from typing import Any
 from agentbench.generation import vocabulary as english
 from agentbench.generation.vocabulary import Words, singular, words
 from agentbench.records import Tool
-from agentbench.tools.effects import effect
 
 _VERBS = english.READ_VERBS | english.WRITE_VERBS | english.ACTION_VERBS
 SETTERS = frozenset({"set", "update", "change", "edit", "modify", "patch", "put"})
@@ -78,10 +77,6 @@ class Signature:
     @property
     def required(self) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.required]
-
-    @property
-    def sounds_like_a_write(self) -> bool:
-        return effect(self.tool) == "writes"
 
     @property
     def kinds(self) -> list[str]:

@@ -7,7 +7,7 @@ from agentbench.suites.loading import FORMAT
 from agentbench.suites.suite import Suite
 from agentbench.tools.source import moved
 
-_TASK_KEYS = ("id", "group", "split", "prompt", "expected", "match", "answer", "calls", "state")
+_TASK_KEYS = ("id", "group", "split", "prompt", "expected", "match", "answer", "calls")
 
 
 def suite_text(suite: Suite, folder: Path, comment: str) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,11 +15,12 @@ from agentbench.generation.selection import Selection, unambiguous
 from agentbench.generation.signatures import read_signatures
 from agentbench.generation.splitting import assign_splits
 from agentbench.generation.survey import Survey
-from agentbench.generation.verification import Matches, verified
+from agentbench.generation.verification import Grader, verified
 from agentbench.records import Task
 from agentbench.suites.suite import Suite
+from agentbench.tools.effects import effect
 from agentbench.tools.source import ToolSource
-from agentbench.tools.toolbox import open_toolbox
+from agentbench.tools.toolbox import Toolbox, open_toolbox
 
 _SHAPELESS = "its results hold no short, named value to ask for; give it an example, or write a workflow"
 
@@ -26,24 +28,24 @@ _SHAPELESS = "its results hold no short, named value to ask for; give it an exam
 @dataclass(frozen=True)
 class Made:
     tasks: list[Task]
+    writing: int  # how many of them write
     left_out: dict[str, str]  # each tool and workflow that is in no task, and why
     shared: list[str]  # kinds of thing that occur in more than one split
     calls: int
     out_of_calls: bool
-    sources: tuple[ToolSource, ...]  # the suite's, less the tools for which `run` would refuse it
+    sources: tuple[ToolSource, ...]
     excluded: list[str]
 
 
-async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, matches: Matches) -> Made:
+async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader: Grader) -> Made:
     since = time.time()
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
         signatures = read_signatures(toolbox.tools)
         workflows.check_names(suite, signatures)
-        caller = Caller(toolbox, max_calls)
-        survey = Survey(suite, signatures, caller, seed)
+        caller = Caller(suite, toolbox, max_calls)
         width = max(24, count // 3)
         try:
-            await _explore(survey, width, since)
+            survey = await _explore(partial(Survey, suite, signatures, caller, seed), width, since)
             chains = Chains(survey, width)
             await chains.follow()
             drafts = chains.questions()
@@ -55,7 +57,7 @@ async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, matche
                 own, problems[workflow.name] = await workflows.filled(survey, workflow, count)
                 drafts += own
             await caller.restore(always=True)
-            selection = Selection(count, partial(verified, survey, matches=matches, since=since))
+            selection = Selection(count, partial(verified, survey, grader=grader, since=since))
             await selection.fill(unambiguous(drafts), survey.rng("selection"))
         finally:
             await caller.close()
@@ -73,26 +75,52 @@ async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, matche
     for name, problem in problems.items():
         if name not in numbers:
             left_out[f"workflow {name}"] = selection.failures.get(name) or problem or "count was reached without it"
-    refused = toolbox.unplayable
-    sources = tuple(
-        source.model_copy(update={"exclude": (*source.exclude, *(r.tool.name for r in refused if r.index == index))})
-        for index, source in enumerate(suite.tools)
+    return Made(
+        tasks=tasks,
+        writing=sum(any(call.tool not in caller.readers for call in draft.calls) for draft in chosen),
+        left_out=left_out,
+        shared=shared,
+        calls=caller.made,
+        out_of_calls=caller.budget <= 0,
+        sources=tuple(_marked(suite, toolbox, caller.writers)),
+        excluded=[route.tool.name for route in toolbox.unplayable],
     )
-    return Made(tasks, left_out, shared, caller.made, caller.budget <= 0, sources, [r.tool.name for r in refused])
 
 
-async def _explore(survey: Survey, width: int, since: float) -> None:
+async def _explore(new_survey: Callable[[], Survey], width: int, since: float) -> Survey:
     """A first look, to learn which tools only read and which fields hold still, then a wide one."""
+    survey = new_survey()
     caller = survey.caller
     unmarked = [name for name in survey.signatures if caller.may_call(name) and name not in caller.readers]
-    unmarked = [name for name in unmarked if not survey.signatures[name].sounds_like_a_write]
+    unmarked = [name for name in unmarked if effect(survey.signatures[name].tool) != "writes"]
+    unmarked = [name for name in unmarked if name not in caller.writers]
     tools = sorted(caller.readers) + unmarked
     await survey.crawl(tools, wanted=3, calls_each=max(10, caller.budget // 4 // max(len(tools), 1)))
     await effects.find_unstable(survey, tools, since)
-    caller.readers |= {tool for tool in unmarked if not await effects.writes(survey, tool, tools)}
+    for tool in filter(caller.is_fresh, tools):
+        if await effects.is_seen_to_write(survey, tool, tools):
+            caller.writers.add(tool)
+    if caller.readers & caller.writers:  # their marks were trusted, so other results may show what they wrote
+        caller.readers -= caller.writers
+        caller.results.clear()
+        await caller.restore(always=True)
+        return await _explore(new_survey, width, since)
+    caller.readers |= {tool for tool in unmarked if tool not in caller.writers and caller.successes(tool)}
     survey.forget([tool for tool in unmarked if tool not in caller.readers])
     await survey.crawl(sorted(caller.readers), width, max(10, caller.budget * 2 // 3 // max(len(caller.readers), 1)))
     await effects.find_unstable(survey, sorted(caller.readers), since)
+    return survey
+
+
+def _marked(suite: Suite, toolbox: Toolbox, writers: set[str]) -> Iterator[ToolSource]:
+    """The suite's sources, less the tools for which `run` would refuse it, and with those seen to write marked so."""
+    routes = [toolbox.routes[name] for name in sorted(writers)]
+    for index, source in enumerate(suite.tools):
+        refused = [route.tool.name for route in toolbox.unplayable if route.index == index]
+        update = {"exclude": (*source.exclude, *refused)}
+        if found := [route.original for route in routes if route.index == index]:
+            update["may_write"] = (*(() if isinstance(source.may_write, bool) else source.may_write), *found)
+        yield source.model_copy(update=update)
 
 
 def _why(survey: Survey, selection: Selection, drafts: list[Draft], tool: str) -> str:
@@ -115,7 +143,7 @@ def _why(survey: Survey, selection: Selection, drafts: list[Draft], tool: str) -
         if any(at.tool == tool for at, _ in survey.links):
             return "it gave values for other tools, and no task needs a call of it"
         return _SHAPELESS
-    answers = [result.text for result in caller.results.values() if result.tool == tool and not result.refused]
+    answers = [result.text for result in caller.successes(tool)]
     if any(len(text) > len('{"items":[],"total":0}') for text in answers):
         return _SHAPELESS
     if tool in caller.readers and answers and all(map(survey.given, signature.required)):

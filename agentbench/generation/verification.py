@@ -1,13 +1,17 @@
 """A draft becomes a task only if running it again bears it out, and doing nothing does not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from agentbench.generation.drafts import Draft
-from agentbench.generation.effects import differences, reads_the_clock, state_checks
+from agentbench.generation.effects import changes_something, differences, reads_the_clock
 from agentbench.generation.survey import Survey
-from agentbench.records import ExpectedCall, Match, StateCheck, Task
+from agentbench.records import Match, Task
+from agentbench.state.reference import NOT_FRESH
 
-Matches = Callable[[str, str, Match], bool]
+_UNSEEN = (
+    "nothing shows that it changes anything; give the source a snapshot, or if it only reads, list it under read_only"
+)
 
 # What a model says when it has done nothing.
 _IDLE = (
@@ -17,9 +21,19 @@ _IDLE = (
 )
 
 
-async def verified(survey: Survey, draft: Draft, matches: Matches, since: float) -> Task | str:
+class Grader(NamedTuple):
+    """The scorer's rules, handed in because this package may not import it."""
+
+    matches: Callable[[str, str, Match], bool]  # whether a text holds an answer
+    passes: Callable[[str, Task, Sequence[str]], bool]  # whether a reply commits to it, given the tools' results
+
+
+async def verified(survey: Survey, draft: Draft, grader: Grader, since: float) -> Task | str:
     """The task, or the reason why there is none."""
-    caller, expected = survey.caller, draft.expected
+    caller, expected, matches = survey.caller, draft.expected, grader.matches
+    writes = any(call.tool not in caller.readers for call in draft.calls)
+    if writes and caller.is_leaky:
+        return NOT_FRESH
     if expected is not None:
         if matches(draft.prompt, expected, draft.match) or expected.casefold() in draft.prompt.casefold():
             return "the prompt holds the answer"
@@ -35,32 +49,19 @@ async def verified(survey: Survey, draft: Draft, matches: Matches, since: float)
         return "its results differ from one run to the next"
     if expected is not None and not draft.by_user and not matches(results[-1].text, expected, draft.match):
         return "its answer does not stand in the result as plain text"
-    checks: list[StateCheck] = []
-    if any(call.tool not in caller.readers for call in draft.calls):
-        checks = await _holding(survey, draft, await state_checks(survey, draft.calls, since), matches)
-        if not checks:
-            return "no tool that reads shows what it changes; add one, or if it only reads, list it under read_only"
-    return Task(
+    task = Task(
         id="",
         group=draft.group,
         prompt=draft.prompt,
         expected=expected,
         match=draft.match,
         calls=draft.calls,
-        state=tuple(checks),
         answer=None if expected else "Done.",
     )
-
-
-async def _holding(survey: Survey, draft: Draft, checks: list[StateCheck], matches: Matches) -> list[StateCheck]:
-    """The checks that the scorer fails on the untouched state, and passes after the task's calls."""
-    if not checks:
-        return []
-    probes = [ExpectedCall(tool=check.tool, arguments=check.arguments) for check in checks]
-    befores = await survey.caller.replay(probes)
-    afters = (await survey.caller.replay([*draft.calls, *probes]))[len(draft.calls) :]
-    return [
-        check
-        for check, before, after in zip(checks, befores, afters, strict=True)
-        if matches(after.text, check.expected, check.match) and not matches(before.text, check.expected, check.match)
-    ]
+    if expected is not None and draft.match not in ("regex", "judge"):
+        replies = [expected] if draft.match in ("exact", "json", "set") else [expected, f"It is {expected}."]
+        if not all(grader.passes(reply, task, [result.text for result in results]) for reply in replies):
+            return "a reply that gives its answer would not pass"
+    if writes and not await changes_something(survey, results):
+        return NOT_FRESH if caller.is_leaky else _UNSEEN
+    return task

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import os
 import re
@@ -12,11 +11,12 @@ import pytest
 import yaml
 
 from agentbench.errors import BadInput
-from agentbench.scoring.matching import matches
+from agentbench.models.replay import Replay
+from agentbench.runner import Conditions, play, wait
+from agentbench.scoring.score import score_trajectory
 from agentbench.scripts.generate import generate, show
 from agentbench.scripts.preparation import prepare
 from agentbench.suites.loading import load_suite
-from agentbench.tools.toolbox import open_toolbox
 from tests.generation.toolsets import museum
 from tests.generation.toolsets.tracker import Tracker
 
@@ -69,17 +69,16 @@ def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_n
     suite = load_suite(made.path)
     assert suite.tasks == made.tasks
 
-    async def passes(toolbox, task, calls):
-        async with toolbox.session() as session:
-            said = ["Done.", *[await session.probe(call.tool, call.arguments) for call in calls]][-1]
-            state = [matches(await session.probe(c.tool, c.arguments), c.expected, c.match) for c in task.state]
-        return all(state) and (task.expected is None or matches(said, task.expected, task.match))
+    def verdicts(script):
+        episodes = []
+        wait(play(Conditions(suite), [(task, 0) for task in suite.tasks], script, 4, episodes.append))
+        return {score_trajectory(episode).success for episode in episodes}
 
-    async def verdicts():
-        async with open_toolbox(suite.tools, suite.folder) as box:
-            return {(await passes(box, t, t.calls), await passes(box, t, t.calls[:-1])) for t in suite.tasks}
+    def in_prose(task, _):
+        return Replay.expected_path(task.model_copy(update={"answer": f"I looked it up: it is {task.expected}."}))
 
-    assert asyncio.run(verdicts()) == {(True, False)}
+    assert verdicts(lambda task, _: Replay.expected_path(task)) == verdicts(in_prose) == {True}
+    assert verdicts(lambda task, _: Replay.expected_path(task.model_copy(update={"calls": ()}))) == {False}
 
 
 def test_tasks_are_distinct_often_long_and_cannot_be_guessed(made):
@@ -117,13 +116,15 @@ def test_overlapping_small_ids_give_only_real_links(tracker):
 
 def test_unmarked_writes_are_found_out_and_clocks_and_constants_are_not_asked_about(tracker, capsys):
     writers = {"shelve", "set_status", "assign_ticket", "add_comment", "create_team"}
-    assert {task.calls[-1].tool for task in tracker.tasks if task.state} == writers
+    assert {task.calls[-1].tool for task in tracker.tasks if task.expected is None} == writers
     assert not any(call.tool in writers for task in tracker.tasks if task.expected for call in task.calls)
     assert not any(re.search("trace|currency|ticks", task.prompt) for task in tracker.tasks)
     assert show(tracker) == 0
     said = capsys.readouterr().out
     assert "server_info: its results differ" in said
-    assert "send_reminder: no tool that reads shows" in said
+    assert "send_reminder" in tracker.left_out
+    assert tracker.writing == sum(task.expected is None for task in tracker.tasks)
+    assert load_suite(tracker.path).tools[0].may_write == ("shelve",)
 
 
 def test_values_come_from_docstrings_and_errors_and_a_tool_that_takes_anything_gets_only_its_own_kind(airline):
@@ -166,15 +167,30 @@ def test_the_file_hides_the_writes_for_which_run_would_refuse_it(tmp_path, cli):
 def test_odd_names_and_results_still_give_a_file_that_reads_back_the_same(tmp_path):
     made = made_from(tmp_path, {"python": "oddities.py:Oddities"})
     assert load_suite(made.path).tasks == made.tasks
-    # `set` returns nothing, and only `history`, which starts empty, shows what it did.
-    assert {(task.calls[-1].tool, task.state[0].tool) for task in made.tasks if task.state} == {("set", "history")}
+    assert {task.calls[-1].tool for task in made.tasks if task.expected is None} == {"set"}
 
 
 def test_shared_state_with_a_reset_hook_gives_writes_and_is_left_as_the_hook_leaves_it(tmp_path):
     (tmp_path / "lamps.py").write_text(LAMPS)
     made = made_from(tmp_path, {"python": "lamps.py", "read_only": ["get_lamp"], "reset": "restore"}, count=12)
-    assert any(re.search(r"the brightness of lamp \d to \d+", task.prompt) and task.state for task in made.tasks)
+    assert any(re.search(r"the brightness of lamp \d to \d+", task.prompt) for task in made.tasks)
     assert json.loads((tmp_path / "lamps.json").read_text()) == {"1": 50, "2": 60, "3": 70}
+
+
+def test_a_tool_that_is_marked_to_read_and_seen_to_write_is_a_writer(tmp_path):
+    made = made_from(tmp_path, TRACKER | {"read_only": ["get_*", "list_*", "shelve"]})
+    assert not any(call.tool == "shelve" for task in made.tasks if task.expected for call in task.calls)
+    assert "shelved" not in {task.expected for task in made.tasks}
+    assert [tool.writes for tool in prepare(made.path, training=True).tools if tool.name == "shelve"] == [True]
+
+
+def test_the_file_keeps_the_sources_descriptions_snapshot_and_marks(tmp_path):
+    (tmp_path / "lamps.py").write_text(f"{LAMPS}\ndef dump():\n    return json.loads(_FILE.read_text())\n")
+    keys = {"snapshot": "dump", "descriptions": {"get_lamp": "One lamp."}, "may_write": ["set_brightness"]}
+    made = made_from(tmp_path, {"python": "lamps.py", "reset": "restore", **keys}, count=6)
+    (source,) = yaml.safe_load(made.path.read_text())["tools"]
+    assert {key: source[key] for key in keys} == keys
+    assert made.writing
 
 
 def test_an_example_opens_a_tool_and_too_few_tasks_are_written_with_a_warning(tmp_path, caplog):
@@ -206,7 +222,9 @@ def test_workflows_are_filled_in(tmp_path):
         assignee = Tracker().get_ticket(int(re.search(r"\d+", task.prompt)[0]))["assignee_id"]
         assert task.expected == Tracker().get_user(assignee)["name"]
     assert len(groups["wrap"]) >= 5
-    assert all(task.state for task in groups["wrap"])
+    assert all(
+        Tracker().get_ticket(task.calls[0].arguments["ticket_id"])["status"] != "closed" for task in groups["wrap"]
+    )
     assert 'did you mean "name"?' in made.left_out["workflow typo"]
 
 
