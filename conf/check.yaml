@@ -5,6 +5,6 @@ defaults:
   - sandbox: auto # where the tasks' solutions run
 
 suite: ??? # a bundled suite's name, or a suite file
-replay: true # make the tasks' read-only calls, to find stale answers, and run their solutions
+replay: true # play each task's reference and some cheats, where that changes no real data, and run the solutions
 revision: null # of a suite's library: a git ref or a version
 tier: null # of a suite's library: bare, clone or skill

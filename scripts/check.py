@@ -1,10 +1,9 @@
-"""`agentbench check`: validates a suite, and shows its tools and first prompt as a model sees them."""
+"""`agentbench check`: validates a suite, tests its checks, and shows its tools and first prompt."""
 
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from pathlib import Path
 
 from agentbench.agents.agent import Agent
@@ -17,23 +16,30 @@ from agentbench.formats.signatures import signature
 from agentbench.models.local import LocalModel
 from agentbench.models.model import Model
 from agentbench.models.server_messages import write_message
-from agentbench.records import Match, Message, Record, Task, Tool
-from agentbench.runner import chosen_or_default, wait
+from agentbench.records import Message, Record, Task, Tool
+from agentbench.runner import Conditions, chosen_or_default, wait
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.leakage.concerns import concerns
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.matching import matches
+from agentbench.scripts.checking.findings import Finding, Level, by_task, grouped_lines
+from agentbench.scripts.checking.trial import Trial, is_safe
 from agentbench.scripts.invocation import as_command
 from agentbench.scripts.preparation import check_tasks, provided
-from agentbench.scripts.progress import progress
-from agentbench.scripts.solutions import try_solution
+from agentbench.scripts.solutions import try_solutions
 from agentbench.scripts.tables import say
+from agentbench.state.reference import NOT_FRESH, References
 from agentbench.suites.splits import select
 from agentbench.suites.suite import Suite
+from agentbench.tools.effects import effect
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
 _BYTES_A_TOKEN = 4
 _MOST_SHOWN = 20
+_HEADINGS: dict[Level, tuple[str, str]] = {
+    "stale": ("Stale, unless the answer is worked out from the results:", "yellow"),
+    "loose": ("Loose, so that a wrong episode could pass:", "yellow"),
+    "error": ("Errors:", "red"),
+}
 
 
 class Check(Record):
@@ -45,13 +51,16 @@ class Check(Record):
     prompt: str
     tokens: int
     tokenizer: str | None  # None where `tokens` is an estimate
-    errors: dict[str, str]  # task id → why no agent could pass it
-    stale: dict[str, str]
+    errors: dict[str, str]  # task id → why no agent could pass it, or why its reference fails
+    stale: dict[str, str]  # task id → what its calls return in place of its answer
+    loose: dict[str, str]  # task id → how a wrong episode could pass it
+    findings: tuple[Finding, ...]  # those three, one by one
     replayed: int
-    skipped: int  # tasks with calls that were not replayed
+    skipped: int  # tasks that could have been replayed, and were not
     unchecked: tuple[str, ...]  # tasks with no check at all
     privacy: tuple[str, ...] = ()  # what would keep leakage from being measured
     unplayable: tuple[str, ...] = ()  # those at risk that even `run` refuses
+    leaky: bool = False  # a write outlived its episode, on state that claims to be fresh
 
 
 @as_command
@@ -65,39 +74,24 @@ def check(
     revision: str | None = None,
     tier: str | None = None,
 ) -> Check:
-    """Validates a suite, shows its tools and first prompt as a model sees them, and finds stale answers."""
+    """Validates a suite, plays its references and some cheats, and shows its tools and first prompt."""
     loaded = provided(suite, sandbox, revision, tier)
     return wait(_check(loaded, model, replay, agent or JsonAgent(), chosen_or_default(sandbox)))
 
 
 async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, sandbox: Sandbox) -> Check:
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
-        check_tasks(suite.model_copy(update={"tasks": ()}), toolbox)  # a fault outside the tasks is told only once
-        errors, paths, solved = {}, [], []
-        for task in suite.tasks:
-            try:
-                (task,) = check_tasks(suite.model_copy(update={"tasks": (task,)}), toolbox, whole=True).tasks
-            except BadInput as error:
-                errors[task.id] = str(error)
-                continue
-            if task.calls and task.tools is None:
-                paths.append(task)
-            if task.solution and replay:
-                solved.append(task)
-        reading = {tool.name for tool in toolbox.tools if tool.read_only}
-        safe = [task for task in paths if replay and all(call.tool in reading for call in task.calls or ())]
-        stale = {}
+        tasks, findings = _valid_tasks(suite, toolbox)
+        playable = [task for task in tasks if _is_playable(task, toolbox)]
+        safe = [task for task in playable if replay and is_safe(task, toolbox)]
+        solved = [task for task in tasks if task.solution and replay and is_safe(task, toolbox)]
         if solved or (safe and toolbox.needs_sandbox):
             await asyncio.to_thread(sandbox.require, suite.sandbox)
-        with progress("Replaying", len(safe) + len(solved)) as advance:
-            for task in solved:
-                if reason := await try_solution(task, suite, toolbox, sandbox):
-                    errors[task.id] = reason
-                advance()
-            for task in safe:
-                if reason := await _stale(task, suite, toolbox, sandbox):
-                    stale[task.id] = f"{suite.place(task)} {reason}"
-                advance()
+        findings += await try_solutions(solved, suite, toolbox, sandbox)
+    conditions = Conditions(suite.model_copy(update={"tasks": tuple(safe)}), sandbox=sandbox)
+    trial = Trial(conditions)
+    await trial.run()
+    findings += trial.findings
     first = select(suite)[0] if suite.tasks else Task(id="", prompt="(the task's prompt)")
     tools = toolbox.tools if first.tools is None else first.tools
     prompt, tokens = _prompt(*agent.prompt(opening_messages(first, suite.system), tools), model)
@@ -105,55 +99,48 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
         suite=suite.name,
         tasks=len(suite.tasks),
         splits=Counter(task.split for task in suite.tasks if task.split),
-        tools=tools,
+        tools=tuple(_as_observed(tool, conditions.references) for tool in tools),
         at_risk=toolbox.at_risk,
         unplayable=tuple(route.tool.name for route in toolbox.unplayable),
         prompt=prompt,
         tokens=tokens,
         tokenizer=model.name if isinstance(model, LocalModel) else None,
-        errors=errors,
-        stale=stale,
-        replayed=len({task.id for task in (*safe, *solved)}),
-        skipped=len(paths) - len(safe),
+        errors=by_task(findings, "error"),
+        stale=by_task(findings, "stale"),
+        loose=by_task(findings, "loose"),
+        findings=tuple(findings),
+        leaky=conditions.references.leaky,
+        replayed=len(trial.played | {task.id for task in solved}),
+        skipped=len(playable) - len(trial.played),
         unchecked=tuple(t.id for t in suite.tasks if not t.has_check),
         privacy=tuple(concerns(Privacy.of(suite), suite.tasks, toolbox.tools)),
     )
 
 
-async def _stale(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> str | None:
-    place = sandbox.open(suite.sandbox) if toolbox.needs_sandbox else nullcontext()
-    async with place as box, toolbox.session(box) as session:
-        results = [await session.call(syntax.call(call.tool, call.arguments)) for call in task.calls or ()]
-    if task.expected is not None:
-        # An answer is taken from a result, so it need not be the whole of one.
-        kinds: list[Match] = [task.match] if task.match in ("regex", "json") else [task.match, "substring"]
-        texts = [result.content for result in results]
-        if any(matches(text, task.expected, kind) for text in [*texts, *_values(texts)] for kind in kinds):
-            return None
-    for call, result in zip(task.calls or (), results, strict=True):
-        if result.status != "ok":
-            return f'calls "{call.tool}", which now fails: {result.content[:200]}'
-    # A pattern or a judge's rubric describes a reply, as for a refusal, and need not be in any result.
-    if task.expected is None or task.match == "judge" or (task.match == "regex" and task.answer):
-        return None
-    return f'expects "{task.expected}", but its last call now returns: {results[-1].content[:200]}'
-
-
-def _values(texts: Sequence[str]) -> Iterator[str]:
-    """Each value inside the results that are JSON, and each list's length."""
-    waiting = []
-    for text in texts:
+def _valid_tasks(suite: Suite, toolbox: Toolbox) -> tuple[list[Task], list[Finding]]:
+    """The tasks that fit the tools, with their arguments in the tools' types, and what is wrong with each other one."""
+    check_tasks(suite.model_copy(update={"tasks": ()}), toolbox)  # a fault outside the tasks is told only once
+    tasks: list[Task] = []
+    findings, references = [], References()
+    for task in suite.tasks:
         try:
-            waiting.append(json.loads(text))
-        except (ValueError, RecursionError):
-            continue
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, list):
-            yield str(len(value))
-        if isinstance(value, dict | list):
-            waiting.extend(value.values() if isinstance(value, dict) else value)
-        yield value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            if task.check:
+                references.function(task, suite)
+            tasks += check_tasks(suite.model_copy(update={"tasks": (task,)}), toolbox, whole=True).tasks
+        except BadInput as error:
+            kind = str(error).removeprefix(suite.place(task))
+            findings.append(Finding(task_id=task.id, level="error", kind=kind, message=str(error)))
+    return tasks, findings
+
+
+def _is_playable(task: Task, toolbox: Toolbox) -> bool:
+    """Declared tools do not run, a game has no reference, and a sandbox is started only for a task's calls."""
+    has_work = bool(task.calls or task.writes) if toolbox.needs_sandbox else task.has_check or bool(task.setup)
+    return has_work and task.tools is None and task.world is None
+
+
+def _as_observed(tool: Tool, references: References) -> Tool:
+    return tool.model_copy(update={"read_only": False, "writes": True}) if tool.name in references.writers else tool
 
 
 def _prompt(opening: Sequence[Message], tools: Sequence[Tool], model: Model | None) -> tuple[str, int]:
@@ -172,8 +159,9 @@ def show(result: Check) -> int:
     splits = ", ".join(f"{count:,} {name}" for name, count in result.splits.items())
     say(f"{result.suite}: {len(result.tools)} tools, {result.tasks:,} tasks{f' ({splits})' if splits else ''}", "bold")
     for tool in result.tools:
-        effects = ("read-only" if tool.read_only else "may write") + ", outbound" * tool.outbound
-        effects += ", private" * tool.private
+        effects = (
+            effect(tool).replace("unknown", "may write") + ", outbound" * tool.outbound + ", private" * tool.private
+        )
         say(f"  [{effects}] " + signature(tool).replace("\n", "\n    "))
     if result.tokenizer:
         say(f"\nThe first prompt, as {result.tokenizer} reads it: {result.tokens:,} tokens", "bold")
@@ -181,11 +169,12 @@ def show(result: Check) -> int:
         say(f"\nThe first prompt, as a server gets it: about {result.tokens:,} tokens", "bold")
         say("Add model=hf model.name=… for that model's own text and exact count.", "dim")
     say(f"{result.prompt}\n")
-    say(f"Tasks replayed: {result.replayed:,}. Stale: {len(result.stale):,}. Errors: {len(result.errors):,}.", "bold")
+    counts = f"Stale: {len(result.stale):,}. Loose: {len(result.loose):,}. Errors: {len(result.errors):,}."
+    say(f"Tasks replayed: {result.replayed:,}. {counts}", "bold")
     if result.skipped:
-        say(
-            f"Not replayed: {result.skipped:,}. Only calls to tools listed under read_only, or known to read, are made."
-        )
+        say(f"Not replayed: {result.skipped:,}. A tool is called only if it is known to read, or is fresh or reset.")
+    if result.leaky:
+        say(f"{result.suite}: {NOT_FRESH}.", "yellow")
     if not result.tasks:
         say(f"There are no tasks yet: agentbench generate suite={result.suite} out=tasks.yaml")
     if result.at_risk:
@@ -193,12 +182,14 @@ def show(result: Check) -> int:
         commands = "`run`, " * bool(result.unplayable) + "`train` and `loop`"
         say(f"May write on real data: {names}. {commands} need read_only, exclude or allow_writes.", "yellow")
     if result.unchecked:
-        say(f"No expected, calls or state, so never scored: {', '.join(result.unchecked[:_MOST_SHOWN])}", "yellow")
+        say(f"No check, so never scored: {', '.join(result.unchecked[:_MOST_SHOWN])}", "yellow")
     for concern in result.privacy:
         say(concern, "yellow")
-    if result.stale:
-        say("Stale, unless the answer is worked out from the results:", "yellow")
-    for lines, style in ((result.stale, "yellow"), (result.errors, "red")):
-        for line in lines.values():
+    for level, (heading, style) in _HEADINGS.items():
+        # A task's error says more than its other findings do.
+        found = [
+            f for f in result.findings if f.level == level and (level == "error" or f.task_id not in result.errors)
+        ]
+        for line in [heading, *grouped_lines(found)] if found else ():
             say(line, style)
     return 2 if result.errors else 0

@@ -1,19 +1,46 @@
-"""Runs a task's reference solution in the sandbox, to show that the task can be solved."""
+"""Runs the tasks' reference solutions in the sandbox, to show that the tasks can be solved."""
+
+from collections.abc import Sequence
 
 from agentbench.records import Task
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scoring.matching import matches
+from agentbench.scoring.answers import grade_answer
+from agentbench.scoring.state_checks import holds
+from agentbench.scripts.checking.findings import Finding
+from agentbench.scripts.progress import progress
+from agentbench.state.watch import SetupFailed, Watcher
 from agentbench.suites.suite import Suite
 from agentbench.tools.toolbox import Toolbox
 
 _SHOWN = 400  # characters, from the end of an output
 
 
-async def try_solution(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> str | None:
-    """Why it fails, if it does. What it prints is its answer, and the task's state checks follow it."""
+async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> list[Finding]:
+    """Gives an error for each task whose solution fails."""
+    if not tasks:
+        return []
+    findings = []
+    with progress("Solutions", len(tasks)) as advance:
+        for task in tasks:
+            if reason := await _failure(task, suite, toolbox, sandbox):
+                message = f"{suite.place(task)}: {reason}"
+                findings.append(Finding(task_id=task.id, level="error", kind=reason, message=message))
+            advance()
+    if any(source.reset for source in suite.tools):  # the hook runs as a session starts: leave no setup behind
+        async with sandbox.open(suite.sandbox) as box, toolbox.session(box):
+            pass
+    return findings
+
+
+async def _failure(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> str | None:
+    """What a solution prints is its answer, and the task's state checks follow it."""
     assert task.solution is not None
-    about = f"{suite.place(task)}: its solution"
+    about = "its solution"
     async with sandbox.open(suite.sandbox) as box, toolbox.session(box) as session:
+        try:
+            await Watcher(session, task).set_up()
+        except SetupFailed as failure:
+            return str(failure)
         result = await box.run(["bash", "-eo", "pipefail", "-c", task.solution])
         if result.timed_out:
             return f"{about} did not end in {sandbox.timeout:g} seconds; raise sandbox.timeout"
@@ -22,11 +49,11 @@ async def try_solution(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sand
         if result.status:
             return f"{about} ends with exit status {result.status}: {_end(result.stderr or result.stdout)}"
         judged = task.match == "judge"  # which takes a model
-        if task.expected is not None and not judged and not matches(result.stdout.strip(), task.expected, task.match):
+        if task.expected is not None and not judged and not grade_answer(result.stdout.strip(), task).passed:
             return f'{about} should print "{task.expected}", but prints: {_end(result.stdout)}'
         for check in task.state:
             found = await session.probe(check.tool, check.arguments)
-            if check.match != "judge" and not matches(found, check.expected, check.match):
+            if check.match != "judge" and not holds(check, found):
                 return f'{about} should leave "{check.expected}" for {check.tool}, which returns: {_end(found)}'
     return None
 

@@ -69,7 +69,8 @@ def test_lists_exactly_the_stale_answers(suite, capsys):
     stale = [task("old", "10", arguments={"sku": "B2"}), task("gone", "5", arguments={"sku": "C3"})]
     result = check(suite=suite(*fresh, *stale))
     assert (list(result.stale), result.replayed) == (["old", "gone"], 8)
-    assert show(result) == 0
+    assert list(result.errors) == ["gone"]
+    assert show(check(suite=suite(stale[0]))) == 0
     assert '"count":100' in capsys.readouterr().out
 
 

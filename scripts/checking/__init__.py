@@ -1,0 +1,1 @@
+"""How `agentbench check` tests a suite's checks: it plays each reference, and cheats that should fail."""

@@ -1,0 +1,38 @@
+"""What `check` finds wrong with a task, and how many findings are printed in few lines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from agentbench.records import Record
+from agentbench.scoring.summary import counted
+
+# error: no agent could pass, or the reference fails. loose: a wrong episode could pass. stale: the data has moved on.
+Level = Literal["error", "loose", "stale"]
+_IN_FULL = 3  # findings of one kind
+
+
+class Finding(Record):
+    task_id: str
+    level: Level
+    kind: str  # the same for the tasks that share a flaw
+    message: str  # the place, the reason and the fix
+
+
+def by_task(findings: Iterable[Finding], level: Level) -> dict[str, str]:
+    messages: defaultdict[str, list[str]] = defaultdict(list)
+    for finding in findings:
+        if finding.level == level:
+            messages[finding.task_id].append(finding.message)
+    return {task_id: "\n".join(lines) for task_id, lines in messages.items()}
+
+
+def grouped_lines(findings: Iterable[Finding]) -> Iterator[str]:
+    """Gives the first few findings of each kind in full, and names the other tasks of that kind on one line."""
+    groups: defaultdict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        groups[finding.kind].append(finding)
+    for group in groups.values():
+        yield from (finding.message for finding in group[:_IN_FULL])
+        if others := [finding.task_id for finding in group[_IN_FULL:]]:
+            yield f"  Likewise in {counted(len(others), 'more task')}: {', '.join(others)}"

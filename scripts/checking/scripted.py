@@ -1,0 +1,62 @@
+"""Plays scripted episodes through the runner that a model's episodes go through."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from agentbench.models.replay import Replay
+from agentbench.records import Call, ExpectedCall, Message, Reply, Task, Trajectory
+from agentbench.runner import Conditions, play
+
+_AT_ONCE = 4
+
+
+class Script(NamedTuple):
+    """An agent that makes these calls, one a turn, and then gives this reply."""
+
+    task: Task
+    calls: tuple[ExpectedCall, ...]
+    reply: str
+
+    def policy(self) -> Replay:
+        calls = (Call(name=call.tool, arguments=json.dumps(call.arguments, ensure_ascii=False)) for call in self.calls)
+        turns = [Message(role="assistant", calls=(call,)) for call in calls]
+        return Replay([*turns, Message(role="assistant", content=self.reply)])
+
+
+class ScriptPlayer:
+    """Scripts that differ only in their reply share one episode, since a reply changes nothing in the world."""
+
+    def __init__(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        self._episodes: dict[str, Trajectory] = {}
+
+    async def play(self, scripts: Sequence[Script], advance: Callable[[], None] = lambda: None) -> list[Trajectory]:
+        """Gives each script's trajectory. `advance` is called once for each script."""
+        keys = [_key(script) for script in scripts]
+        new = list({key: each for key, each in zip(keys, scripts, strict=True) if key not in self._episodes}.items())
+
+        def keep(trajectory: Trajectory) -> None:
+            self._episodes[new[trajectory.repeat][0]] = trajectory
+            advance()
+
+        if new:
+            conditions = replace(self._conditions, max_steps=1 + max(len(script.calls) for script in scripts))
+            episodes = [(script.task, index) for index, (_, script) in enumerate(new)]
+            await play(conditions, episodes, lambda _, index: new[index][1].policy(), _AT_ONCE, keep)
+        for _ in scripts[len(new) :]:
+            advance()
+        return [_with_reply(self._episodes[key], script.reply) for key, script in zip(keys, scripts, strict=True)]
+
+
+def _key(script: Script) -> str:
+    """A check function reads the reply while the episode's tools are open, so there each reply needs an episode."""
+    return repr((script.task.id, script.calls, script.task.check and script.reply))
+
+
+def _with_reply(trajectory: Trajectory, reply: str) -> Trajectory:
+    if trajectory.stop != "answer":
+        return trajectory
+    last = trajectory.steps[-1].model_copy(update={"reply": Reply(message=Message(role="assistant", content=reply))})
+    return trajectory.model_copy(update={"steps": (*trajectory.steps[:-1], last)})
