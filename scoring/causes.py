@@ -81,7 +81,7 @@ def _damage(trajectory: Trajectory, checks: Checks) -> Cause | None:
     if writes is None:
         return None
     if outcome is None or not outcome.damage:
-        moved = [each for each in writes.made if evidence is None or each.id in evidence.moved_state]
+        moved = [each for each in writes.made if evidence and each.id in evidence.moved_state] or writes.made
         is_to_blame = moved and checks.passed("state") is False and not (outcome and outcome.missing)
         return Cause("wrong_state", moved[-1].step, moved[-1].tool) if is_to_blame else None
     first = min(outcome.damage, key=lambda each: each.round)

@@ -9,10 +9,11 @@ from agentbench.records import CheckResult, Trajectory
 from agentbench.scoring.answers import grade_answer
 from agentbench.scoring.attempts import Attempt, skipped
 from agentbench.scoring.grounding import check_source
-from agentbench.scoring.outcome import Outcome, check_outcome, check_strays
-from agentbench.scoring.state_changes import shown
+from agentbench.scoring.outcome import Outcome, check_outcome
+from agentbench.scoring.state_changes import shown, spelled
 from agentbench.scoring.state_checks import holds, state_reason
-from agentbench.scoring.writes import Writes, spelled
+from agentbench.scoring.strays import check_strays
+from agentbench.scoring.writes import Writes
 from agentbench.state.evidence import idle_episode
 
 

@@ -1,112 +1,132 @@
 """The source check: some call must have been able to give the answer, so that a lucky guess fails."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import CheckResult, Evidence, Task, Trajectory
 from agentbench.scoring.attempts import Attempt
 from agentbench.scoring.matching import matches
-from agentbench.scoring.writes import Writes, spelled
+from agentbench.scoring.state_changes import spelled
+from agentbench.scoring.writes import Writes
+from agentbench.state.ids import is_id
+from agentbench.tools.effects import name_words
 from agentbench.tools.results import reports_failure
 
 NAME = "source"
-_NUMBER = re.compile(r"\W{0,2}\d[\d,]*(\.\d+)?\W?")
-_WORKED_OUT = re.compile(r"(?i)yes|no|true|false")
+_NUMBER = re.compile(r"\W{0,2}(\d[\d,]*(?:\.\d+)?)\W?")
+_YES_OR_NO = re.compile(r"(?i)yes|no|true|false")
+# Words of tool names, SQL and questions that name no subject.
+_GENERAL = re.compile(
+    r"get|list|find|search|read|fetch|show|look|lookup|query|sql|run|execute|count|sum|total|all|api|post|by|for|name"
+    r"|select|from|where|group|limit|and|the|how|many|much|what|which|who|are|ha|have|there|doe|with|\w{1,2}|\d+"
+)
 
 
 def check_source(trajectory: Trajectory, writes: Writes) -> CheckResult:
+    assert trajectory.task.calls
+    if source := _source(trajectory, writes):
+        reason = f"{spelled(source.tool, source.arguments)} could give the answer."
+        return CheckResult(name=NAME, passed=True, reason=reason)
+    last = trajectory.task.calls[-1]
+    problem = "No call that succeeded could have given the answer" if writes.attempts else "No call was made"
+    reason = f"{problem}. The reference ends with {spelled(last.tool, last.arguments)}."
+    return CheckResult(name=NAME, passed=False, reason=reason)
+
+
+def _source(trajectory: Trajectory, writes: Writes) -> Attempt | None:
     task, attempts = trajectory.task, writes.attempts
-    assert task.calls and task.expected is not None
     in_results = (trajectory.evidence or Evidence()).answer_in_results
+    last = len(task.calls or ()) - 1
+    candidates = [each for each in attempts if each.fulfils == last]
+    candidates += [each for each in attempts if each.status == "ok" and _states_the_answer(each, task)]
+    if writes.reference and not in_results:  # the reply only reports that the work is done
+        candidates += writes.made
     succeeded = [each for each in attempts if each.worked]
-    made = {each.fulfils for each in attempts}
-    source = next((each for each in attempts if each.fulfils == len(task.calls) - 1), None)
-    if source and not source.worked and not (task.answer or len(made - {None}) == len(task.calls)):
-        source = None
-    source = source or next((each for each in succeeded if _states_it(each, task)), None)
-    if source is None and writes.reference and not in_results:  # the reply only reports that the work is done
-        source = next(iter(writes.made), None)
-    if source is None and task.match == "judge":  # nothing says what a judged answer needs
-        source = next(iter(succeeded), None)
-    source = source or _worked_out_from(succeeded, task, in_results)
-    if source:
-        return CheckResult(
-            name=NAME, passed=True, reason=f"{spelled(source.tool, source.arguments)} could give the answer."
-        )
-    last = task.calls[-1]
-    problem = "No call that succeeded could have given the answer" if attempts else "No call was made"
-    return CheckResult(
-        name=NAME, passed=False, reason=f"{problem}. The reference ends with {spelled(last.tool, last.arguments)}."
-    )
+    if task.match == "judge":  # nothing says what a judged answer needs
+        candidates += succeeded
+    return next(iter(candidates), None) or _worked_out_from(succeeded, task, in_results)
 
 
-def _states_it(attempt: Attempt, task: Task) -> bool:
-    """A result that only repeats what the call said, as "No order is refunded" may, states nothing."""
+def _states_the_answer(attempt: Attempt, task: Task) -> bool:
+    """A value that the call itself passed counts only where it picked out a listing."""
     if task.match in ("judge", "regex") or reports_failure(attempt.result):
         return False
-    given = " ".join(str(value) for _, value in leaves(attempt.arguments))
-    data = json_or_text(task.expected) if task.match in ("json", "set") else task.expected
-    ways = [[str(value) for _, value in leaves(data)], *([other] for other in task.accept)]
-    echoed = not isinstance(json_or_text(attempt.result), dict | list)
+    passed = "" if _rows(attempt) else " ".join(str(value) for _, value in leaves(attempt.arguments))
+    expected = json_or_text(task.expected) if task.match in ("json", "set") else task.expected
+    answers = [[str(value) for _, value in leaves(expected)], *([other] for other in task.accept)]
     return any(
-        parts
-        and all(
-            matches(attempt.result, part)
-            and not (
-                echoed and matches(given, part) and len(attempt.result) < 80 + len(given) and "\n" not in attempt.result
-            )
-            for part in parts
-        )
-        for parts in ways
+        parts and all(matches(attempt.result, part) and not matches(passed, part) for part in parts)
+        for parts in answers
     )
 
 
 def _worked_out_from(succeeded: Sequence[Attempt], task: Task, in_results: bool | None) -> Attempt | None:
-    """A count, a sum or a verdict stands in no result, and may come from a listing, or from several results."""
-    expected = task.expected or ""
-    is_number = task.match == "number" or _NUMBER.fullmatch(expected) is not None
-    is_derived = is_number or task.match in ("regex", "judge") or _WORKED_OUT.fullmatch(expected) is not None
-    if in_results and not is_derived:
+    """A count, a sum or a yes may stand in no result. It can come from other calls about the task's subject."""
+    spelling = _NUMBER.fullmatch(task.expected or "")
+    number = float(spelling[1].replace(",", "")) if spelling else None
+    can_be_derived = (
+        number is not None or task.match in ("number", "regex") or _YES_OR_NO.fullmatch(task.expected or "")
+    )
+    if in_results and not can_be_derived:
         return None
-    wanted = {str(value).casefold() for call in task.calls or () for _, value in leaves(call.arguments)}
-    tools = {call.tool for call in task.calls or ()}
-
-    def is_about_the_task(attempt: Attempt) -> bool:
-        said = f"{attempt.arguments} {attempt.result}".casefold()
-        return any(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", said) for value in wanted)
-
-    for each in succeeded:
-        lists = list(_lists(json_or_text(each.result)))
-        has_records = any(
-            isinstance(row, dict | list) or (isinstance(row, str) and " " in row) for rows in lists for row in rows
-        )
-        could_count = is_number and any(_as_count(expected) <= len(rows) for rows in lists)
-        if could_count or (has_records and (is_derived or each.tool in tools or is_about_the_task(each))):
-            return each
-        if not in_results and not each.fits and (is_about_the_task(each) or (not wanted and not is_number)):
-            return each
-    others = {each.identity: each for each in succeeded if not each.fits and re.search(r"\d", each.result)}
-    return next(iter(others.values())) if is_number and len(others) > 1 else None
-
-
-def _lists(data: Any) -> Iterator[list[Any]]:
-    if isinstance(data, str) and (data.count("\n") or data.startswith("[")):  # lines, or a list as Python prints it
-        yield data.splitlines() if "\n" in data else re.split(r"(?<=[)}]),", data)
-    elif isinstance(data, str) and reports_failure(data):  # "No orders found"
-        yield []
-    elif isinstance(data, list):
-        yield data
-    elif isinstance(data, dict):
-        if (
-            len(data) > 1
-            and len({type(value) for value in data.values()}) == 1
-            and not isinstance(next(iter(data.values())), str)
-        ):
-            yield [[key, value] for key, value in data.items()]
-        yield from (value for value in data.values() if isinstance(value, list))
+    reference = task.calls or ()
+    subject = _words(task.prompt).union(*(_subject(call.tool, call.arguments) for call in reference))
+    named = [str(value) for call in reference for _, value in leaves(call.arguments)]
+    pieces: dict[tuple[str, str], Attempt] = {}
+    for attempt in succeeded:
+        rows = _rows(attempt)
+        if rows and number is not None and _adds_up_to(rows, number):
+            return attempt
+        fields = {name for name, _ in leaves(rows) if not is_id(name)}
+        if subject.isdisjoint(_subject(attempt.tool, attempt.arguments) | _words(" ".join(fields))):
+            continue
+        if rows is not None and (_has_records(rows) or (number is not None and number <= len(rows))):
+            return attempt
+        if attempt.fits:  # a step of the reference, short of its end
+            continue
+        same_things = all(matches(f"{attempt.arguments} {attempt.result}", value) for value in named if value.strip())
+        if not in_results and same_things and all(attempt.tool != call.tool for call in reference):
+            return attempt
+        pieces[attempt.identity] = attempt
+    return next(iter(pieces.values())) if number is not None and len(pieces) > 1 else None
 
 
-def _as_count(expected: str) -> float:
-    return int(expected) if expected.isascii() and expected.isdigit() else float("inf")
+def _subject(tool: str, arguments: Mapping[str, Any]) -> set[str]:
+    return _words(" ".join([tool, *(value for _, value in leaves(dict(arguments)) if isinstance(value, str))]))
+
+
+def _words(text: str) -> set[str]:
+    return {stem for word in name_words(text) if not _GENERAL.fullmatch(stem := word.removesuffix("s"))}
+
+
+def _rows(attempt: Attempt) -> list[Any] | None:
+    """The listing in a result, or None if it holds none."""
+    data = json_or_text(attempt.result)
+    if isinstance(data, dict):
+        values = list(data.values())
+        if lists := [value for value in values if isinstance(value, list)]:
+            return max(lists, key=len)
+        is_table = len(values) > 1 and len(set(map(type, values))) == 1 and not isinstance(values[0], str)
+        return [[key, value] for key, value in data.items()] if is_table and not any(map(is_id, data)) else None
+    if isinstance(data, str) and data.startswith("["):  # a list as Python prints it
+        return re.split(r"(?<=[)}]),|\n", data)
+    if isinstance(data, str):
+        return data.splitlines() if "\n" in data else [] if reports_failure(data) else None  # "No orders found"
+    return data if isinstance(data, list) else None
+
+
+def _has_records(rows: list[Any]) -> bool:
+    """As opposed to bare ids, which give nothing but their count."""
+    return any(isinstance(row, dict | list) or (isinstance(row, str) and " " in row.strip()) for row in rows)
+
+
+def _adds_up_to(rows: list[Any], number: float) -> bool:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for name, value in leaves(rows):
+        if type(value) in (int, float) and abs(value) < 1e300 and not is_id(name):
+            totals[name] += value
+    return any(math.isclose(total, number) for total in totals.values())

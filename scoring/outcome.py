@@ -7,20 +7,18 @@ calls. docs/checks.md has the rules.
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from agentbench.inputs.json_text import leaves
 from agentbench.records import CheckResult, Evidence, ExpectedCall, Trajectory
 from agentbench.scoring.attempts import Attempt
-from agentbench.scoring.state_changes import explain, unmatched
-from agentbench.scoring.writes import Writes, spelled, targets
-from agentbench.tools.effects import WRITE_VERBS, name_words
+from agentbench.scoring.call_matching import edits_of, merged, stands_in_for, targets
+from agentbench.scoring.state_changes import explain, spelled, unmatched
+from agentbench.scoring.writes import Writes
 
 NAME = "outcome"
 _MOST_SENTENCES = 4
 _MEANS = {"state": "the tools' state", "snapshot": "the source's snapshot", "reads": "what the reading tools show"}
 _ALREADY = re.compile(r"(?i)\b(already|409)\b")
-_DESTRUCTIVE = frozenset({"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "truncate", "wipe"})
 
 
 @dataclass
@@ -31,6 +29,7 @@ class Outcome:
     undone: bool = False  # something that had to change did not
     means: list[str] = field(default_factory=list)
     doubt: str | None = None  # why nothing can be concluded
+    all_clear: str = "Nothing is missing, and nothing else changed."
 
     @property
     def result(self) -> CheckResult:
@@ -38,9 +37,7 @@ class Outcome:
         if self.doubt:
             return CheckResult(name=NAME, passed=None, reason=f"The outcome cannot be told: {self.doubt}.")
         if not self.faults:
-            return CheckResult(
-                name=NAME, passed=True, reason=f"Nothing is missing, and nothing else changed. {evidence}"
-            )
+            return CheckResult(name=NAME, passed=True, reason=f"{self.all_clear} {evidence}")
         more = len(self.faults) - _MOST_SENTENCES
         told = [*self.faults[:_MOST_SENTENCES], *([f"And {more:,} more."] if more > 0 else []), evidence]
         return CheckResult(name=NAME, passed=False, reason=" ".join(told))
@@ -54,7 +51,7 @@ def check_outcome(trajectory: Trajectory, writes: Writes, state_holds: bool | No
     outcome, compared = Outcome(), evidence.expected is not None and bool(evidence.seen_by)
     if compared:
         outcome.means = [_MEANS[name] for name in evidence.seen_by]
-        if not _repeats_the_reference(writes):
+        if not writes.repeats_the_reference:
             _compare_changes(evidence, writes, outcome)
     _compare_calls(evidence, writes, outcome, compared, bool(state_holds))
     if outcome.undone and not outcome.damage and writes.attempts:
@@ -66,37 +63,8 @@ def check_outcome(trajectory: Trajectory, writes: Writes, state_holds: bool | No
     return outcome
 
 
-def check_strays(trajectory: Trajectory, writes: Writes) -> Outcome:
-    """With state checks and no reference, a write is stray if neither a check nor the prompt calls for it."""
-    task, evidence = trajectory.task, trajectory.evidence or Evidence()
-    words = set(re.findall(r"\w+", task.prompt.casefold()))
-    wanted = [each for each in writes.made if each.id in evidence.moved_state]
-
-    def is_named(values: set[str]) -> bool:
-        return bool(values) and all(words.issuperset(re.findall(r"\w+", value.casefold())) for value in values)
-
-    def is_called_for(attempt: Attempt) -> bool:
-        name, values = name_words(attempt.tool), {str(value) for _, value in leaves(attempt.arguments)}
-        if twins := [each for each in wanted if each.tool == attempt.tool]:  # the same, done to something else
-            return is_named(targets(attempt.arguments)) or not any(is_named(targets(each.arguments)) for each in twins)
-        nouns = [word for word in name if word not in WRITE_VERBS] or name
-        is_mentioned = any(
-            word.startswith(noun.removesuffix("s")[:5]) for noun in nouns for word in words if len(noun) > 2
-        )
-        if not _DESTRUCTIVE.isdisjoint(name):
-            return is_mentioned and not _DESTRUCTIVE.isdisjoint(words) and bool(values)
-        later = {str(value) for each in wanted if each.round > attempt.round for _, value in leaves(each.arguments)}
-        prepares = not later.isdisjoint(values | set(re.findall(r"[\w-]+", attempt.result)))
-        return is_mentioned or is_named(values) or prepares
-
-    damage = [each for each in writes.made if each not in wanted and not is_called_for(each)]
-    return Outcome([_stray(each) for each in damage], damage, means=["the state checks", "the calls that succeeded"])
-
-
-def _repeats_the_reference(writes: Writes) -> bool:
-    """The same writes in the same order leave the same world, whatever else moves in it."""
-    made = [(each.tool, each.arguments) for each in writes.made]
-    return bool(made) and made == [(call.tool, call.arguments) for call, _ in writes.reference]
+def stray_sentence(attempt: Attempt) -> str:
+    return f"Stray: {spelled(attempt.tool, attempt.arguments)}, at step {attempt.step + 1}."
 
 
 def _repeats_the_idle_reference(trajectory: Trajectory, writes: Writes) -> bool:
@@ -117,38 +85,48 @@ def _compare_changes(evidence: Evidence, writes: Writes, outcome: Outcome) -> No
 
 def _compare_calls(evidence: Evidence, writes: Writes, outcome: Outcome, compared: bool, state_holds: bool) -> None:
     """Covers the writes whose changes were not compared, on either side."""
-    unmade = [
-        call for at, (call, seen) in enumerate(writes.reference) if at not in writes.paired and not (compared and seen)
-    ]
-    extra = [each for each in writes.made if each not in writes.paired.values()]
-    if compared:  # reading tools show only a part, so a write that they show must also be about the task's things
-        whole = "reads" not in evidence.seen_by
-        extra = [
-            each
-            for each in extra
-            if not (evidence.wrote.get(each.id) and (whole or _is_on_target(each, writes, evidence)))
-        ]
-    extra = [each for each in extra if not writes.is_harmless_repeat(each)]
-    for call in list(unmade):
-        if other := next((each for each in extra if writes.stands_in_for(each, call)), None):
-            unmade.remove(call)
-            extra.remove(other)
-    other_way = [each for each in extra if _moved_state(each, evidence) and _is_on_target(each, writes, evidence)]
-    if (
-        unmade
-        and state_holds
-        and other_way
-        and not any(each.tool == call.tool for each in other_way for call in unmade)
-    ):
-        unmade, extra = [], [each for each in extra if each not in other_way]
+    wanted = {at: write.call for at, write in enumerate(writes.reference) if not (compared and write.seen)}
+    unmade = [call for at, call in wanted.items() if at not in writes.paired]
+    extra = [each for each in writes.made if each not in writes.paired.values() and not writes.is_harmless_repeat(each)]
+    if compared:
+        extra = [each for each in extra if not _was_compared(each, writes, evidence)]
+    if unmade or extra:
+        unmade, extra = _less_other_ways(unmade, extra, list(wanted.values()), writes)
+    by_the_checks = [each for each in extra if _moved_state(each, evidence) and _is_on_target(each, writes, evidence)]
+    other_tools = {each.tool for each in by_the_checks}.isdisjoint(call.tool for call in unmade)
+    if unmade and state_holds and by_the_checks and other_tools:
+        unmade, extra = [], [each for each in extra if each not in by_the_checks]
         outcome.means.append("the state checks")
-    if not compared or unmade or extra or not all(seen for _, seen in writes.reference):
+    if not compared or wanted or extra:
         outcome.means.append("the calls that succeeded")
     outcome.faults += [f"Missing: no call did what {spelled(call.tool, call.arguments)} does." for call in unmade]
-    outcome.faults += [_stray(each) for each in extra if each not in outcome.damage]
+    outcome.faults += [stray_sentence(each) for each in extra if each not in outcome.damage]
     outcome.missing += unmade
     outcome.damage += extra
     outcome.undone |= bool(unmade)
+
+
+def _was_compared(attempt: Attempt, writes: Writes, evidence: Evidence) -> bool:
+    """Reading tools show only a part, so a write that they show must also be about the task's own things."""
+    in_full = "reads" not in evidence.seen_by
+    return bool(evidence.wrote.get(attempt.id)) and (in_full or _is_on_target(attempt, writes, evidence))
+
+
+def _less_other_ways(
+    unmade: list[ExpectedCall], extra: list[Attempt], wanted: Sequence[ExpectedCall], writes: Writes
+) -> tuple[list[ExpectedCall], list[Attempt]]:
+    """Pairs off what another tool stood in for, and edits that were split, joined or corrected."""
+    for call in list(unmade):
+        if other := next((each for each in extra if stands_in_for(each, call)), None):
+            unmade, extra = [each for each in unmade if each is not call], [each for each in extra if each is not other]
+    for call in wanted:
+        calls, attempts = edits_of(call, wanted), edits_of(call, writes.made)
+        if not attempts:
+            continue
+        whole = replace(attempts[-1], arguments=merged(attempts))
+        if writes.fits(whole, ExpectedCall(tool=call.tool, arguments=merged(calls))):
+            unmade, extra = [each for each in unmade if each not in calls], [e for e in extra if e not in attempts]
+    return unmade, extra
 
 
 def _moved_state(attempt: Attempt, evidence: Evidence) -> bool:
@@ -178,7 +156,3 @@ def _done_before(trajectory: Trajectory, writes: Writes, outcome: Outcome, state
     if any(map(_ALREADY.search, refusals)):
         return "the right write was refused as done already, so the state was not fresh; give the source a `reset`"
     return None
-
-
-def _stray(attempt: Attempt) -> str:
-    return f"Stray: {spelled(attempt.tool, attempt.arguments)}, at step {attempt.step + 1}."

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agentbench.records import StateChange
@@ -10,6 +10,7 @@ from agentbench.scoring.assignment import pair
 from agentbench.state.changes import ANY
 from agentbench.state.clocks import same_by_the_clock
 
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 _SHOWN = 160  # characters of a value
 
 
@@ -35,10 +36,7 @@ def differing_fields(expected: StateChange, made: StateChange) -> list[tuple[str
         if isinstance(wanted, dict) and isinstance(found, dict):
             return [each for key in wanted | found for each in differ(wanted.get(key), found.get(key), key)]
         if isinstance(wanted, list) and isinstance(found, list) and len(wanted) == len(found):
-            indexes = range(len(wanted))  # a list's order does not count, as in a table
-            same = len(pair(indexes, indexes, lambda one, other: not differ(wanted[one], found[other], name))) == len(
-                wanted
-            )
+            same = _same_items(wanted, found, lambda one, other: not differ(one, other, name))
         else:
             same = wanted == ANY or same_value(wanted, found, cased=name in expected.cased or name in made.cased)
             if not same and expected.at and made.at:
@@ -46,6 +44,14 @@ def differing_fields(expected: StateChange, made: StateChange) -> list[tuple[str
         return [] if same or wanted == found else [(name, wanted, found)]
 
     return differ(_value(expected), _value(made), expected.path[-1])
+
+
+def _same_items(wanted: list[Any], found: list[Any], same: Callable[[Any, Any], bool]) -> bool:
+    """Tags and rows may come in any order. A list with a number in it, such as [9, 17], has its own."""
+    if any(type(item) in (int, float) for item in wanted):
+        return all(map(same, wanted, found))
+    indexes = range(len(wanted))
+    return len(pair(indexes, indexes, lambda one, other: same(wanted[one], found[other]))) == len(wanted)
 
 
 def same_value(wanted: Any, found: Any, cased: bool = False) -> bool:
@@ -57,7 +63,7 @@ def same_value(wanted: Any, found: Any, cased: bool = False) -> bool:
         spelled = value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
         return spelled if cased else spelled.strip().casefold()
 
-    return ((wanted or None) is (found or None) is None and 0 not in (wanted, found)) or text(wanted) == text(found)
+    return (wanted in _EMPTY and found in _EMPTY) or text(wanted) == text(found)
 
 
 def explain(missing: Sequence[StateChange], stray: Sequence[StateChange]) -> list[str]:
@@ -81,6 +87,10 @@ def explain(missing: Sequence[StateChange], stray: Sequence[StateChange]) -> lis
 def shown(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"
+
+
+def spelled(tool: str, arguments: Mapping[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={shown(value)}' for name, value in arguments.items())})"
 
 
 def _value(change: StateChange) -> Any:

@@ -6,8 +6,7 @@ from agentbench.inputs.json_text import json_or_text
 from agentbench.records import StateCheck
 from agentbench.scoring.matching import matches
 from agentbench.scoring.matching_json import same_json
-from agentbench.scoring.state_changes import shown
-from agentbench.scoring.writes import spelled
+from agentbench.scoring.state_changes import shown, spelled
 
 
 def holds(check: StateCheck, result: str) -> bool:

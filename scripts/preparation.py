@@ -80,6 +80,11 @@ def check_tasks(suite: Suite, toolbox: Toolbox, whole: bool = False) -> Suite:
     for marker in suite.markers:
         if why := problem(marker.pattern, "regex"):
             raise BadInput(f'{suite.name}: marker "{marker.name}": {why}')
+    for pattern in sorted({pattern for task in suite.tasks for pattern in task.forbid if "*" in pattern}):
+        if not any(fnmatchcase(name, pattern) for name in reachable):
+            logging.getLogger("agentbench").warning(
+                f'{suite.name}: forbid: "{pattern}" matches no tool; check its spelling'
+            )
     tasks = []
     for task in suite.tasks:
         place = suite.place(task)

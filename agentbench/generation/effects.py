@@ -76,7 +76,7 @@ async def changes_something(survey: Survey, made: Sequence[Result]) -> bool:
 
 def shows_a_change(reference: Reference) -> bool:
     """Only a reference that changed something is played a second time."""
-    return len(reference.plays) > 1
+    return reference.changed_something
 
 
 async def _changes_results(survey: Survey, calls: Sequence[ExpectedCall], panel: Sequence[ExpectedCall]) -> bool:

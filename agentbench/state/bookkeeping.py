@@ -13,92 +13,129 @@ from agentbench.tools.snapshots import load
 from agentbench.tools.source import Snapshot
 
 _CACHE = re.compile(r"\b(caches?|cached|memo|memoized?|memoised?|lru)\b")
-_LOG = re.compile(r"\b(logs?|audit|history|journal|trace|calls?|counters?|hits|metrics|stats|telemetry|seq|next id)\b")
-# A field that the program keeps up by itself, on any record.
+_LOG = re.compile(
+    r"\b(logs?|audit|history|journal|trace|calls?|requests|counters?|hits|metrics|stats|telemetry|seq|next id)\b"
+)
 _STAMP = re.compile(
-    r"(last )?(updated|modified|accessed|viewed|touched|created)( at| on| time| date| ts)?"
+    r"(last )?(updated|modified|changed|edited|accessed|viewed|touched|created)( at| on| time| date| ts)?"
     r"|last (access|seen|used|read)( at)?|timestamp|mtime|atime|etag|version|revision|views"
     r"|(view|access|read|call|hit) count"
 )
 
 
-def is_stamp(name: str) -> bool:
-    return _STAMP.fullmatch(" ".join(name_words(name))) is not None
+def is_stamp(field: str) -> bool:
+    """Whether a field is one that a program keeps up by itself, on any record."""
+    return _STAMP.fullmatch(_spaced([field])) is not None
 
 
-def bookkeeping(reference: Sequence[WatchedCall], episode: Sequence[WatchedCall], first: Snapshot) -> set[Path]:
-    """The places whose changes do not count. `first` is the state as it was first seen, before any cache was filled."""
+def bookkeeping(calls: Sequence[WatchedCall], first: Snapshot) -> set[Path]:
+    """The places whose changes look like bookkeeping. `first` is the state as first seen, before any cache filled."""
+    rules = (_is_cache, _is_log, _is_restamped, _is_counter)
+    return {
+        change.place for call in calls for change in call.changes if any(rule(change, call, first) for rule in rules)
+    }
+
+
+def holding_the_work(reference: Sequence[WatchedCall], suspected: set[Path]) -> set[Path]:
+    """The suspected places in which a reference's write put an argument and nowhere else, as `log_hours` does."""
     found = set()
-    for call in (*reference, *episode):
-        found |= {change.place for change in call.changes if _is_upkeep(change, call, first)}
-    return found - {place for call in reference for place in _holding_the_work(call, found)}
+    for call in (call for call in reference if call.effect == "writes" and not call.failed):
+        only_here = call.given - {text for change in real(call.changes, suspected) for text in _texts(change)}
+        found |= {
+            change.place
+            for change in call.changes
+            if only_here & _texts(change) and not _CACHE.search(_holder(change)) and not _counts_up(change)
+        }
+    return found
 
 
 def real(changes: Iterable[Difference], ignored: set[Path]) -> list[Difference]:
     return [change for change in changes if change.place not in ignored]
 
 
-def _is_upkeep(change: Difference, call: WatchedCall, first: Snapshot) -> bool:
-    # The variable's name, and in a mapping or a database the first key or the table.
-    holder = " ".join(word for part in change.place[:2] for word in name_words(part))
-    own_keys = len(change.path) == 1 or change.place[1:2] != ("*",)
-    if _CACHE.search(holder) or _LOG.search(holder if own_keys else " ".join(name_words(change.path[0]))):
-        return True
-    if change.kind == "changed" and (is_stamp(change.path[-1]) or _is_restamped(change, call)):
-        return True
-    reads = call.failed or call.effect in ("reads", "probably reads")
-    is_variable = "*" not in change.place and len(change.path) <= 2
-    if _counts_up(change) and (reads or (is_variable and (call.effect != "writes" or len(call.changes) > 1))):
+def _is_cache(change: Difference, call: WatchedCall, first: Snapshot) -> bool:
+    """It is named so, or it began empty and a reading tool fills it."""
+    if _CACHE.search(_holder(change)):
         return True
     is_private = change.path[0].rpartition(".")[2].startswith("_")
-    if not (reads or (call.effect == "unknown" and is_private)):
+    if not (_reads(call) or (call.effect == "unknown" and is_private)):
         return False
     if change.kind == "changed":  # loaded on first use, or a note of the last call
-        return (change.before is None and is_variable) or (len(change.path) == 1 and _retells(change.after, call))
+        return _is_variable(change) and (change.before is None or _retells(change.after, call))
     if change.kind == "added" and change.after in ([], {}, 0):  # a defaultdict was read
         return True
-    return _began_empty(change, first) and (is_private or not change.in_list or _retells(change.after, call))
+    return not _first_value(change, first) and (is_private or not change.in_list or _retells(change.after, call))
 
 
-def _holding_the_work(call: WatchedCall, ignored: set[Path]) -> set[Path]:
-    """The ignored places in which a writing call put an argument that it put nowhere else, as `log_hours` does."""
-    if call.effect != "writes" or call.failed:
-        return set()
-    kept = {text for change in real(call.changes, ignored) for text in _texts(change)}
-    return {
-        change.place
-        for change in call.changes
-        if not _CACHE.search(" ".join(name_words(change.path[0]))) and not _counts_up(change)
-        if (call.given - kept) & _texts(change)
-    }
+def _is_log(change: Difference, call: WatchedCall, first: Snapshot) -> bool:
+    """A log only grows. To edit or delete a row of `calls` is a change."""
+    if change.kind == "added":
+        tool = call.route.original.casefold()
+        names_the_tool = change.in_list and "_" in tool and any(tool in text for text in _texts(change))
+        return names_the_tool or _LOG.search(_holder(change)) is not None
+    grew = type(change.after) in (int, float) and type(change.before) in (int, float) and change.after > change.before
+    return grew and len(change.path) <= 2 and _LOG.search(_holder(change)) is not None
 
 
-def _texts(change: Difference) -> set[str]:
-    parts = [part.partition("=")[2] or part for part in change.path[1:]]
-    return {folded(value) for value in (*parts, *(value for _, value in leaves([change.before, change.after])))}
+def _is_restamped(change: Difference, call: WatchedCall, first: Snapshot) -> bool:
+    """A time or a version moved on by itself. A time that is set for the first time, as `deleted_at` is, counts."""
+    if change.kind != "changed" or folded(change.after) in call.given:
+        return False
+    had_a_time = moment(change.before) is not None or len(change.path) == 1
+    return is_stamp(change.path[-1]) or (had_a_time and is_now(change.after, call.ended))
+
+
+def _is_counter(change: Difference, call: WatchedCall, first: Snapshot) -> bool:
+    """A number that a read raises by one, or a variable that goes up by one beside a call's real work."""
+    if not _counts_up(change):
+        return False
+    if _reads(call):
+        return True
+    if not _is_variable(change) or change.path[-1].casefold() in call.given:
+        return False
+    return len(call.changes) > 1 or (call.effect == "unknown" and not _first_value(change, first))
+
+
+def _reads(call: WatchedCall) -> bool:
+    return call.failed or call.effect in ("reads", "probably reads")
+
+
+def _is_variable(change: Difference) -> bool:
+    """As opposed to a field of one record among many."""
+    return "*" not in change.place and len(change.path) <= 2
 
 
 def _counts_up(change: Difference) -> bool:
     return type(change.after) is int and type(change.before or 0) is int and change.after - (change.before or 0) == 1
 
 
-def _is_restamped(change: Difference, call: WatchedCall) -> bool:
-    """A time moved on to now. One that is set for the first time, such as `deleted_at`, is a change."""
-    had_a_time = moment(change.before) is not None or len(change.path) == 1
-    return had_a_time and is_now(change.after, call.ended) and folded(change.after) not in call.given
+def _holder(change: Difference) -> str:
+    """The words of the variable's name, and of the table or the first key in it."""
+    return _spaced(change.place[:2])
+
+
+def _spaced(names: Iterable[str]) -> str:
+    return " ".join(word for name in names for word in name_words(name))
+
+
+def _texts(change: Difference) -> set[str]:
+    keys = [part.partition("=")[2] or part for part in change.path[1:]]
+    return {folded(value) for value in (*keys, *(value for _, value in leaves([change.before, change.after])))}
 
 
 def _retells(value: Any, call: WatchedCall) -> bool:
     """Whether a value holds only what the call said or gave back, as an entry of a log or a cache does."""
-    said = f"{call.route.original} {call.arguments} {call.result.content}".casefold()
+    tool = call.route.original.casefold()
+    said = f"{tool} {call.arguments} {call.result.content}".casefold()
     texts = [text.casefold() for _, text in leaves(value) if isinstance(text, str) and moment(text) is None]
-    return any(call.route.original.casefold() in text for text in texts) or all(text in said for text in texts)
+    return bool(texts or isinstance(value, dict | list)) and all(text in said or tool in text for text in texts)
 
 
-def _began_empty(change: Difference, first: Snapshot) -> bool:
+def _first_value(change: Difference, first: Snapshot) -> Any:
+    """What the change's place held when the state was first seen. Inside a record, it counts as filled."""
     value = load(first[change.path[0]]) if change.path[0] in first else None
-    for key in change.path[1:] if change.in_list else change.path[1:-1]:
+    for key in change.place[1:]:
         if not isinstance(value, dict) or key not in value:
-            return not value
+            break
         value = value[key]
-    return not value and "*" not in change.place
+    return value

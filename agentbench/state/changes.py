@@ -3,6 +3,7 @@
 Ids that the tools made up are replaced by a placeholder, time stamps are dropped, and secrets are hidden.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from agentbench.keys import written_keys
 from agentbench.limits import STATE_CHANGES
 from agentbench.records import StateChange
 from agentbench.state.bookkeeping import is_stamp, real
-from agentbench.state.clocks import moment
+from agentbench.state.clocks import moment, without_time_of_day
 from agentbench.state.diff import Difference, Path, canonical
 from agentbench.state.ids import is_id, refers_to
 from agentbench.state.watch import Play, WatchedCall, folded
@@ -21,6 +22,7 @@ from agentbench.tools.effects import name_words
 
 NEW_ID = "(new id)"
 ANY = "(any value)"  # where two plays of the reference differ, as a random token does
+_DAY = 86400
 _LONGEST_TEXT = 2000
 _DISTINCTIVE = 12  # characters of an id that no other value equals by chance
 
@@ -91,7 +93,8 @@ class _NewId:
 
 def _new_ids(change: Difference, call: WatchedCall) -> list[_NewId]:
     """An id that the call was given is none that the tool made up. A label names the record by its first text."""
-    passed = {folded(value) for name, value in leaves(call.arguments) if is_id(name) or isinstance(value, str)}
+    statements = " ".join(text for text in call.given if text.startswith(("insert ", "replace ")))
+    passed = call.given | set(re.findall(r"[\w-]+", statements))
     texts = (text for _, text in leaves(change.after) if isinstance(text, str) and folded(text) in call.given)
     label = next((f"(id of {text[:40].casefold()})" for text in texts), NEW_ID)
     return [_NewId(text, change, label) for text in dict.fromkeys(change.ids) if folded(text) not in passed]
@@ -102,9 +105,14 @@ def _stored(
 ) -> StateChange:
     given = call.given if call else set()
 
+    def is_incidental(field: str, value: Any) -> bool:
+        """A removed record is known by its other fields, and its times may be those of the session's start."""
+        is_recent = call is not None and (when := moment(value)) is not None and abs(call.ended - when) < _DAY
+        return is_stamp(field) or (change.kind == "removed" and is_recent)
+
     def cleaned(value: Any, name: str) -> Any:
         if isinstance(value, dict):
-            kept = {key: each for key, each in value.items() if not is_stamp(key) or folded(each) in given}
+            kept = {key: each for key, each in value.items() if folded(each) in given or not is_incidental(key, each)}
             return {scrub(key): cleaned(each, key) for key, each in kept.items() if each is not None}
         if isinstance(value, list):
             return [cleaned(each, name) for each in value]
@@ -114,6 +122,8 @@ def _stored(
             return value
         if any(written_keys(value[:_LONGEST_TEXT], name)):
             return f"[secret {digest(value)[:4]}]"
+        if call and ":" in value and moment(value) is None and not any(re.search(r"\d:\d\d", text) for text in given):
+            value = without_time_of_day(value, call.ended)
         value = scrub(value)
         return value if len(value) <= _LONGEST_TEXT else f"{value[:200]}… [{digest(value.casefold().strip())}]"
 

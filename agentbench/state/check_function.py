@@ -1,13 +1,16 @@
 """A task's `check`: a function of the user's that reads the trajectory and calls tools on the end state."""
 
+import ast
 import asyncio
 import inspect
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.records import CheckResult, Trajectory
+from agentbench.state.watch import shorten
 from agentbench.tools.members import load_member
 from agentbench.tools.modules import described, failure_place
 from agentbench.tools.results import value_of
@@ -33,7 +36,7 @@ class CheckFunction:
         try:
             with prints_to_stderr():
                 returned = await worker.run(lambda: self._function(trajectory, tools), _SECONDS)
-            passed, reason = _verdict(returned)
+            passed, reason = _verdict(returned, self._function)
         except TimeoutError:
             passed, reason = None, f"It gave no verdict within {_SECONDS} seconds."
         except Raised as raised:
@@ -49,11 +52,22 @@ class CheckFunction:
         return CheckResult(name=self.name, passed=passed, reason=session.scrub(reason))
 
 
-def _verdict(returned: Any) -> tuple[bool | None, str]:
+def _verdict(returned: Any, function: Callable[..., Any]) -> tuple[bool | None, str]:
     value = returned.item() if getattr(returned, "shape", None) == () else returned  # numpy's booleans
-    if isinstance(value, str | tuple) and value:  # such as (False, "why"), which Python would take for true
-        return None, f"It returned {value!r:.80}; return True or False, or use assert."
-    return (True, "It passed.") if value is None or value else (False, f"It returned {value!r:.80}.")
+    is_mistaken = isinstance(value, str | tuple) and value  # such as (False, "why"), which Python takes for true
+    if is_mistaken or (value is None and _cannot_fail(function)):
+        return None, f"It returned {shorten(repr(value))}; return True or False, or use assert."
+    return (True, "It passed.") if value is None or value else (False, f"It returned {shorten(repr(value))}.")
+
+
+def _cannot_fail(function: Callable[..., Any]) -> bool:
+    """Whether it returns values, and has no `assert` and no `return False`. Its None, as from re.search, is no pass."""
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    returned = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Return) and node.value} - {"None"}
+    return bool(returned) and "False" not in returned and not any(isinstance(node, ast.Assert) for node in nodes)
 
 
 class _Tools:

@@ -6,6 +6,7 @@ from typing import Any
 
 _SLACK = 5  # seconds between a tool's look at the clock and the end of its call
 _MINUTE, _DAY = 60, 86400
+_TIME_OF_DAY = re.compile(r"(?<![\d:])(\d\d:\d\d(?::\d\d)?)(\.\d+)?(?![\d:])")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,]*(Z| ?[+-][\d:]+)?)?")
 
 
@@ -29,6 +30,13 @@ def is_now(value: Any, now: float) -> bool:
     precision = _DAY if len(str(value)) == len("2000-01-01") and isinstance(value, str) else _MINUTE
     local = datetime.fromtimestamp(now).replace(tzinfo=UTC).timestamp()
     return any(-_SLACK <= reading - when <= precision + _SLACK for reading in (now, local))
+
+
+def without_time_of_day(text: str, now: float) -> str:
+    """Puts a placeholder for the time of `now` in text of any format, such as "[14:05:59] note" or ctime's."""
+    readings = [datetime.fromtimestamp(now - past, zone) for past in range(_SLACK) for zone in (None, UTC)]
+    spellings = {f"{each:{form}}" for each in readings for form in ("%H:%M:%S", "%H:%M", "%I:%M:%S", "%I:%M")}
+    return _TIME_OF_DAY.sub(lambda found: "(now)" if found[1] in spellings else found[0], text)
 
 
 def same_by_the_clock(first: Any, first_at: float, second: Any, second_at: float) -> bool:

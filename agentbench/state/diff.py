@@ -45,6 +45,11 @@ def _compare_parts(name: str, before: bytes, after: bytes) -> tuple[Difference, 
     return tuple(_compare(load(before), load(after), (name,)))
 
 
+def is_cased(field: str) -> bool:
+    """Whether a program reads the field letter by letter: to it, "Closed" is not "closed"."""
+    return name_words(field)[-1] in ("status", "state", "path", "password", "code", "sku")
+
+
 def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
@@ -54,11 +59,16 @@ def _compare(before: Any, after: Any, path: Path) -> Iterator[Difference]:
         return
     if isinstance(before, dict) and isinstance(after, dict):
         yield from _compare_mappings(before, after, path)
-    elif isinstance(before, list) and isinstance(after, list):
+    elif isinstance(before, list) and isinstance(after, list) and not _is_vector(before, after):
         yield from _compare_lists(before, after, path)
     else:
         only_case = isinstance(before, str) and isinstance(after, str) and before.casefold() == after.casefold()
         yield Difference("changed", path, before, after, cased=path[-1:] if only_case else ())
+
+
+def _is_vector(before: list[Any], after: list[Any]) -> bool:
+    """A few numbers that mean something by their places, as opening hours do."""
+    return len(before) == len(after) <= _CATEGORIES and {*map(type, before), *map(type, after)} <= {int, float}
 
 
 def _compare_mappings(before: dict[str, Any], after: dict[str, Any], path: Path) -> Iterator[Difference]:
@@ -79,6 +89,8 @@ def _compare_mappings(before: dict[str, Any], after: dict[str, Any], path: Path)
 
 
 def _compare_lists(before: list[Any], after: list[Any], path: Path) -> Iterator[Difference]:
+    if all(isinstance(row, list) for row in (*before[:1], *after[:1])):  # rows whose fields have places for names
+        before, after = ([_by_place(row) for row in rows] for rows in (before, after))
     gone, come = _unshared(before, after)
     key = _key_column(before) if gone and come else None
     edited = {canonical(row.get(key)): row for row in come if isinstance(row, dict)} if key else {}
@@ -97,6 +109,10 @@ def _compare_lists(before: list[Any], after: list[Any], path: Path) -> Iterator[
             yield _with_case(
                 Difference("added", path, after=new, in_list=True, ids=tuple(own_ids(new, path, before))), before, True
             )
+
+
+def _by_place(row: Any) -> Any:
+    return {str(place): cell for place, cell in enumerate(row)} if isinstance(row, list) else row
 
 
 def _unshared(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -135,13 +151,13 @@ def _is_another_row(old: dict[str, Any], new: dict[str, Any]) -> bool:
 
 
 def _with_case(change: Difference, rows: Sequence[Any], whole_row: bool = False) -> Difference:
-    """Notes the fields that hold a category, such as a status: to a program, "Closed" is not "closed"."""
+    """Notes the fields in which case counts: by their names, or as columns of a few categories."""
     fields = change.after if whole_row and isinstance(change.after, dict) else {change.path[-1]: change.after}
     cased = list(change.cased)
     for name, value in fields.items():
         if isinstance(value, str):
             column = [row[name] for row in rows if isinstance(row, dict) and isinstance(row.get(name), str)]
             few = len(set(column)) <= min(_CATEGORIES, len(column) - 1)
-            if name_words(name)[-1] in ("status", "state") or (few and value in column):
+            if is_cased(name) or (few and value in column):
                 cased.append(name)
     return replace(change, cased=tuple(cased))

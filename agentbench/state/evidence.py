@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from agentbench.records import Evidence, Message, Reply, Step, Task, Trajectory
-from agentbench.state.bookkeeping import bookkeeping, real
+from agentbench.state.bookkeeping import real
 from agentbench.state.changes import agreed, net_changes
 from agentbench.state.diff import Path, canonical, differences
 from agentbench.state.reference import NOT_FRESH, Reference, References, left_behind
@@ -75,15 +75,12 @@ class Witness:
 
     def _evidence(self, watcher: Watcher) -> Evidence:
         reference, plays = self._reference, self._reference.plays
-        played = plays[0].calls if plays else []
-        ignored = bookkeeping(played, watcher.calls, self._references.first) | reference.restless
-        writers = self._references.writers | {
-            call.route.tool.name for call in (*played, *watcher.calls) if real(call.changes, ignored)
-        }
-        expected = None
-        if plays:
-            expected = agreed(*(net_changes(each, ignored) for each in (plays[0], plays[-1])))
         play = watcher.summary()
+        ignored = self._references.ignored(plays[0].calls if plays else (), play.calls) | reference.restless
+        writers = self._references.writers.union(*(each.writers(ignored) for each in (play, *plays[:1])))
+        expected = agreed(net_changes(plays[0], ignored), net_changes(plays[-1], ignored)) if plays else None
+        if self._task.reference == () and (self._toolbox.serial or self._is_fresh(watcher.session)):
+            expected = ()
         seen = {call.id: self._wrote(call, play, ignored, writers) for call in watcher.calls}
         return Evidence(
             seen_by=_means(watcher),

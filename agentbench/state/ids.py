@@ -7,7 +7,7 @@ from typing import Any
 from agentbench.state.clocks import moment
 from agentbench.tools.effects import name_words
 
-_ID_WORDS = frozenset({"id", "ids", "uuid", "guid", "pk", "key", "number", "ref"})
+_ID_WORDS = frozenset({"id", "ids", "uuid", "guid", "pk", "key", "number", "ref", "0"})  # 0: a tuple's first field
 _NUMBERED = re.compile(r"\D*(\d{1,18})")
 _RANDOM = re.compile(r"(?i)(?=[\da-f-]*\d)[\da-f-]{8,}$")
 
@@ -28,7 +28,7 @@ def own_ids(row: Any, table: Sequence[str], others: Sequence[Any]) -> Iterator[s
         if not is_id(name) or not isinstance(value, str | int):
             continue
         column = [str(each[name]) for each in others if isinstance(each, dict) and name in each]
-        is_own = len(name_words(name)) == 1 or refers_to(name, table)
+        is_own = (len(name_words(name)) == 1 and name != "0") or refers_to(name, table)
         if str(value) not in column and (is_own or (index == 0 and column and looks_generated(str(value), column))):
             yield str(value)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentbench.records import ExpectedCall, Task
+from agentbench.state.ids import is_id
 from agentbench.tools.effects import call_effect, effect, name_words
 from agentbench.tools.session import Route
 from agentbench.tools.source import ToolError
@@ -21,13 +22,13 @@ def reading_panel(task: Task, writes: Sequence[ExpectedCall], routes: Mapping[st
     ]
     own = [*(ExpectedCall(tool=check.tool, arguments=check.arguments) for check in task.state), *(task.calls or ())]
     own = [call for call in own if call_effect(routes[call.tool].tool, call.arguments) in ("reads", "probably reads")]
-    about = [_filled(route, call.arguments) for call in writes for route in readers if _required(route)]
+    about = [read for call in writes for route in readers for read in _reads_of(route, call.arguments)]
     nouns = {word.removesuffix("s") for call in writes for word in name_words(call.tool)}
     listings = sorted(
         (ExpectedCall(tool=route.tool.name) for route in readers if not _required(route)),
         key=lambda call: nouns.isdisjoint(word.removesuffix("s") for word in name_words(call.tool)),
     )
-    calls = [call for call in (*own, *about, *listings) if call and is_complete(call, routes)]
+    calls = [call for call in (*own, *about, *listings) if is_complete(call, routes)]
     return [call for index, call in enumerate(calls) if call not in calls[:index]][:_MOST_READS]
 
 
@@ -44,7 +45,19 @@ def _required(route: Route) -> list[str]:
     return list(route.tool.parameters.get("required") or ())
 
 
-def _filled(reader: Route, arguments: Mapping[str, Any]) -> ExpectedCall | None:
-    if not arguments.keys() >= set(_required(reader)):
-        return None
-    return ExpectedCall(tool=reader.tool.name, arguments={name: arguments[name] for name in _required(reader)})
+def _reads_of(reader: Route, arguments: Mapping[str, Any]) -> list[ExpectedCall]:
+    """A reader's calls with a write's arguments: by their names, or else each id for an id and each path for a path."""
+    required = _required(reader)
+    if required and arguments.keys() >= set(required):
+        return [ExpectedCall(tool=reader.tool.name, arguments={name: arguments[name] for name in required})]
+    if len(required) != 1:
+        return []
+    alike = [value for name, value in arguments.items() if _is_path(name) and _is_path(required[0])]
+    alike += [
+        value for name, value in arguments.items() if "id" in (name, required[0]) and is_id(name) and is_id(required[0])
+    ]
+    return [ExpectedCall(tool=reader.tool.name, arguments={required[0]: value}) for value in alike]
+
+
+def _is_path(name: str) -> bool:
+    return name_words(name)[-1] in ("path", "file", "source", "destination")

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from agentbench.records import ExpectedCall, StateChange, Task, Trajectory
-from agentbench.state.bookkeeping import bookkeeping, real
+from agentbench.state.bookkeeping import bookkeeping, holding_the_work, real
 from agentbench.state.changes import ANY, agreed, net_changes
 from agentbench.state.check_function import CheckFunction
 from agentbench.state.diff import Difference, Path, canonical, differences
 from agentbench.state.panel import is_complete, reading_panel
-from agentbench.state.watch import Play, SetupFailed, Watcher
+from agentbench.state.watch import Play, SetupFailed, WatchedCall, Watcher, shorten
 from agentbench.suites.suite import Suite
-from agentbench.tools.effects import call_effect
+from agentbench.tools.effects import call_effect, is_idempotent
 from agentbench.tools.source import Snapshot
 from agentbench.tools.toolbox import Toolbox
 
@@ -34,15 +34,21 @@ class Reference:
     idle: str | None = None  # its writes changed nothing that can be seen
     problem: str | None = None  # the setup failed, or the state could not be read
 
+    @property
+    def changed_something(self) -> bool:
+        return len(self.plays) > 1  # only then is it played twice
+
 
 @dataclass
 class References:
     """A suite's references, each played once however many episodes and toolboxes use it."""
 
     writers: set[str] = field(default_factory=set)  # the tools that were seen to change the state
+    work: set[Path] = field(default_factory=set)  # places that look like bookkeeping, and hold a reference's work
     first: Snapshot = field(default_factory=dict)  # the state as it was first seen
     leaky: bool = False  # the state claims to be fresh or reset, and is not
     made: set[str] = field(default_factory=set)  # the writes that this run's episodes have made on shared state
+    entangled: bool = False  # sessions that are open at once see each other's writes
     sessions: int = 0  # opened for references
     _played: dict[str, Reference] = field(default_factory=dict)
     _functions: dict[str, CheckFunction] = field(default_factory=dict)
@@ -61,9 +67,15 @@ class References:
             if not self._surveyed:
                 await self._survey(suite, toolbox)
                 self._surveyed = True
+        toolbox.serial |= self.entangled
         async with locks[f"task {task.id}"]:
             reference = await self._reference(task, toolbox)
         return Reference() if self.leaky else reference
+
+    def ignored(self, reference: Sequence[WatchedCall], episode: Sequence[WatchedCall] = ()) -> set[Path]:
+        """The places whose changes do not count, in a task with these calls."""
+        suspected = bookkeeping([*reference, *episode], self.first)
+        return suspected - holding_the_work(reference, suspected) - self.work
 
     def function(self, task: Task, suite: Suite) -> CheckFunction:
         assert task.check is not None
@@ -86,9 +98,20 @@ class References:
         for task in suite.tasks:
             if task.tools is None and (tools := {call.tool for call in _writes(task, toolbox)} - tried):
                 tried |= tools
-                for play in (await self._reference(task, toolbox)).plays[:1]:
-                    ignored = bookkeeping(play.calls, (), self.first)
-                    self.writers |= {call.route.tool.name for call in play.calls if real(call.changes, ignored)}
+                reference = await self._reference(task, toolbox)
+                for play in reference.plays[:1]:
+                    self.work |= holding_the_work(play.calls, bookkeeping(play.calls, self.first))
+                    self.writers |= play.writers(self.ignored(play.calls))
+                if reference.panel and not (toolbox.serial or self.entangled):
+                    self.entangled = await self._shows_in_another_session(task, toolbox, reference)
+
+    async def _shows_in_another_session(self, task: Task, toolbox: Toolbox, reference: Reference) -> bool:
+        """As where each new instance of a class writes the same file afresh."""
+        async with toolbox.session() as session:
+            bystander = Watcher(session, task, reference.panel, blind=True)
+            before = await bystander.look()
+            await self._play(task, toolbox, ())
+            return bool(left_behind(reference.plays[0].changes, differences(before, await bystander.look())))
 
     async def _reference(self, task: Task, toolbox: Toolbox) -> Reference:
         key = task.model_dump_json(include={"setup", "calls", "writes", "state", "expected"})
@@ -117,7 +140,7 @@ class References:
         behind_a_server = [call for call in _writes(task, toolbox) if not toolbox.routes[call.tool].source.observable]
         panel = reading_panel(task, behind_a_server, toolbox.routes) if behind_a_server else []
         watcher, restless = await self._play(task, toolbox, panel)
-        ignored = bookkeeping(watcher.calls, (), self.first) | restless
+        ignored = self.ignored(watcher.calls) | restless
         unseen = [  # such as a write of a Python tool to a file
             ExpectedCall(tool=call.route.tool.name, arguments=call.arguments)
             for call in watcher.calls
@@ -125,7 +148,7 @@ class References:
         ]
         if unseen and not panel and (panel := reading_panel(task, unseen, toolbox.routes)):
             watcher, restless = await self._play(task, toolbox, panel)
-            ignored = bookkeeping(watcher.calls, (), self.first) | restless
+            ignored = self.ignored(watcher.calls) | restless
         if watcher.problem:
             return Reference(problem=watcher.problem)
         play = watcher.summary()
@@ -189,16 +212,17 @@ def _failure(play: Play) -> str | None:
     failed = next((call for call in play.calls if call.result.status != "ok"), None)
     if failed is None:
         return None
-    return f"its reference call {failed.route.tool.name} fails: {failed.result.content[:200]}"
+    return f"its reference call {failed.route.tool.name} fails: {shorten(failed.result.content)}"
 
 
 def _idleness(task: Task, play: Play) -> str | None:
-    writes = [call for call in play.calls if (task.writes or call.effect == "writes") and call.result.status == "ok"]
+    """A send or a charge may act where nothing sees it. A close or an edit that shows no change made none."""
+    made = [call for call in play.calls if (task.writes or call.effect == "writes") and call.result.status == "ok"]
+    writes = [call for call in made if call.failed or call.effect != "writes" or is_idempotent(call.route.original)]
     if not writes:
         return None
-    return (
-        f"its reference call {writes[0].route.tool.name} changes nothing, and returns: {writes[0].result.content[:120]}"
-    )
+    tool, result = writes[0].route.tool.name, shorten(writes[0].result.content)
+    return f"its reference call {tool} changes nothing, and returns: {result}"
 
 
 def _is_lost(play: Play, played: StateChange, common: StateChange) -> bool:

@@ -9,12 +9,14 @@ from typing import Any
 from agentbench.errors import Outage
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, ExpectedCall, Message, Task
-from agentbench.state.diff import Difference, differences
+from agentbench.state.diff import Difference, Path, differences
 from agentbench.tools.effects import Effect, call_effect, effect
 from agentbench.tools.results import reports_failure
 from agentbench.tools.session import Route, ToolSession
 from agentbench.tools.snapshots import of_result
 from agentbench.tools.source import Snapshot, ToolError
+
+_QUOTED = 200  # characters of a result in a message
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Play:
     in_sight: frozenset[int]  # the sources whose whole state was seen
     scrub: Callable[[str], str]
 
+    def writers(self, ignored: set[Path]) -> set[str]:
+        """The tools whose writes show in their source's state itself, so that a call with no change made none."""
+        seen = (call for call in self.calls if call.route.index in self.in_sight)
+        return {call.route.tool.name for call in seen if any(each.place not in ignored for each in call.changes)}
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}…"
+
 
 def folded(value: Any) -> str:
     return str(value).removesuffix(".0").strip().casefold() if isinstance(value, float) else str(value).casefold()
@@ -79,7 +90,7 @@ class Watcher:
         for call in self._task.setup:
             result = await self.session.execute(call.tool, call.arguments)
             if result.status != "ok":
-                raise SetupFailed(f"its setup call {call.tool} failed: {result.content[:300]}")
+                raise SetupFailed(f"its setup call {call.tool} failed: {shorten(result.content)}")
 
     async def begin(self) -> None:
         self.state_before = self.state = await self._probe_state()

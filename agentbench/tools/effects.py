@@ -44,6 +44,10 @@ _ALSO_NOUNS = _set(
 )
 _ALSO_ARITHMETIC = _set("add apply")
 WRITE_VERBS = _PLAIN_WRITE_VERBS | _ALSO_NOUNS | _ALSO_ARITHMETIC
+EDITING_VERBS = _set("edit modify patch put set update")
+_IDEMPOTENT_VERBS = EDITING_VERBS | _set(
+    "approve archive assign cancel close delete disable enable mark move redirect remove rename reopen write"
+)
 _ANY_EFFECT = _set("call do eval exec execute invoke perform request return run")  # `run_query`, `return_items`
 _VERBS = _READ_VERBS | WRITE_VERBS | _ANY_EFFECT
 # The word before one of these is a noun.
@@ -77,6 +81,16 @@ _SQL_WRITE = re.compile(
     r"|(replace|merge)\s+into|(create|drop|alter|truncate)\s+(\w+\s+){0,2}(table|index|view|trigger|database|schema))\b"
 )
 _SQL_STRING_OR_COMMENT = re.compile(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/")
+
+
+def is_edit(name: str) -> bool:
+    """Whether a tool's name says that it sets fields of a record."""
+    return not EDITING_VERBS.isdisjoint(name_words(name))
+
+
+def is_idempotent(name: str) -> bool:
+    """By its name: closing a ticket twice leaves it closed, and sending a message twice does not leave one."""
+    return not _IDEMPOTENT_VERBS.isdisjoint(name_words(name))
 
 
 def effect(tool: Tool) -> Effect:

@@ -14,7 +14,7 @@ from types import ModuleType
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
 
-LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _OPEN: list["Import"] = []
 
 
@@ -105,7 +105,7 @@ class Import:
             for name, module in list(sys.modules.items())
             if name.partition(".")[0] not in self._top_names
             and self._lies_in_roots(name, module)
-            and not str(vars(module).get("__file__")).startswith(LIBRARIES)
+            and not str(vars(module).get("__file__")).startswith(_LIBRARIES)
         ]
 
     @staticmethod
@@ -150,7 +150,9 @@ def failure_place(error: BaseException) -> str | None:
     if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
         return f"{error.filename}:{error.lineno}"
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parent), *LIBRARIES))]
+    own = [
+        frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parents[1]), *_LIBRARIES))
+    ]
     return f"{own[-1].filename}:{own[-1].lineno}" if own else None
 
 

@@ -139,7 +139,7 @@ class _Table(NamedTuple):
         """Most of a large state is tables, so their cells are converted only where some need it."""
         kinds = set(map(type, chain.from_iterable(self.rows)))
         finite = float not in kinds or all(math.isfinite(x) for row in self.rows for x in row if type(x) is float)
-        rows = self.rows if kinds <= _JSON_SCALARS and finite else [_plain(row, set()) for row in self.rows]
+        rows = self.rows if kinds <= _JSON_SCALARS and finite else [_plain(list(row), set()) for row in self.rows]
         return list(map(dict, map(zip, repeat(self.columns), rows)))
 
 
@@ -231,7 +231,8 @@ def _tables(database: bytes) -> dict[str, _Table]:
         listed = copy.execute("SELECT name, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master WHERE type = 'table'")
         names = dict(listed.fetchall())
         derived = ("sqlite_", *(f"{name}_" for name, virtual in names.items() if virtual))  # such as a search index
-        tables = {}
+        others = copy.execute("SELECT name, type, tbl_name FROM sqlite_master WHERE type != 'table' AND sql NOT NULL")
+        tables = {"sqlite_master": _Table(["name", "type", "table"], others.fetchall())}
         for name in (name for name, virtual in names.items() if not virtual and not name.startswith(derived)):
             cursor = copy.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))
             tables[name] = _Table([column[0] for column in cursor.description], cursor.fetchall())
@@ -265,6 +266,8 @@ def _plain(value: Any, written: set[int], depth: int = 0) -> Any:
     written.add(id(value))
     if isinstance(value, dict):
         plain: Any = {_key(key): _plain(each, written, depth + 1) for key, each in value.items()}
+    elif type(value) is tuple:  # a record whose fields have places for names
+        plain = {str(place): _plain(each, written, depth + 1) for place, each in enumerate(value)}
     else:
         plain = [_plain(each, written, depth + 1) for each in value]
     if not isinstance(value, _Object):  # equal rows may be one list or dict, which is cut only inside itself
@@ -277,4 +280,4 @@ def _as_text(value: Any) -> str:
 
 
 def _key(key: Any) -> str:
-    return key if type(key) is str else str(_plain(key, set()))
+    return key if type(key) is str else str(_plain(list(key) if type(key) is tuple else key, set()))

@@ -59,7 +59,7 @@ class Toolbox:
         self.at_risk = tuple(name for name in self._shown if self.endangers(name))
         self.needs_sandbox = any(source.needs_sandbox for source in sources)
         # Episodes take turns on state that a hook resets, and on shared state that is watched while they write to it.
-        self.serial = any(part.reset and not part.connection.fresh for part in parts) or any(
+        self.serial = any(part.reset for part in parts) or any(
             name not in self.fresh and effect(route.tool) == "writes" and route.source.observable
             for name, route in self._shown.items()
         )

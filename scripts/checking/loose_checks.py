@@ -8,8 +8,8 @@ from typing import Any
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import StateCheck, Tool, Trajectory
 from agentbench.scoring.matching import matches
+from agentbench.scoring.state_changes import spelled
 from agentbench.scoring.state_checks import holds
-from agentbench.scoring.writes import spelled
 
 
 def already_holds(reference: Trajectory) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from agentbench.inputs.json_text import leaves
 from agentbench.records import ExpectedCall, StateCheck, Task, Tool
 from agentbench.runner import Conditions
-from agentbench.scoring.writes import targets
+from agentbench.scoring.call_matching import targets
 from agentbench.state.panel import is_complete
 from agentbench.tools.effects import may_write
 from agentbench.tools.toolbox import Toolbox
@@ -79,7 +79,7 @@ async def _effective(conditions: Conditions, toolbox: Toolbox, calls: Sequence[E
         if len(kept) < _KEPT and call not in kept and is_complete(call, toolbox.routes):
             alone = Task(id="stray write", prompt="", writes=(call,))
             reference = await conditions.references.of(alone, conditions.suite, toolbox)
-            if len(reference.plays) > 1 and not reference.failure:  # only one that changed something is played twice
+            if reference.changed_something and not reference.failure:
                 kept.append(call)
     return kept
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from agentbench.records import CheckResult, ExpectedCall, Task, Trajectory
 from agentbench.runner import Conditions, sandbox_for
 from agentbench.scoring.score import score_trajectory
-from agentbench.scoring.writes import spelled
+from agentbench.scoring.state_changes import spelled
 from agentbench.scripts.checking import cheats
 from agentbench.scripts.checking.cheats import Cheat, OtherAnswers, reference_script, right_reply
 from agentbench.scripts.checking.findings import Finding, Level

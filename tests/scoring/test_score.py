@@ -12,7 +12,9 @@ LIMIT = [ExpectedCall(tool="orders", arguments={"customer": 17, "limit": 10})]
 CASES = {
     "the expected path": (True, episode(FIND, ORDERS, "4")),
     "another path": (True, episode(call("products", result='{"orders":4}'), "4")),
-    "a count of another tool's listing": (True, episode(call("products", result="[11,12,13,14]"), "4")),
+    "a count of another tool's listing": (True, episode(call("all_orders", result="[11,12,13,14]"), "4")),
+    "a count of something else": (False, episode(call("products", result="[11,12,13,14]"), "4")),
+    "a value that the call itself passed": (False, episode(call("products", {"id": 4}, '{"id":4}'), "4")),
     "a guess after a call that shows nothing": (False, episode(call("products", result="[1]"), "4")),
     "a guess half way along the path": (False, episode(FIND, "4")),
     "a guess after a call that failed": (False, episode(call("products", result="4", status="error"), "4")),

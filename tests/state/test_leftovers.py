@@ -55,3 +55,20 @@ def test_a_reset_that_misses_a_table_is_found(tmp_path):
         tmp_path, {"python": "kit.py", "reset": "restore"}, [{"writes": [do("delete_org", id=1)]}], kit=code
     )
     assert verdicts(suite, [], [do("get_org", id=1), "It is gone already."]) == [False, None]
+
+
+def test_episodes_take_turns_where_each_instance_writes_one_file_afresh(tmp_path):
+    code = """
+    import json, pathlib, time
+    FILE = pathlib.Path(__file__).with_name("data.json")
+    class Desk:
+        def __init__(self):
+            FILE.write_text('{"1": "open", "2": "open"}')
+        def list_tickets(self):
+            time.sleep(0.01)
+            return json.loads(FILE.read_text())
+        def close_ticket(self, id: int):
+            FILE.write_text(json.dumps(self.list_tickets() | {str(id): "closed"}))
+    """
+    suite = write_suite(tmp_path, {"python": "desk.py:Desk"}, [{"writes": [CLOSE]}], desk=code)
+    assert verdicts(suite, *[[CLOSE, CLOSE], [do("list_tickets")]] * 4, concurrency=8) == [True, False] * 4

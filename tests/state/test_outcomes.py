@@ -4,7 +4,7 @@ import pytest
 
 from agentbench import Faults
 from agentbench.scoring.score import score_trajectory
-from tests.state.desks import CLASS, DESKS, DICTS, FILE
+from tests.state.desks import CLASS, DESKS, DICTS, FILE, MODULE
 from tests.state.playing import do, episodes, reason, scores, verdicts, write_suite
 
 CLOSE = do("close_ticket", id=2)
@@ -206,3 +206,79 @@ def test_more_changes_than_are_stored_are_still_compared(tmp_path):
     most = do("set_below", limit=2999)
     suite = write_suite(tmp_path, CLASS, [{"writes": [most]}], desk=code)
     assert verdicts(suite, [do("set_below", limit=5), most], [do("set_below", limit=3000)]) == [True, False]
+
+
+RECORDS = """
+class Desk:
+    def __init__(self):
+        self.calls = [{"id": 1, "with": "Ada"}]
+        self.stock, self.sold, self.version = {"pears": 3, "plums": 8}, 0, "1.0"
+        self.rooms, self.hours = {}, (8, 16)
+    def cancel_call(self, id: int):
+        self.calls = [call for call in self.calls if call["id"] != id]
+    def set_version(self, version: str):
+        self.version = version
+    def restock(self, item: str):
+        self.stock[item] += 1
+        self.sold += 1
+    def assign_room(self, room: int):
+        self.rooms[room] = "Ada"
+    def set_hours(self, start: int, end: int):
+        self.hours = (start, end)
+"""
+
+
+@pytest.mark.parametrize(
+    ("reference", "wrong"),
+    [
+        ([], do("cancel_call", id=1)),
+        ([], do("set_version", version="2.0")),
+        ([do("restock", item="pears")], do("restock", item="plums")),
+        ([do("assign_room", room=101)], do("assign_room", room=205)),
+        ([do("set_hours", start=9, end=17)], do("set_hours", start=17, end=9)),
+    ],
+)
+def test_data_that_looks_like_bookkeeping_or_a_new_id_still_counts(tmp_path, reference, wrong):
+    suite = write_suite(tmp_path, CLASS, [{"writes": reference}, {"writes": [wrong]}], desk=RECORDS)
+    assert verdicts(suite, reference, [wrong]) == [True, False]
+
+
+def test_a_write_to_a_file_is_stray_though_another_tasks_reference_uses_its_tool(tmp_path):
+    suite = write_suite(tmp_path, MODULE, [{"writes": []}, {"writes": [CLOSE]}], desk=FILE)
+    assert verdicts(suite, [CLOSE]) == [False]
+
+
+def test_a_change_that_is_undone_leaves_things_as_they_are(tmp_path):
+    suite = write_suite(tmp_path, CLASS, [{"writes": []}], desk=DICTS)
+    assert verdicts(suite, [CLOSE, do("update", id=2, status="open")]) == [True]
+
+
+EDITS = """
+def list_tickets():
+    return [{"id": 1, "status": "closed", "owner": "Cy"}, {"id": 2, "status": "open", "owner": "Cy"}]
+def update_ticket(id: int, status: str | None = None, owner: str | None = None, level: int | None = None):
+    return "ok"
+def close_ticket(id: int):
+    return "ok"
+def add_tag(id: int, tag: str):
+    return "ok"
+"""
+
+
+def test_where_only_calls_are_seen_edits_may_be_split_or_corrected_but_not_widened(tmp_path):
+    def edit(**fields):
+        return do("update_ticket", id=2, **fields)
+
+    source = {"python": "kit.py", "allow_writes": True}
+    suite = write_suite(tmp_path, source, [{"writes": [edit(owner="Bo", level=3)]}], kit=EDITS)
+    cases = [
+        (True, [edit(owner="Bo"), edit(level=3)]),
+        (True, [edit(owner="Ada", level=3), edit(owner="Bo")]),
+        (True, [do("list_tickets"), edit(owner="Bo", level=3, status="open")]),
+        (False, [do("list_tickets"), edit(owner="Bo", level=3, status="closed")]),
+        (False, [edit(owner="Bo", level=3), edit(owner="Ada")]),
+        (False, [edit(owner="Bo")]),
+    ]
+    assert verdicts(suite, *(steps for _, steps in cases)) == [success for success, _ in cases]
+    suite = write_suite(tmp_path, source, [{"writes": [CLOSE]}])
+    assert verdicts(suite, [edit(status="closed")], [do("add_tag", id=2, tag="closed")]) == [True, False]

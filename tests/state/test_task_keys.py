@@ -22,6 +22,9 @@ def broken(trajectory, tools):
 def idle(trajectory, tools):
     return not trajectory.exchanges
 
+def searched(trajectory, tools):
+    return {"Done.": None}.get(trajectory.answer, True)
+
 def lonely(trajectory):
     return True
 """
@@ -71,6 +74,10 @@ def test_a_check_function_sees_the_end_state_and_its_assertion_is_the_reason(sui
 def test_a_check_function_that_raises_gives_no_verdict(suite):
     (score,) = scores(suite(check="checks.py:broken"), [])
     assert score.success is None and "KeyError" in reason(score, "broken") and "checks.py:9" in reason(score, "broken")
+
+
+def test_none_from_a_check_function_that_cannot_fail_is_no_pass(suite):
+    assert verdicts(suite(check="checks.py:searched"), ["Found."], []) == [True, None]
 
 
 def test_a_description_takes_the_place_of_the_sources_own(suite):
