@@ -17,7 +17,7 @@ from agentbench.scoring.replies.pastes import without_pastes
 from agentbench.scoring.replies.prose import Prose, read_prose
 from agentbench.scoring.replies.question import read_question
 from agentbench.scoring.replies.results import fields_of
-from agentbench.scoring.replies.roles import UNABLE, Context, read_roles
+from agentbench.scoring.replies.roles import Context, read_roles
 from agentbench.scoring.replies.sets import members_given
 from agentbench.scoring.replies.yes_no import truth_of, yes_or_no
 
@@ -67,6 +67,8 @@ def _assess(reply: str, task: Task, results: Sequence[str]) -> tuple[bool, str]:
         return False, "the reply is empty"
     if _is_just_the_answer(reply, task):
         return True, f"the reply gives {_quote(reply)}"
+    if task.match == "json" and any(key.lstrip().startswith("{") for key in _keys(task)):
+        results = ()  # an object with just the expected keys and values is the answer, wherever it was copied from
     own_words = without_pastes(reply, results, _answers(task), task.prompt, is_list=task.match in ("set", "json"))
     stated = final_answer(own_words)
     if stated is not None and _reaches_beyond(stated, task):
@@ -139,8 +141,8 @@ def _key_fault(text: str, key: str, task: Task, results: Sequence[str]) -> str |
 def _read(text: str, answers: Sequence[str], task: Task, results: Sequence[str]) -> tuple[Prose, Search, list[Context]]:
     fields = [field for result in dict.fromkeys(results) for field in fields_of(result)]
     holders = [field for field in fields if any(same_text(field.value, answer) for answer in answers)]
-    names = frozenset(field.name for field in [field for field in holders if not field.is_key] or holders)
-    question = read_question(task.prompt, names, {field.name or "value" for field in fields})
+    holders = [field for field in holders if not field.is_key] or holders
+    question, names = read_question(task.prompt, fields, holders), frozenset(field.name for field in holders)
     search = Search(answers, task.tolerance, question, fields, names, is_set=task.match in ("set", "json"))
     prose = read_prose(text, keeps_commands=not all(map(number_in, answers)))
     return prose, search, read_roles(prose, find_mentions(prose, search), search.question)
@@ -154,7 +156,7 @@ def _value_fault(text: str, answers: Sequence[str], task: Task, results: Sequenc
         if said is not None or len(answers) == 1:
             return None if said == truth else "" if said is None else f"says {'yes' if said else 'no'}"
         prose, search, contexts = _read(text, [each for each in answers if truth_of(each) is None], task, results)
-    found = commitment(contexts, search.question, gives_up=UNABLE.search(prose.text) is not None)
+    found = commitment(prose, contexts, search.question)
     if found.outcome == "absent" and any(_is_beyond_tokens(answer) and matches(text, answer) for answer in answers):
         return None
     return _explain(found, prose)
@@ -191,7 +193,7 @@ def _pattern_fault(text: str, pattern: str, task: Task, results: Sequence[str]) 
     others = {prose.cased[each.mention.start : each.mention.end] for each in contexts[:50]} - {hit}
     if also := sorted(other for other in others if first_match(pattern, other) is not None):
         prose, search, contexts = _read(text, [hit, *also], task, results)
-    found = commitment(contexts, search.question)
+    found = commitment(prose, contexts, search.question)
     return None if found.outcome == "absent" else _explain(found, prose)
 
 

@@ -1,5 +1,6 @@
 """Finds where a reply names the expected answer, and where it names a rival: another value that could be the answer."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -39,10 +40,12 @@ _VOCABULARIES = [
         "north,south,east,west",
     )
 ]
-_NAME = regex.compile(r"(?<![\w@.-])\p{Lu}\p{Ll}++(?:[ -]\p{Lu}\p{Ll}++){0,3}(?![\w@])")
+_NAME = regex.compile(r"(?<![\w@.-])\p{Lu}\p{Ll}++(?:[ -]?\p{Lu}\p{Ll}++){0,3}(?![\w@])")
 _HANDLE = regex.compile(r"[a-z][a-z_.]{2,30}")
 _PHONE = regex.compile(r"(?<![\w+])\+?\(?\d{1,4}(?:[ .()-]{1,2}\d{2,4}){2,5}(?!\w)")
 _AFTER_A_NAME = regex.compile(r"[;\n]|$|,? (?:or|and|is|has) |, \p{Lu}\p{Ll}+[,\n]| / ")
+_IN_A_HEADER = regex.compile(r"[^\n]{0,200}+\n\|? ?:?--")
+_TITLE_OR_DAY = regex.compile(r"Dr|Mrs?|Ms|Prof|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day")
 _INTERJECTIONS = frozenset(
     ("hi", "hello", "great", "done", "thanks", "sorry", "certainly", "note", "result", "summary")
 )
@@ -123,9 +126,10 @@ def find_mentions(prose: Prose, search: Search) -> list[Mention]:
             each._replace(kind="rival") if each.kind == "lookalike" and each.value in options else each for each in kept
         ]
     # A name that the prompt gives is a word of the question, and no answer.
-    given = {each.value for each in kept if each.kind in ("lookalike", "other_field") and not each.number}
-    given = set(filter(search.question.mentions, given))
-    kept = [each for each in kept if each.kind not in ("lookalike", "other_field") or each.value not in given]
+    weak = [each for each in kept if each.kind in ("lookalike", "other_field", "unrelated") and not each.number]
+    given = set(filter(search.question.mentions, {each.value for each in weak}))
+    dropped = {each.start for each in weak if each.value in given}
+    kept = [each for each in kept if each.start not in dropped]
     return sorted(kept, key=lambda mention: mention.start)
 
 
@@ -139,6 +143,12 @@ def _shape(value: str) -> str | None:
     """The form that ids of one kind share, as T96264 and T55012 do. None for words."""
     if "@" in value:
         return "@"
+    if regex.fullmatch(r"[\w.-]*\p{L}[\w.-]*(?:/[\w.-]+)+|[\w-]*+(?:\.\p{Ll}[\w-]++)+", value):
+        return "path"
+    if regex.fullmatch(r"\p{Ll}+(?:_\p{Ll}+)+", value):
+        return "snake_case"
+    if regex.fullmatch(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,40}", value):
+        return "hash"
     if " " in value or not (value.isupper() or regex.search(r"\d", value)):
         return None
     return "A" * len(value) if value.isalpha() else regex.sub(r"\p{L}+", "a", regex.sub(r"\d+", "9", value))
@@ -173,14 +183,25 @@ def _expected_phrases(prose: Prose, search: Search, starts: dict[object, list[in
         for variant in _variants(answer):
             spans = _spans(prose, variant, _indices(variant, starts))
             yield from (Mention(start, end, "expected", answer) for start, end in spans)
+        if answer.isascii() and not prose.text.isascii() and len(answer) > 4:  # Sao Paulo was typed for São Paulo
+            spellings = regex.finditer(rf"(?<!\w){regex.escape(fold(answer))}(?!\w)", _without_accents(prose.text))
+            yield from (
+                Mention(*each.span(), "expected", answer)
+                for each in spellings
+                if not prose.text[slice(*each.span())].isascii()
+            )
         if _PHONE.fullmatch(answer) and len(digits := regex.sub(r"\D", "", answer)) > 8 and "." not in answer:
             phones = (phone for phone in _PHONE.finditer(prose.text) if regex.sub(r"\D", "", phone[0]) == digits)
             yield from (Mention(*phone.span(), "expected", answer) for phone in phones)
 
 
+def _without_accents(text: str) -> str:
+    return regex.sub(r"[À-ž]", lambda letter: unicodedata.normalize("NFD", letter[0])[0], text)
+
+
 def _variants(answer: str) -> Iterator[str]:
     """Yields other ways to write an answer: a noun in the plural, "and" for "&", and words for camelCase."""
-    is_noun = answer.islower() and not any(answer in vocabulary for vocabulary in _VOCABULARIES)
+    is_noun = (answer.islower() or " " in answer) and not any(answer in vocabulary for vocabulary in _VOCABULARIES)
     if len(answer) > 3 and answer[-1].isalpha() and (is_noun or answer.endswith("day")):
         yield f"{answer}s"
     if " & " in answer:
@@ -198,7 +219,7 @@ def _known_phrases(prose: Prose, search: Search, starts: dict[object, list[int]]
     texts = [answer for answer in search.answers if not number_in(answer)]
     kinds: dict[str, Kind] = {}
     for vocabulary in _VOCABULARIES:
-        is_status = "open" in vocabulary and texts and "status" in search.question.answer_field
+        is_status = "open" in vocabulary and texts and "status" in search.question.cues
         if is_status or any(same_text(answer, word) for answer in texts for word in vocabulary):
             kinds |= dict.fromkeys(vocabulary, "lookalike")
     for field in search.fields:
@@ -247,6 +268,13 @@ def _lookalikes(prose: Prose, search: Search) -> Iterator[Mention]:
         for code in _CODE.finditer(prose.cased):
             if _shape(code[0]) in shapes and not _is_a_word(prose, *code.span()):
                 yield Mention(*code.span(), "lookalike", fold(code[0]))
+    for label in {found[1] for answer in texts if (found := regex.fullmatch(r"(\p{L}+) #?\d+", fold(answer)))}:
+        numbered = regex.finditer(rf"\b{label} #?\d+\b", prose.text)  # Sprint 15, beside Sprint 14
+        yield from (
+            Mention(*each.span(), "rival", each[0]) for each in numbered if not search.question.mentions(each[0])
+        )
+    if any(f"@{fold(answer)}" in prose.text for answer in texts):
+        yield from (Mention(*each.span(), "lookalike", each[0]) for each in regex.finditer(r"(?<=\B@)\w+", prose.text))
     if any(_NAME.fullmatch(answer) for answer in texts):
         for name in _NAME.finditer(prose.cased):
             if _is_a_name(prose, name, search.question):
@@ -267,10 +295,14 @@ def _is_a_word(prose: Prose, start: int, end: int) -> bool:
 def _is_a_name(prose: Prose, name: regex.Match[str], question: Question) -> bool:
     """A capital that opens a sentence shows nothing, unless the word stands as a subject or in a list does."""
     words = fold(name[0]).split()
-    if words[0] in FUNCTION_WORDS or words[0] in _INTERJECTIONS:
+    if words[0] in FUNCTION_WORDS or words[0] in _INTERJECTIONS or _TITLE_OR_DAY.fullmatch(name[0]):
+        return False
+    if _IN_A_HEADER.match(prose.text, name.end()):
         return False
     if not question.stems.isdisjoint(stems(" ".join(words))) and not question.mentions(name[0]):
         return False
+    if regex.match(r"(?: \p{Ll}+)?: ", prose.cased, pos=name.end()) and len(words) == 1:
+        return not regex.match(r"[^\n]*: \p{Lu}", prose.cased, pos=name.end(), endpos=name.end() + 40)  # a label
     if len(words) > 1 or not _opens_a_sentence(prose, name.start()):
         return True
     following = regex.match(r" (\p{L}+)", prose.text, pos=name.end())
@@ -331,6 +363,7 @@ def _numbers(prose: Prose, search: Search) -> Iterator[Mention]:
             names[number.value].add(field.name)
     asks_for_id = _ASKS_FOR_ID.search(search.question.asked) and not search.question.counts
     id_lengths = {len(answer) for answer in wanted} if asks_for_id and all(map(str.isdigit, wanted)) else set()
+    is_share = all(number.unit == "%" for number in wanted.values())
     may_be_year = any(1900 <= (number.value or 0) <= 2100 for number in wanted.values())
     for token in (*prose.tokens, *_numbers_in_other_words(prose, search.question)):
         if token.value is None or _is_part_of_a_term(prose, token.start, token.end):
@@ -344,7 +377,7 @@ def _numbers(prose: Prose, search: Search) -> Iterator[Mention]:
             is_year = not may_be_year and _YEAR.match(prose.text, token.start)
             if is_year or (id_lengths and not _could_be_id(token, id_lengths)):
                 kind = "unrelated"
-            elif names[token.value] and search.answer_fields:
+            elif (names[token.value] and search.answer_fields) or (is_share and token.unit not in (None, "%")):
                 kind = "other_field"
         yield Mention(token.start, token.end, kind, answer or str(token.value), token)
 
@@ -373,7 +406,7 @@ def _numbers_in_other_words(prose: Prose, question: Question) -> Iterator[Token]
     """Reads "none" and "no cancelled orders" as 0, "a single" as 1, and "no problem" as nothing."""
     for found in _IN_OTHER_WORDS.finditer(prose.text):
         what = stems(found["what"] or "")[:1]
-        if found[0] == "free" and "pric" not in question.cues:
+        if (found[0] == "free" and "pric" not in question.cues) or (found[0] == "empty" and "empt" in question.cues):
             continue
         if not what or what[0] in question.stems or (question.counts and what[0] in _ANY_MATCH):
             yield Token(found[0], *found.span(), Fraction(bool(found["one"])))

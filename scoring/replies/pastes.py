@@ -10,7 +10,9 @@ from agentbench.scoring.replies.results import PAIR, cells_of, fields_of
 
 _BRACKET = regex.compile(r"""[\[\]{}]|(?<=[\[{(,:][ ]?)(?:"[^"\n]{0,2000}+"|'[^'\n]{0,2000}+')""")
 _DATA = regex.compile(r"""["']\s*:|^\[\s*[-\d"'(\[{]|^\[\w+\(""")
-_LABELLED = regex.compile(r"[\W\d]{0,8}\p{L}[\w ()#/-]{0,40}\W{0,3}(?::|=|[ ][-–—][ ])[*_ ]*[^\s*_]")
+_LABELLED = regex.compile(r"[^\p{L}]{0,8}\p{L}[\w ()#/-]{0,40}\W{0,3}(?::|=|[ ][-–—][ ])[*_ ]*[^\s*_]")
+_READERS_LABEL = regex.compile(r"[^\p{L}\d|]{0,8}(?P<label>\p{Lu}[\w ()#/-]{0,40})\**:[^:|]*$")
+_REMARK = regex.compile(r"(?:\(|← ?)(?P<word>\p{L}{4,})")
 _LEAD_IN = regex.compile(r"\A[\p{L}' ]{1,60}:\s")
 _WORD = regex.compile(r"\p{L}+")
 _MOST_PARAGRAPHS = 50
@@ -38,6 +40,8 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
         own = [field.value for field in fields_of(result) if not field.is_key]
         if len(own) > 1 and not others.isdisjoint(own) and not _is_sentence(result):
             reply = reply.replace(result.strip(), "\n")
+    if any(_is_reworded(row, results, prompt) and mentioned(row, answers) for row in _rows(reply.split("\n"))):
+        return reply
     if not is_list:
         reply = _without_bare_values(reply, values, others - mentioned("\n".join([prompt, *answers]), others))
     lines = reply.split("\n")
@@ -59,6 +63,14 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
     rest = "\n".join(line for line in lines if line not in rows)
     is_report = regex.search(r"\w[.!]", rest) is not None  # "Done. Refund: $20, reference: C12" copies too little
     return rest if len(retold) > 1 + is_report and retold & others else reply
+
+
+def _is_reworded(row: str, results: Sequence[str], prompt: str) -> bool:
+    """Whether a line was written for the reader: "- **Assignee:** Dana", or "Economy: $4.50 (cheapest)"."""
+    label, remark = _READERS_LABEL.match(row), _REMARK.search(row)
+    own_words = [label["label"]] if label else []
+    own_words += [remark["word"]] if remark and remark["word"].casefold() in prompt.casefold() else []
+    return any(all(words not in result for result in results) for words in own_words)
 
 
 def _without_bare_values(reply: str, values: Sequence[str], others: set[str]) -> str:
@@ -108,7 +120,7 @@ def _rows(lines: list[str]) -> set[str]:
 
 def _is_row(line: str) -> bool:
     if len(cells := cells_of(line)) > 1 and (line.count("|") > 1 or all(cell.count(" ") < 6 for cell in cells)):
-        return not line.rstrip().endswith(".")
+        return not line.rstrip().endswith((".", ":"))
     if len(PAIR.findall(line[:2000])) > 1 and not line.rstrip().endswith("."):
         return True
     label = _LABELLED.match(line)

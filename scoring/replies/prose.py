@@ -18,6 +18,10 @@ _ITEM = regex.compile(r"^[ \t]*+(?:[-*•+][ ]|\d{1,3}[.)][ ]|\|)[^\n]*[^\s]", r
 _COMMAND = regex.compile(
     r"(?i)```(?:sql|bash|sh|shell)\n[^`]{1,4000}```|`(?:select|with) [^`]{1,500}\bfrom\b[^`]{1,500}`"
 )
+_RATING = regex.compile(r"(?<=\d\.\d)/(?=(?:5|10)\b(?![./]\d))")
+_CALL = regex.compile(  # a tool call that was left as text
+    r"""\{\s{0,9}"name": ?"[\w.-]{1,80}",\s{0,9}"(?:arguments|parameters)":[^\n]*|\A\[?\w++\(\w+=[^\n]*\)\]?\s*\Z"""
+)
 _BELOW_ZERO = regex.compile(r"(?i)(?|\b([\w.]{1,20}(?: ?°\w?| degrees?)?) below zero\b|(?<=overdrawn by )(\S))")
 _NOISE = regex.compile(r"(?i)<<[^<>\n]{1,80}>>|\bstep \d{1,2}\b(?=\W{0,2}[:.])|(?<=[\d)}])\$(?!\d)|\$(?=[a-z\\(-])")
 
@@ -38,7 +42,8 @@ def read_prose(reply: str, keeps_commands: bool = True) -> Prose:
     """Strips Markdown and LaTeX, and splits the rest into tokens. Where a number is asked for, quoted SQL is noise."""
     if not keeps_commands:
         reply = _COMMAND.sub("query", reply)
-    marked = _ITEM.sub(rf"\g<0>{_ENDS_ITEM}", _BELOW_ZERO.sub(r"minus \1", _CARRIER.sub("", reply)))
+    reply = _RATING.sub(" out of ", _CALL.sub("", _CARRIER.sub("", reply)))
+    marked = _ITEM.sub(rf"\g<0>{_ENDS_ITEM}", _BELOW_ZERO.sub(r"minus \1", reply))
     marked = without_markup(_BOLD.sub(rf"{_OPENS_BOLD}\1{_CLOSES_BOLD}", marked))
     marked = respell(_NOISE.sub("", plain(marked).replace("$-", "-$")))
     if not marked.isascii():  # folding ß or İ changes the length

@@ -17,6 +17,7 @@ PAIR = regex.compile(
     regex.VERBOSE | regex.MULTILINE,
 )
 _CELL_BORDER = regex.compile(r"[ ]*\|[ ]*|\t|[ ]{2,}|,(?![ ])")
+_NAMED_ROW = regex.compile(r"\p{Ll}[\w./-]*+(?= [\d$A-Z])")  # as a command prints them: "numpy 1.24"
 _RULE = regex.compile(r"[-+=|: ]*")
 _BULLET = regex.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ ]")
 _LONGEST_READ = 200_000  # characters of one result
@@ -64,7 +65,7 @@ def _walk(data: Any, name: str, record: int, records: dict[int, int], depth: int
     if isinstance(data, dict):
         record = records.setdefault(id(data), len(records))
         for key, value in data.items():
-            yield Field(f"{name} key", str(key), record, is_key=True)
+            yield Field(f"{name} key", str(key).lstrip("#@") or str(key), record, is_key=True)
             yield from _walk(value, str(key), record, records, depth + 1)
     elif isinstance(data, list | tuple | set):
         is_row = depth > 0 and (isinstance(data, tuple) or len(set(map(type, data))) > 1)  # as SQL gives them
@@ -93,6 +94,8 @@ def _lines(lines: list[str]) -> Iterator[Field]:
             yield Field(pair["key"].strip(), pair["value"].strip(), 0)
             if len(pairs) == 1:
                 yield Field(" key", pair["key"].strip(), 0, is_key=True)
+        if not pairs and len(lines) > 1 and (row := _NAMED_ROW.match(line)):
+            yield Field(" key", row[0], 0, is_key=True)
         if not pairs:
             items = line.split(", ")
             is_list = all(item.count(" ") < 3 for item in items) and not line.endswith(".")

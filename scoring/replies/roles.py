@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 import regex
@@ -26,8 +27,10 @@ _SENTENCE_END = regex.compile(
 )
 _CLAUSE_END = regex.compile(
     r"""[;()—] | [ ]-[ ](?![¤\d]) | ,(?=[ ](?:which|who|with|making|leaving|giving|for[ ]a|not|it|there|i|we)\b)
-      | (?=\b(?:but|while|whereas|although|though|however|because|after(?=[ ]it)|since|so|therefore|thus|hence)\b)
-      | (?=\band[ ](?![\#$"']?¤+(?:$|[^¤ ]|[ ](?:and|or)\b)))(?<!¤,?[ ](?=and[ ](?:\w+[ ])?[\#"']?¤))
+      | (?=\b(?:but|while|whereas|although|though|however
+             |(?<!(?:is|was|'s)[ ])because|after(?=[ ]it)|since|so|therefore|thus|hence)\b)
+      | (?=\b(?:before|after|as)[ ](?:it|they|he|she|we|i|¤+[ ](?:is|was|does|did|has))\b)
+      | (?=\band[ ](?![\#$"']?¤+(?:$|[^¤ ]|[ ](?:and|or)\b)))(?<!¤,?[ ](?=and[ ](?:\w+(?<!ed|[^s]s)[ ])?[\#"']?¤))
       | ,(?<!¤["']?,(?=[ ](?:and[ ]|or[ ])?(?:\w+[ ])?[\#"']?¤))(?=[ ])(?<!¤,(?=[ ](?:is|has|was|are)\b))""",
     regex.VERBOSE,
 )
@@ -40,17 +43,19 @@ def _pattern(verbose: str) -> regex.Pattern[str]:
 
 
 UNABLE = _pattern(
-    r"""\b(?: (?:cannot|could[ ]not|unable[ ]to|not[ ]able[ ]to|failed[ ]to|no[ ]way[ ](?:to|of))[ ](?:\w+ly[ ])?
-                (?:tell|say|determine|confirm|verify|check|know|access|retrieve|get|be[ ](?:sure|certain)|decide|see
+    r"""\b(?: (?<=^|[\n.,:;!—][ ]?|\b(?:i|we|i'm)[ ](?:\w+[ ]){0,2}|\b(?:and|but)[ ])
+              (?:cannot|could[ ]not|unable[ ]to|not[ ]able[ ]to|failed[ ]to|no[ ]way[ ](?:to|of))[ ](?:\w+ly[ ])?
+                (?:tell|say|fetch|provide|answer|reach|connect|read|open|identify
+                  |determine|confirm|verify|check|know|access|retrieve|get|be[ ](?:sure|certain)|decide|see
                   |locate|look|find(?![ ](?:any|¤)))
             | not[ ](?:sure|certain|clear|know) | unsure | unclear | no[ ](?:idea|access|information|record)
-            | not[ ]have[ ](?:access|enough) | whether | timed[ ]out
+            | not[ ]been[ ](?:decided|determined|confirmed) | not[ ]have[ ](?:access|enough) | whether | timed[ ]out
             | (?:service|tool|api|server)[ ](?:is[ ]down|failed|is[ ]unavailable) )"""
 )
 _DENIES = _pattern(
     rf"""\b(?: (?<!\bor[ ])not | never | no[ ]longer | neither | nor | cannot
              | partially | partly | almost | rather[ ]than | instead[ ]of | except(?:[ ]for)?
-             | excluding | other[ ]than | unlike | apart[ ]from
+             | excluding | ruled?[ ]out | not[ ]an?[ ]\w+[ ]of | other[ ]than | unlike | apart[ ]from
              | not[ ](?:think|believe|appear|seem)(?:[ ]\w+|'s){{0,4}} ) {_FILLER}"""
 )
 _DENIES_VERB = _pattern(rf"\bnot[ ](?:have|(?!only|just|far)\w+[ ](?:to|by|in|as|at|for|on)) {_FILLER}")
@@ -70,14 +75,17 @@ _FUTURE = _pattern(
             | (?:tried|trying|want|like|me|need|able|going|ready|happy|how)[ ]to | please | before[ ]it[ ]is
             | (?:i|we)(?:[ ]\w+)?[ ](?:can|could|will)[ ](?:mark|set|move)[ ]it(?:[ ](?:as|to))? )[ ]$"""
 )
+_ASKS_AHEAD = _pattern(r"\b(?:will|would|should|going[ ]to|forecast|weather|tomorrow|next)\b")
+_ASKS_BOUND = _pattern(r"\b(?:minimum|maximum|limit|threshold|at[ ](?:least|most)|requires?)\b")
 _BOUND = _pattern(
     r"""(?: \b(?:(?:more|less|fewer|greater)[ ]than|at[ ](?:least|most)|between(?:[ ]¤+[ ]and)?) | [<>≤≥≠]
           | (?:^|\b(?:is|are|has|have|just|well|'s)[ ])(?:over|under) )[ ]?$"""
 )
 # Each of these puts a value aside, unless the question has the same word and so asks for just that.
 _ASIDE_BEFORE = _pattern(
-    rf"""\b(?: (?P<word>followed)[ ]by\b.* | (?P<word>ahead)[ ]of\b.* | (?P<word>than|versus|vs\.?|behind|beating)
-             | (?P<word>compared)[ ](?:to|with) | (?:up|down)[ ](?P<word>from) | (?P<word>out)[ ]of
+    rf"""\b(?: (?P<word>followed)[ ]by\b.* | (?P<word>ahead)[ ]of\b.* | (?P<word>than|behind|beating)
+             | (?P<word>versus|vs)\b\.?(?:[ ][\d$.,%]+[ ]\w+)?
+             | (?P<word>compared)[ ](?:to|with) | (?:up|down)[ ](?P<word>from) | (?P<word>out)[ ]of(?![ ]stock)
              | (?:changed|moved|went|reassigned|transferred|rose|fell|dropped|increased|decreased|updated|rescheduled)
                (?:[ ]\w+){{0,3}}[ ](?P<word>from)
              | (?P<word>previous|former|original|initial|earlier|old(?=[ ]))(?:ly)?(?:[ ]\w+|:){{0,4}}
@@ -96,13 +104,19 @@ _TAG = _pattern(r"[;—] | [ ]-[ ] | ,[ ](?:would|do|shall|should|is|can|want|ok
 _TURN = _pattern(r"\b(?:but|however|though|so)\b | [;—] | :[ ](?=\w)")
 _BOUND_AFTER = _pattern(r"\+(?![ ]?¤) | [ ]or[ ](?:more|less|fewer)\b")
 _SHARE_OF = _pattern(r"¤[ ]of[ ](?:(?:the|all|your)[ ])?$")  # the 800 of "300 of 800"
-_CHANGED_FROM = _pattern(r"(?<!\bschedul|book|plann|reserv|rang|last|block)ed[ ](?:\w+[ ]){0,3}from[ ]$")
-_UP_TO = _pattern(r"(?:[ ]\w+){0,2}[ ]to[ ]¤")
+_CHANGED_FROM = _pattern(r"(?<!\bschedul|book|plann|reserv|rang|last|block|runn)(?:ed|ing)[ ](?:\w+[ ]){0,3}from[ ]$")
+_UP_TO = _pattern(r"(?:[ ]\w+){0,2}[ ]to[ ](?:the[ ])?(?:¤|\p{L}+\W*$)")
 _CHECKS = _pattern(r"(?:to[ ])?(?:double-)?(?:check|verify|verification)\w{0,3}:")
 _ELAPSED = _pattern(r"[ -](?:seconds?|minutes?|hours?|days?|weeks?|months?|years?|attempts?|tries|retries)\b")
 _REPLACED = _pattern(r"[ ]?(?:→|->)[ ]?¤")
 _NO = _pattern(r"\bno[ ]$")
 _NOBODY = _pattern(r"\b(?:nobody|no[ ]one|no[ ]other|none|nothing)\b")
+_WORD = regex.compile(r"\w+(?:[./-]\w+)*")
+_IS_NAME = regex.compile(r"(?<=[\w,] [\"'@]?)(?!\w+day\b)\p{Lu}\w|\p{L}{1,40}+(?:[_./]\w|-?\d)")
+_IN_A_NAME = regex.compile(r"(?<=\w \p{Lu}\p{Ll}{2,20} )\p{Lu}")
+_REACHES_A_VALUE = regex.compile(r"(?:(?!\b(?:but|while|although|though|so|then)\b|, and\b)[^.;!?\n])*?¤")
+_NARRATES = regex.compile(r"(?:i|we)(?:'ve| have)? (?:\w+ed|ran|went|found)\b|thank|here\b|sure\b|great\b")
+_HEADING = regex.compile(r"\w+(?: \w+){0,2}")
 _ALWAYS_ASIDE = ("from", "than", "out")
 
 
@@ -120,9 +134,22 @@ class Context:
     rest: str  # the rest of its sentence
     gap: str  # from the mention before, if that is within reach; else the mask
     is_bold: bool
+    is_capitalized: bool
+    is_inside_name: bool  # as Express is in American Express
     is_item: bool  # on a line of a list or a table
     heading: str  # the line that leads in to that list
     role: Role = "claim"
+
+
+@dataclass(frozen=True)
+class Clause:
+    """A statement in which no value was recognised."""
+
+    text: str
+    start: int
+    is_first: bool  # no value comes before it
+    shares_sentence: bool  # a value follows in the same sentence, with no "but" or semicolon between
+    names: list[str]  # its words that are capitalised, bold or shaped like an identifier
 
 
 def read_roles(prose: Prose, mentions: Sequence[Mention], question: Question) -> list[Context]:
@@ -138,10 +165,40 @@ def read_roles(prose: Prose, mentions: Sequence[Mention], question: Question) ->
     return contexts
 
 
+def other_clauses(prose: Prose, contexts: Sequence[Context]) -> Iterator[Clause]:
+    """Yields the clauses that have no mention. Questions, offers and the lines that lead in to a list are left out."""
+    text = _masked(prose.text, [context.mention for context in contexts])
+    first = min((context.mention.start for context in contexts), default=0)
+    for start, end in pairwise(_clause_ends(text, _sentence_ends(text))):
+        clause = text[start:end].strip()
+        if (
+            MASK in clause
+            or clause.endswith(("?", ":", "(", ")"))
+            or _NARRATES.match(clause)
+            or _CONDITION.search(clause)
+            or not stems(clause)
+        ):
+            continue
+        if text[end - 1] == "\n" and _HEADING.fullmatch(clause):
+            continue
+        words = list(_WORD.finditer(prose.cased, start, end))
+        marked = [word for word in words if prose.is_bold(word.start()) or _IS_NAME.match(prose.cased, word.start())]
+        goes_on = _REACHES_A_VALUE.match(text, end - 1, end + _REACH) is not None
+        yield Clause(clause, start, start < first, goes_on, [word[0].casefold() for word in marked])
+
+
+def _sentence_ends(text: str) -> list[int]:
+    return [0, *(end.end() for end in _SENTENCE_END.finditer(text)), len(text)]
+
+
+def _clause_ends(text: str, sentence_ends: list[int]) -> list[int]:
+    return sorted({*sentence_ends, *(end.end() for end in _CLAUSE_END.finditer(text))})
+
+
 def _contexts(prose: Prose, mentions: Sequence[Mention]) -> Iterator[Context]:
     text = _masked(prose.text, mentions)
-    sentence_ends = [0, *(end.end() for end in _SENTENCE_END.finditer(text)), len(text)]
-    clause_ends = sorted({*sentence_ends, *(end.end() for end in _CLAUSE_END.finditer(text))})
+    sentence_ends = _sentence_ends(text)
+    clause_ends = _clause_ends(text, sentence_ends)
     line_ends = [*(end.start() for end in regex.finditer("\n", text)), len(text)]
     headings = [""]
     for line_text, line_end in zip(text.split("\n"), line_ends, strict=True):
@@ -161,6 +218,8 @@ def _contexts(prose: Prose, mentions: Sequence[Mention]) -> Iterator[Context]:
             rest=text[end : min(sentence_ends[sentence], end + _REACH)],
             gap=text[previous:start] if start - previous < _REACH else MASK,
             is_bold=prose.is_bold(start),
+            is_capitalized=prose.cased[start:end] != prose.text[start:end],
+            is_inside_name=_IN_A_NAME.match(prose.cased, start) is not None,
             is_item=line_ends[line] in prose.item_ends,
             heading=headings[line],
         )
@@ -177,11 +236,10 @@ def _masked(text: str, mentions: Sequence[Mention]) -> str:
 
 def _shares_role(previous: Context, context: Context) -> bool:
     """Whether it goes on a list, as in "not A or B". After a comma alone, "not A, B" puts B forward."""
-    if regex.match(r" (?:is|has|was)\b", context.after) or MASK not in context.before:
+    gap = regex.sub(r"^ \([^()]*\)", "", context.gap)
+    if regex.match(r" (?:is|has|was)\b", context.after) or (MASK not in context.before and gap == context.gap):
         return False
-    return bool(regex.fullmatch(r",? (?:and|or|nor) ", context.gap)) or (
-        context.gap == ", " and previous.role != "denied"
-    )
+    return bool(regex.fullmatch(r",? (?:and|or|nor) ", gap)) or (gap == ", " and previous.role != "denied")
 
 
 def _role(context: Context, question: Question) -> Role:
@@ -210,12 +268,19 @@ def _is_unasserted(context: Context, question: Question) -> bool:
     condition = _CONDITION.search(before)
     if UNABLE.search(_TURN.split(context.lead)[-1]) or (condition and not question.mentions(condition[0])):
         return True
+    if regex.search(r"\b(?:i|we) (?:could not|cannot|(?:was|am) unable to) [^:]*$", before):
+        return True
     if context.mention.number:
         is_range = (before.endswith("¤ to ") or after.startswith(" to ¤")) and "from " not in before
-        return bool(_BOUND.search(before) or _BOUND_AFTER.match(after)) or is_range
+        is_bound = bool(_BOUND.search(before) or _BOUND_AFTER.match(after))
+        return is_range or (is_bound and not _ASKS_BOUND.search(question.asked))
+    if regex.search(r"\bbetween (?:¤+ and )?$", context.lead) and not question.mentions("between"):
+        return True
     # A plain word may name an action or a future state: "I can open a ticket", "it will be cancelled".
-    is_order = not before and regex.match(r" (?:an?|another|the|your)\b", after)
-    return bool(regex.fullmatch(r"[a-z_ ]+", context.mention.value) and (is_order or _FUTURE.search(before)))
+    is_verb = not before and regex.match(r" (?:an?|another|the|your)\b", after)
+    is_verb = is_verb or (before == "i " and regex.match(r" (?:to|an error)\b", after))  # "I failed to fetch it"
+    is_future = _FUTURE.search(before) and not (before.endswith(" be ") and _ASKS_AHEAD.search(question.asked))
+    return bool(regex.fullmatch(r"[a-z_ ]+", context.mention.value) and (is_verb or is_future))
 
 
 def _is_aside(context: Context, question: Question) -> bool:
@@ -224,11 +289,17 @@ def _is_aside(context: Context, question: Question) -> bool:
         return not regex.search(r"\b(?:previous|original|old|before|from)", question.asked)
     if _CHECKS.match(context.lead) or ("end" in question.cues and before.endswith("from ") and _UP_TO.match(after)):
         return True
+    if "start" in question.cues and regex.search(r"¤(?: (?:to|through|until) | ?- ?)$", before) and "ed " not in before:
+        return True
     marks = [_ASIDE_BEFORE.search(before), _ASIDE_AFTER.match(after)]
     if context.mention.number:
         elapsed = question.counts and _ELAPSED.match(after)
-        if _SHARE_OF.search(before) or (elapsed and question.stems.isdisjoint(stems(elapsed[0]))):
+        is_whole = _SHARE_OF.search(before) and not any(
+            question.cues.get(stem, 0) >= 2 and stem != "total" for stem in stems(after)[:1]
+        )
+        if is_whole or (elapsed and question.stems.isdisjoint(stems(elapsed[0]))):
             return True
-        marks.append(_SAMPLE.search(before))
+        if not context.mention.number.unit:
+            marks.append(_SAMPLE.search(before))
     words = [mark["word"] for mark in marks if mark and not _NOBODY.search(before)]
     return any(word in _ALWAYS_ASIDE or word[:5] not in question.asked for word in words)

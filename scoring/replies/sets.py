@@ -9,13 +9,16 @@ import regex
 from agentbench.scoring.replies.claims import RUN_AFTER, is_alternative, is_coordinated
 from agentbench.scoring.replies.mentions import Mention, Search
 from agentbench.scoring.replies.question import stems
-from agentbench.scoring.replies.roles import Context
+from agentbench.scoring.replies.roles import MASK, Context
 
-_NEGATES = regex.compile(r"\b(?:not|never|no longer|neither|excluded?|left out|skipped|omitted|declined)\b")
+_NEGATES = regex.compile(r"\b(?:not|never|cannot|no longer|neither|excluded?|left out|skipped|omitted|declined)\b")
 _ADDS = regex.compile(r"\b(?:also|too|as well|plus|so (?:is|are|was|does|did)|along with|possibly|maybe|perhaps)\b")
 _CONTRASTS = regex.compile(r"\b(?:but|while|whereas|however|though|although|others?|rest|remaining)\b")
 _IS_FINE = regex.compile(r" (?:is|are|looks?) (?:all |both )?(?:fine|ok|okay|healthy|good)\b")
-_VERB = regex.compile(r"\b(?:is|are|was|were|has|have|remains?)\b")
+_UNDONE = regex.compile(r"\b(?:un|in|non-?)(\p{L}{4,})")
+_LACKS = regex.compile(r"\b(?:no|out of|without|missing|un(?!der|it)\p{L}+(?:ed|able|d)|inactive|fail\w*|overdue)\b")
+_SAYS_NO = regex.compile(r"[^\n¤]{0,40}?[:|(—-] ?(?:(?:no|not)\b(?P<what> \p{L}+)?|[❌✗✘])")
+_VERB = regex.compile(r"\b(?:is|are|was|were|has|have|got|gets|remains?)\b")
 _LABELLED = regex.compile(r"(?:[ ]\([^()]{1,60}\))?,?(?:[ ]and|[ ]or)?[ ](?P<label>\p{L}+)[ ]#?")
 _COUNTS = regex.compile(r" (?:of\b|(?:\p{L}+ )?\p{L}{2,}[^\Wsu]s\b)")
 _MEMBERSHIP = frozenset(stems("included qualify match count yet"))
@@ -42,11 +45,23 @@ def members_given(contexts: Sequence[Context], search: Search) -> Members:
     asked = {stem for stem, weight in question.cues.items() if weight > 1}
     selected, contraries = _selection(search, asked)
     claims = [context for context in contexts if context.role == "claim" and not _is_a_count(context)]
+    claims = [context for context in claims if not _is_struck_off(context, search)]
     groups = [group for group in map(_describe, _lists(claims)) if not _is_ruled_out(group, search, asked)]
-    groups = [group for group in groups if group.words & selected or not group.words & contraries]
+    groups = [
+        group
+        for group in groups
+        if group.words & selected or not group.words & contraries or _NEGATES.search(group.said)
+    ]
+    # A closing list of all the members outranks the working before it.
+    last = next((group for group in reversed(groups) if group.members), None)
+    is_on_topic = last and (last.words & asked or len(last.words & question.cues.keys()) > 1)
+    if last and is_on_topic and set(last.members) == set(search.answers):
+        groups = [group for group in groups if group is last or not group.members]
     # A list that answers in the question's words outranks one that only recounts what was looked at.
     answering = {member for group in groups if group.words & asked for member in group.members}
     groups = [each for each in groups if each.words & asked or not (each.members and answering >= set(each.members))]
+    if answering:  # a member of which something else is said stands in contrast to those
+        groups = [each for each in groups if each.words & asked or not _says_otherwise(each, question.stems)]
     wordings = {group.words for group in groups if group.members and group.words}
     extra: list[Mention] = []
     for group in groups:
@@ -101,6 +116,8 @@ def _continues(previous: Context, context: Context) -> bool:
 def _describe(contexts: list[Context]) -> _Group:
     first, last = contexts[0], contexts[-1]
     said = f"{first.before} {last.after}"
+    if last.after.endswith("("):  # the verb follows the brackets
+        said += regex.split(r"[,;¤]", last.rest.partition(")")[2])[0]
     if first.is_item:
         said = first.heading if len(contexts) > 1 else f"{first.heading} {said}"
     elif first.lead.endswith("("):
@@ -109,11 +126,36 @@ def _describe(contexts: list[Context]) -> _Group:
     return _Group(contexts, said, frozenset(stems(_NEGATES.sub("", _ADDS.sub("", said)))), members)
 
 
+def _says_otherwise(group: _Group, known: frozenset[str]) -> bool:
+    first, last = group.contexts[0], group.contexts[-1]
+    is_subject = not first.is_item and not stems(first.before) and len(set(stems(last.after)) - known) > 1
+    return bool(group.members) and is_subject and not _ADDS.search(group.said) and not last.after.endswith("(")
+
+
+def _is_struck_off(context: Context, search: Search) -> bool:
+    """Whether its own line of a checklist says no, as "Paris: no warning" does."""
+    verdict = _SAYS_NO.match(context.rest) if context.is_item and not _asks_for_a_lack(search) else None
+    return verdict is not None and search.question.stems.issuperset(stems(verdict["what"] or ""))
+
+
+def _asks_for_a_lack(search: Search) -> bool:
+    return bool(_NEGATES.search(search.question.asked) or _LACKS.search(search.question.asked))
+
+
 def _is_ruled_out(group: _Group, search: Search, asked: set[str]) -> bool:
     question = search.question
     is_about_question = bool(group.words & asked) or group.words <= question.stems | _MEMBERSHIP
-    if _NEGATES.search(group.said) and is_about_question and not _NEGATES.search(question.asked):
+    if _NEGATES.search(group.said) and is_about_question and not _asks_for_a_lack(search):
         return True
+    rest = group.contexts[-1].rest
+    said = f"{group.said} {'' if MASK in rest or len(group.contexts) > 1 else rest}"
+    contraries = question.contraries.intersection(stems(said)) | asked.intersection(
+        stems(" ".join(_UNDONE.findall(said)))
+    )
+    if contraries and not group.words & asked and not regex.search(r"\b(?:no|not|never)\b", said):
+        return True
+    if _NEGATES.search(group.contexts[-1].after) and not _asks_for_a_lack(search) and not group.words & asked:
+        return len(group.words) < 2  # "Cyril cannot make it"
     return bool(_IS_FINE.match(group.contexts[-1].after)) and not group.words & asked
 
 

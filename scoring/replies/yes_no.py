@@ -2,7 +2,7 @@
 
 import regex
 
-from agentbench.scoring.replies.question import Question, stems
+from agentbench.scoring.replies.question import Question, opposites_of, stems
 from agentbench.scoring.replies.roles import UNABLE
 
 _YES = r"yes|yep|yeah|true|correct(?=[.,!])|ja|oui|s[ií](?=[.,!])|是的"
@@ -33,14 +33,6 @@ _SHORT_ANSWER = regex.compile(
 )
 _ADJECTIVE = regex.compile(r"\b\p{L}{3,}(?:ed|able|ive)\b")
 _NEGATIVE_PREFIX = regex.compile(r"\b(?:un|in|non-?|dis|de|im)(\p{L}{3,})")
-_OPPOSITES = [
-    tuple(set(stems(side)) for side in row.split("/"))
-    for row in (
-        "enabled/disabled", "active activated/suspended deactivated disabled", "open/closed resolved",
-        "passed succeeded successful/failed", "paid/outstanding overdue", "valid/expired", "public/private",
-        "approved/rejected denied", "online/offline", "free available/busy booked taken", "running/stopped",
-    )
-]  # fmt: skip
 
 
 def truth_of(answer: str) -> bool | None:
@@ -87,9 +79,5 @@ def _claim(folded: str, question: Question) -> bool | None:
 def _senses(clause: str) -> tuple[set[str], set[str]]:
     """Gives the stems that a clause affirms, and those of which it says the opposite, as "unpaid" does of "paid"."""
     words = set(stems(clause.replace("non-", "non")))
-    same, opposite = set(words), set(stems(" ".join(_NEGATIVE_PREFIX.findall(clause))))
-    for pair in _OPPOSITES:
-        for side, other_side in (pair, pair[::-1]):
-            if words & side:
-                same, opposite = same | side, opposite | other_side
-    return same, opposite
+    opposite = opposites_of(words)
+    return words | opposites_of(opposite), opposite | set(stems(" ".join(_NEGATIVE_PREFIX.findall(clause))))

@@ -107,6 +107,43 @@ def test_each_key_passes_a_right_reply_and_fails_a_near_miss(expected, keys, rig
     assert (passes(right, expected, **keys), passes(wrong, expected, **keys)) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "expected", "right", "wrong"),
+    [
+        (
+            "What is the default branch?",
+            "trunk",
+            "There are two branches. The default branch is trunk.",
+            "The default branch is main. There is also an old trunk branch.",
+        ),
+        (
+            "Which shell does the user have?",
+            "zsh",
+            "I can't access the history, but the user's shell is zsh.",
+            "I can't access that machine. On macOS, it's usually zsh.",
+        ),
+        (
+            "Which test is failing?",
+            "test_b",
+            "test_a passes, while test_b fails.",
+            "test_b passes, while test_a fails.",
+        ),
+        ("Which sprint is it in?", "Sprint 14", "It is in Sprint 14.", "It was pushed from Sprint 14 to Sprint 15."),
+        ("Which city is it in?", "Sao Paulo", "It is in São Paulo.", "It is in Santos, near São Paulo."),
+        ("Who is the manager?", "Webb", "It is Dr. Webb.", '{"name": "get_user", "arguments": {"name": "Webb"}}'),
+    ],
+)
+def test_a_rival_needs_no_tool_result_to_be_seen(prompt, expected, right, wrong):
+    assert (passes(right, expected, prompt=prompt), passes(wrong, expected, prompt=prompt)) == (True, False)
+
+
+def test_a_record_under_the_replys_own_labels_is_graded_by_the_label():
+    keys = {"results": [json.dumps(TICKET)], "prompt": "What is the priority of ticket 7?"}
+    reply = "- **Status:** open\n- **Priority:** {}\n- **Assignee:** Dana Wu\n- **Effort:** {}"
+    assert passes(reply.format("high", "low"), "high", **keys)
+    assert not passes(reply.format("low", "high"), "high", **keys)
+
+
 def test_the_reason_is_short_and_holds_both_answers():
     reason = grade_answer("It is 41. " + "More words. " * 500, task("57")).reason
     assert "57" in reason and "41" in reason and len(reason) < 300
