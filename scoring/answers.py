@@ -69,7 +69,7 @@ def _assess(reply: str, task: Task, results: Sequence[str]) -> tuple[bool, str]:
         return True, f"the reply gives {_quote(reply)}"
     if task.match == "json" and any(key.lstrip().startswith("{") for key in _keys(task)):
         results = ()  # an object with just the expected keys and values is the answer, wherever it was copied from
-    own_words = without_pastes(reply, results, _answers(task), task.prompt, is_list=task.match in ("set", "json"))
+    own_words = without_pastes(reply, results, _wanted(task), task.prompt, is_list=task.match in ("set", "json"))
     stated = final_answer(own_words)
     if stated is not None and _reaches_beyond(stated, task):
         stated = None
@@ -96,6 +96,13 @@ def _answers(task: Task) -> list[str]:
         numbers = ([token.text for token in phrase_of(key) if token.value is not None] for key in _keys(task))
         return [found[0] if len(found) == 1 else key for key, found in zip(_keys(task), numbers, strict=True)]
     return _keys(task)
+
+
+def _wanted(task: Task) -> list[str]:
+    """What a right reply may copy from the results. A pattern may ask for several values."""
+    if task.match != "regex":
+        return _answers(task)
+    return [*(regex.sub(r"\\.", " ", key) for key in _keys(task)), *filter(None, [task.answer])]
 
 
 def _is_just_the_answer(reply: str, task: Task) -> bool:

@@ -243,7 +243,7 @@ def _known_phrases(prose: Prose, search: Search, starts: dict[object, list[int]]
 
 
 def _is_text(value: str) -> bool:
-    if len(value) > _LONGEST_VALUE or (value.casefold() in FUNCTION_WORDS and not value.isupper()):
+    if not 0 < len(value) <= _LONGEST_VALUE or (value.casefold() in FUNCTION_WORDS and not value.isupper()):
         return False
     return not value[0].isdigit() or not (number_in(value) or _whole_moment(value))
 

@@ -31,6 +31,8 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
     values = list(dict.fromkeys(field.value for _, field in fields))[:_MOST_VALUES]
     if len(fields) < 2 or not (others := {value for value in values if not _is_answer(value, answers)}):
         return reply
+    if mentioned(prompt, others) == others and not mentioned(prompt, answers):  # as in {"sku": "A1", "stock": 17}
+        return reply
     literals = _literals(reply)
     copied = mentioned("\n".join(reply[start:end] for start, end in literals), values) if literals else set()
     if len(copied) > 1 and copied & others:

@@ -40,7 +40,7 @@ def record(n: int) -> int:
 @pytest.fixture
 def run(tmp_path):
     (tmp_path / "tools.py").write_text(TOOLS)
-    tools = "tools: [{python: 'tools.py:Counter'}, {python: 'tools.py:record'}]"
+    tools = "tools: [{python: 'tools.py:Counter'}, {python: 'tools.py:record', allow_writes: true}]"
     (tmp_path / "suite.yaml").write_text(f"{tools}\ntasks: [{{id: a, prompt: Count., expected: Done}}]")
 
     def call(server, out="out", **settings):

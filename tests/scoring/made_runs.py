@@ -7,7 +7,19 @@ import json
 import re
 from urllib.parse import unquote_plus
 
-from agentbench.records import Call, Evidence, ExpectedCall, Message, Private, Reply, Step, Task, Tool, Trajectory, Usage
+from agentbench.records import (
+    Call,
+    Evidence,
+    ExpectedCall,
+    Message,
+    Private,
+    Reply,
+    Step,
+    Task,
+    Tool,
+    Trajectory,
+    Usage,
+)
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.store import RunWriter, claim
 

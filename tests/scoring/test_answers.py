@@ -186,3 +186,9 @@ def test_nothing_raises_and_an_answer_passes_itself(reply, other, result):
         for expected in (other, "7", "[7, 0]"):
             assert passes(reply, expected, [result], match=match, prompt=other) in (True, False)
     assert passes(other, other, [result]) == (problem_with(task(other)) is None)
+
+
+def test_a_result_passes_as_it_is_where_the_prompt_gave_its_other_values():
+    task, result = Task(id="a", prompt="How many A1 are in stock?", expected="17"), '{"sku":"A1","":"A1","units":17}'
+    more = result.replace("}", ',"price":40}')
+    assert [grade_answer(text, task, [text]).passed for text in (result, more)] == [True, False]

@@ -44,7 +44,9 @@ def stored(tmp_path):
 
 
 def test_scores_are_stored_a_row_an_episode_and_read_back(stored):
-    run = stored(episode(FIND, ORDERS, "4 \ud800\u2028"), episode(stop="outage"), markers=[{"name": "f", "pattern": "find"}])
+    run = stored(
+        episode(FIND, ORDERS, "4 \ud800\u2028"), episode(stop="outage"), markers=[{"name": "f", "pattern": "find"}]
+    )
     scores = score_run(run)
     assert [(score.success, score.markers) for score in scores] == [(True, {"f": True}), (None, {})]
     assert read_scores(run) == scores
