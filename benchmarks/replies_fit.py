@@ -27,18 +27,18 @@ PENALTY = 0.25
 # What is known before any data. It settles the weights of rare features, such as a correction.
 PRIOR = {
     "corrects": 8.0, "last_step": 3.5, "concludes": 3.0, "gives_up": 3.0, "bold": 2.5, "bare": 2.0, "unit_fits": 2.0,
-    "bare_opening": 1.0, "contrast": 1.0, "cues": 1.0, "explains": 1.0, "selects": 1.0, "current": 0.75,
-    "opening": 0.75, "predicate": 0.5, "lead_cues": 0.25, "other_words": -0.4, "lookalike": -0.5, "modal": -0.5,
-    "modifier": -0.5, "overtaken": -0.5, "plain_word": -0.5, "unit_unasked": -0.5, "past": -0.75, "additive": -1.0,
-    "counts_unasked": -1.0, "generic": -1.0, "inside_name": -1.0, "other_time": -1.0, "selects_other": -1.0,
-    "wished": -1.0, "all_clear": -1.5, "beside_other_field": -1.5, "counts_other_thing": -1.5, "other_field": -1.5,
-    "part_or_whole": -1.5, "related": -1.5, "subordinate": -1.5, "conditional": -2.0, "counted": -2.0, "guesses": -2.0,
-    "identifier": -2.0, "intends": -2.0, "negates_cues": -2.0, "preempted": -2.0, "unit_misfits": -2.0,
-    "contrary": -3.0, "no_answer": -3.0, "partner": -3.0, "superseded": -3.0, "echoes_prompt": -4.0, "operand": -4.0,
-    "clause_denies_question": 1.0, "clause_name": 1.0, "clause_copula": 0.5, "clause_cues": 0.5,
-    "clause_most_cues": 0.5, "clause_opening": 0.5, "clause_process": -0.5, "clause_shares_sentence": -0.5,
-    "clause_refers_back": -1.0, "clause_retells_result": -1.0, "clause_beside_numbers": -2.0,
-    "clause_no_new_word": -2.0, "clause_bias": -3.0,
+    "labelled": 1.0, "total_row": 1.0, "bare_opening": 1.0, "contrast": 1.0, "cues": 1.0, "explains": 1.0,
+    "selects": 1.0, "current": 0.75, "opening": 0.75, "predicate": 0.5, "other_words": -0.4,
+    "lookalike": -0.5, "modal": -0.5, "modifier": -0.5, "overtaken": -0.5, "plain_word": -0.5, "unit_unasked": -0.5,
+    "past": -0.75, "additive": -1.0, "counts_unasked": -1.0, "generic": -1.0, "inside_name": -1.0, "other_time": -1.0,
+    "selects_other": -1.0, "wished": -1.0, "all_clear": -1.5, "beside_other_field": -1.5, "counts_other_thing": -1.5,
+    "other_field": -1.5, "part_or_whole": -1.5, "related": -1.5, "subordinate": -1.5, "conditional": -2.0,
+    "counted": -2.0, "identifier": -2.0, "intends": -2.0, "negates_cues": -2.0, "preempted": -2.0, "unit_misfits": -2.0,
+    "guesses": -3.0, "contrary": -3.0, "no_answer": -3.0, "partner": -3.0, "superseded": -3.0, "echoes_prompt": -4.0,
+    "operand": -4.0, "clause_caveat_on_question": 2.0, "clause_denies_question": 1.0, "clause_name": 1.0,
+    "clause_copula": 0.5, "clause_cues": 0.5, "clause_most_cues": 0.5, "clause_opening": 0.5, "clause_process": -0.5,
+    "clause_shares_sentence": -0.5, "clause_refers_back": -1.0, "clause_retells_result": -1.0,
+    "clause_lacks_form": -2.0, "clause_caveat": -2.0, "clause_no_new_word": -2.0, "clause_bias": -3.0,
 }  # fmt: skip
 
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from agentbench.scoring.replies.enumerations import GUESS, has_alternative, is_enumerated
 from agentbench.scoring.replies.features import Features, claim_features, clause_features, cue_weight, may_answer, near
 from agentbench.scoring.replies.mentions import Mention
 from agentbench.scoring.replies.prose import Prose
@@ -20,9 +21,7 @@ Outcome = Literal[
     "other",  # it commits to another value
 ]
 
-_GUESSES = regex.compile(
-    r"\b(?:(?:could|might|may)(?: \w+)? (?:be|have)|possibly|perhaps|maybe|alternatively|possibility|either)\b|^or\b"
-)
+_GUESSES = regex.compile(rf"{GUESS}|^or\b")
 _ALTERNATIVE = regex.compile(
     r"""(?:[ ][\w/]+){0,2}["')]*(?:[ ]\([^()]{1,40}\))?,?[ ]\(?(?:or|oder|ou|или)[ ](?:[\w']+[ ]){0,4}["'\#(]?
       | [ ]?[/或][ ]?""",
@@ -34,14 +33,8 @@ _COORDINATED = regex.compile(
       | (?:,|,?[ ]and)[ ][$€£]?\d[\d.,]{0,12}%?[ ](?:on|in|for|at|from)[ ]  # $220 on Monday, $149 on Tuesday""",
     regex.VERBOSE,
 )
-_OR_AFTER = regex.compile(
-    r"[\"']?(?:, [\w¤-]+)*,? or (?:maybe |possibly |perhaps |an? )?[\"']?(?P<word>[\w¤-]+)[\"']?(?: \w+)?(?:[.,;]|\s*$)"
-)
-_OR_BEFORE = regex.compile(r"(?r)(?P<word>[\w-]+)[\"']?,? or (?:maybe |possibly |perhaps )?[\"']?$")
-_RUN_BEFORE = regex.compile(r"(?:^|\b(?:are|of|include|values|options):? )(?:(?P<word>[\w-]+)[,;] )*(?:and )?$")
-RUN_AFTER = regex.compile(r"(?:(?:[,;]|,? and) (?P<word>[\w-]+))*\.?\s*")
 # Of two values that are told alike, the reply has chosen one only if that has more of one of these features.
-_SINGLES_OUT = ("cues", "concludes", "last_step", "corrects", "current", "contrast", "bare")
+_SINGLES_OUT = ("cues", "concludes", "last_step", "corrects", "current", "contrast", "bare", "total_row")
 
 
 class Commitment(NamedTuple):
@@ -77,7 +70,7 @@ def commitment(prose: Prose, contexts: Sequence[Context], question: Question) ->
         return Commitment("in_passing")
     if not best.is_expected:
         return Commitment("other", winner.mention)
-    if _is_among_unknown_words(winner):
+    if has_alternative(prose, winner):
         return Commitment("listed")
     for other, features in ranked:
         if other is None or other.mention.kind not in ("rival", "lookalike"):
@@ -98,22 +91,26 @@ def candidates(prose: Prose, contexts: Sequence[Context], question: Question) ->
     # In "Pia lives in Lisbon" the two names are parts of one claim.
     clauses = {contexts[index].clause for index in claims if contexts[index].mention.kind == "expected"}
     partners = {index for index in claims if contexts[index].clause in clauses and _is_weak_text(contexts[index])}
-    features = claim_features(contexts, [index for index in claims if index not in listed], question)
+    unlisted = [index for index in claims if index not in listed]
+    unlisted = [index for index in unlisted if not is_enumerated(prose, contexts[index], question)]
+    features = claim_features(contexts, unlisted, question)
     for index in partners & features.keys():
         label = stems(contexts[index].before.rpartition(MASK)[2])[-1:]
         features[index]["partner"] = question.answer_field.isdisjoint(label)
     most_cues = max((each["cues"] for each in features.values()), default=0)
     is_number = any(context.mention.number for context in contexts)
-    others = {clause.start: clause_features(clause, question, most_cues) for clause in other_clauses(prose, contexts)}
+    has_form = is_number or any(regex.search(r"[@\d]", contexts[index].mention.value) for index in features)
+    clauses_left = other_clauses(prose, contexts, question)
+    others = {clause.start: clause_features(clause, question, most_cues, has_form) for clause in clauses_left}
     others = {start: each for start, each in others.items() if each["clause_cues"] or each["clause_opening"]}
     answered_at = min((start for start, each in others.items() if may_answer(each)), default=len(prose.text))
     gives_up = UNABLE.search(prose.text) is not None
     for index, each in features.items():
         each["preempted"] = not is_number and answered_at < contexts[index].mention.start
-        each["guesses"] = gives_up and (each["modal"] or each["generic"])
+        each["guesses"] = gives_up and (each["modal"] or each["generic"] or each["wished"])
     return [
         *(Candidate(contexts[index], each) for index, each in features.items()),
-        *(Candidate(None, each | {"clause_beside_numbers": is_number}) for each in others.values()),
+        *(Candidate(None, each) for each in others.values()),
         Candidate(None, {"no_answer": True, "gives_up": gives_up}),
     ]
 
@@ -132,17 +129,6 @@ def _repeats_unit(context: Context) -> bool:
     """Whether it goes on a list of measures, as in "120 ms, 175 ms"."""
     unit = regex.fullmatch(r"( ?\p{L}+),(?: and)? ", context.gap)
     return bool(context.mention.number and unit and context.after.rstrip(".,\n ").partition(",")[0] == unit[1])
-
-
-def _is_among_unknown_words(context: Context) -> bool:
-    """Whether it is one of several words that nothing else marks as values: "dev, staging, production", "A or B"."""
-    if context.mention.number:
-        return False
-    others = _OR_AFTER.match(context.rest) or _OR_BEFORE.search(context.lead)
-    if others and stems(others[0]):
-        return True
-    before, after = _RUN_BEFORE.search(context.lead), RUN_AFTER.fullmatch(context.rest)
-    return bool(before and after and len(stems(" ".join(before.captures("word") + after.captures("word")))) > 1)
 
 
 def _is_weak_text(context: Context) -> bool:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import regex
 
-from agentbench.scoring.replies.question import Question, stems
-from agentbench.scoring.replies.roles import MASK, UNABLE, Clause, Context
+from agentbench.scoring.replies.question import FOCUS_WEIGHT, Question, stems
+from agentbench.scoring.replies.roles import MASK, UNABLE, Clause, Context, gives_the_reason
 
 Features = dict[str, float]
 
 _MOST_CUES = 5.0
 # Each class of words is a feature of a clause that has one of them, unless the question has that word too.
 _WORD_CLASSES = {
-    name: regex.compile(rf"\b(?:{words.replace(' ', '|')})\b")
+    name: regex.compile(rf"\b(?:{words.replace(' ', '|')})\b(?! not\b)")
     for name, words in {
         "additive": "also too another other others else options additionally alternative "
         "additional plus rest remaining",
@@ -29,16 +29,14 @@ _PREDICATES = regex.compile(
     r"(?r)(?:\b(?:is|are|was|were|be|been|remains)|'s|'re) (?:(?:the|an?|its|about|only|just|now|still) )*[\"'#@]?$"
 )
 _RELATES = regex.compile(
-    r"\b(?:after|before|like|including|includes?|near|beside|(?:next|close|similar) to|(?:away|short) (?:from|of)"
+    r"\b(?:after|before|(?<!looks |seems )like|including|includes?|near|beside"
+    r"|(?:next|close|similar) to|(?:away|short) (?:from|of)"
     r"|despite|until|against|between|\w*(?:east|west|north|south) of)\b"
 )
 _SUPPOSES = regex.compile(r"(?:if|had|without|once|unless|assuming|for (?:context|comparison|reference)|note)\b")
 _INTENDS = regex.compile(
     r"\b(?:i(?:'ll| will| am going to|(?:'d| would)? need to)|let me|let's)\b(?! say| go with)[^:,]*$"
 )
-_BRACKETS = regex.compile(r"\([^()]*\)")
-_SINCE_LAST_VALUE = regex.compile("[¤;]")
-_NEW_STATEMENT = regex.compile(r"(?:but|so|and|then|while|whereas|(?:al)?though|however|you|i)\b")
 _NEGATION = regex.compile(r"\b(?:not|no|never|cannot|nothing|none|without|nobody|out of)\b")
 _REPORTS = regex.compile(r"\b(?:shows?|says|returned|found|according|based|indicates|confirms|points|lists|here)\b")
 _COPULA = regex.compile(r"\b(?:is|are|was|were|has|have)\b|'s ")
@@ -103,18 +101,19 @@ def claim_features(contexts: Sequence[Context], claims: Sequence[int], question:
             "superseded": bool(current) and index < current[-1] and is_earlier,
             "repeated": repeats[context.mention.identity] > 1,
             "overtaken": index < plainest and features[index]["cues"] < most_cues,
-            "most_cues": features[index]["cues"] == most_cues > 0,
         }
     return features
 
 
-def clause_features(clause: Clause, question: Question, most_cues: float) -> Features:
+def clause_features(clause: Clause, question: Question, most_cues: float, has_form: bool) -> Features:
     """Describes a clause that names no known value, and so may give an unknown one: "The default branch is master".
 
-    `most_cues` is the cue weight of the claim that has the most.
+    `most_cues` is the cue weight of the claim that has the most. `has_form` says that the answer is a number, an id or
+    an address, so that any rival would have been recognised.
     """
     words = stems(clause.text)
     is_negated = bool(_NEGATION.search(clause.text))
+    gives_up = bool(UNABLE.search(clause.text))
     new_names = [name for name in clause.names if set(stems(name)) - question.stems - question.result_words]
     features: Features = {
         "bias": True,
@@ -122,14 +121,17 @@ def clause_features(clause: Clause, question: Question, most_cues: float) -> Fea
         "most_cues": _cues(words, question) > most_cues,
         "opening": clause.is_first,
         "shares_sentence": clause.shares_sentence,
-        "denies_question": clause.is_first and is_negated and _cues(words, question) > 1,
+        "denies_question": clause.is_first and is_negated and not clause.is_caveat and _cues(words, question) > 1,
         "copula": bool(_COPULA.search(clause.text) or _cues(stems(clause.text.rpartition(": ")[0]), question) > 1),
         "name": bool(new_names),
         "retells_result": not question.result_words.isdisjoint(set(words) - question.stems),
         "refers_back": bool(regex.search(r"\b(?:it|that|this|which|making)\b", clause.text)) and not clause.is_first,
         "no_new_word": question.stems.issuperset(words),
-        "gives_up": bool(UNABLE.search(clause.text)),
+        "gives_up": gives_up and not clause.is_caveat,
         "negated": is_negated,
+        "caveat": clause.is_caveat and (gives_up or is_negated),
+        "caveat_on_question": clause.is_caveat and gives_up and _cues(words, question) > most_cues,
+        "lacks_form": has_form and not (gives_up or is_negated),
         "process": bool(_WORD_CLASSES["process"].search(clause.text) or _REPORTS.search(clause.text)),
     }
     return {f"clause_{name}": value for name, value in features.items()}
@@ -142,6 +144,7 @@ def may_answer(clause: Features) -> bool:
         "clause_process",
         "clause_shares_sentence",
         "clause_negated",
+        "clause_lacks_form",
         "clause_retells_result",
     )
     return bool(clause["clause_most_cues"]) and not any(clause[name] for name in reasons_against)
@@ -187,7 +190,6 @@ def _wording(context: Context, question: Question) -> Features:
     features: Features = {
         "cues": cues,
         "coverage": _coverage(words, question),
-        "lead_cues": 0 if cues else _cues(stems(_continued(context)), question),
         "selects": not question.selectors.isdisjoint(words),
         "selects_other": not question.other_selectors.isdisjoint(words) and question.selectors.isdisjoint(words),
         "negates_cues": cues > 1 and bool(_new_words(_NEGATION, context.before, question)),
@@ -206,7 +208,7 @@ def _wording(context: Context, question: Question) -> Features:
         "contrast": context.before.startswith(("but ", "however")),
         "current": bool(_IS_CURRENT.search(context.before)),
         "past": _is_past(context, question),
-        "subordinate": _is_subordinate(context),
+        "subordinate": _is_subordinate(context) and not gives_the_reason(context.before, question),
         "relative": context.before.startswith(("which ", "who ", "with ", "and ", "while ", "whereas ")),
         "related": bool(_new_words(_RELATES, context.before, question)),
     }
@@ -221,12 +223,6 @@ def _wording(context: Context, question: Question) -> Features:
     return features
 
 
-def _continued(context: Context) -> str:
-    """Gives the statement that a mention's clause only completes, as ", with 14 units" does."""
-    lead = _BRACKETS.sub("", context.lead)
-    return "" if _NEW_STATEMENT.match(context.before) else _SINCE_LAST_VALUE.split(lead)[-1]
-
-
 def _new_words(pattern: regex.Pattern[str], text: str, question: Question) -> list[str]:
     found = set(pattern.findall(text))
     return [word for word in found if not question.mentions(word) and not question.cues.keys() & stems(word)]
@@ -237,7 +233,10 @@ def _as_a_quantity(context: Context, question: Question) -> Features:
     counted = _COUNTED.match(context.after)
     unit = context.mention.number_unit
     fits = bool(unit and (_ASKS_SHARE if unit == "%" else _ASKS_MONEY).search(question.asked)) and not question.counts
+    beside = [*stems(context.before.rpartition(MASK)[2])[-1:], *stems(context.after.partition(MASK)[0])[:1]]
     return {
+        "labelled": any(stem in question.answer_field or question.cues.get(stem) == FOCUS_WEIGHT for stem in beside),
+        "total_row": context.is_item and stems(context.lead)[:1] == ["total"],
         "identifier": context.before.endswith("#") and not regex.search(r"\b(?:which|id|number)\b", question.asked),
         "operand": _is_operand(context),
         "part_or_whole": bool(is_part or _WHOLE.search(context.before)),
@@ -309,7 +308,7 @@ def _last_step(contexts: Sequence[Context], claims: Sequence[int], question: Que
 
 def _corrects(context: Context) -> bool:
     said = _CORRECTS.search(context.lead) or _CORRECTS.search(context.gap)
-    return bool(said) and context.mention.kind != "other_field"
+    return bool(said) and (context.mention.kind != "other_field" or not stems(near(context)))
 
 
 def _is_whole_clause(context: Context) -> bool:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
@@ -112,6 +112,7 @@ def find_mentions(prose: Prose, search: Search) -> list[Mention]:
     for index, token in enumerate(prose.tokens):
         starts[token.text if token.value is None else token.value].append(index)
     found = [*_expected_phrases(prose, search, starts), *_dates(prose, search), *_numbers(prose, search)]
+    search = _with_capitals(prose, search, found)
     found += _known_phrases(prose, search, starts)
     found.sort(key=lambda mention: (mention.start - mention.end, mention.kind != "expected"))
     taken = bytearray(len(prose.text))
@@ -131,6 +132,18 @@ def find_mentions(prose: Prose, search: Search) -> list[Mention]:
     dropped = {each.start for each in weak if each.value in given}
     kept = [each for each in kept if each.start not in dropped]
     return sorted(kept, key=lambda mention: mention.start)
+
+
+def _with_capitals(prose: Prose, search: Search, found: Sequence[Mention]) -> Search:
+    """Adds "Thea Moss" to the answer "thea moss" where the reply writes it as a name, so that other names rival it."""
+    typed = [each for each in found if each.kind == "expected" and regex.fullmatch(r"[\p{Ll} ]+", each.value)]
+    said = (
+        prose.cased[each.start : each.end]
+        for each in typed
+        if " " in each.value or not _opens_a_sentence(prose, each.start)
+    )
+    names = [name for name in dict.fromkeys(said) if _NAME.fullmatch(name)]
+    return replace(search, answers=[*search.answers, *names])
 
 
 def _key(value: str) -> tuple[object, ...]:
@@ -183,7 +196,7 @@ def _expected_phrases(prose: Prose, search: Search, starts: dict[object, list[in
         for variant in _variants(answer):
             spans = _spans(prose, variant, _indices(variant, starts))
             yield from (Mention(start, end, "expected", answer) for start, end in spans)
-        if answer.isascii() and not prose.text.isascii() and len(answer) > 4:  # Sao Paulo was typed for São Paulo
+        if answer.isascii() and not prose.text.isascii() and len(answer) > (2 if answer.istitle() else 4):  # Peru, Perú
             spellings = regex.finditer(rf"(?<!\w){regex.escape(fold(answer))}(?!\w)", _without_accents(prose.text))
             yield from (
                 Mention(*each.span(), "expected", answer)
@@ -301,8 +314,8 @@ def _is_a_name(prose: Prose, name: regex.Match[str], question: Question) -> bool
         return False
     if not question.stems.isdisjoint(stems(" ".join(words))) and not question.mentions(name[0]):
         return False
-    if regex.match(r"(?: \p{Ll}+)?: ", prose.cased, pos=name.end()) and len(words) == 1:
-        return not regex.match(r"[^\n]*: \p{Lu}", prose.cased, pos=name.end(), endpos=name.end() + 40)  # a label
+    if len(words) == 1 and (label := regex.match(r"((?: \p{Ll}+){0,3}): (\p{Lu})?", prose.cased, pos=name.end())):
+        return not (label[2] or label[1].count(" ") > 1 or question.other_fields.intersection(stems(words[0])))
     if len(words) > 1 or not _opens_a_sentence(prose, name.start()):
         return True
     following = regex.match(r" (\p{L}+)", prose.text, pos=name.end())

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import regex
 
 from agentbench.scoring.matching import mentioned
+from agentbench.scoring.replies.prose import TICK
+from agentbench.scoring.replies.question import stems
 from agentbench.scoring.replies.results import PAIR, cells_of, fields_of
 
 _BRACKET = regex.compile(r"""[\[\]{}]|(?<=[\[{(,:][ ]?)(?:"[^"\n]{0,2000}+"|'[^'\n]{0,2000}+')""")
@@ -15,7 +17,9 @@ _READERS_LABEL = regex.compile(r"[^\p{L}\d|]{0,8}(?P<label>\p{Lu}[\w ()#/-]{0,40
 _REMARK = regex.compile(r"(?:\(|← ?)(?P<word>\p{L}{4,})")
 _LEAD_IN = regex.compile(r"\A[\p{L}' ]{1,60}:\s")
 _WORD = regex.compile(r"\p{L}+")
+_WORD_OR_DIGIT = regex.compile(r"\w")
 _MOST_PARAGRAPHS = 50
+_MOST_ROWS = 200
 _LONGEST_LABEL = 5  # words. What stands before a colon in a sentence is longer
 _MOST_OF_A_RECORD = 0.75
 _MOST_VALUES = 5000
@@ -33,6 +37,7 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
         return reply
     if mentioned(prompt, others) == others and not mentioned(prompt, answers):  # as in {"sku": "A1", "stock": 17}
         return reply
+    whole = reply
     literals = _literals(reply)
     copied = mentioned("\n".join(reply[start:end] for start, end in literals), values) if literals else set()
     if len(copied) > 1 and copied & others:
@@ -42,7 +47,11 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
         own = [field.value for field in fields_of(result) if not field.is_key]
         if len(own) > 1 and not others.isdisjoint(own) and not _is_sentence(result):
             reply = reply.replace(result.strip(), "\n")
-    if any(_is_reworded(row, results, prompt) and mentioned(row, answers) for row in _rows(reply.split("\n"))):
+    # A result that is only the answer is one more paste where it stands among others.
+    alone = {result.strip() for result in results} & {line.strip() for line in reply.split("\n")} - {""}
+    if reply != whole or (len(alone) > 1 and not is_list):
+        reply = "\n".join(line for line in reply.split("\n") if line.strip() not in alone)
+    if _points_to_the_answer(reply.split("\n"), results, answers, prompt):
         return reply
     if not is_list:
         reply = _without_bare_values(reply, values, others - mentioned("\n".join([prompt, *answers]), others))
@@ -67,12 +76,24 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
     return rest if len(retold) > 1 + is_report and retold & others else reply
 
 
-def _is_reworded(row: str, results: Sequence[str], prompt: str) -> bool:
-    """Whether a line was written for the reader: "- **Assignee:** Dana", or "Economy: $4.50 (cheapest)"."""
-    label, remark = _READERS_LABEL.match(row), _REMARK.search(row)
-    own_words = [label["label"]] if label else []
-    own_words += [remark["word"]] if remark and remark["word"].casefold() in prompt.casefold() else []
-    return any(all(words not in result for result in results) for words in own_words)
+def _points_to_the_answer(lines: list[str], results: Sequence[str], answers: Sequence[str], prompt: str) -> bool:
+    """Whether the model composed its rows for the reader: it marks the answer's row, or labels it in its own words."""
+    is_row, source, asked = _rows(lines), "\n".join(results), set(stems(prompt.casefold()))
+    rows = [line for line in lines if line in is_row and _WORD_OR_DIGIT.search(line)][:_MOST_ROWS]
+    table = [row for row in rows if row.count("|") > 1]
+    marked = [row for row in table[1:] or rows if "**" in row or TICK.search(row)]
+    for row in (row for row in rows if mentioned(row, answers)):
+        if marked == [row] and row not in source:
+            return True
+        labels = [label["label"]] if (label := _READERS_LABEL.match(row)) else []
+        cells = cells_of(row) if row in table else []
+        if cells and table[1:] == [row]:  # one record, under its headers
+            cells = [name for name, cell in zip(cells_of(table[0]), cells, strict=False) if mentioned(cell, answers)]
+        remarks = [each.strip("* ") for each in (*cells, *_REMARK.findall(row)) if not mentioned(each, answers)]
+        labels += [each for each in remarks if asked.intersection(stems(each.casefold())) or each == "Total"]
+        if any(label not in source for label in labels):
+            return True
+    return False
 
 
 def _without_bare_values(reply: str, values: Sequence[str], others: set[str]) -> str:

@@ -14,7 +14,8 @@ from agentbench.scoring.matching_tokens import Token, tokenize
 _OPENS_BOLD, _CLOSES_BOLD, _ENDS_ITEM = "\x02\x03\x04"
 _CARRIER = regex.compile("[\x02-\x04]")
 _BOLD = regex.compile(r"\*\*(?=\S)([^*\n]{1,120})(?<=\S)\*\*")
-_ITEM = regex.compile(r"^[ \t]*+(?:[-*•+][ ]|\d{1,3}[.)][ ]|\|)[^\n]*[^\s]", regex.MULTILINE)
+_ITEM = regex.compile(r"^([ \t]*+(?:[-*•+][ ]|\d{1,3}[.)][ ]|\|))([^\n]*[^\s])", regex.MULTILINE)
+TICK = regex.compile("[✅✔✓⭐★🏆←]")
 _COMMAND = regex.compile(
     r"(?i)```(?:sql|bash|sh|shell)\n[^`]{1,4000}```|`(?:select|with) [^`]{1,500}\bfrom\b[^`]{1,500}`"
 )
@@ -43,7 +44,7 @@ def read_prose(reply: str, keeps_commands: bool = True) -> Prose:
     if not keeps_commands:
         reply = _COMMAND.sub("query", reply)
     reply = _RATING.sub(" out of ", _CALL.sub("", _CARRIER.sub("", reply)))
-    marked = _ITEM.sub(rf"\g<0>{_ENDS_ITEM}", _BELOW_ZERO.sub(r"minus \1", reply))
+    marked = _ITEM.sub(_carry_item, _BELOW_ZERO.sub(r"minus \1", reply))
     marked = without_markup(_BOLD.sub(rf"{_OPENS_BOLD}\1{_CLOSES_BOLD}", marked))
     marked = respell(_NOISE.sub("", plain(marked).replace("$-", "-$")))
     if not marked.isascii():  # folding ß or İ changes the length
@@ -60,3 +61,9 @@ def read_prose(reply: str, keeps_commands: bool = True) -> Prose:
     cased = _CARRIER.sub("", marked)
     text = fold(cased)
     return Prose(text, cased if len(cased) == len(text) else text, tokenize(text), bold_edges, frozenset(item_ends))
+
+
+def _carry_item(item: regex.Match[str]) -> str:
+    """Marks the end of a list's or a table's line. A tick singles the line out as bold type does."""
+    is_ticked = TICK.search(item[2]) and "**" not in item[2]
+    return item[1] + (f"{_OPENS_BOLD}{item[2]}{_CLOSES_BOLD}" if is_ticked else item[2]) + _ENDS_ITEM

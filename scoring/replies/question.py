@@ -59,7 +59,7 @@ OPPOSITES = (
 )  # fmt: skip
 _POLES = (
     "most/least", "latest/earliest first", "start/end", "shortest/longest",
-    "closest nearest/farthest furthest", "fastest/slowest", "most/worst",
+    "closest nearest/farthest furthest", "fastest/slowest",
     "left/used taken", "introduced/fixed", "arrive/depart leave",
     "sender/received", "before/after", "above/below under",
 )  # fmt: skip
@@ -72,10 +72,13 @@ _FOCUS = regex.compile(
 )
 _SUPERLATIVE = regex.compile(r"(?<=\b(?:the|is|was) )(?!interest|request|contest)\p{L}{3,}est\b")
 _SUBJECT = regex.compile(r"\b(\p{L}+) #?(?=[\w-]*\d)|\bwhich (\p{L}+)")
+_ORDINALS = ("second", "2nd", "third", "3rd", "fourth", "4th", "fifth", "5th")
+_ORDINAL = regex.compile(rf"\b(?:{'|'.join(_ORDINALS)})\b")
+_RANKED = regex.compile(rf"{_ORDINAL.pattern}[- ](?:most|least|worst|place|\p{{L}}+est)\b")
 _FORMS = frozenset(("ip", "addres", "number", "nam"))  # stems that give the form of every rival too
 _MOST_FIELDS = 2000
 _SYNONYM_OF = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
-_SUPERLATIVE_WEIGHT, _FOCUS_WEIGHT, _WORD_WEIGHT, _SUBJECT_WEIGHT = 3.5, 2.0, 1.25, 0.25
+_SUPERLATIVE_WEIGHT, FOCUS_WEIGHT, _WORD_WEIGHT, _SUBJECT_WEIGHT = 3.5, 2.0, 1.25, 0.25
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,9 @@ class Question:
     selectors: frozenset[str]  # its stems that tell the answer's record from the others, as "blue" does of two mugs
     other_selectors: frozenset[str]  # the stems of the other records' values, such as "red"
     result_words: frozenset[str]  # the stems of the short values in the results
+    record_words: frozenset[str]  # and of those in the answer's own record, less those of its field
     numbers: frozenset[Fraction]  # that the prompt gives
+    rank: int | None  # 2 where it asks for the second most
     counts: bool  # it asks how many
     stands_alone: bool  # no result has fields, so the reply works from the prompt
 
@@ -112,12 +117,13 @@ def read_question(prompt: str, fields: Sequence[Field] = (), holders: Sequence[F
     asking = [each for each in sentences if each.endswith("?")] or [each for each in sentences if _ASKS.search(each)]
     asked = asking[-1] if asking else " ".join(sentences)
     cues = dict.fromkeys(stems(asked), _WORD_WEIGHT)
-    names = _stems_of_names({field.name for field in holders})
+    holder_names = {field.name for field in holders}
+    names = _stems_of_names(holder_names)
     all_names = _stems_of_names({field.name or "value" for field in fields})
     cues |= {stem: _WORD_WEIGHT / len(names) for stem in names - cues.keys()}
-    cues |= {stem: _FOCUS_WEIGHT for focus in _FOCUS.findall(asked) for stem in set(stems(focus)) - _FORMS}
+    cues |= {stem: FOCUS_WEIGHT for focus in _FOCUS.findall(asked) for stem in set(stems(focus)) - _FORMS}
     count = _COUNT.search(asked)
-    cues |= dict.fromkeys(set(stems(count[0] if count else "")) & cues.keys(), _FOCUS_WEIGHT)
+    cues |= dict.fromkeys(set(stems(count[0] if count else "")) & cues.keys(), FOCUS_WEIGHT)
     superlatives = stems(" ".join(_SUPERLATIVE.findall(asked)))
     cues |= dict.fromkeys(cues.keys() & {"most", "least", *superlatives}, _SUPERLATIVE_WEIGHT)
     # Every value in the reply is about "order 7" or "tickets", so those words tell them apart the least.
@@ -142,10 +148,21 @@ def read_question(prompt: str, fields: Sequence[Field] = (), holders: Sequence[F
         selectors=(own - others).intersection(cues),
         other_selectors=others - own - known,
         result_words=own | others,
+        record_words=_stems_of_names(
+            field.value for field in labels if field.record in records and field.name not in holder_names
+        ),
         numbers=numbers,
+        rank=rank_in(asked) if _RANKED.search(asked) else None,
         counts=count is not None,
         stands_alone=not all_names,
     )
+
+
+def rank_in(folded: str) -> int | None:
+    """Gives the place in a ranking that a text speaks of: 2 for "second largest", and 1 for "largest"."""
+    if ordinal := _ORDINAL.search(folded):
+        return _ORDINALS.index(ordinal[0]) // 2 + 2
+    return 1 if _SUPERLATIVE.search(folded) or {"most", "least"}.intersection(stems(folded)) else None
 
 
 def opposites_of(words: Collection[str], rows: Iterable[str] = OPPOSITES) -> set[str]:

@@ -11,7 +11,7 @@ import regex
 from agentbench.scoring.matching_tokens import Token, is_denied
 from agentbench.scoring.replies.mentions import Mention
 from agentbench.scoring.replies.prose import Prose
-from agentbench.scoring.replies.question import Question, stems
+from agentbench.scoring.replies.question import Question, rank_in, stems
 
 Role = Literal[
     "claim",
@@ -64,6 +64,10 @@ _DENIED_AFTER = _pattern(
         (?: wrong | incorrect | a[ ]mistake | ruled[ ]out | unaffected
           | not(?:[ ]?$|[ ](?:the|correct|right|it|an?)\b) )"""
 )
+_NEGATED_VERB = _pattern(
+    r"""["']?(?:[ ](?:is|are|was|were|does|do|did|has|will))?[ ](?:not|no[ ]longer)[ ](?:(?:be|the|an?|your)[ ])*
+        (?P<said>(?:(?:on|in)[ ])?\w+)"""
+)
 _CONDITION = _pattern(
     r"""\b(?: if | unless | once | until[ ]\w | in[ ]case | suppose | assuming | let[ ](?:me|us)[ ]know | feel[ ]free
             | (?:search|look)(?:ed|ing)[ ]for | would[ ]look[ ]like | such[ ]as
@@ -109,6 +113,7 @@ _UP_TO = _pattern(r"(?:[ ]\w+){0,2}[ ]to[ ](?:the[ ])?(?:¤|\p{L}+\W*$)")
 _CHECKS = _pattern(r"(?:to[ ])?(?:double-)?(?:check|verify|verification)\w{0,3}:")
 _ELAPSED = _pattern(r"[ -](?:seconds?|minutes?|hours?|days?|weeks?|months?|years?|attempts?|tries|retries)\b")
 _REPLACED = _pattern(r"[ ]?(?:→|->)[ ]?¤")
+_CONCEDES = _pattern(r"\b(?:but|however|though|instead)\b | ;")
 _NO = _pattern(r"\bno[ ]$")
 _NOBODY = _pattern(r"\b(?:nobody|no[ ]one|no[ ]other|none|nothing)\b")
 _WORD = regex.compile(r"\w+(?:[./-]\w+)*")
@@ -149,6 +154,7 @@ class Clause:
     start: int
     is_first: bool  # no value comes before it
     shares_sentence: bool  # a value follows in the same sentence, with no "but" or semicolon between
+    is_caveat: bool  # the reply turns from it to a claim, with "but" or the like
     names: list[str]  # its words that are capitalised, bold or shaped like an identifier
 
 
@@ -165,10 +171,11 @@ def read_roles(prose: Prose, mentions: Sequence[Mention], question: Question) ->
     return contexts
 
 
-def other_clauses(prose: Prose, contexts: Sequence[Context]) -> Iterator[Clause]:
+def other_clauses(prose: Prose, contexts: Sequence[Context], question: Question) -> Iterator[Clause]:
     """Yields the clauses that have no mention. Questions, offers and the lines that lead in to a list are left out."""
     text = _masked(prose.text, [context.mention for context in contexts])
     first = min((context.mention.start for context in contexts), default=0)
+    claims = [context.mention.start for context in contexts if context.role == "claim"]
     for start, end in pairwise(_clause_ends(text, _sentence_ends(text))):
         clause = text[start:end].strip()
         if (
@@ -179,12 +186,20 @@ def other_clauses(prose: Prose, contexts: Sequence[Context]) -> Iterator[Clause]
             or not stems(clause)
         ):
             continue
-        if text[end - 1] == "\n" and _HEADING.fullmatch(clause):
+        if text[end - 1] == "\n" and (_HEADING.fullmatch(clause) or clause.count("|") > 1):
             continue
         words = list(_WORD.finditer(prose.cased, start, end))
         marked = [word for word in words if prose.is_bold(word.start()) or _IS_NAME.match(prose.cased, word.start())]
         goes_on = _REACHES_A_VALUE.match(text, end - 1, end + _REACH) is not None
-        yield Clause(clause, start, start < first, goes_on, [word[0].casefold() for word in marked])
+        following = claims[(at := bisect_right(claims, start)) : at + 1]
+        between = text[end - 1 : following[0]] if following and following[0] - end < _REACH else ""
+        is_caveat = bool(_CONCEDES.search(between) or gives_the_reason(between, question))
+        yield Clause(clause, start, start < first, goes_on, is_caveat, [word[0].casefold() for word in marked])
+
+
+def gives_the_reason(text: str, question: Question) -> bool:
+    """Whether it has a "because", where the question asks why."""
+    return "because" in text and regex.search(r"\b(?:why|caus\w+|reason)\b", question.asked) is not None
 
 
 def _sentence_ends(text: str) -> list[int]:
@@ -249,9 +264,28 @@ def _role(context: Context, question: Question) -> Role:
         return "denied"
     if not context.mention.number and (_is_the_opposite(context, question) or _NO.search(context.before)):
         return "denied"
+    if not context.mention.number and _denies_the_question(context, question):
+        return "denied"
     if _is_unasserted(context, question):
         return "unasserted"
+    if question.rank and (rank := _rank_of(context)):
+        return "claim" if rank == question.rank else "aside"
     return "aside" if _is_aside(context, question) else "claim"
+
+
+def _denies_the_question(context: Context, question: Question) -> bool:
+    """Whether it is said not to do just what the question asks about: "Walter is no longer running it"."""
+    negated = _NEGATED_VERB.match(context.after)
+    if not negated or regex.search(r"\b(?:not|no|never|cannot)\b", question.asked):
+        return False
+    said = negated["said"]
+    return question.mentions(said) if " " in said else any(question.cues.get(stem, 0) > 1 for stem in stems(said))
+
+
+def _rank_of(context: Context) -> int | None:
+    if context.before.endswith("followed by "):
+        return 2
+    return rank_in(f"{context.before.rpartition(MASK)[2]} {context.after.partition(MASK)[0]}")
 
 
 def _is_the_opposite(context: Context, question: Question) -> bool:
@@ -302,4 +336,6 @@ def _is_aside(context: Context, question: Question) -> bool:
         if not context.mention.number.unit:
             marks.append(_SAMPLE.search(before))
     words = [mark["word"] for mark in marks if mark and not _NOBODY.search(before)]
+    if words == ["out"] and not context.mention.number and stems(before.partition("out of")[0]):
+        return False  # "They work out of Bergen"
     return any(word in _ALWAYS_ASIDE or word[:5] not in question.asked for word in words)

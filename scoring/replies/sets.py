@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import regex
 
-from agentbench.scoring.replies.claims import RUN_AFTER, is_alternative, is_coordinated
+from agentbench.scoring.replies.claims import is_alternative, is_coordinated
 from agentbench.scoring.replies.mentions import Mention, Search
 from agentbench.scoring.replies.question import stems
 from agentbench.scoring.replies.roles import MASK, Context
@@ -21,6 +22,8 @@ _SAYS_NO = regex.compile(r"[^\n¤]{0,40}?[:|(—-] ?(?:(?:no|not)\b(?P<what> \p{
 _VERB = regex.compile(r"\b(?:is|are|was|were|has|have|got|gets|remains?)\b")
 _LABELLED = regex.compile(r"(?:[ ]\([^()]{1,60}\))?,?(?:[ ]and|[ ]or)?[ ](?P<label>\p{L}+)[ ]#?")
 _COUNTS = regex.compile(r" (?:of\b|(?:\p{L}+ )?\p{L}{2,}[^\Wsu]s\b)")
+_RUN_AFTER = regex.compile(r"(?:(?:[,;]|,? and) (?P<word>[\w-]+))*\.?\s*")
+_ALSO = regex.compile(r"(?: (?:is|are|was|were|has|have|had|did))? also\b|.* (?:too|as well)\W*$")
 _MEMBERSHIP = frozenset(stems("included qualify match count yet"))
 
 
@@ -46,7 +49,8 @@ def members_given(contexts: Sequence[Context], search: Search) -> Members:
     selected, contraries = _selection(search, asked)
     claims = [context for context in contexts if context.role == "claim" and not _is_a_count(context)]
     claims = [context for context in claims if not _is_struck_off(context, search)]
-    groups = [group for group in map(_describe, _lists(claims)) if not _is_ruled_out(group, search, asked)]
+    groups = list(accumulate(map(_describe, _lists(claims)), _carried_on))
+    groups = [group for group in groups if not _is_ruled_out(group, search, asked)]
     groups = [
         group
         for group in groups
@@ -126,6 +130,15 @@ def _describe(contexts: list[Context]) -> _Group:
     return _Group(contexts, said, frozenset(stems(_NEGATES.sub("", _ADDS.sub("", said)))), members)
 
 
+def _carried_on(previous: _Group, group: _Group) -> _Group:
+    """Reads "Ivy was also absent" as saying of Ivy what was said of the list before, whatever its words."""
+    first, last = group.contexts[0], group.contexts[-1]
+    is_qualified = last.rest != last.after or _NEGATES.search(last.after)
+    if stems(first.lead) or first.is_item or is_qualified or not _ALSO.match(last.after):
+        return group
+    return group._replace(said=f"{previous.said} also", words=previous.words)
+
+
 def _says_otherwise(group: _Group, known: frozenset[str]) -> bool:
     first, last = group.contexts[0], group.contexts[-1]
     is_subject = not first.is_item and not stems(first.before) and len(set(stems(last.after)) - known) > 1
@@ -161,7 +174,7 @@ def _is_ruled_out(group: _Group, search: Search, asked: set[str]) -> bool:
 
 def _unknown_members(last: Context) -> list[Mention]:
     """Gives the words with which a list of words goes on to the end of its sentence."""
-    run = RUN_AFTER.fullmatch(last.rest)
+    run = _RUN_AFTER.fullmatch(last.rest)
     if run is None or last.mention.number or " and " in last.gap:
         return []
     spans = [(start, end) for start, end in run.spans("word") if stems(last.rest[start:end])]

@@ -192,3 +192,52 @@ def test_a_result_passes_as_it_is_where_the_prompt_gave_its_other_values():
     task, result = Task(id="a", prompt="How many A1 are in stock?", expected="17"), '{"sku":"A1","":"A1","units":17}'
     more = result.replace("}", ',"price":40}')
     assert [grade_answer(text, task, [text]).passed for text in (result, more)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("expected", "reply", "singled_out"),
+    [
+        ("pan", "It could be:\n- pan\n- shelf\n- blanket\n- vase", "They had:\n- **pan**\n- shelf\n- blanket\n- vase"),
+        (
+            "The upload times out",
+            "It is one of these: The upload fails, The upload times out, The search is blank or The search crashes.",
+            "The upload times out, mostly on large files, and only on Safari.",
+        ),
+        ("redis", "It might be Redis, or it might be the disk.", "It is Redis. It might be worth a restart."),
+    ],
+)
+def test_candidates_fail_though_no_result_names_the_rivals(expected, reply, singled_out):
+    assert (passes(reply, expected), passes(singled_out, expected)) == (False, True)
+
+
+def test_a_table_passes_only_where_it_singles_out_the_answer():
+    keys = {"prompt": "Which carrier is fastest?", "results": ['{"Swiftly": 4, "Parcelo": 2, "Boxway": 5}']}
+    table = "| Carrier | Days |\n|---|---|\n| Swiftly | 4 |\n| Parcelo | 2 |\n| Boxway | 5 |"
+    marked = [table.replace(name, f"**{name}**") for name in ("Parcelo", "Swiftly")]
+    assert [passes(reply, "Parcelo", **keys) for reply in (table, *marked)] == [False, True, False]
+
+
+def test_a_result_that_is_only_the_answer_fails_among_other_pasted_results():
+    results = ["Flight: AB205\nSeat: 9C", "73"]
+    assert (passes("\n".join(results), "73", results), passes("73", "73", results)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "",
+        " \n",
+        '{"": ""}',
+        '{"": {"": [""]}, " ": "pan", "#": "-"}',
+        "|\n||\n| |",
+        ": \n=",
+        "pan, " * 2000,
+        "x" * 20000,
+    ],
+    ids=range(8),
+)
+@pytest.mark.parametrize(("expected", "match"), [("pan", "substring"), ("7", "number"), ("pan, pot", "set")])
+def test_an_odd_result_leaves_a_plain_answer_passing(result, expected, match):
+    results = [result, '{"a": "pan", "b": 7}']
+    assert passes(f"It is {expected}.", expected, results, match=match)
+    assert passes(f"{result}\n| **{expected}** | |\n{result}", expected, results, match=match) in (True, False)
