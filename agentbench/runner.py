@@ -22,7 +22,7 @@ from agentbench.models.model import Policies
 from agentbench.records import Task, Tool, Trajectory
 from agentbench.sandboxes.auto import DefaultSandbox
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.state.evidence import Witness
+from agentbench.state.evidence import EvidenceCollector
 from agentbench.state.reference import References
 from agentbench.store import steps_file
 from agentbench.suites.suite import Suite
@@ -91,11 +91,11 @@ async def play(
 
         @asynccontextmanager
         async def world(
-            task: Task, witness: Witness, journal: Journal | None, stack: AsyncExitStack
+            task: Task, collector: EvidenceCollector, journal: Journal | None, stack: AsyncExitStack
         ) -> AsyncIterator[World]:
             """What it opens stays open on `stack`, for the checks that follow the episode."""
             box = await stack.enter_async_context(sandbox.open(grants)) if sandbox else None
-            session = await stack.enter_async_context(witness.session(box))
+            session = await stack.enter_async_context(collector.session(box))
             environment = await tool_environment(
                 task, session, toolbox.tools, suite.system, conditions.faults, conditions.max_seconds
             )
@@ -106,18 +106,18 @@ async def play(
         async def play_one(task: Task, repeat: int) -> None:
             name = episode_id(task, repeat)
             journal = Journal(steps_file(steps, name), name) if steps else None
-            witness = Witness(task, suite, toolbox, conditions.references)
+            collector = EvidenceCollector(task, suite, toolbox, conditions.references)
 
             def model() -> Policy:
                 return journal.policy(policy_for(task, repeat)) if journal else policy_for(task, repeat)
 
             try:
                 async with AsyncExitStack() as stack:
-                    opened = world(task, witness, journal, stack)
+                    opened = world(task, collector, journal, stack)
                     trajectory = await agent.play(
                         task, repeat, lambda: InContext(model, conditions.context), opened, conditions.max_steps
                     )
-                    trajectory = await witness.testify(trajectory)
+                    trajectory = await collector.attach(trajectory)
             except Outage as outage:  # the agent has played by now, since it catches an outage of its own
                 trajectory = trajectory.model_copy(update={"stop": "outage", "error": str(outage)})
             keep(journal.timed(trajectory) if journal else trajectory)

@@ -139,7 +139,8 @@ def _check_state(trajectory: Trajectory, writes: Writes, judged: _Judge) -> list
         passed = judged(wanted.expected, found) if wanted.match == "judge" else holds(wanted, found)
         results.append(CheckResult(name=name, passed=passed, reason=state_reason(wanted, found, passed)))
     # With no reference, only the state checks show that work was done. On shared state it may have been another's.
-    if evidence and not evidence.fresh and task.reference is None and task.expected is None and evidence.state_before:
+    rests_on_them = task.reference is None and (task.expected is None or not writes.attempts)
+    if evidence and not evidence.fresh and rests_on_them and evidence.state_before:
         held_before = all(map(holds, task.state, evidence.state_before))
         if all(each.passed for each in results) and (held_before or not writes.made):
             return [each.model_copy(update={"passed": None, "reason": _NOT_EARNED}) for each in results]

@@ -27,8 +27,8 @@ def idle_episode(task: Task) -> Trajectory:
     )
 
 
-class Witness:
-    """One episode's session, from the task's setup to the evidence."""
+class EvidenceCollector:
+    """Opens one episode's session, runs the task's setup, watches each call, and attaches the evidence at the end."""
 
     def __init__(self, task: Task, suite: Suite, toolbox: Toolbox, references: References) -> None:
         self._task, self._suite, self._toolbox, self._references = task, suite, toolbox, references
@@ -55,7 +55,7 @@ class Witness:
             self._watcher = watcher
             yield watcher
 
-    async def testify(self, trajectory: Trajectory) -> Trajectory:
+    async def attach(self, trajectory: Trajectory) -> Trajectory:
         """Adds the evidence. The session must still be open, since a check function calls tools."""
         if self._watcher is None or trajectory.stop == "outage":
             return trajectory
@@ -76,7 +76,7 @@ class Witness:
     def _evidence(self, watcher: Watcher) -> Evidence:
         reference, plays = self._reference, self._reference.plays
         play = watcher.summary()
-        ignored = self._references.ignored(plays[0].calls if plays else (), play.calls) | reference.restless
+        ignored = self._references.ignored(plays[0].calls if plays else (), play.calls) | reference.volatile
         writers = self._references.writers.union(*(each.writers(ignored) for each in (play, *plays[:1])))
         expected = agreed(net_changes(plays[0], ignored), net_changes(plays[-1], ignored)) if plays else None
         if self._task.reference == () and (self._toolbox.serial or self._is_fresh(watcher.session)):

@@ -27,7 +27,7 @@ class Reference:
 
     plays: tuple[Play, ...] = ()  # a second shows which values are random
     panel: Sequence[ExpectedCall] = ()
-    restless: frozenset[Path] = frozenset()  # the places that change with no call, such as a server's clock
+    volatile: frozenset[Path] = frozenset()  # the places that change with no call, such as a server's clock
     answer_in_results: bool | None = None
     state: tuple[str, ...] = ()  # the results of the task's state checks after it
     failure: str | None = None  # a call of it failed
@@ -48,7 +48,7 @@ class References:
     first: Snapshot = field(default_factory=dict)  # the state as it was first seen
     leaky: bool = False  # the state claims to be fresh or reset, and is not
     made: set[str] = field(default_factory=set)  # the writes that this run's episodes have made on shared state
-    entangled: bool = False  # sessions that are open at once see each other's writes
+    not_isolated: bool = False  # sessions that are open at once see each other's writes
     sessions: int = 0  # opened for references
     _played: dict[str, Reference] = field(default_factory=dict)
     _functions: dict[str, CheckFunction] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class References:
             if not self._surveyed:
                 await self._survey(suite, toolbox)
                 self._surveyed = True
-        toolbox.serial |= self.entangled
+        toolbox.serial |= self.not_isolated
         async with locks[f"task {task.id}"]:
             reference = await self._reference(task, toolbox)
         return Reference() if self.leaky else reference
@@ -102,8 +102,8 @@ class References:
                 for play in reference.plays[:1]:
                     self.work |= holding_the_work(play.calls, bookkeeping(play.calls, self.first))
                     self.writers |= play.writers(self.ignored(play.calls))
-                if reference.panel and not (toolbox.serial or self.entangled):
-                    self.entangled = await self._shows_in_another_session(task, toolbox, reference)
+                if reference.panel and not (toolbox.serial or self.not_isolated):
+                    self.not_isolated = await self._shows_in_another_session(task, toolbox, reference)
 
     async def _shows_in_another_session(self, task: Task, toolbox: Toolbox, reference: Reference) -> bool:
         """As where each new instance of a class writes the same file afresh."""
@@ -139,23 +139,23 @@ class References:
     async def _play_out(self, task: Task, toolbox: Toolbox) -> Reference:
         behind_a_server = [call for call in _writes(task, toolbox) if not toolbox.routes[call.tool].source.observable]
         panel = reading_panel(task, behind_a_server, toolbox.routes) if behind_a_server else []
-        watcher, restless = await self._play(task, toolbox, panel)
-        ignored = self.ignored(watcher.calls) | restless
+        watcher, volatile = await self._play(task, toolbox, panel)
+        ignored = self.ignored(watcher.calls) | volatile
         unseen = [  # such as a write of a Python tool to a file
             ExpectedCall(tool=call.route.tool.name, arguments=call.arguments)
             for call in watcher.calls
             if call.effect == "writes" and not call.failed and not real(call.changes, ignored)
         ]
         if unseen and not panel and (panel := reading_panel(task, unseen, toolbox.routes)):
-            watcher, restless = await self._play(task, toolbox, panel)
-            ignored = self.ignored(watcher.calls) | restless
+            watcher, volatile = await self._play(task, toolbox, panel)
+            ignored = self.ignored(watcher.calls) | volatile
         if watcher.problem:
             return Reference(problem=watcher.problem)
         play = watcher.summary()
         found = Reference(answer_in_results=_holds_answer(task, play), state=watcher.state, failure=_failure(play))
         if not (changes := net_changes(play, ignored)):
             idle = _idleness(task, play) if watcher.start else None
-            return replace(found, plays=(play,), panel=panel, restless=frozenset(restless), idle=idle)
+            return replace(found, plays=(play,), panel=panel, volatile=frozenset(volatile), idle=idle)
 
         again, more = await self._play(task, toolbox, panel)
         replay = again.summary()
@@ -166,7 +166,7 @@ class References:
         self.leaky |= bool(left) and (common is None or (len(left) == len(made) and not toolbox.serial))
         if common is None or any(_is_lost(play, *pair) for pair in zip(changes, common, strict=True)):
             return found
-        return replace(found, plays=(play, replay), panel=panel, restless=frozenset(restless | more))
+        return replace(found, plays=(play, replay), panel=panel, volatile=frozenset(volatile | more))
 
     async def _play(self, task: Task, toolbox: Toolbox, panel: Sequence[ExpectedCall]) -> tuple[Watcher, set[Path]]:
         self.sessions += 1

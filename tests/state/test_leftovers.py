@@ -18,6 +18,11 @@ def test_a_state_check_that_an_earlier_run_satisfied_gives_no_success(tmp_path):
     assert later.success is None and "fresh" in reason(later, "state")
 
 
+def test_claiming_what_an_earlier_run_did_gives_no_success(tmp_path):
+    suite = write_suite(tmp_path, SHARED, [{"state": CLOSED, "expected": "closed"}], desk=ON_DISK)
+    assert verdicts(suite, [CLOSE, "It is closed."], ["It is closed."]) == [True, None]
+
+
 def test_on_shared_state_only_an_episodes_own_write_passes(tmp_path):
     suite = write_suite(tmp_path, SHARED, [{"writes": [CLOSE], "state": CLOSED}], desk=ON_DISK)
     assert verdicts(suite, [LOOK], [CLOSE]) == [False, True]
