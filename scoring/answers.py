@@ -19,6 +19,7 @@ from agentbench.scoring.replies.question import read_question
 from agentbench.scoring.replies.results import fields_of
 from agentbench.scoring.replies.roles import Context, read_roles
 from agentbench.scoring.replies.sets import members_given
+from agentbench.scoring.replies.spellings import respelled
 from agentbench.scoring.replies.yes_no import truth_of, yes_or_no
 
 _QUOTED = 120  # characters of a reply or an answer that a reason shows
@@ -70,6 +71,8 @@ def _assess(reply: str, task: Task, results: Sequence[str]) -> tuple[bool, str]:
     if task.match == "json" and any(key.lstrip().startswith("{") for key in _keys(task)):
         results = ()  # an object with just the expected keys and values is the answer, wherever it was copied from
     own_words = without_pastes(reply, results, _wanted(task), task.prompt, is_list=task.match in ("set", "json"))
+    if task.match in ("substring", "set"):
+        own_words = respelled(own_words, _answers(task))
     stated = final_answer(own_words)
     if stated is not None and _reaches_beyond(stated, task):
         stated = None

@@ -13,7 +13,7 @@ _OR_AFTER = regex.compile(
     r"[\"']?(?:, [\w¤-]+)*,? or (?:maybe |possibly |perhaps |an? )?[\"']?[\w¤-]+[\"']?(?: \w+)?(?:[.,;]|\s*$)"
 )
 _OR_BEFORE = regex.compile(r"(?r)[\w-]+[\"']?,? or (?:maybe |possibly |perhaps )?[\"']?$")
-_OR_GUESS = rf"[,.;]? or (?:\w+ )?{GUESS}"
+_OR_GUESS = rf"(?:[,.;]? or (?:\w+ )?{GUESS}|, (?:maybe|perhaps|possibly)\b(?= \p{{L}}+[.,]))"
 _GUESS_AFTER = regex.compile(rf"[^.,;\n]{{0,40}}?{_OR_GUESS}")
 _GUESS_BEFORE = regex.compile(rf"(?r){_OR_GUESS}[\w' ]{{0,16}}$")
 _JOINT = regex.compile(r"[,;]? (?:and|or) |[,;] | / ")

@@ -42,12 +42,17 @@ class _Group(NamedTuple):
     members: list[str]
 
 
+def _is_ranked(context: Context) -> bool:
+    """A runner-up is no single answer, but it is a member of a ranking: "Pia, followed by Quin and Ola"."""
+    return context.mention.kind == "expected" and context.role == "aside" and "followed by" in context.lead
+
+
 def members_given(contexts: Sequence[Context], search: Search) -> Members:
     """A value is given if it stands in one list with a member, or the reply says the same of it as of a member."""
     question = search.question
     asked = {stem for stem, weight in question.cues.items() if weight > 1}
     selected, contraries = _selection(search, asked)
-    claims = [context for context in contexts if context.role == "claim" and not _is_a_count(context)]
+    claims = [each for each in contexts if (each.role == "claim" or _is_ranked(each)) and not _is_a_count(each)]
     claims = [context for context in claims if not _is_struck_off(context, search)]
     groups = list(accumulate(map(_describe, _lists(claims)), _carried_on))
     groups = [group for group in groups if not _is_ruled_out(group, search, asked)]

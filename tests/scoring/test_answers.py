@@ -241,3 +241,18 @@ def test_an_odd_result_leaves_a_plain_answer_passing(result, expected, match):
     results = [result, '{"a": "pan", "b": 7}']
     assert passes(f"It is {expected}.", expected, results, match=match)
     assert passes(f"{result}\n| **{expected}** | |\n{result}", expected, results, match=match) in (True, False)
+
+
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        ("apache 2.0", "It is Apache-2.0.", "It is Apache-2.01."),
+        ("4155550142", "Call (415) 555-0142.", "Call (415) 555-0143."),
+        ("risk and compliance", "Risk & Compliance owns it.", "Risk owns it."),
+        ("Feb", "It was February.", "It was not February."),
+        ("(x-3)(x+3)", "It is (x - 3)(x + 3).", "It is (x + 3)(x + 3)."),
+        ("southwest", "From the south-west.", "From the south-south-west."),
+    ],
+)
+def test_separators_and_short_forms_make_no_difference(expected, right, wrong):
+    assert (passes(right, expected), passes(wrong, expected)) == (True, False)
