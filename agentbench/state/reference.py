@@ -114,7 +114,7 @@ class References:
             return bool(left_behind(reference.plays[0].changes, differences(before, await bystander.look())))
 
     async def _reference(self, task: Task, toolbox: Toolbox) -> Reference:
-        key = task.model_dump_json(include={"setup", "calls", "writes", "state", "expected"})
+        key = repr((task.setup, task.calls, task.writes, task.state, task.expected))
         if key not in self._played:
             try:
                 self._played[key] = (
