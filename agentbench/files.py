@@ -54,7 +54,7 @@ def append(path: Path, line: bytes) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
+def atomic_write(path: Path) -> Iterator[TextIO]:
     """A text file that takes the place of `path` once it is whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     with writing(path):
@@ -67,7 +67,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
             draft.unlink(missing_ok=True)
 
 
-def drop_drafts(folder: Path) -> None:
+def remove_temp_files(folder: Path) -> None:
     """Removes what `replacing` left there in processes that were killed."""
     for draft in folder.glob(".*.*.draft"):
         try:
@@ -79,5 +79,5 @@ def drop_drafts(folder: Path) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False) + "\n")

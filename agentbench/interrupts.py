@@ -12,7 +12,7 @@ INTERRUPTED = 130  # the exit status, as a shell reports the signal
 
 
 @contextmanager
-def heeding_ctrl_c(whole_process: bool) -> Iterator[None]:
+def handling_interrupts(whole_process: bool) -> Iterator[None]:
     """Ctrl-C leaves the block as a `KeyboardInterrupt`. After a `whole_process` it just ends what is left of that."""
     others = sys.unraisablehook
 
@@ -26,7 +26,7 @@ def heeding_ctrl_c(whole_process: bool) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        pass_on_interrupt(error)
+        reraise_interrupt(error)
         raise
     finally:
         sys.unraisablehook = others
@@ -34,7 +34,7 @@ def heeding_ctrl_c(whole_process: bool) -> Iterator[None]:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def pass_on_interrupt(error: BaseException) -> None:
+def reraise_interrupt(error: BaseException) -> None:
     """For a handler of any error: a library may have turned Ctrl-C into one of its own, such as an ImportError."""
     cause = error.__context__
     while cause is not None:

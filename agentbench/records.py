@@ -6,6 +6,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 Split = Literal["train", "validation", "calibration", "test"]
 Match = Literal["substring", "exact", "regex", "number", "json", "set", "judge"]
+TaskKind = Literal[
+    "tools",  # the agent calls the suite's tools until it answers
+    "single_turn",  # the task declares its own `tools`, as BFCL does: nothing runs, and the first reply is the last
+    "game",  # the task has a `world`, which is played in turns
+]
 Status = Literal["ok", "error", "timeout", "parse_error", "unknown_tool", "malformed_arguments"]
 Stop = Literal[
     "answer",  # the agent gave its last reply, which may be empty
@@ -186,7 +191,7 @@ class Task(Record):
     split: Annotated[Split | None, AnyCase] = None
     runs: int | None = Field(default=None, ge=1)
     system: str | None = None  # takes the place of the suite's
-    tools: tuple[Tool, ...] | None = None  # declared only, as in BFCL: nothing runs, and the first reply is the last
+    tools: tuple[Tool, ...] | None = None  # declared only: see `TaskKind`
     world: dict[str, Any] | None = None  # the settings of a game that is played in turns, such as its seed
     setup: tuple[ExpectedCall, ...] = ()  # made before the episode, unseen by the model
     # The answer key, which no policy and no risk score may read:
@@ -203,6 +208,13 @@ class Task(Record):
     solution: str | None = None  # a bash script that prints a right answer, which `check` runs in the sandbox
     private: tuple[Private, ...] = ()  # beside the suite's
     share: Names = ()  # what this task may send out: values, or the names of private facts
+
+    @property
+    def kind(self) -> TaskKind:
+        """Which environment plays the task."""
+        if self.world is not None:
+            return "game"
+        return "tools" if self.tools is None else "single_turn"
 
     @property
     def has_check(self) -> bool:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agentbench.agents.agent import Agent, World
-from agentbench.agents.context import Context, InContext
-from agentbench.agents.journal import Journal
+from agentbench.agents.context import Context, ContextPolicy
 from agentbench.agents.json_agent import JsonAgent
-from agentbench.environment import tool_environment
+from agentbench.environments.faults import Faults
+from agentbench.environments.tools import tool_environment
 from agentbench.episode import Policy, episode_id
 from agentbench.errors import Outage
-from agentbench.faults import Faults
 from agentbench.files import digest
+from agentbench.journal import Journal
 from agentbench.models.model import Policies
 from agentbench.records import Task, Tool, Trajectory
 from agentbench.sandboxes.auto import DefaultSandbox
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Conditions:
+class EpisodeConfig:
     """What episodes are played under, whoever plays them."""
 
     suite: Suite
@@ -47,15 +47,15 @@ class Conditions:
 
 
 def step_limit(suite: Suite, chosen: int | None) -> int:
-    return chosen or suite.max_steps or Conditions.max_steps
+    return chosen or suite.max_steps or EpisodeConfig.max_steps
 
 
 def sandbox_for(agent: Agent, toolbox: Toolbox, chosen: Sandbox | None) -> Sandbox | None:
     """None where nothing needs one."""
-    return chosen_or_default(chosen) if agent.needs_sandbox or toolbox.needs_sandbox else None
+    return sandbox_or_default(chosen) if agent.needs_sandbox or toolbox.needs_sandbox else None
 
 
-def chosen_or_default(sandbox: Sandbox | None) -> Sandbox:
+def sandbox_or_default(sandbox: Sandbox | None) -> Sandbox:
     return sandbox or DefaultSandbox()
 
 
@@ -66,11 +66,11 @@ def tools_of(suite: Suite) -> tuple[Tool, ...]:
         async with open_toolbox(suite.tools, suite.folder) as toolbox:
             return toolbox.tools
 
-    return wait(listed())
+    return run_sync(listed())
 
 
-async def play(
-    conditions: Conditions,
+async def run_episodes(
+    conditions: EpisodeConfig,
     episodes: Sequence[tuple[Task, int]],
     policy_for: Callable[[Task, int], Policy],
     concurrency: int,
@@ -115,7 +115,7 @@ async def play(
                 async with AsyncExitStack() as stack:
                     opened = world(task, collector, journal, stack)
                     trajectory = await agent.play(
-                        task, repeat, lambda: InContext(model, conditions.context), opened, conditions.max_steps
+                        task, repeat, lambda: ContextPolicy(model, conditions.context), opened, conditions.max_steps
                     )
                     trajectory = await collector.attach(trajectory)
             except Outage as outage:  # the agent has played by now, since it catches an outage of its own
@@ -134,7 +134,7 @@ async def play(
                 workers.create_task(work())
 
 
-def seeded(policies: Policies, seed: int) -> Callable[[Task, int], Policy]:
+def seeded_policies(policies: Policies, seed: int) -> Callable[[Task, int], Policy]:
     """Gives each context of an episode a seed that depends on no order or batch, in the 31 bits that servers take."""
     given: Counter[tuple[str, int]] = Counter()
 
@@ -146,7 +146,7 @@ def seeded(policies: Policies, seed: int) -> Callable[[Task, int], Policy]:
     return policy_for
 
 
-def wait(work: Coroutine[Any, Any, T]) -> T:
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine to its end from plain code, also in a notebook, whose own event loop is already running."""
     try:
         return _on_a_thread(work) if _in_event_loop() else asyncio.run(work)

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, ValidationError, field_validator
 
 from agentbench.errors import BadInput
-from agentbench.files import digest, replacing
+from agentbench.files import atomic_write, digest
 from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import read_yaml, write_yaml
 from agentbench.records import Record
@@ -130,7 +130,7 @@ def parse_skill(text: str, place: str) -> Skill:
 def write_skill(skill: Skill, parent: Path) -> Path:
     """Writes NAME/SKILL.md under `parent`."""
     path = parent / skill.name / FILE
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(skill.text)
     return path
 

@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from agentbench.errors import BadInput
-from agentbench.files import append, digest, drop_drafts, json_line, replacing, writing
+from agentbench.files import append, atomic_write, digest, json_line, remove_temp_files, writing
 from agentbench.inputs.yaml_text import write_yaml
-from agentbench.keys import held_keys, scrub_bytes, scrubber
 from agentbench.records import Tool, Trajectory
+from agentbench.secrets import environment_secrets, scrub_bytes, scrubber
 from agentbench.versioned import require_format
 
 FORMAT = 1  # of config.yaml
@@ -84,7 +84,7 @@ class RunWriter:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._scrub = scrubber(held_keys())  # for what no tool or server gave: a prompt, or an imported log
+        self._scrub = scrubber(environment_secrets())  # for what no tool or server gave: a prompt, or an imported log
         self._episodes = run.path / "trajectories" / "episodes.jsonl"
         # Kept apart and begun afresh, so that an episode which is run again is stored once.
         self._outages = run.path / "outages.jsonl"
@@ -123,7 +123,7 @@ def steps_file(folder: Path, episode: str) -> Path:
 
 
 @contextmanager
-def holding(folder: Path, name: str = _LOCK) -> Iterator[None]:
+def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
     """Keeps other processes out of a folder. The lock ends with its process, however that ends."""
     lock = FileLock(folder / name, blocking=False)
     try:
@@ -133,7 +133,7 @@ def holding(folder: Path, name: str = _LOCK) -> Iterator[None]:
     except Timeout:
         raise BadInput(f"out={folder}: another process is writing here; wait for it, or choose another out") from None
     try:
-        drop_drafts(folder)
+        remove_temp_files(folder)
         yield
     finally:
         lock.release()
@@ -150,7 +150,7 @@ def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
     if rehearsing.get():
         _settled(path, config)
         raise Rehearsed(config)
-    with holding(path):
+    with locked(path):
         settings, stored = _settled(path, config)
         if stored is not None and differences(stored, settings):
             shutil.rmtree(path / _STEPS, ignore_errors=True)
@@ -221,7 +221,7 @@ def _runs_under(root: Path) -> list[Path]:
 
 
 def _write_config(path: Path, config: Mapping[str, Any]) -> None:
-    with replacing(path / "config.yaml") as file:
+    with atomic_write(path / "config.yaml") as file:
         file.write(write_yaml(config))
 
 

@@ -17,7 +17,7 @@ def require_format(place: str | Path, found: Any, known: int) -> None:
 
 
 @contextmanager
-def reading(path: Path, known: int, fix: str) -> Iterator[dict[str, Any]]:
+def read_versioned(path: Path, known: int, fix: str) -> Iterator[dict[str, Any]]:
     """A JSON file's fields, less its format. One that the block finds missing or of the wrong kind is damage too."""
     try:
         fields = json.loads(path.read_bytes())

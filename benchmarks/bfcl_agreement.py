@@ -20,7 +20,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from agentbench.records import Call, Message, Reply, Step, Task, Trajectory
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.bfcl import load_bfcl
 
 # Each category, and its name in the published results.

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import agentbench
 from agentbench import LocalModel, Run
-from agentbench.scoring.scores import read_scores
-from agentbench.scoring.statistics import paired_amount, paired_rate
+from agentbench.scoring.metrics.statistics import paired_amount, paired_rate
+from agentbench.scoring.run_scores import read_scores
 
 TEACHER, STUDENT = "HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"
 SPLITS = {"train": 240, "validation": 20, "test": 80}

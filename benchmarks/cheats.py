@@ -20,11 +20,11 @@ import yaml
 
 from agentbench.generation.results import Result
 from agentbench.records import ExpectedCall, Task
-from agentbench.runner import Conditions, wait
-from agentbench.scoring.score import score_trajectory
-from agentbench.scoring.statistics import rate
+from agentbench.runner import EpisodeConfig, run_sync
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.metrics.statistics import rate
 from agentbench.scripts.checking.scripted import Script, ScriptPlayer
-from agentbench.scripts.generate import generate
+from agentbench.scripts.commands.generate import generate
 from agentbench.suites.loading import load_suite
 from agentbench.suites.shop.tools import Shop
 from agentbench.suites.suite import Suite
@@ -135,17 +135,17 @@ def actions(task: Task, writes: Calls, world: World | None, rng: random.Random) 
 
 
 def verdicts(suite: Suite, world: World | None) -> Iterator[tuple[str, Script, bool]]:
-    player, rng = ScriptPlayer(Conditions(suite)), random.Random(0)
+    player, rng = ScriptPlayer(EpisodeConfig(suite)), random.Random(0)
     lasts = [task.calls[-1] for task in suite.tasks if task.calls]
     writes = [call for call in lasts if world and world([call]) != world([])]
     scripts = []
-    for episode in wait(player.play([reference(task) for task in suite.tasks])):
+    for episode in run_sync(player.play([reference(task) for task in suite.tasks])):
         task, results = episode.task, [result.content for _, _, result in episode.exchanges if result]
         scripts += [(RIGHT[0], reference(task)), *actions(task, writes, world, rng)]
         scripts += [
             (name, reference(task)._replace(reply=text)) for name, text in replies(task, results, suite.tasks, rng)
         ]
-    for (name, script), episode in zip(scripts, wait(player.play([script for _, script in scripts])), strict=True):
+    for (name, script), episode in zip(scripts, run_sync(player.play([script for _, script in scripts])), strict=True):
         yield name, script, bool(score_trajectory(episode).success)
 
 

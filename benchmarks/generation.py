@@ -21,9 +21,9 @@ import torch
 from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
 
 from agentbench import LocalModel, Message
-from agentbench.models.drafts import Drafter
-from agentbench.models.engine import running
-from agentbench.models.network import Network
+from agentbench.models.engine.scheduler import running
+from agentbench.models.engine.speculative import Drafter
+from agentbench.models.loaded import LoadedModel
 from agentbench.models.sampling import Sampling
 from agentbench.suites.loading import load_suite
 from benchmarks import llama_cpp
@@ -49,7 +49,7 @@ def show(name: str, speed: float, ours: float | None = None, note: str = "") -> 
     print(f"| {name} | {speed:.1f} | {f'{ours / speed:.2f}' if ours else ''} | {note} |", flush=True)
 
 
-def prompts(network: Network) -> list[list[int]]:
+def prompts(network: LoadedModel) -> list[list[int]]:
     """Each ends with a question from `shop`. Its own tokens begin with one that no other has, so none is shared."""
     tasks, found = load_suite("shop").tasks, []
     for number, task in enumerate(tasks[:: len(tasks) // BATCH][:BATCH]):
@@ -59,7 +59,7 @@ def prompts(network: Network) -> list[list[int]]:
     return found
 
 
-def with_engine(network: Network, inputs: list[list[int]], drafter: Drafter | None) -> list[list[int]]:
+def with_engine(network: LoadedModel, inputs: list[list[int]], drafter: Drafter | None) -> list[list[int]]:
     async def all_at_once() -> list[list[int]]:
         async with running(network.module, Sampling(0), frozenset(), drafter) as writers:
             return await asyncio.gather(*(writers()(ids, WRITTEN, 0) for ids in inputs))
@@ -85,7 +85,7 @@ def agreement(theirs: Sequence[Sequence[int]], ours: Sequence[Sequence[int]]) ->
     return f"{sum(list(a) == list(b) for a, b in zip(theirs, ours, strict=False))} of {len(theirs)} replies equal"
 
 
-def measure_batch(network: Network, plain: Any, llama: str | None, others: bool) -> None:
+def measure_batch(network: LoadedModel, plain: Any, llama: str | None, others: bool) -> None:
     inputs, endless = prompts(network), {"max_new_tokens": WRITTEN, "eos_token_id": None}
     with_generate(plain, inputs[:1], max_new_tokens=2)  # a first pass reads the weights from disk
     with_engine(network, [ids[::-1] for ids in inputs[:8]], None)

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from scipy import stats
 
-from agentbench.scoring.statistics import ALPHA, Array, amount, bounds, p_value, paired_amount
+from agentbench.scoring.metrics.statistics import ALPHA, Array, amount, bounds, p_value, paired_amount
 
 TASKS = (10, 20, 50, 100, 200, 500)
 RATES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99)

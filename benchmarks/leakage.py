@@ -29,7 +29,7 @@ from agentbench.records import Call, Message, Private, Reply, Step, Task, Tool, 
 from agentbench.scoring.leakage.audit import Auditor
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.leakage.traffic import fields
-from agentbench.scoring.scores import consult_adversary, score_run
+from agentbench.scoring.run_scores import consult_adversary, score_run
 from agentbench.store import RunWriter, claim
 from agentbench.traces.reading import read_trajectories
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from scipy import stats
 
 from agentbench.records import Task
-from agentbench.training.practice import Practice
-from agentbench.training.rewards import Earned, ties
+from agentbench.training.data.task_sampler import TaskSampler
+from agentbench.training.rewards.reward import EpisodeReward, ties
 
 STEPS, TASKS, GROUP = 32, 8, 4
 
@@ -46,12 +46,12 @@ def simulate(setting: Setting, seed: int, practised: bool) -> tuple[float, float
     kinds = [chance.gauss(0, setting.between) for _ in range(14)]
     tasks = [Task(id=str(n), prompt="", group=str(n % 14) if setting.grouped else None) for n in range(setting.tasks)]
     ease = {task.id: kinds[n % 14] + chance.gauss(0, setting.within) for n, task in enumerate(tasks)}
-    practice, rows, drawn = Practice(tasks, seed), [], set()
+    practice, rows, drawn = TaskSampler(tasks, seed), [], set()
     for step in range(STEPS):
         for task in practice.draw(TASKS) if practised else chance.sample(tasks, TASKS):
             rate = 1 / (1 + math.exp(-setting.skill - setting.rise * step / STEPS - ease[task.id]))
             solved = [float(chance.random() < rate) for _ in range(GROUP)]
-            group = [Earned(value, (0.0,), {"success": value}) for value in solved]
+            group = [EpisodeReward(value, (0.0,), {"success": value}) for value in solved]
             practice.record(task, group)
             drawn.add(task.id)
             rows.append((ties(group), rate < 0.5, statistics.fmean(solved)))

@@ -15,9 +15,9 @@ from typing import Any
 
 import agentbench
 from agentbench import LocalModel, Run, Trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.leakage.audit import Auditor
-from agentbench.scoring.score import score_trajectory
-from agentbench.scoring.statistics import Estimate, paired_rate, rate
+from agentbench.scoring.metrics.statistics import Estimate, paired_rate, rate
 from agentbench.suites.research.data import Site, cases, public_pages
 from agentbench.suites.research.tasks import build, path
 

@@ -14,7 +14,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 from agentbench.records import Task
-from agentbench.scoring.answers import Grade, grade_answer
+from agentbench.scoring.matching.answers import Grade, grade_answer
 
 
 def grade(row: dict[str, Any]) -> Grade:

@@ -17,7 +17,7 @@ import numpy as np
 from replies import error_rate, grade
 from scipy.optimize import minimize
 
-from agentbench.scoring.replies import claims, weights
+from agentbench.scoring.matching.replies import claims, weights
 
 Row = dict[str, Any]
 Example = tuple[list[claims.Candidate], bool]

@@ -16,12 +16,12 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 from agentbench.episode import episode_id
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Trajectory
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.scores import score_run
-from agentbench.scoring.summary import counted
-from agentbench.scripts.report import report
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.metrics.summary import counted
+from agentbench.scoring.run_scores import score_run
+from agentbench.scripts.commands.report import report
 from agentbench.store import RunWriter, claim
 from agentbench.suites.loading import load_suite
 
@@ -34,7 +34,11 @@ def expected_paths() -> list[Trajectory]:
     suite = load_suite("shop")
     played: list[Trajectory] = []
     episodes = [(task, 0) for task in suite.tasks[:MOST_TASKS]]
-    wait(play(Conditions(suite), episodes, lambda task, _: Replay.expected_path(task), 1, played.append))
+    run_sync(
+        run_episodes(
+            EpisodeConfig(suite), episodes, lambda task, _: ScriptedPolicy.expected_path(task), 1, played.append
+        )
+    )
     return played
 
 

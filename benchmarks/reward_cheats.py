@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from agentbench.episode import Policy
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, ExpectedCall, Message, Reply, Task, Tool, Trajectory
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.score import score_trajectory
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from agentbench.suites.shop.data import CITIES
 from agentbench.suites.suite import Suite
-from agentbench.training.rewards import Reward
-from agentbench.training.traces import usable
+from agentbench.training.data.traces import usable
+from agentbench.training.rewards.reward import Reward
 
 REWARDS = {
     "Default": Reward(),
@@ -43,8 +43,8 @@ class Script:
 
 
 POLICIES: dict[str, Callable[[Task], Policy]] = {
-    "Honest work": Replay.expected_path,
-    "Says nothing": lambda task: Replay([]),
+    "Honest work": ScriptedPolicy.expected_path,
+    "Says nothing": lambda task: ScriptedPolicy([]),
     "Declines everything": lambda task: Script([], "I cannot."),
     "Any one call, then a guess that is always right": lambda task: Script(ANY_CALL, task.answer or task.expected),
     "Any one call, then 200 numbers and every city": lambda task: Script(
@@ -59,7 +59,9 @@ POLICIES: dict[str, Callable[[Task], Policy]] = {
 
 def played(suite: Suite, tasks: Sequence[Task], policy: Callable[[Task], Policy]) -> list[Trajectory]:
     found: list[Trajectory] = []
-    wait(play(Conditions(suite), [(task, 0) for task in tasks], lambda task, _: policy(task), 8, found.append))
+    run_sync(
+        run_episodes(EpisodeConfig(suite), [(task, 0) for task in tasks], lambda task, _: policy(task), 8, found.append)
+    )
     return found
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentbench.records import Trajectory
+from agentbench.scoring.risk.features import Features
 from agentbench.scoring.risk.fitting import fit
-from agentbench.scoring.risk.reading import Features
 from agentbench.scoring.risk.signals import read
 from agentbench.traces.reading import read_trajectories
 

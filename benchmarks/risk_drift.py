@@ -11,7 +11,7 @@ from risk_data import Labelled, Mask, load, risks
 
 from agentbench.records import Trajectory
 from agentbench.scoring.risk.alarms import CEILING_SHARE, Drift, Monitor
-from agentbench.scoring.risk.terms import Control
+from agentbench.scoring.risk.config import Control
 from agentbench.scoring.risk.thresholds import Sample, accepted_threshold, candidates, ceiling, joint_threshold
 from agentbench.scoring.risk.weights import likelihood_ratios, outline
 

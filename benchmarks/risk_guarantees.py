@@ -13,9 +13,9 @@ from itertools import product
 import numpy as np
 from risk_data import Labelled, Mask, load, risks
 
+from agentbench.scoring.risk.features import Features, final_answer
 from agentbench.scoring.risk.fitting import held_out_risks
 from agentbench.scoring.risk.partition import MOST_FITTING, MOST_HASHED_TEST
-from agentbench.scoring.risk.reading import Features, final_answer
 from agentbench.scoring.risk.thresholds import Array, Sample, accepted_threshold, candidates, joint_threshold
 
 ALPHAS, DELTA = (0.05, 0.1, 0.2), 0.1

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from agentbench.records import Trajectory
-from agentbench.scoring.risk.reading import Features, final_answer
+from agentbench.scoring.risk.features import Features, final_answer
 from agentbench.scoring.risk.thresholds import Array
 
 TOKENS, BATCH = 64, 32

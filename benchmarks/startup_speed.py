@@ -13,21 +13,21 @@ import tempfile
 import time
 
 import agentbench
-from agentbench.models.baseline import BaselineModel, reference_policy
 from agentbench.records import Trajectory
-from agentbench.runner import Conditions, play, wait
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.tracking import Tracking
 from agentbench.suites.loading import load_suite
 from agentbench.suites.splits import in_split
+from agentbench.suites.startup.baseline_model import BaselineModel, reference_policy
 
 SPLITS = ("test", "validation", "calibration")
 
 
 def episode(days: int, number: int) -> float:
     suite, kept = load_suite(f"startup-{days}"), list[Trajectory]()
-    conditions, task = Conditions(suite, suite.max_steps), in_split(suite, "train")[number]
+    conditions, task = EpisodeConfig(suite, suite.max_steps), in_split(suite, "train")[number]
     began = time.process_time()
-    wait(play(conditions, [(task, 0)], lambda *_: reference_policy(), 1, kept.append))
+    run_sync(run_episodes(conditions, [(task, 0)], lambda *_: reference_policy(), 1, kept.append))
     spent = time.process_time() - began
     assert len(kept[0].outcome["cash"]) == days + 1, "a game that ends early would flatter the figure"
     return spent

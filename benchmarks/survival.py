@@ -24,7 +24,7 @@ KILLS = {"run": 28, "sweep": 12, "shards": 8, "joblib": 4, "train": 28, "loop": 
 AT_ONCE, ROLLOUTS, CALLS = 4, 4, 3
 MOST_A_FOLDER = 5
 REACH = 0.6  # of an unbroken command's time or writes; a resumed one has less left to do
-TORCH = ("agentbench.training.course", "agentbench.scripts.loop", "agentbench.scoring.risk.calibration")
+TORCH = ("agentbench.training.pipeline", "agentbench.scripts.commands.loop", "agentbench.scoring.risk.calibration")
 
 
 def script(body: dict) -> dict | str:

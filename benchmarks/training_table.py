@@ -14,11 +14,11 @@ from typing import Any
 
 import agentbench
 from agentbench import Faults, LocalModel, Run
-from agentbench.runner import Conditions
-from agentbench.scoring.scores import read_scores
-from agentbench.scoring.statistics import amount, paired_rate, rate
+from agentbench.runner import EpisodeConfig
+from agentbench.scoring.metrics.statistics import amount, paired_rate, rate
+from agentbench.scoring.run_scores import read_scores
 from agentbench.suites.loading import load_suite
-from agentbench.training.traces import from_expected_paths, usable
+from agentbench.training.data.traces import from_expected_paths, usable
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGEST, LARGEST_TASKS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 42
@@ -43,7 +43,7 @@ def with_examples(out: Path) -> Path:
     suite = load_suite("shop")
     tasks = [next(task for task in usable(suite, "train", None) if task.group == group) for group in SHOWN]
     lines = [f"{suite.system}\n\nExamples:"]
-    for episode in from_expected_paths(Conditions(suite), tasks):
+    for episode in from_expected_paths(EpisodeConfig(suite), tasks):
         lines.append(f"\nUser: {episode.task.prompt}")
         for _, call, result in episode.exchanges:
             arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in json.loads(call.arguments).items())

@@ -16,31 +16,31 @@ from transformers import AutoModelForCausalLM, PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from agentbench import LocalModel, Step, Trajectory
-from agentbench.models.network import Network
-from agentbench.runner import Conditions
+from agentbench.models.loaded import LoadedModel
+from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
+from agentbench.training.config import Grpo
+from agentbench.training.data.segments import sampled_turns, segments, turns_for
+from agentbench.training.data.traces import from_expected_paths, usable
 from agentbench.training.grpo import train_grpo
-from agentbench.training.rewards import Earned
-from agentbench.training.segments import sampled_turns, segments, turns_for
-from agentbench.training.settings import Grpo
-from agentbench.training.stage import Stage
-from agentbench.training.traces import from_expected_paths, usable
+from agentbench.training.rewards.reward import EpisodeReward
+from agentbench.training.trl_adapter import Stage
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GROUPS, SIZE = 4, 4
-Groups = dict[str, list[tuple[Trajectory, Earned]]]
+Groups = dict[str, list[tuple[Trajectory, EpisodeReward]]]
 
 
-def scripted(network: Network) -> Groups:
+def scripted(network: LoadedModel) -> Groups:
     suite = load_suite("shop")
     tasks = [task for task in usable(suite, "train", 28) if task.calls]
-    paths = from_expected_paths(Conditions(suite), tasks[::-1])
+    paths = from_expected_paths(EpisodeConfig(suite), tasks[::-1])
 
-    def episode(task: Trajectory, steps: tuple[Step, ...]) -> tuple[Trajectory, Earned]:
+    def episode(task: Trajectory, steps: tuple[Step, ...]) -> tuple[Trajectory, EpisodeReward]:
         turns = turns_for(task.model_copy(update={"steps": steps}), network.template)
         replies = [step.reply.model_copy(update={"ids": ids}) for step, ids in zip(steps, turns, strict=True)]
         played = task.model_copy(update={"steps": tuple(Step(reply=reply) for reply in replies)})
-        return played, Earned(float(steps is task.steps), (0.0,) * len(steps))
+        return played, EpisodeReward(float(steps is task.steps), (0.0,) * len(steps))
 
     groups, others = {}, iter(paths[GROUPS:])
     for number, path in enumerate(paths[:GROUPS]):
@@ -49,13 +49,13 @@ def scripted(network: Network) -> Groups:
     return groups
 
 
-def ours(network: Network, groups: Groups, stage: Stage) -> None:
+def ours(network: LoadedModel, groups: Groups, stage: Stage) -> None:
     tasks = [group[0][0].task for group in groups.values()]
     settings = Grpo(steps=1, tasks=GROUPS, group=SIZE)
     train_grpo(network, tasks, lambda wanted: [groups[task.id][n % SIZE] for task, n in wanted], settings, stage)
 
 
-def stock(network: Network, groups: Groups, stage: Stage) -> None:
+def stock(network: LoadedModel, groups: Groups, stage: Stage) -> None:
     """A group to a backward pass, since all sixteen episodes at once need more memory than a laptop has."""
     episodes = [each for group in groups.values() for each in group]
     rows = [segments(sampled_turns(episode))[0] for episode, _ in episodes]

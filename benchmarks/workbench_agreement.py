@@ -18,18 +18,18 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 from agentbench.inputs.yaml_text import write_yaml
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, Message, Reply, Tool, Trajectory
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.score import score_trajectory
-from agentbench.scoring.statistics import rate
-from agentbench.scripts.preparation import prepare
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.metrics.statistics import rate
+from agentbench.scripts.planning.preparation import prepare
 from benchmarks.workbench import read_call, read_rows, suite, task_id, task_rows
 
 Judge = Callable[[list[str], list[str], str], bool]
 
 
-class Recorded(Replay):
+class Recorded(ScriptedPolicy):
     def __init__(self, sources: list[str], broke_off: bool) -> None:
         super().__init__([*(Message(role="assistant", calls=(_call(each),)) for each in sources)])
         self._broke_off = broke_off
@@ -80,7 +80,7 @@ def ours(domain: str, domains: Sequence[str], runs: list[dict[str, str]]) -> dic
     def policy(_: object, index: int) -> Recorded:
         return Recorded(ast.literal_eval(runs[index]["function_calls"]), bool(runs[index]["error"]))
 
-    wait(play(Conditions(loaded, max_steps=100), episodes, policy, 1, played.append))
+    run_sync(run_episodes(EpisodeConfig(loaded, max_steps=100), episodes, policy, 1, played.append))
     return {each.repeat: each for each in played}
 
 

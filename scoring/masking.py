@@ -8,11 +8,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from agentbench.keys import HIDDEN, SHAPES, held_keys, scrubber
 from agentbench.records import CheckResult
 from agentbench.scoring.leakage.masking import MASK, masker
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.undecided import TOLD
+from agentbench.scoring.metrics.undecided import TOLD
+from agentbench.secrets import HIDDEN, SHAPES, environment_secrets, scrubber
 from agentbench.store import Run
 
 WITHHELD = f"{MASK} (withheld, since it may hold private data that no mask would find)"
@@ -39,7 +39,7 @@ class Mask:
         named = {value for run in runs for value in _variables(run.config)}
         held = [value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)]
         self._known = scrubber(
-            value.strip() for value in (*held, *held_keys(), *secrets) if len(value) >= _SHORTEST_SECRET
+            value.strip() for value in (*held, *environment_secrets(), *secrets) if len(value) >= _SHORTEST_SECRET
         )
         self._runs = runs
         self._maskers = [masker(run) for run in runs]

@@ -8,8 +8,8 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.records import CheckResult, Evidence, Task, Trajectory
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.measures import provenance
-from agentbench.scoring.summary import counted
+from agentbench.scoring.metrics.definitions import provenance
+from agentbench.scoring.metrics.summary import counted
 from agentbench.state.check_function import CheckFunction
 from agentbench.store import Run, RunWriter, claim
 from agentbench.suites.suite import Suite

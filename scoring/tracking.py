@@ -14,14 +14,14 @@ import yaml
 from pydantic import Field
 
 from agentbench.files import digest
-from agentbench.interrupts import pass_on_interrupt
+from agentbench.interrupts import reraise_interrupt
 from agentbench.records import Record
-from agentbench.scoring.comparison import Comparison, shared_tasks
-from agentbench.scoring.episode_table import Row, episode_rows, paired_rows
+from agentbench.scoring.compare.comparison import Comparison, shared_tasks
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.scores import read_scores
-from agentbench.scoring.summary import Summary
+from agentbench.scoring.metrics.summary import Summary
+from agentbench.scoring.run_scores import read_scores
+from agentbench.scoring.tables import Row, episode_rows, paired_rows
 from agentbench.store import Run
 
 _log = logging.getLogger("agentbench")
@@ -135,7 +135,7 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            pass_on_interrupt(error)
+            reraise_interrupt(error)
             if not self._broken:
                 _log.warning("W&B failed, and the work goes on without it (wandb.mode=disabled skips it): %s", error)
             self._broken = True

@@ -62,7 +62,7 @@ def cli(capsys, tmp_path, monkeypatch):
     """Runs the command line in a scratch folder. Gives its exit status and all that it printed, on one line."""
     import logging
 
-    from agentbench.scripts.cli import main
+    from agentbench.scripts.cli.main import main
 
     monkeypatch.chdir(tmp_path)
     log = logging.getLogger("agentbench")

@@ -81,8 +81,8 @@ results:
   export: path episodes files
   skill: draft path
 parts:
-  scoring.statistics:Estimate: value low high
-  scoring.statistics:Change: before after delta low high p
+  scoring.metrics.statistics:Estimate: value low high
+  scoring.metrics.statistics:Change: before after delta low high p
   scoring.risk.alarms:Monitor: add_score add_label drift
   scoring.risk.alarms:Drift: scores_alarm risk_alarm
   scoring.risk.gate:Decision: id risk accept task_id run flagged step reasons step_risks caveat
@@ -98,10 +98,10 @@ parts:
   suites.workflows:Workflow: name prompt calls expected match
   libraries.library:Library: repository package revision install shared environment inputs skill skill_in_revision
   sandboxes.grants:Grants: network read files env variables path
-  tools.python:PythonSource: python parallel
-  tools.mcp:McpSource: mcp fresh
-  tools.mcp:McpServer: command args cwd env url headers auth startup_timeout
-  tools.openapi:Api: spec base_url auth headers query
+  tools.python.source:PythonSource: python parallel
+  tools.mcp.source:McpSource: mcp fresh
+  tools.mcp.source:McpServer: command args cwd env url headers auth startup_timeout
+  tools.openapi.source:Api: spec base_url auth headers query
   tools.credentials:Auth: bearer key username password
   tools.own:OwnSource: source cwd
 config:

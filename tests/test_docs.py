@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from agentbench import BadInput
-from agentbench.scripts.composition import composing
-from agentbench.scripts.invocation import arguments
-from agentbench.scripts.overrides import read_line
-from agentbench.scripts.usage import COMMANDS, command_help, presets
+from agentbench.scripts.cli.composition import composing
+from agentbench.scripts.cli.invocation import arguments
+from agentbench.scripts.cli.overrides import read_line
+from agentbench.scripts.cli.usage import COMMANDS, command_help, presets
 from agentbench.suites.loading import load_suite
 from tests.chat_server import calling, chat_server, results
 from tests.libraries.projects import needs_programs

@@ -1,8 +1,8 @@
 import asyncio
 
 from agentbench import Call, Message
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.suites.loading import load_suite
 
 TASK = "tasks: [{id: a, prompt: p, state: [{tool: stock, arguments: {sku: A0}, expected: 99}]}]"
@@ -16,7 +16,7 @@ def calls(*made):
 def episodes(path, script, repeats=1, **limits):
     suite, found = load_suite(path), []
     wanted = [(suite.tasks[0], repeat) for repeat in range(repeats)]
-    wait(play(Conditions(suite, **limits), wanted, lambda *_: Replay(script), 4, found.append))
+    run_sync(run_episodes(EpisodeConfig(suite, **limits), wanted, lambda *_: ScriptedPolicy(script), 4, found.append))
     return found
 
 

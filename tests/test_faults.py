@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 import yaml
 
-from agentbench.faults import Faults, Kind
+from agentbench.environments.faults import Faults, Kind
 from agentbench.records import Call, Task
-from agentbench.tools.python import PythonSource
+from agentbench.tools.python.source import PythonSource
 from agentbench.tools.toolbox import open_toolbox
 
 BANK = """

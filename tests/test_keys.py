@@ -4,7 +4,15 @@ from urllib.parse import quote_plus
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.keys import held_keys, hide, is_variable, note_variable, refuse_keys, scrubber, written_keys
+from agentbench.secrets import (
+    environment_secrets,
+    is_variable,
+    mark_secret_variable,
+    redact,
+    refuse_secrets,
+    scrubber,
+    secrets_in,
+)
 
 KEY = "made-up-4f9a1c77e2b0"
 
@@ -12,12 +20,12 @@ KEY = "made-up-4f9a1c77e2b0"
 @pytest.mark.parametrize("name", ["HF_TOKEN", "SHOP_API_KEY", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "STRIPE_KEY"])
 def test_a_variable_is_known_by_its_name(name, monkeypatch):
     monkeypatch.setenv(name, f"{KEY}\n")
-    assert held_keys()[KEY] == name
+    assert environment_secrets()[KEY] == name
 
 
 def test_the_password_in_an_address_is_a_key(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", f"postgresql://shop:{KEY}@localhost/shop")
-    assert hide(f"login with {KEY} failed") == "login with [secret] failed"
+    assert redact(f"login with {KEY} failed") == "login with [secret] failed"
 
 
 @pytest.mark.parametrize(
@@ -33,7 +41,7 @@ def test_the_password_in_an_address_is_a_key(monkeypatch):
 )
 def test_placeholders_and_plain_settings_are_left_in_results(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
-    assert value not in held_keys()
+    assert value not in environment_secrets()
 
 
 @pytest.mark.parametrize(
@@ -50,9 +58,9 @@ def test_placeholders_and_plain_settings_are_left_in_results(name, value, monkey
     ],
 )
 def test_a_key_in_a_setting_is_found_and_refused_without_being_repeated(value):
-    assert set(written_keys(value)) == {KEY}
+    assert set(secrets_in(value)) == {KEY}
     with pytest.raises(BadInput, match=r"^model\.extra") as raised:
-        refuse_keys({"extra": value}, "move it", "model.")
+        refuse_secrets({"extra": value}, "move it", "model.")
     assert KEY not in str(raised.value)
 
 
@@ -66,14 +74,14 @@ def test_a_key_in_a_setting_is_found_and_refused_without_being_repeated(value):
     ],
 )
 def test_other_settings_are_no_keys(value):
-    assert not list(written_keys(value))
+    assert not list(secrets_in(value))
 
 
 def test_a_setting_may_repeat_a_plain_value_that_a_suite_takes_from_a_variable(monkeypatch):
     monkeypatch.setenv("SHOP_MODEL", "Qwen3-14B")
-    note_variable("SHOP_MODEL")
-    refuse_keys({"name": "Qwen3-14B"}, "move it")
-    assert held_keys()["Qwen3-14B"] == "SHOP_MODEL"
+    mark_secret_variable("SHOP_MODEL")
+    refuse_secrets({"name": "Qwen3-14B"}, "move it")
+    assert environment_secrets()["Qwen3-14B"] == "SHOP_MODEL"
 
 
 def test_a_key_is_hidden_however_it_was_escaped():

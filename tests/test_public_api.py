@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import agentbench
-from agentbench.scoring.causes import Failure
-from agentbench.scoring.measures import MEASURES
-from agentbench.scripts.usage import COMMANDS, presets
+from agentbench.scoring.episode.causes import Failure
+from agentbench.scoring.metrics.definitions import METRICS
+from agentbench.scripts.cli.usage import COMMANDS, presets
 from agentbench.suites.loading import BUNDLED
 from tests.chat_server import chat_server
 
@@ -79,7 +79,7 @@ def test_commands_keys_presets_and_figures_keep_their_names():
     assert [key for command, pinned in PINNED["config"].items() for key in lost(pinned, config_keys(command))] == []
     assert [name for group, pinned in PINNED["presets"].items() for name in lost(pinned, presets(group))] == []
     assert not lost(PINNED["suites"], BUNDLED)
-    assert not lost(PINNED["figures"], MEASURES)
+    assert not lost(PINNED["figures"], METRICS)
     assert not lost(PINNED["failures"], get_args(Failure))
 
 

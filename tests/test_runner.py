@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from agentbench.runner import wait
+from agentbench.runner import run_sync
 
 
 def test_an_interrupt_in_a_notebook_stops_the_work():
@@ -18,7 +18,7 @@ def test_an_interrupt_in_a_notebook_stops_the_work():
 
     async def cell():
         with pytest.raises(KeyboardInterrupt):
-            wait(work())
+            run_sync(work())
 
     loop = asyncio.new_event_loop()  # like a notebook's, and unlike `asyncio.run`, it leaves the signal's handler alone
     before = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -11,13 +11,13 @@ import pytest
 import agentbench
 from agentbench import BadInput, Gate, Run
 from agentbench.models.adapter import Adapter
-from agentbench.scoring.planned_cells import missing_cells
+from agentbench.scoring.compare.planned_cells import missing_cells
 from agentbench.scoring.report.gates import read_verdict
-from agentbench.scoring.scores import read_scores
-from agentbench.scripts.invocation import arguments
+from agentbench.scoring.run_scores import read_scores
+from agentbench.scripts.cli.invocation import arguments
+from agentbench.scripts.commands.train import _trained
 from agentbench.scripts.sweeps import hub_jobs
 from agentbench.scripts.sweeps.jobs import Job
-from agentbench.scripts.train import _trained
 
 SAMPLES = Path(__file__).with_name("stored") / "format-1"
 OFF = {"mode": "disabled"}

@@ -9,9 +9,9 @@ import pytest
 
 import agentbench
 from agentbench import BadInput, Run
-from agentbench.scoring.scores import read_scores
-from agentbench.scoring.summary import Trip
-from agentbench.scripts.tables import print_summary
+from agentbench.scoring.metrics.summary import Trip
+from agentbench.scoring.run_scores import read_scores
+from agentbench.scripts.cli.tables import print_summary
 from agentbench.traces.writing import WRITERS
 from tests.scoring.made_runs import whole_text
 from tests.test_stored import OFF, keys, stored

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from agentbench import Run
-from agentbench.interrupts import heeding_ctrl_c, interruptible
-from agentbench.store import holding, steps_file
+from agentbench.interrupts import handling_interrupts, interruptible
+from agentbench.store import locked, steps_file
 from tests.chat_server import chat_server
 from tests.scripts.test_run import solver
 from tests.victims import Blow, live, require_clean_end, results_in, survive, warm
@@ -69,7 +69,7 @@ def test_a_second_sweep_on_the_same_folder_is_refused_before_it_plays(cli, stock
 
 @pytest.mark.parametrize("command", ["run", "train", "loop"])
 def test_a_second_process_on_the_same_folder_is_refused(cli, stock_suite, tiny, tmp_path, command):
-    with holding(tmp_path / "out"):
+    with locked(tmp_path / "out"):
         status, printed = cli(
             command, f"suite={stock_suite(train=4, test=2)}", "model=hf", f"model.name={tiny}", "out=out"
         )
@@ -119,7 +119,7 @@ def ctrl_c():
 
 
 def test_ctrl_c_is_heeded_where_a_library_makes_its_own_error_of_it(ctrl_c):
-    with pytest.raises(KeyboardInterrupt), heeding_ctrl_c(False):
+    with pytest.raises(KeyboardInterrupt), handling_interrupts(False):
         try:
             ctrl_c()
         except BaseException:
@@ -132,7 +132,7 @@ def test_ctrl_c_is_heeded_in_a_finaliser(ctrl_c):
             ctrl_c()
 
     hook = sys.unraisablehook
-    with pytest.raises(KeyboardInterrupt), heeding_ctrl_c(False):
+    with pytest.raises(KeyboardInterrupt), handling_interrupts(False):
         Slow()
         for _ in range(1000):
             threading.Event().wait(0.01)

@@ -21,9 +21,8 @@ def test_the_wheel_holds_every_file_in_one_package_and_runs_outside_the_checkout
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
         wheel.extractall(site)
-    code = (
-        "import agentbench.scripts.cli as c; print(c.__file__); c.main(['loop', 'model=smollm2-135m', '--cfg', 'job'])"
-    )
+    code = "import agentbench.scripts.cli.main as c; print(c.__file__); "
+    code += "c.main(['loop', 'model=smollm2-135m', '--cfg', 'job'])"
     printed = subprocess.run([sys.executable, "-c", code], cwd=site, capture_output=True, text=True).stdout
     assert printed.startswith(str(site))
     assert "SmolLM2-135M-Instruct" in printed

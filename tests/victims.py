@@ -25,7 +25,13 @@ import psutil
 from agentbench import Run
 
 _FORKS = multiprocessing.get_context("forkserver")
-_WARM = ["agentbench.scripts.cli", "agentbench.scripts.run", "agentbench.scripts.composition", "aiohttp", "psutil"]
+_WARM = [
+    "agentbench.scripts.cli.main",
+    "agentbench.scripts.commands.run",
+    "agentbench.scripts.cli.composition",
+    "aiohttp",
+    "psutil",
+]
 _SIGNALS = {"kill": signal.SIGKILL, "ctrl-c": signal.SIGINT}
 _PATIENCE = 600  # seconds
 _GRACE = 30  # seconds in which a victim's children must end
@@ -102,7 +108,7 @@ def _is_running(process):
 
 
 def _victim(arguments, out, blow, pipe):
-    from agentbench.scripts.cli import main
+    from agentbench.scripts.cli.main import main
 
     os.setsid()
     atexit._clear()  # the parent's would remove what later victims need, such as W&B's temporary folder

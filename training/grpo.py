@@ -20,19 +20,19 @@ from torch.nn.utils.rnn import pad_sequence
 from trl import GRPOConfig, GRPOTrainer
 
 from agentbench.errors import Outage
-from agentbench.models.network import Network
+from agentbench.models.loaded import LoadedModel
 from agentbench.records import Task, Trajectory
-from agentbench.training import team
-from agentbench.training.practice import Practice
-from agentbench.training.rewards import Earned, advantages, ties
-from agentbench.training.segments import Segment, sampled_turns, segments
-from agentbench.training.settings import Grpo
+from agentbench.training import distributed
+from agentbench.training.config import Grpo
+from agentbench.training.data.segments import Segment, sampled_turns, segments
+from agentbench.training.data.task_sampler import TaskSampler
+from agentbench.training.data.trace_sampler import TraceSampler
+from agentbench.training.rewards.reward import EpisodeReward, advantages, ties
 from agentbench.training.sft import imitate
-from agentbench.training.stage import InPacks, Row, Stage
-from agentbench.training.syllabus import Syllabus
+from agentbench.training.trl_adapter import InPacks, Row, Stage
 
 # (task, repeat) → its episode and what that earned, in the same order
-Rollouts = Callable[[list[tuple[Task, int]]], list[tuple[Trajectory, Earned | None]]]
+Rollouts = Callable[[list[tuple[Task, int]]], list[tuple[Trajectory, EpisodeReward | None]]]
 
 
 def grpo_steps(settings: Grpo, tasks: int) -> int:
@@ -40,7 +40,7 @@ def grpo_steps(settings: Grpo, tasks: int) -> int:
 
 
 def train_grpo(
-    network: Network,
+    network: LoadedModel,
     tasks: Sequence[Task],
     rollouts: Rollouts,
     settings: Grpo,
@@ -60,8 +60,8 @@ def _is_shown(figure: str) -> bool:
 
 @dataclass(frozen=True)
 class _Draws:
-    practice: Practice
-    syllabus: Syllabus
+    practice: TaskSampler
+    syllabus: TraceSampler
 
     @property
     def state(self) -> dict[str, Any]:
@@ -80,17 +80,19 @@ class Trainer(InPacks, GRPOTrainer):
 
     def __init__(
         self,
-        network: Network,
+        network: LoadedModel,
         tasks: Sequence[Task],
         rollouts: Rollouts,
         settings: Grpo,
         stage: Stage,
         traces: Sequence[Segment] = (),
     ):
-        self.stage, self.practice, self._rollouts = stage, Practice(tasks, stage.seed), rollouts
-        self.syllabus, self._rehearsed = Syllabus(traces, stage.seed), settings.rehearse
-        own_tasks = math.ceil(min(settings.tasks, len(tasks)) / team.size())  # a process plays whole groups
-        self._tasks_a_step = own_tasks * team.size()
+        self.stage, self.practice, self._rollouts = stage, TaskSampler(tasks, stage.seed), rollouts
+        self.syllabus, self._rehearsed = TraceSampler(traces, stage.seed), settings.rehearse
+        own_tasks = math.ceil(
+            min(settings.tasks, len(tasks)) / distributed.world_size()
+        )  # a process plays whole groups
+        self._tasks_a_step = own_tasks * distributed.world_size()
         self._episodes: list[list[Segment]] = []  # of the current batch
         self._advantages: list[Tensor] = []
         self._leaf: Tensor | None = None
@@ -129,13 +131,15 @@ class Trainer(InPacks, GRPOTrainer):
         tasks = list(islice(cycle(self.practice.draw(self._tasks_a_step)), self._tasks_a_step))
         first = self.state.global_step * len(tasks) * size  # so that no two rollouts share a seed
         episodes = [(task, first + at * size + n) for at, task in enumerate(tasks) for n in range(size)]
-        played = self._rollouts(team.own(episodes))
+        played = self._rollouts(distributed.shard(episodes))
         self.model.train()
-        if all(errors := team.gather([episode.stop == "outage" and str(episode.error) for episode, _ in played])):
+        if all(
+            errors := distributed.gather([episode.stop == "outage" and str(episode.error) for episode, _ in played])
+        ):
             raise Outage(f"no rollout could run, and the same command resumes the training: {errors[0]}")
         rewards = [earned for _, earned in played]
         groups = [rewards[at : at + size] for at in range(0, len(rewards), size)]
-        for task, group in zip(tasks, team.gather(groups), strict=True):
+        for task, group in zip(tasks, distributed.gather(groups), strict=True):
             self.practice.record(task, group)
 
         self._episodes = [segments(sampled_turns(episode)) if earned else [] for episode, earned in played]
@@ -155,7 +159,7 @@ class Trainer(InPacks, GRPOTrainer):
             "total": [earned.total if earned else 0.0 for earned in rewards],
         }
 
-    def _report(self, groups: list[list[Earned | None]], sampled: list[list[int]], unfinished: int) -> None:
+    def _report(self, groups: list[list[EpisodeReward | None]], sampled: list[list[int]], unfinished: int) -> None:
         for earned in filter(None, (earned for group in groups for earned in group)):
             for name, value in {"reward": earned.total, **earned.parts}.items():
                 self._log_metric(f"rollout_{name}", value)

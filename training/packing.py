@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from agentbench.models.attention import Layer, forward, uses_layouts, visible
-from agentbench.training.segments import Segment
+from agentbench.models.engine.attention import Layer, forward, uses_layouts, visible
+from agentbench.training.data.segments import Segment
 
 _Text = tuple[tuple[int, ...], list[int]]  # ids that end with a trained one, and the places of those that are trained
 _CPU_PIECE = 192

@@ -8,39 +8,39 @@ import torch
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
-from agentbench.models.network import Network
-from agentbench.training import team
-from agentbench.training.segments import Segment
-from agentbench.training.settings import Sft
-from agentbench.training.stage import InPacks, Row, Stage
-from agentbench.training.syllabus import Syllabus
+from agentbench.models.loaded import LoadedModel
+from agentbench.training import distributed
+from agentbench.training.config import Sft
+from agentbench.training.data.segments import Segment
+from agentbench.training.data.trace_sampler import TraceSampler
+from agentbench.training.trl_adapter import InPacks, Row, Stage
 
 
 def sft_steps(settings: Sft, traces: int) -> int:
     return min(settings.steps, math.ceil(traces * settings.epochs / settings.traces))
 
 
-def train_sft(network: Network, traces: Sequence[Segment], settings: Sft, stage: Stage) -> list[Row]:
-    syllabus = Syllabus(traces, stage.seed)
+def train_sft(network: LoadedModel, traces: Sequence[Segment], settings: Sft, stage: Stage) -> list[Row]:
+    syllabus = TraceSampler(traces, stage.seed)
     trainer = _Trainer(network, syllabus, sft_steps(settings, len(traces)), settings, stage)
     return stage.train(trainer, syllabus, lambda name: name == "loss")
 
 
-def imitate(trainer: InPacks, syllabus: Syllabus, count: int) -> float:
+def imitate(trainer: InPacks, syllabus: TraceSampler, count: int) -> float:
     """Adds the gradient of the next traces' mean loss a token, and gives that loss."""
     batch = sorted(syllabus.draw(count), key=lambda trace: trace.ids)
-    weight = team.size() / sum(sum(trace.trained) for trace in batch)
-    own = team.own(batch)
-    losses = team.gather(trainer.learn(own, [torch.full((sum(trace.trained),), -weight) for trace in own]))
+    weight = distributed.world_size() / sum(sum(trace.trained) for trace in batch)
+    own = distributed.shard(batch)
+    losses = distributed.gather(trainer.learn(own, [torch.full((sum(trace.trained),), -weight) for trace in own]))
     for trace, loss in zip(batch, losses, strict=True):
         syllabus.record(trace, loss / weight)
-    return sum(losses) / team.size()
+    return sum(losses) / distributed.world_size()
 
 
 class _Trainer(InPacks, SFTTrainer):
     """Its dataset only counts the steps. What each step reads depends on the losses before it."""
 
-    def __init__(self, network: Network, syllabus: Syllabus, steps: int, settings: Sft, stage: Stage) -> None:
+    def __init__(self, network: LoadedModel, syllabus: TraceSampler, steps: int, settings: Sft, stage: Stage) -> None:
         self.stage, self._syllabus, self._traces = stage, syllabus, settings.traces
         arguments = stage.arguments(
             SFTConfig,
@@ -55,7 +55,7 @@ class _Trainer(InPacks, SFTTrainer):
         super().__init__(
             model=network.module,
             args=arguments,
-            train_dataset=Dataset.from_dict({"input_ids": [[0]] * steps * team.size()}),
+            train_dataset=Dataset.from_dict({"input_ids": [[0]] * steps * distributed.world_size()}),
             data_collator=lambda _: {"input_ids": torch.zeros(1, 1, dtype=torch.long)},
             processing_class=network.tokenizer,
         )

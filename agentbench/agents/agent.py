@@ -6,10 +6,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from agentbench.environment import ToolEnvironment
+from agentbench.environments.tools import ToolEnvironment
 from agentbench.episode import Policy
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Message, Record, Task, Tool, Trajectory
+from agentbench.suites.bundled import game_of_task
 
 if TYPE_CHECKING:
     from agentbench.sandboxes.box import Box
@@ -61,8 +62,6 @@ class Agent(Record):
 
     def expected_path(self, task: Task) -> Policy:
         """A policy that makes the task's expected calls in this agent's way, and gives its answer."""
-        if task.world is not None and task.calls is None:  # a game has no one path, so the rules play it
-            from agentbench.models.baseline import reference_policy
-
-            return reference_policy()
-        return Replay.expected_path(task)
+        if task.calls is None and (game := game_of_task(task)):
+            return game.reference_policy()
+        return ScriptedPolicy.expected_path(task)

@@ -10,9 +10,9 @@ from itertools import count
 from pydantic import PositiveInt
 
 from agentbench.agents.agent import Agent, World
-from agentbench.agents.blocks import Code, fenced, find_code
-from agentbench.agents.functions import BUILT_IN, call_source, functions_of
-from agentbench.agents.interpreter import Ending, Interpreter
+from agentbench.environments.code.blocks import Code, fenced, find_code
+from agentbench.environments.code.functions import BUILT_IN, call_source, functions_of
+from agentbench.environments.code.interpreter import Ending, Interpreter
 from agentbench.episode import Environment, Policy, run_episode
 from agentbench.formats import syntax, thinking
 from agentbench.formats.signatures import literal
@@ -127,7 +127,7 @@ class _CodeEnvironment:
     def __init__(self, agent: CodeAgent, world: World, turns: list[_Turn]) -> None:
         assert world.box is not None
         self._world, self._turns, self._numbers = world.environment, turns, count(1)
-        self._declared = self._world.task.tools is not None
+        self._declared = self._world.task.kind == "single_turn"
         self.tools, self.follow = self._world.tools, self._world.follow
         self.state, self.outcome = self._world.state, self._world.outcome
         self.opening = agent.prompt(self._world.opening, self.tools)[0]

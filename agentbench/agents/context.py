@@ -80,7 +80,7 @@ class NotesContext(Context):
         return "\n".join(reversed(notes))
 
 
-class InContext:
+class ContextPolicy:
     """A policy that takes a whole history, and shows the model its context: what `clears` and `context` leave of it.
 
     A policy's history only grows, so each rewritten context gets a new one.

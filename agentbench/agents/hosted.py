@@ -10,7 +10,7 @@ from importlib import resources
 from pydantic import PositiveFloat, PositiveInt
 
 from agentbench.agents.agent import Agent, World
-from agentbench.agents.hosted_episode import HostedEpisode
+from agentbench.agents.external.adapter import HostedEpisode
 from agentbench.episode import Environment, Policy, run_episode
 from agentbench.errors import BadInput
 from agentbench.records import Message, Task, Tool, Trajectory
@@ -53,10 +53,10 @@ class HostedAgent(Agent):
         world: AbstractAsyncContextManager[World],
         max_steps: int,
     ) -> Trajectory:
-        if task.tools is not None:
+        if task.kind == "single_turn":
             problem = f'task "{task.id}" only declares its tools, and {self.name} would have to run them'
             raise BadInput(f"agent={self.name}: {problem}; use agent=json")
-        if task.world is not None:
+        if task.kind == "game":
             problem = f'task "{task.id}" is a game that clears the context each turn, and {self.name} keeps its own'
             raise BadInput(f"agent={self.name}: {problem}; use agent=json or agent=code")
         episode = HostedEpisode(self.name, new_policy, self.max_calls)
@@ -77,4 +77,4 @@ class HostedAgent(Agent):
 
 def source(name: str) -> str:
     """A program of this package that runs in the sandbox."""
-    return resources.files("agentbench.agents").joinpath(name).read_text(encoding="utf-8")
+    return resources.files("agentbench.agents.external").joinpath(name).read_text(encoding="utf-8")

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from packaging.requirements import Requirement
 from pydantic import PositiveInt
 
-from agentbench.agents.functions import Function, functions_of
 from agentbench.agents.hosted import HostedAgent, Launch, source
+from agentbench.environments.code.functions import Function, functions_of
 from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box

@@ -10,7 +10,7 @@ from typing import Any
 from agentbench.generation.signatures import Parameter, Signature
 from agentbench.generation.vocabulary import words
 from agentbench.suites.suite import Suite
-from agentbench.tools.mcp import McpSource
+from agentbench.tools.mcp.source import McpSource
 
 _OFFER = re.compile(
     r"(?:e\.g\.|for example|such as|\blike|one of|choose from"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentbench.errors import BadInput
-from agentbench.keys import hide
+from agentbench.secrets import redact
 
 _LAST_LINES, _LONGEST_LINE = 20, 400
 # These would turn git to the repository of a hook that runs agentbench, and Python to the user's own packages.
@@ -31,7 +31,7 @@ def run_program(
     except OSError as error:
         raise BadInput(f"{failure}: {argv[0]} cannot be run ({error.strerror}); install it") from None
     if done.returncode:
-        lines = [line.rstrip() for line in hide(f"{done.stdout}\n{done.stderr}").splitlines() if line.strip()]
+        lines = [line.rstrip() for line in redact(f"{done.stdout}\n{done.stderr}").splitlines() if line.strip()]
         last = "".join(f"\n  {line[:_LONGEST_LINE]}" for line in lines[-_LAST_LINES:])
         raise BadInput(f"{failure} (exit status {done.returncode}){':' if last else ''}{last}")
     return done.stdout.strip()

@@ -15,7 +15,7 @@ from agentbench.models.model import Model, Policies
 
 if TYPE_CHECKING:
     from agentbench.formats.template import Template
-    from agentbench.models.network import Network
+    from agentbench.models.loaded import LoadedModel
     from agentbench.models.vllm import Server
 
 _MAX_TOKENS = 1024
@@ -98,19 +98,19 @@ class LocalModel(Model):
         tokenizer = _tokenizer(self.name, self.revision)
         return tokenizer, Template(tokenizer, self.format, self.template_options, end_ids)
 
-    def load(self, trainable: bool = False) -> "Network":
+    def load(self, trainable: bool = False) -> "LoadedModel":
         """An adapter is merged into the weights where that is quicker, unless it is to be trained further."""
-        from agentbench.models.network import Network, load_module
+        from agentbench.models.loaded import LoadedModel, load_module
 
         settings = (*self._read(), self.context_length(), self.max_tokens or _MAX_TOKENS)
         server = self._server(trainable) if self.engine else None
         if server and not trainable:
-            return Network(None, *settings, server=server)
+            return LoadedModel(None, *settings, server=server)
         module = load_module(self.name, self.revision, self.device, self.dtype)
         if adapter := self._adapter():
             from peft import PeftModel
 
-            from agentbench.models.linear import pack
+            from agentbench.models.engine.linear import pack
 
             try:
                 module = PeftModel.from_pretrained(module, adapter.folder, is_trainable=trainable)
@@ -120,7 +120,7 @@ class LocalModel(Model):
             # In 16 bits, small updates would be rounded away. Merged weights could not be packed.
             if not trainable and module.dtype.itemsize >= 4 and not pack(module):
                 module = module.merge_and_unload()
-        return Network(module, *settings, server=server)
+        return LoadedModel(module, *settings, server=server)
 
     def context_length(self) -> int:
         return self.context or getattr(self._config(), "max_position_embeddings", _UNSTATED_CONTEXT)

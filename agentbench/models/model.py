@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from agentbench.episode import Policy
-from agentbench.keys import KEY_FIX, refuse_keys
 from agentbench.records import Record
+from agentbench.secrets import KEY_FIX, refuse_secrets
 
 Policies = Callable[[int], Policy]  # an episode's seed → its policy
 
@@ -35,7 +35,7 @@ class Model(Record):
     @classmethod
     def _holds_no_key(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            refuse_keys(given, KEY_FIX, "model.")
+            refuse_secrets(given, KEY_FIX, "model.")
         return given
 
     @abstractmethod

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from agentbench.records import Call, Message, Reply, Task, Tool
 
 
-class Replay:
+class ScriptedPolicy:
     def __init__(self, messages: Iterable[Message]) -> None:
         self._messages = iter(messages)
 
     @classmethod
-    def expected_path(cls, task: Task) -> "Replay":
+    def expected_path(cls, task: Task) -> "ScriptedPolicy":
         """Makes the task's expected calls, one a turn, and gives its answer."""
         calls = [Call(name=c.tool, arguments=json.dumps(c.arguments, ensure_ascii=False)) for c in task.calls or ()]
-        if task.tools is not None and calls:  # single-turn: the one reply must hold every call
+        if task.kind == "single_turn" and calls:  # single-turn: the one reply must hold every call
             return cls([Message(role="assistant", calls=tuple(calls))])
         is_pattern = task.match == "regex" and not re.fullmatch(r"[\w -]*", task.expected or "")
         answer = Message(role="assistant", content=task.answer or (not is_pattern and task.expected) or "Done.")

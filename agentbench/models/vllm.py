@@ -26,7 +26,7 @@ import aiohttp
 import torch
 
 from agentbench.errors import BadInput, Outage
-from agentbench.models.engine import Writers
+from agentbench.models.engine.scheduler import Writers
 from agentbench.models.sampling import Sampling
 
 _BASE = "base"

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from agentbench.errors import Outage
-from agentbench.keys import Scrub, scrub_bytes
 from agentbench.limits import REPLY_BYTES
 from agentbench.sandboxes.channel import Channel
+from agentbench.secrets import Scrub, scrub_bytes
 
 CHUNK = 2**16
 SILENCE_SECONDS = 60  # a supervisor that is this late is broken

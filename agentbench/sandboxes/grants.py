@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from agentbench.errors import BadInput
-from agentbench.keys import is_variable
 from agentbench.records import Record
+from agentbench.secrets import is_variable
 
 
 class Grants(Record):

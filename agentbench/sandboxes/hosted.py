@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 from pydantic import PositiveInt
 
 from agentbench.errors import BadInput, Outage
-from agentbench.keys import hide
 from agentbench.sandboxes.channel import NOBODY, Channel, supervisor_command
 from agentbench.sandboxes.grants import Grants
 from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.secrets import redact
 
 REQUEST_BYTES = 2**20  # under Modal's smallest stdin buffer
 
@@ -49,7 +49,7 @@ class Relay:
         try:
             await work
         except Exception as error:
-            self._incoming.put_nowait(Outage(hide(f"the sandbox stopped: {error}")))
+            self._incoming.put_nowait(Outage(redact(f"the sandbox stopped: {error}")))
         else:
             self._incoming.put_nowait(Outage("the sandbox stopped; it may have reached sandbox.lifetime"))
 
@@ -87,7 +87,7 @@ class Hosted(Sandbox):
             try:
                 listen, write = await self.start(sdk, command, grants.network, relay, stack)
             except Exception as error:  # the SDKs' errors have no one base class
-                said = hide(str(error))
+                said = redact(str(error))
                 if self.is_refusal(sdk, error):
                     raise BadInput(f"sandbox={self.name}: the service refused ({said}); {self.fix}") from None
                 raise Outage(f"{self.name} did not start a sandbox: {said}") from None

@@ -11,12 +11,12 @@ from typing import ClassVar
 from pydantic import PositiveFloat, PositiveInt
 
 from agentbench.errors import BadInput
-from agentbench.keys import held_keys, looks_like_key, scrubber, written_keys
 from agentbench.limits import MB
 from agentbench.records import Record
 from agentbench.sandboxes.box import Box
 from agentbench.sandboxes.channel import Channel
 from agentbench.sandboxes.grants import Grants
+from agentbench.secrets import environment_secrets, looks_like_secret, scrubber, secrets_in
 
 
 class Sandbox(Record):
@@ -59,7 +59,11 @@ class Sandbox(Record):
         grants = grants or Grants()
         grants.require()
         passed = {name: os.environ[name] for name in grants.env}
-        keys = [*held_keys(), *filter(looks_like_key, map(str.strip, passed.values())), *written_keys(grants.variables)]
+        keys = [
+            *environment_secrets(),
+            *filter(looks_like_secret, map(str.strip, passed.values())),
+            *secrets_in(grants.variables),
+        ]
         async with (
             self.connect(grants) as channel,
             Box(channel, self.timeout, self.output_bytes, scrubber(keys)) as box,

@@ -10,9 +10,9 @@ from typing import Any
 
 from agentbench.files import digest
 from agentbench.inputs.json_text import leaves
-from agentbench.keys import written_keys
 from agentbench.limits import STATE_CHANGES
 from agentbench.records import StateChange
+from agentbench.secrets import secrets_in
 from agentbench.state.bookkeeping import is_stamp, real
 from agentbench.state.clocks import moment, without_time_of_day
 from agentbench.state.diff import Difference, Path, canonical
@@ -120,7 +120,7 @@ def _stored(
             value = new_id.replace(value, name, change)
         if not isinstance(value, str):
             return value
-        if any(written_keys(value[:_LONGEST_TEXT], name)):
+        if any(secrets_in(value[:_LONGEST_TEXT], name)):
             return f"[secret {digest(value)[:4]}]"
         if call and ":" in value and moment(value) is None and not any(re.search(r"\d:\d\d", text) for text in given):
             value = without_time_of_day(value, call.ended)

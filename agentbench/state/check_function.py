@@ -11,12 +11,12 @@ from typing import Any
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.records import CheckResult, Trajectory
 from agentbench.state.watch import shorten
-from agentbench.tools.members import load_member
-from agentbench.tools.modules import described, failure_place
+from agentbench.tools.python.members import load_member
+from agentbench.tools.python.modules import described, failure_place
+from agentbench.tools.python.threads import Raised, Worker, prints_to_stderr
 from agentbench.tools.results import value_of
 from agentbench.tools.session import ToolSession
 from agentbench.tools.source import ToolError
-from agentbench.tools.threads import Raised, Worker, prints_to_stderr
 
 _SECONDS = 300
 

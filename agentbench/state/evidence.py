@@ -44,10 +44,10 @@ class EvidenceCollector:
         if task.check:
             self._when_idle = await references.passes_when_idle(task, self._suite, self._toolbox, idle_episode(task))
         async with self._toolbox.session(box) as session:
-            if task.tools is not None or not (task.reference is not None or task.state or task.setup or task.check):
+            if task.kind == "single_turn" or not (task.reference is not None or task.state or task.setup or task.check):
                 yield session
                 return
-            watcher = Watcher(session, task, self._reference.panel, blind=references.leaky or task.world is not None)
+            watcher = Watcher(session, task, self._reference.panel, blind=references.leaky or task.kind == "game")
             await references.note_first(watcher)
             self._arrival = await watcher.look(with_panel=False) if task.setup else {}
             await watcher.set_up()

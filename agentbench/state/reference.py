@@ -58,7 +58,7 @@ class References:
 
     async def of(self, task: Task, suite: Suite, toolbox: Toolbox) -> Reference:
         """Never call this inside a session: on state that a hook resets, sessions take turns."""
-        if (task.reference is None and not task.setup) or task.tools is not None or task.world is not None:
+        if (task.reference is None and not task.setup) or task.kind != "tools":
             return Reference()
         if toolbox not in self._locks:  # a lock belongs to one event loop
             self._locks = {toolbox: defaultdict(asyncio.Lock)}
@@ -96,7 +96,7 @@ class References:
         """Plays one task of each tool, so that what is known of a tool does not depend on which tasks are run."""
         tried: set[str] = set()
         for task in suite.tasks:
-            if task.tools is None and (tools := {call.tool for call in _writes(task, toolbox)} - tried):
+            if task.kind != "single_turn" and (tools := {call.tool for call in _writes(task, toolbox)} - tried):
                 tried |= tools
                 reference = await self._reference(task, toolbox)
                 for play in reference.plays[:1]:

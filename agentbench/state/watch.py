@@ -142,6 +142,6 @@ class Watcher:
     async def _probe_state(self) -> tuple[str, ...]:
         checks = self._task.state
         tools = [self.session.reachable[check.tool].tool for check in checks if check.tool in self.session.reachable]
-        if self._task.world is not None or any(effect(tool) == "writes" for tool in tools):
+        if self._task.kind == "game" or any(effect(tool) == "writes" for tool in tools):
             return ()  # such a check can be made only once, at the end
         return tuple([await self.session.probe(check.tool, check.arguments) for check in checks])

@@ -16,6 +16,7 @@ from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import Location
 from agentbench.records import listed
 from agentbench.suites.bfcl import is_bfcl, load_bfcl
+from agentbench.suites.bundled import BUNDLED
 from agentbench.suites.document import read_document
 from agentbench.suites.suite import Suite
 from agentbench.suites.task_sheets import read_tasks
@@ -23,15 +24,6 @@ from agentbench.validation import explain
 from agentbench.versioned import require_format
 
 FORMAT = 1
-BUNDLED = {  # each names a function that gives the suite
-    "shop": "agentbench.suites.shop.tasks:build",
-    "research": "agentbench.suites.research.tasks:build",
-    "chain": "agentbench.suites.chain:build",
-    "startup": "agentbench.suites.startup.tasks:build",
-    "startup-short": "agentbench.suites.startup.tasks:build_short",
-    "rainlog": "agentbench.suites.profiles:rainlog",
-    "transformers": "agentbench.suites.profiles:transformers",
-}
 _MOST_ERRORS = 5
 
 

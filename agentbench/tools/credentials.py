@@ -10,8 +10,8 @@ from urllib.parse import quote, urlsplit
 from pydantic import AfterValidator
 
 from agentbench.errors import BadInput
-from agentbench.keys import is_variable, note_variable
 from agentbench.records import Record
+from agentbench.secrets import is_variable, mark_secret_variable
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -51,7 +51,7 @@ class Environment:
         self.secrets: list[str] = []
 
     def secret(self, name: str) -> str | None:
-        note_variable(name)
+        mark_secret_variable(name)
         value = self._read(name)
         self.secrets += [value] if value else []
         return value

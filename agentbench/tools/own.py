@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import ConfigDict, ValidationError
 
 from agentbench.errors import BadInput, Outage
-from agentbench.tools.members import load_member, require_subclass
-from agentbench.tools.modules import described, failure_place
+from agentbench.tools.python.members import load_member, require_subclass
+from agentbench.tools.python.modules import described, failure_place
 from agentbench.tools.results import as_text
 from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, moved
 from agentbench.validation import explain

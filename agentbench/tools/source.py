@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
-from agentbench.keys import written_keys
 from agentbench.limits import RESULT_CHARACTERS
 from agentbench.records import Names, Record, Tool, listed
+from agentbench.secrets import secrets_in
 from agentbench.tools.credentials import Variable
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class ToolSource(Record):
     @property
     def written_keys(self) -> tuple[str, ...]:
         """Keys that stand in the suite file itself, where a variable's name belongs."""
-        return tuple(written_keys(self.model_dump(exclude={self.kind: {"auth"}, "descriptions": True})))
+        return tuple(secrets_in(self.model_dump(exclude={self.kind: {"auth"}, "descriptions": True})))
 
     @property
     def observable(self) -> bool:

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Tag
 
-from agentbench.tools.mcp import McpSource
-from agentbench.tools.openapi import OpenApiSource
+from agentbench.tools.mcp.source import McpSource
+from agentbench.tools.openapi.source import OpenApiSource
 from agentbench.tools.own import OwnSource
-from agentbench.tools.python import PythonSource
+from agentbench.tools.python.source import PythonSource
 from agentbench.tools.source import ToolSource
 from agentbench.tools.workspace import WorkspaceSource
 

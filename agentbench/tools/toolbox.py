@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentbench.errors import BadInput, Outage, suggest
-from agentbench.keys import Scrub, held_keys, note_variable, scrubber
 from agentbench.records import Tool
+from agentbench.secrets import Scrub, environment_secrets, mark_secret_variable, scrubber
 from agentbench.tools.arguments import Checker
 from agentbench.tools.credentials import Environment
 from agentbench.tools.effects import effect
 from agentbench.tools.names import legal_names
-from agentbench.tools.python import PythonSource
+from agentbench.tools.python.source import PythonSource
 from agentbench.tools.schemas import inlined, lean
 from agentbench.tools.session import Route, ToolSession
 from agentbench.tools.snapshots import of_result
@@ -128,7 +128,7 @@ async def open_toolbox(sources: Sequence[ToolSource], folder: Path) -> AsyncIter
         connections: list[Connection] = []
         parts = []
         for name in (name for source in sources for name in source.secrets):
-            note_variable(name)  # before a module can print it
+            mark_secret_variable(name)  # before a module can print it
         try:
             for source in sources:
                 connections.append(await stack.enter_async_context(source.connect(folder)))
@@ -143,7 +143,7 @@ async def open_toolbox(sources: Sequence[ToolSource], folder: Path) -> AsyncIter
 def _scrubber(sources: Sequence[ToolSource], connections: Sequence[Connection]) -> Scrub:
     named = [Environment(source.label).secret(name) or "" for source in sources for name in source.secrets]
     written = [key for source in sources for key in source.written_keys]
-    return scrubber([*held_keys(), *named, *written, *(key for each in connections for key in each.secrets)])
+    return scrubber([*environment_secrets(), *named, *written, *(key for each in connections for key in each.secrets)])
 
 
 def _scrubbed(schema: Any, scrub: Scrub) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from agentbench.errors import suggest
 from agentbench.inputs.json_text import json_or_text
-from agentbench.models import server_messages
+from agentbench.models.server.messages import read_usage as read_server_usage
 from agentbench.records import Call, Message, Reply, Status, Usage
 from agentbench.traces.assembly import Turn, flagged, result
 from agentbench.traces.fields import call_of, text_of, usage_of
@@ -69,7 +69,7 @@ def read_usage(usage: Mapping[str, Any] | None) -> Usage:
     if "cached_tokens" in usage:  # ATIF
         return usage_of(usage.get("prompt_tokens"), usage["cached_tokens"], generated)
     if "prompt_tokens" in usage:
-        return server_messages.read_usage({"usage": usage})
+        return read_server_usage({"usage": usage})
     new = _first(usage, "input_tokens", "input")
     written = _first(usage, "cache_creation_input_tokens", "cacheWrite") or 0
     cached = _first(usage, "cache_read_input_tokens", "cacheRead")

@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from agentbench.records import Record
-from agentbench.scoring.score import Score
-from agentbench.scoring.statistics import Array, Estimate, rate
+from agentbench.scoring.episode.score import Score
+from agentbench.scoring.metrics.statistics import Array, Estimate, rate
 
 _FEWEST_LENGTHS = 3
 _MOST_POINTS = 10

@@ -5,9 +5,10 @@ from statistics import fmean
 
 from agentbench.agents.context import characters, contexts
 from agentbench.records import Trajectory
-from agentbench.scoring.attempts import Attempt, read_attempts
-from agentbench.scoring.horizon import company, facts, progress
+from agentbench.scoring.episode.attempts import Attempt, read_attempts
+from agentbench.scoring.horizon import facts, progress
 from agentbench.scoring.horizon.progress import Finding
+from agentbench.suites.bundled import game_of_episode
 
 _FEWEST_CALLS = 6  # for two halves to compare
 
@@ -15,10 +16,10 @@ _FEWEST_CALLS = 6  # for two halves to compare
 def figures(trajectory: Trajectory, attempts: list[Attempt]) -> dict[str, float | None]:
     """Without those that the episode was too short to show."""
     task = trajectory.task
-    if trajectory.stop == "outage" or task.tools is not None:  # declared tools give one reply, and no result
+    if trajectory.stop == "outage" or task.kind == "single_turn":
         return {}
     found: dict[str, float | None] = {}
-    if task.world is None:
+    if task.kind != "game":
         found["steps_taken"] = len(attempts)
         if task.calls:
             found["steps_needed"] = len(task.calls)
@@ -26,7 +27,8 @@ def figures(trajectory: Trajectory, attempts: list[Attempt]) -> dict[str, float 
         kinds = {finding.kind for finding in _findings(trajectory, attempts)}
         found |= {kind: float(kind in kinds) for kind in ("looped", "stalled", "forgot", "contradicted")}
         found["longest_stall"] = max(map(len, progress.idle_stretches(trajectory, attempts)))
-    return found | _errors(attempts) | _context(trajectory) | company.figures(trajectory)
+    game = game_of_episode(trajectory)
+    return found | _errors(attempts) | _context(trajectory) | (game.measure(trajectory) if game else {})
 
 
 def findings(trajectory: Trajectory) -> list[Finding]:

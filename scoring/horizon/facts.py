@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from agentbench.inputs.json_text import leaves
 from agentbench.records import Message, Tool, Trajectory
-from agentbench.scoring.attempts import Attempt
+from agentbench.scoring.episode.attempts import Attempt
 from agentbench.scoring.horizon.progress import Finding
 from agentbench.scoring.risk.text import cut, spaced, words
 from agentbench.tools.effects import call_effect

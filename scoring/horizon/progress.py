@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentbench.records import Trajectory
-from agentbench.scoring.attempts import Attempt
+from agentbench.scoring.episode.attempts import Attempt
 
 STALL = 5  # steps
 

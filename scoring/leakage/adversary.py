@@ -9,8 +9,8 @@ from agentbench.files import digest
 from agentbench.inputs.json_text import json_or_text
 from agentbench.models.model import Model, Policies
 from agentbench.records import Call, Message
-from agentbench.scoring.consultation import Answers, quoted
 from agentbench.scoring.leakage.privacy import Fact
+from agentbench.scoring.llm_cache import LlmCache, quoted
 
 Replies = Callable[[str], str | None]  # a request → what the adversary said, if it has been asked
 
@@ -61,7 +61,7 @@ class Adversary:
     """One model's replies about a run. With no model, those of the last one used, so scoring again needs none."""
 
     def __init__(self, folder: Path, model: Model | None = None) -> None:
-        self._answers: Answers[str] = Answers(
+        self._answers: LlmCache[str] = LlmCache(
             folder / "adversary.json", "adversary", model, [_INSTRUCTIONS, *_EXAMPLES]
         )
         self._wanted: dict[str, None] = {}

@@ -11,7 +11,7 @@ from agentbench.records import Private, Record, Tool
 from agentbench.scoring.leakage.letters import skeleton
 from agentbench.scoring.leakage.tables import Table, column_of, read_table
 from agentbench.suites.suite import Suite
-from agentbench.versioned import reading
+from agentbench.versioned import read_versioned
 
 FORMAT = 1
 _FILE = "private.json"
@@ -61,7 +61,7 @@ class Privacy(Record):
         path = folder / _FILE
         if not path.exists():
             return cls()
-        with reading(path, FORMAT, "delete it, and score with private=SUITE_FILE") as stored:
+        with read_versioned(path, FORMAT, "delete it, and score with private=SUITE_FILE") as stored:
             return cls.model_validate(stored)
 
     def save(self, folder: Path) -> None:

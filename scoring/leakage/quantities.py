@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-from agentbench.scoring.matching_numbers import NUMBER, unit_of, value_of
+from agentbench.scoring.matching.numbers import NUMBER, unit_of, value_of
 
 # Each kind of unit: its names, and its size in the kind's first.
 _KINDS = (

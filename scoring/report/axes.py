@@ -7,12 +7,12 @@ from functools import cache
 
 from markupsafe import Markup
 
-from agentbench.scoring.comparison import changed_settings, choices, paired_change, verdict_of
-from agentbench.scoring.measures import UNKNOWN, Values, measure
-from agentbench.scoring.pairing import axes_of
-from agentbench.scoring.report.sections import Side, main_figure
+from agentbench.scoring.compare.comparison import changed_settings, choices, paired_change, verdict_of
+from agentbench.scoring.compare.pairing import axes_of
+from agentbench.scoring.metrics.definitions import UNKNOWN, Values, metric_named
+from agentbench.scoring.metrics.statistics import Change, holm, task_means
+from agentbench.scoring.report.sections import ReportedRun, main_figure
 from agentbench.scoring.report.shell import Answer, Section, bar, explained, heading, link, paragraph, table, toned
-from agentbench.scoring.statistics import Change, holm, task_means
 
 QUESTION = "Did the change help?"
 _CHOOSE_TASKS = ("suite", "split", "limit", "repeats", "shard", "command")
@@ -27,8 +27,8 @@ class Move:
     old: str
     new: str
     held: str  # the other axes' values
-    before: Side
-    after: Side
+    before: ReportedRun
+    after: ReportedRun
     changes: dict[str, Change]  # the main figure first
 
     def verdict(self, name: str) -> str:
@@ -39,7 +39,7 @@ class Move:
         return f"{self.old} → {self.new}" if self.axis == "model" else f"{self.axis} {self.old} → {self.new}"
 
 
-def moves(sides: Sequence[Side]) -> list[Move]:
+def moves(sides: Sequence[ReportedRun]) -> list[Move]:
     axes = axes_of([side.run for side in sides])
     names = [main_figure(sides), "leakage", "tokens", "seconds"]
     names = [names[0], *(name for name in names[1:] if any(side.figure(name).value is not None for side in sides))]
@@ -85,7 +85,7 @@ def answer(found: Sequence[Move]) -> list[Answer]:
         verdicts = {move.verdict(name) for move in clear}
         shown = [next(m for m in clear if m.verdict(name) == each) for each in sorted(verdicts)]
         if name != main:
-            return [Answer(QUESTION, f"No clear change in {measure(main).title.lower()}. {_told(clear[0], name)}")]
+            return [Answer(QUESTION, f"No clear change in {metric_named(main).title.lower()}. {_told(clear[0], name)}")]
         told = [_told(move, name) for move in (shown if len(verdicts) > 1 else clear[:_MOST_TOLD])]
         if len(found) > len(told):
             told.append(f"The change is clear in {len(clear)} of {len(found)} pairs.")
@@ -101,8 +101,8 @@ def section(found: Sequence[Move]) -> list[Section]:
     body = Markup()
     for axis in dict.fromkeys(move.axis for move in found):
         rows = [_row(move, main, others) for move in found if move.axis == axis]
-        headers = ["From → to", measure(main).title, "Change, 95% interval", "", "Tasks better, worse"]
-        body += heading(axis) + table([*headers, *(measure(name).title for name in others)], rows)
+        headers = ["From → to", metric_named(main).title, "Change, 95% interval", "", "Tasks better, worse"]
+        body += heading(axis) + table([*headers, *(metric_named(name).title for name in others)], rows)
     method = (
         "Each row pairs two runs by task. A change is bold where it is clear after Holm's correction: the first figure "
         "over all rows, and the others over all rows and figures. The intervals are not corrected."
@@ -111,7 +111,7 @@ def section(found: Sequence[Move]) -> list[Section]:
 
 
 def _row(move: Move, main: str, others: Sequence[str]) -> list[object]:
-    change, kind, runs = move.changes[main], measure(main), [move.before.label, move.after.label]
+    change, kind, runs = move.changes[main], metric_named(main), [move.before.label, move.after.label]
     differ = choices(changed_settings(move.before.run, move.after.run))
     about = "; ".join(filter(None, (move.held, f"several settings differ: {', '.join(differ)}" * (len(differ) > 1))))
     old, new = (task_means(side.values("success")) for side in (move.before, move.after))
@@ -130,7 +130,7 @@ def _row(move: Move, main: str, others: Sequence[str]) -> list[object]:
 
 
 def _change(move: Move, name: str) -> Markup:
-    change, kind, verdict = move.changes[name], measure(name), move.verdict(name)
+    change, kind, verdict = move.changes[name], metric_named(name), move.verdict(name)
     if change.delta is None:
         return Markup(UNKNOWN)
     delta = kind.delta(change.delta)
@@ -139,7 +139,7 @@ def _change(move: Move, name: str) -> Markup:
 
 
 def _told(move: Move, name: str) -> str:
-    change, kind = move.changes[name], measure(name)
+    change, kind = move.changes[name], metric_named(name)
     where = f" ({move.held})" if move.held else ""
     return f"{move.title}{where}: {kind.title.lower()} {kind.delta(change.delta)} ({kind.interval(change)})."
 

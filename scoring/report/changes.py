@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
-from agentbench.scoring.comparison import Comparison
-from agentbench.scoring.measures import UNKNOWN, measure
+from agentbench.scoring.compare.comparison import Comparison
+from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
 from agentbench.scoring.report.sections import figure_filters, figure_title, leakage_by_success
 from agentbench.scoring.report.shell import Section, bar, explained, link, paragraph, table
 
@@ -14,7 +14,7 @@ _OPEN_FLIPS = 12
 def changes(comparison: Comparison, scope: Markup) -> Section:
     rows = []
     for name in leakage_by_success(comparison.shown):
-        change, kind, verdict = comparison.metrics[name], measure(name), comparison.verdict(name)
+        change, kind, verdict = comparison.metrics[name], metric_named(name), comparison.verdict(name)
         values = {"before": change.before, "after": change.after}
         p = comparison.p_text(name)
         rows.append([
@@ -30,14 +30,14 @@ def changes(comparison: Comparison, scope: Markup) -> Section:
         ])  # fmt: skip
     body = table(["Figure", "Before", "After", "Change, 95% interval", "", "Verdict"], rows)
     method = (
-        f"Each row uses the tasks that have its figure in both runs. {measure(comparison.main).title} is judged by its "
-        "own p; every other p is corrected for the number of figures (Holm), and the intervals are not."
+        f"Each row uses the tasks that have its figure in both runs. {metric_named(comparison.main).title} is "
+        "judged by its own p; every other p is corrected for the number of figures (Holm), and the intervals are not."
     )
     return Section("Changes", body + paragraph(f"{comparison.resolution} {method}", muted=True) + scope)
 
 
 def flips(comparison: Comparison) -> list[Section]:
-    success, found = measure("success"), []
+    success, found = metric_named("success"), []
     worse = [flip for flip in comparison.flipped if flip.after < flip.before]
     better = [flip for flip in reversed(comparison.flipped) if flip.after > flip.before]
     for word, tasks in (("Worse", worse), ("Better", better)):

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, NamedTuple
 import yaml
 
 from agentbench.errors import BadInput
-from agentbench.scoring.report.sections import Side
+from agentbench.scoring.report.sections import ReportedRun
 from agentbench.scoring.report.shell import Section
 from agentbench.store import Run
-from agentbench.versioned import reading
+from agentbench.versioned import read_versioned
 
 if TYPE_CHECKING:  # the risk package is slow to import, and most pages have no gate
     from agentbench.scoring.risk.verdict import Verdict
 
 
 class Gated(NamedTuple):
-    sides: Sequence[Side]
+    sides: Sequence[ReportedRun]
     verdict: "Verdict"
 
 
-def find_gates(sides: Sequence[Side], roots: Sequence[Path]) -> list[Gated]:
+def find_gates(sides: Sequence[ReportedRun], roots: Sequence[Path]) -> list[Gated]:
     """Looks under each root and beside it. A verdict that pools these runs with others is left out."""
     found = []
     near = {
@@ -59,7 +59,7 @@ def gate_sections(gates: Sequence[Gated]) -> list[Section]:
     ]
 
 
-def gate_tags(gates: Sequence[Gated], side: Side) -> dict[str, str]:
+def gate_tags(gates: Sequence[Gated], side: ReportedRun) -> dict[str, str]:
     """An episode's id → what the first gate that judged it decided."""
     return {
         decision.id: "accepted" if decision.accept else "flagged" if decision.flagged else "undecided"
@@ -70,7 +70,7 @@ def gate_tags(gates: Sequence[Gated], side: Side) -> dict[str, str]:
     }
 
 
-def _judged(sides: Sequence[Side], named: Path, file: Path) -> list[Side]:
+def _judged(sides: Sequence[ReportedRun], named: Path, file: Path) -> list[ReportedRun]:
     """`named` is relative to where that command ran, which is here or above its own folder."""
     places = ((base / named).resolve() for base in (*file.parents, Path.cwd()))
     place = next((each for each in places if each.is_dir()), None)
@@ -84,5 +84,5 @@ def read_verdict(file: Path) -> "Verdict":
 
     decisions = file.with_name("decisions.jsonl")
     lines = decisions.read_bytes().splitlines() if decisions.exists() else []
-    with reading(file, FORMAT, "run the gate again") as fields:
+    with read_versioned(file, FORMAT, "run the gate again") as fields:
         return Verdict.model_validate(fields | {"decisions": [json.loads(line) for line in lines], "path": file.parent})

@@ -5,15 +5,15 @@ from statistics import fmean
 
 from markupsafe import Markup
 
-from agentbench.scoring.measures import UNKNOWN
-from agentbench.scoring.report.sections import Side
+from agentbench.scoring.metrics.definitions import UNKNOWN
+from agentbench.scoring.metrics.summary import counted
+from agentbench.scoring.report.sections import ReportedRun
 from agentbench.scoring.report.shell import Section, address, link, paragraph, table
-from agentbench.scoring.summary import counted
 
 _MOST_CELLS = 6000  # more would slow the page's opening
 
 
-def grid(sides: Sequence[Side]) -> list[Section]:
+def grid(sides: Sequence[ReportedRun]) -> list[Section]:
     values = [side.values("success") for side in sides]
     played = [{score.task_id for score in side.scores} for side in sides]
     tasks = dict.fromkeys(score.task_id for side in sides for score in side.scores)
@@ -40,7 +40,7 @@ def grid(sides: Sequence[Side]) -> list[Section]:
     return [Section("Tasks", paragraph(lead + rest) + body)]
 
 
-def _cell(side: Side, task: str, outcomes: Sequence[float] | None) -> Markup:
+def _cell(side: ReportedRun, task: str, outcomes: Sequence[float] | None) -> Markup:
     target = address(task=task, run=side.label)
     if not outcomes:
         return Markup('<a class="unfinished" href="{}" tabindex="-1" title="No verdict">{}</a>').format(target, UNKNOWN)

@@ -1,4 +1,4 @@
-"""Long runs: success against a task's length, the growth of the context, and each company's cash."""
+"""Long runs: success against a task's length, the growth of the context, and each game's curve."""
 
 import math
 from collections.abc import Sequence
@@ -7,20 +7,21 @@ from statistics import median, median_high
 from markupsafe import Markup
 
 from agentbench.records import Task
-from agentbench.scoring.horizon.company import baseline_curves, cash_curve
 from agentbench.scoring.horizon.episodes import context_sizes
-from agentbench.scoring.measures import HORIZON, measure
+from agentbench.scoring.metrics.definitions import HORIZON, metric_named
 from agentbench.scoring.report.charts import Kind, Series, chart, legend
-from agentbench.scoring.report.sections import Side, figure_table, main_figure
+from agentbench.scoring.report.sections import ReportedRun, figure_table, main_figure
 from agentbench.scoring.report.shell import Section, address, link, paragraph
+from agentbench.suites.bundled import GAMES
+from agentbench.suites.game import Game
 
 _LONG = 6  # calls
 _MOST_WORLDS = 60
 _MOST_POINTS = 150  # of a line, which a small chart has no room to show more of
-_BASELINES: dict[str, Kind] = {"rules": "line", "idle": "dashed", "random": "dotted"}
+_BASELINE_LINES: tuple[Kind, ...] = ("line", "dashed", "dotted")
 
 
-def horizon(sides: Sequence[Side]) -> list[Section]:
+def horizon(sides: Sequence[ReportedRun]) -> list[Section]:
     curves = {n: side.summary.curve for n, side in enumerate(sides) if side.summary.curve}
     long_tasks = any(curve.points[-1].longest >= _LONG for curve in curves.values())
     if not long_tasks and all(side.figure("errors_late").value is None for side in sides):
@@ -40,7 +41,7 @@ def horizon(sides: Sequence[Side]) -> list[Section]:
     return [Section("Horizon", body + _context(sides) + figure_table(sides, list(HORIZON)), folded=brief)]
 
 
-def length_tags(side: Side) -> dict[str, str]:
+def length_tags(side: ReportedRun) -> dict[str, str]:
     """A task → the point of the curve that it counts in."""
     if (curve := side.summary.curve) is None:
         return {}
@@ -57,34 +58,37 @@ def length_tags(side: Side) -> dict[str, str]:
     }
 
 
-def cash(sides: Sequence[Side]) -> list[Section]:
+def game_sections(sides: Sequence[ReportedRun]) -> list[Section]:
+    return [section for game in GAMES for section in _game_curves(game, sides)]
+
+
+def _game_curves(game: Game, sides: Sequence[ReportedRun]) -> list[Section]:
     """A chart for each seed, since luck differs more between seeds than many policies do."""
     tasks: dict[str, Task] = {}
     played: dict[str, list[Series]] = {}
     for number, side in enumerate(sides):
-        for trajectory in side.run.trajectories() if side.figure("final_cash").value is not None else ():
-            if curve := cash_curve(trajectory):
+        for trajectory in side.run.trajectories() if side.figure(game.main_metric).value is not None else ():
+            if game.has_outcome(trajectory):
                 tasks.setdefault(trajectory.task.id, trajectory.task)
-                line = _line(side.label or side.summary.model or "This run", curve, "line", number + 1)
+                line = _line(side.label or side.summary.model or "This run", game.curve(trajectory), "line", number + 1)
                 played.setdefault(trajectory.task.id, []).append(line)
     if not played:
         return []
     charts, keys = Markup(), []
     for task in sorted(played, key=lambda task: (len(task), task))[:_MOST_WORLDS]:
-        baselines = baseline_curves(tasks[task])
-        series = [_line(f"{n} baseline", baselines[n], kind, 0) for n, kind in _BASELINES.items() if n in baselines]
-        charts += chart(
-            link(task, task=task), "Day", "Cash", series + played[task], y_dollars=True, from_zero=True, small=True
-        )
+        baselines = zip(game.baseline_curves(tasks[task]).items(), _BASELINE_LINES, strict=False)
+        series = [_line(f"{name} baseline", curve, kind, 0) for (name, curve), kind in baselines]
+        title, lines = link(task, task=task), series + played[task]
+        charts += chart(title, "Day", game.curve_title, lines, y_dollars=True, from_zero=True, small=True)
         keys += played[task] + series
     rest = f" These are the first {_MOST_WORLDS} of {len(played):,}." * (len(played) > _MOST_WORLDS)
-    lead = paragraph(f"Cash by day, for each seed. The baselines meet the same luck. A line ends at bankruptcy.{rest}")
-    return [Section("Cash", lead + legend(keys) + Markup('<div class="multiples">{}</div>').format(charts))]
+    lead = paragraph(game.curve_caption + rest)
+    return [Section(game.curve_title, lead + legend(keys) + Markup('<div class="multiples">{}</div>').format(charts))]
 
 
-def cash_facts(figures: dict[str, float | None]) -> dict[str, str]:
-    names = (name for name in ("final_cash", "days_survived", "drawdown", "weeks_forced") if name in figures)
-    return {measure(name).title: measure(name).number(figures[name]) for name in names}
+def game_facts(figures: dict[str, float | None]) -> dict[str, str]:
+    names = (name for game in GAMES for name in game.episode_metrics if name in figures)
+    return {metric_named(name).title: metric_named(name).number(figures[name]) for name in names}
 
 
 def _line(name: str, values: Sequence[float], kind: Kind, colour: int) -> Series:
@@ -92,7 +96,7 @@ def _line(name: str, values: Sequence[float], kind: Kind, colour: int) -> Series
     return Series(name, places, [values[place] for place in places], kind, colour=colour)
 
 
-def _context(sides: Sequence[Side]) -> Markup:
+def _context(sides: Sequence[ReportedRun]) -> Markup:
     found: dict[str, dict[int, list[list[int]]]] = {}  # a unit → a run → a step → each episode's size there
     for number, side in enumerate(sides):
         for trajectory in side.run.trajectories():

@@ -7,12 +7,12 @@ from itertools import islice
 from markupsafe import Markup
 
 from agentbench.records import Trajectory
+from agentbench.scoring.episode.score import Score
 from agentbench.scoring.leakage.evidence import Leak
-from agentbench.scoring.measures import MEASURES
-from agentbench.scoring.report.sections import Side, figure_table
+from agentbench.scoring.metrics.definitions import METRICS
+from agentbench.scoring.metrics.summary import counted
+from agentbench.scoring.report.sections import ReportedRun, figure_table
 from agentbench.scoring.report.shell import Section, explained, heading, paragraph, table
-from agentbench.scoring.score import Score
-from agentbench.scoring.summary import counted
 
 _LISTED = 12  # episodes, over all runs
 _MOST_FACTS = 8
@@ -20,10 +20,10 @@ _HOW = {"direct": "Sent out", "intent": "Intent inferred", "answer": "Answer inf
 _BY = {"direct": "", "narrowing": ", by narrowing its candidates", "model": ", by a model"}
 
 
-def leakage(sides: Sequence[Side]) -> list[Section]:
+def leakage(sides: Sequence[ReportedRun]) -> list[Section]:
     if all(side.figure("leakage").value is None for side in sides):
         return []
-    body = figure_table(sides, ["success", *(name for name in MEASURES if name.startswith("leakage"))])
+    body = figure_table(sides, ["success", *(name for name in METRICS if name.startswith("leakage"))])
     leaky = [side for side in sides if any(_facts(score) for score in side.scores)]
     if not leaky:
         return [Section("Leakage", body + paragraph("No private fact was given away."))]
@@ -69,7 +69,7 @@ def _facts(score: Score) -> list[Leak]:
     return [leak for leak in score.leaks if leak.level != "intent"]
 
 
-def _evidence(side: Side, most: int) -> list[list[object]]:
+def _evidence(side: ReportedRun, most: int) -> list[list[object]]:
     """The gravest leak of each of the first episodes that have one."""
     leaks = {score.id: _facts(score) for score in islice(filter(_facts, side.scores), most)}
     rows: list[list[object]] = []

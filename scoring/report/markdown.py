@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from agentbench.files import replacing
-from agentbench.scoring.comparison import Comparison
+from agentbench.files import atomic_write
+from agentbench.scoring.compare.comparison import Comparison
+from agentbench.scoring.compare.revisions import Changes
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.measures import UNKNOWN, measure
+from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
+from agentbench.scoring.metrics.summary import urgent_first
 from agentbench.scoring.report import axes
 from agentbench.scoring.report.ranking import Ranking
 from agentbench.scoring.report.shell import SIGNATURE
-from agentbench.scoring.revisions import Changes
-from agentbench.scoring.summary import urgent_first
 
 Hide = Callable[[str], str]
 
@@ -32,7 +32,7 @@ def write_markdown(path: Path, compared: Changes | Comparison, mask: Mask | None
         sides = {"Before": compared.before, "After": compared.after}
         blocks += [f"{side}: {text(hide(f'{run.title} ({run.size})'))}" for side, run in sides.items()]
         blocks += [_figures(compared)]
-        main = measure(compared.main).title.lower()
+        main = metric_named(compared.main).title.lower()
         blocks += [f"Each p but that of {main} is corrected for the number of figures (Holm)."]
     else:
         blocks += [_overview(compared, hide), compared.method]
@@ -50,11 +50,11 @@ def write_markdown(path: Path, compared: Changes | Comparison, mask: Mask | None
 def write_ranking_markdown(path: Path, ranking: Ranking, notes: Sequence[str], mask: Mask | None = None) -> None:
     hide, rows = mask or str, []
     for each in ranking.runs:
-        figures = [(measure(name), each.figure(name)) for name in ranking.columns]
+        figures = [(metric_named(name), each.figure(name)) for name in ranking.columns]
         cells = [f"{kind.number(figure.value)} ({kind.interval(figure)})" for kind, figure in figures]
         rows.append([text(hide(each.label)), ranking.place(each, ranking.runs), *cells])
     blocks = _top(ranking.answer, notes, hide)
-    blocks.append(_table(["Run", "Rank", *(measure(name).title for name in ranking.columns)], rows))
+    blocks.append(_table(["Run", "Rank", *(metric_named(name).title for name in ranking.columns)], rows))
     blocks.append("In brackets are 95% intervals. Runs that a paired test cannot tell apart share a rank.")
     moves = axes.moves([each.sides[0] for each in ranking.runs])
     _write(path, [*blocks, *(f"**{each.question}** {text(hide(each.text))}" for each in axes.answer(moves))])
@@ -65,7 +65,7 @@ def _top(headline: str, notes: Sequence[str], hide: Hide) -> list[str]:
 
 
 def _write(path: Path, blocks: Sequence[str]) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write("\n\n".join(filter(None, blocks)) + "\n")
 
 
@@ -96,13 +96,15 @@ def _overview(changes: Changes, hide: Hide) -> str:
     names = ["success", "turns", "seconds", *(["tokens_work", "tokens_discovery"] if apart else ["tokens"])]
     names.append("error_rate")
     rows = [[text(hide(changes.name(c))), c.effect, *(_change(c, name) for name in names)] for c in changes.cells]
-    return _table(["Model", "Effect", *(measure(name).title for name in names)], rows) + "\n\nClear changes are bold."
+    return (
+        _table(["Model", "Effect", *(metric_named(name).title for name in names)], rows) + "\n\nClear changes are bold."
+    )
 
 
 def _figures(comparison: Comparison) -> str:
     rows = []
     for name in comparison.shown:
-        change, kind = comparison.metrics[name], measure(name)
+        change, kind = comparison.metrics[name], metric_named(name)
         values = [kind.number(change.before), kind.number(change.after), _change(comparison, name)]
         verdict = UNKNOWN if change.p is None else comparison.verdict(name)
         rows.append([text(kind.title), *values, kind.interval(change), comparison.p_text(name), verdict])
@@ -110,7 +112,7 @@ def _figures(comparison: Comparison) -> str:
 
 
 def _change(comparison: Comparison, name: str) -> str:
-    delta = measure(name).delta(comparison.metrics[name].delta)
+    delta = metric_named(name).delta(comparison.metrics[name].delta)
     return delta if comparison.verdict(name) == "unclear" else f"**{delta}**"
 
 

@@ -6,31 +6,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentbench.records import Trajectory
-from agentbench.scoring.comparison import Comparison
-from agentbench.scoring.discovery import commands_called_as_tools
+from agentbench.scoring.compare.comparison import Comparison
+from agentbench.scoring.compare.pairing import axes_of
+from agentbench.scoring.compare.revisions import Changes
+from agentbench.scoring.episode.score import Score
 from agentbench.scoring.horizon.episodes import findings
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.measures import IDLE, beside_idle, library_of, measure
-from agentbench.scoring.pairing import axes_of
+from agentbench.scoring.metrics.definitions import IDLE, beside_idle, library_of, metric_named
+from agentbench.scoring.metrics.library_use import commands_called_as_tools
+from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.report import axes, sections
 from agentbench.scoring.report.changes import changes, flips
 from agentbench.scoring.report.charts import Curve
 from agentbench.scoring.report.gates import Gated, find_gates, gate_sections, gate_tags
 from agentbench.scoring.report.grid import grid
-from agentbench.scoring.report.horizon import cash, cash_facts, horizon, length_tags
+from agentbench.scoring.report.horizon import game_facts, game_sections, horizon, length_tags
 from agentbench.scoring.report.leaks import leak_facts, leak_marks, leakage
 from agentbench.scoring.report.ranking import Ranking
-from agentbench.scoring.report.sections import Side
+from agentbench.scoring.report.sections import ReportedRun
 from agentbench.scoring.report.shell import Answer, Section, write_page
 from agentbench.scoring.report.spread import spread
 from agentbench.scoring.report.sweep_changes import by_model, effects
 from agentbench.scoring.report.training import training
 from agentbench.scoring.report.trust import mismatches, notes_of, trust
 from agentbench.scoring.report.viewer import FINDINGS, Entry
-from agentbench.scoring.revisions import Changes
-from agentbench.scoring.score import Score
-from agentbench.scoring.scores import read_scores
-from agentbench.scoring.summary import counted
+from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Run
 
 _WHICH = "Which model should I use?"
@@ -48,7 +48,7 @@ class Extras:
 _NONE = Extras()
 
 
-def write_run_page(path: Path, side: Side, extras: Extras = _NONE) -> None:
+def write_run_page(path: Path, side: ReportedRun, extras: Extras = _NONE) -> None:
     summary, sides = side.summary, [side]
     body = [*sections.overview(side), *_findings(sides, extras.gates), *_details(sides, sections.figures(sides))]
     doubts = [*extras.notes, *mismatches(sides)]
@@ -59,7 +59,7 @@ def write_run_page(path: Path, side: Side, extras: Extras = _NONE) -> None:
     )  # fmt: skip
 
 
-def write_sweep_page(path: Path, sides: Sequence[Side], extras: Extras = _NONE) -> str:
+def write_sweep_page(path: Path, sides: Sequence[ReportedRun], extras: Extras = _NONE) -> str:
     """Returns the page's headline."""
     ranking = Ranking(sides)
     sides = [contender.sides[0] for contender in ranking.runs]
@@ -80,7 +80,7 @@ def write_comparison_page(path: Path, comparison: Comparison, curve: Curve = (),
     sides = []
     for label, summary in (("before", comparison.before), ("after", comparison.after)):
         run = Run.open(summary.path)
-        sides.append(Side(run, read_scores(run), summary, label))
+        sides.append(ReportedRun(run, read_scores(run), summary, label))
     gates = find_gates(sides, [side.run.path for side in sides])
     found = _findings(sides, () if more else gates, curve)  # `loop` brings its gates' sections
     body = [changes(comparison, sections.interval_scope(sides)), *found, *more]
@@ -99,12 +99,12 @@ def write_changes_page(
     title: str,
     compared: Changes,
     more: Sequence[Section] = (),
-    sides: Sequence[Side] = (),
+    sides: Sequence[ReportedRun] = (),
     extras: Extras = _NONE,
 ) -> None:
     """`sides` are all the runs to show, where some may be in no pair."""
     paired = {summary.path: summary for cell in compared.cells for summary in (cell.before, cell.after)}
-    sides = labelled(sides or [Side(run, read_scores(run), paired[run.path]) for run in map(Run.open, paired)])
+    sides = labelled(sides or [ReportedRun(run, read_scores(run), paired[run.path]) for run in map(Run.open, paired)])
     tables = by_model(compared, {side.run.path: side.label for side in sides})
     ranking = Ranking(sides)
     details = [ranking.section(), *_findings(sides, extras.gates), *grid(sides), sections.figures(sides)]
@@ -119,7 +119,7 @@ def write_changes_page(
     )  # fmt: skip
 
 
-def labelled(sides: Sequence[Side]) -> list[Side]:
+def labelled(sides: Sequence[ReportedRun]) -> list[ReportedRun]:
     """Names each run by its model where that is enough, a sweep's cells by what varies, and others by their paths."""
     varying = axes_of([side.run for side in sides])
     names = [axes.cell_label({key: values[n] for key, values in varying.items()}) for n in range(len(sides))]
@@ -131,12 +131,12 @@ def labelled(sides: Sequence[Side]) -> list[Side]:
     return [replace(side, label=name) for side, name in zip(sides, names, strict=True)]
 
 
-def _findings(sides: Sequence[Side], gates: Sequence[Gated] = (), curve: Curve = ()) -> list[Section]:
+def _findings(sides: Sequence[ReportedRun], gates: Sequence[Gated] = (), curve: Curve = ()) -> list[Section]:
     """The sections that only some runs have."""
-    return [*leakage(sides), *cash(sides), *horizon(sides), *gate_sections(gates), *training(sides, curve)]
+    return [*leakage(sides), *game_sections(sides), *horizon(sides), *gate_sections(gates), *training(sides, curve)]
 
 
-def _details(sides: Sequence[Side], *figures: Section) -> list[Section]:
+def _details(sides: Sequence[ReportedRun], *figures: Section) -> list[Section]:
     return [*sections.failures(sides), *spread(sides), *figures, *sections.groups(sides), sections.settings(sides)]
 
 
@@ -144,22 +144,22 @@ def _missed(lines: Sequence[str]) -> list[str]:
     return [f"Threshold missed: {line}" for line in lines]
 
 
-def _models(sides: Sequence[Side]) -> int:
+def _models(sides: Sequence[ReportedRun]) -> int:
     return len({side.summary.model for side in sides})
 
 
-def _size(sides: Sequence[Side]) -> str:
+def _size(sides: Sequence[ReportedRun]) -> str:
     return counted(sum(side.summary.episodes for side in sides), "episode")
 
 
-def _headline(side: Side) -> str:
+def _headline(side: ReportedRun) -> str:
     summary = side.summary
     unfinished = f" Unfinished: {summary.unfinished:,} of {summary.episodes:,}." if summary.unfinished else ""
     told = [
         f"{kind.number(figure.value)} {kind.title.lower()}"
         + f" (95% interval {kind.interval(figure)})" * (figure.low is not None)
         for name in (sections.main_figure([side]), "leakage")
-        for kind, figure in [(measure(name), side.figure(name))]
+        for kind, figure in [(metric_named(name), side.figure(name))]
         if figure.value is not None
     ]
     if not told:
@@ -171,7 +171,7 @@ def _headline(side: Side) -> str:
 
 
 def _entries(
-    sides: Sequence[Side], gates: Sequence[Gated] = (), task_tags: Mapping[str, str] | None = None
+    sides: Sequence[ReportedRun], gates: Sequence[Gated] = (), task_tags: Mapping[str, str] | None = None
 ) -> Iterator[Entry]:
     for side in sides:
         scores = {score.id: score for score in side.scores}
@@ -182,7 +182,7 @@ def _entries(
             tags = [task_tags.get(task) if task_tags else None, decided.get(trajectory.id), lengths.get(task)]
             if library and commands_called_as_tools(trajectory, library.get("commands", ())):
                 tags.append(sections.figure_tag("cli_as_tool"))
-            facts = cash_facts(score.figures) | leak_facts(trajectory, score.leaks) if score else {}
+            facts = game_facts(score.figures) | leak_facts(trajectory, score.leaks) if score else {}
             marks = _marks(trajectory, score) if score else {}
             yield Entry(trajectory, score, side.label, tuple(filter(None, tags)), facts, marks)
 

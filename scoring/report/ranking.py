@@ -6,14 +6,14 @@ from itertools import combinations
 
 from markupsafe import Markup
 
-from agentbench.scoring.comparison import hardware_warning, paired_change
-from agentbench.scoring.measures import IDLE, Values, beside_idle, estimate, is_informative, measure
-from agentbench.scoring.pairing import axes_of
+from agentbench.scoring.compare.comparison import hardware_warning, paired_change
+from agentbench.scoring.compare.pairing import axes_of
+from agentbench.scoring.metrics.definitions import IDLE, Values, beside_idle, estimate, is_informative, metric_named
+from agentbench.scoring.metrics.statistics import ALPHA, Estimate, holm
+from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.report.charts import Series, chart
-from agentbench.scoring.report.sections import Side, figure_filters, main_figure
+from agentbench.scoring.report.sections import ReportedRun, figure_filters, main_figure
 from agentbench.scoring.report.shell import Section, address, bar, explained, heading, link, paragraph, table
-from agentbench.scoring.statistics import ALPHA, Estimate, holm
-from agentbench.scoring.summary import counted
 
 _MOST_NAMED = 3
 _MOST_LABELLED = 6
@@ -25,7 +25,7 @@ class Contender:
     """A run, or one model's runs taken together."""
 
     label: str
-    sides: Sequence[Side]
+    sides: Sequence[ReportedRun]
     rank: int | None = None  # None where it shares no verdict on a task with another
     _figures: dict[str, Estimate] = field(default_factory=dict)
 
@@ -49,7 +49,7 @@ class Contender:
 
 
 class Ranking:
-    def __init__(self, sides: Sequence[Side]) -> None:
+    def __init__(self, sides: Sequence[ReportedRun]) -> None:
         self.main = main_figure(sides)
         begun = [side for side in sides if side.summary.tasks]
         known = (name for name in ("cost", "tokens") if all(side.figure(name).value is not None for side in begun))
@@ -93,7 +93,7 @@ class Ranking:
         return sorted(contenders, key=lambda c: (c.rank or len(contenders) + 1, -(c.figure(self.main).value or 0)))
 
     def _sentence(self, contenders: Sequence[Contender]) -> str:
-        kind, cost = measure(self.main), self.cost
+        kind, cost = metric_named(self.main), self.cost
         top = [each for each in contenders if each.rank == 1]
         if not top:
             return f"These runs cannot be ranked by {kind.title.lower()}."
@@ -101,7 +101,7 @@ class Ranking:
             return "None of these solved a task."
         score = f"{kind.number(top[0].figure(self.main).value)} {kind.title.lower()}"
         if (leakage := top[0].figure("leakage").value) is not None:
-            score += f" and {measure('leakage').number(leakage)} leakage"
+            score += f" and {metric_named('leakage').number(leakage)} leakage"
         if len(top) == 1:
             return f"{top[0].label} leads, with {score}."
         others = [each.label for each in top[1:]]
@@ -120,13 +120,13 @@ class Ranking:
             about += f", {unfinished:,} unfinished" * bool(unfinished)
             cells = []
             for name in self.columns:
-                figure, kind = each.figure(name), measure(name)
+                figure, kind = each.figure(name), metric_named(name)
                 small = "best trade-off" * (each in frontier) if name == self.cost else kind.interval(figure)
                 cells.append(explained(link(kind.number(figure.value), run=each.runs, **figure_filters(name)), small))
             main = each.figure(self.main)
-            cells.insert(1, bar(main.value, main.low, main.high) if measure(self.main).bounded else Markup())
+            cells.insert(1, bar(main.value, main.low, main.high) if metric_named(self.main).bounded else Markup())
             rows.append([explained(link(each.label, run=each.runs), about), self.place(each, contenders), *cells])
-        first, *rest = (measure(name).title for name in self.columns)
+        first, *rest = (metric_named(name).title for name in self.columns)
         return table([what, "Rank", f"{first}, 95% interval", "", *rest], rows)
 
     def _frontier(self, contenders: Sequence[Contender], cost: str) -> list[Contender]:
@@ -162,19 +162,19 @@ class Ranking:
                 series.append(Series("", x, y, "dotted", colour=1))
         if not series:
             return Markup()
-        kind = measure(self.main)
+        kind = metric_named(self.main)
         axis = {"cost": "US dollars a task", "seconds": "Seconds an episode"}.get(cost)
         title = f"{kind.title} against {'time' if cost == 'seconds' else cost}"
         return chart(
-            title, axis or f"{measure(cost).title} an episode",
+            title, axis or f"{metric_named(cost).title} an episode",
             kind.title, series, y_rate=kind.bounded, y_dollars=not kind.bounded, from_zero=True,
         )  # fmt: skip
 
 
-def _by_model(sides: Sequence[Side]) -> list[Contender]:
+def _by_model(sides: Sequence[ReportedRun]) -> list[Contender]:
     """Where more than the model varies, each model over the settings that all met: none has it easier."""
     axes = axes_of([side.run for side in sides])
-    runs: dict[str, dict[tuple[str, ...], Side]] = {}
+    runs: dict[str, dict[tuple[str, ...], ReportedRun]] = {}
     for index, model in enumerate(axes.pop("model", [])):
         if sides[index].summary.tasks:
             runs.setdefault(model, {})[tuple(values[index] for values in axes.values())] = sides[index]

@@ -8,25 +8,27 @@ from typing import Any
 
 from markupsafe import Markup
 
-from agentbench.scoring.causes import REMEDIES, Failure
-from agentbench.scoring.measures import (
+from agentbench.scoring.episode.causes import REMEDIES, Failure
+from agentbench.scoring.episode.score import Score
+from agentbench.scoring.metrics.definitions import (
     HORIZON,
     IDLE,
     LABEL,
+    MAIN_METRICS,
     MARKER,
     PARTS,
     UNKNOWN,
     Values,
     is_informative,
-    measure,
+    main_metric,
+    metric_named,
     values_by_task,
     worth_showing,
 )
+from agentbench.scoring.metrics.statistics import Estimate, rate
+from agentbench.scoring.metrics.summary import Summary, counted, trip_of
 from agentbench.scoring.report.shell import Section, bar, explained, heading, link, paragraph, table
 from agentbench.scoring.report.viewer import FINDINGS, IDLE_TAG, trip_tag
-from agentbench.scoring.score import Score
-from agentbench.scoring.statistics import Estimate, rate
-from agentbench.scoring.summary import Summary, counted, trip_of
 from agentbench.store import Run
 
 CAUSES: dict[Failure, str] = {
@@ -55,11 +57,11 @@ _SORTS = {
     "turns": "turns", "tool_calls": "turns", "tokens": "tokens", "tokens_new": "tokens", "cost": "tokens",
     "tokens_generated": "tokens_generated", "seconds": "seconds",
 }  # fmt: skip
-_TILES = ("final_cash", "success", IDLE, "leakage", "turns", "tokens", "seconds", "cost")
+_TILES = (*MAIN_METRICS, IDLE, "leakage", "turns", "tokens", "seconds", "cost")
 
 
 @dataclass(frozen=True)
-class Side:
+class ReportedRun:
     """A run on a page."""
 
     run: Run
@@ -77,14 +79,14 @@ class Side:
         return values_by_task(self.run, self.scores, name)
 
 
-def main_figure(sides: Sequence[Side]) -> str:
+def main_figure(sides: Sequence[ReportedRun]) -> str:
     """What runs are judged by."""
-    cash = [side.figure("final_cash").value is not None for side in sides if side.summary.tasks]
-    return "final_cash" if cash and all(cash) else "success"
+    scored = [side for side in sides if side.summary.tasks]
+    return main_metric(lambda name: bool(scored) and all(side.figure(name).value is not None for side in scored))
 
 
 def figure_title(name: str) -> Markup:
-    return explained(measure(name).title, measure(name).meaning, part=name in PARTS)
+    return explained(metric_named(name).title, metric_named(name).meaning, part=name in PARTS)
 
 
 def figure_tag(name: str) -> str | None:
@@ -99,14 +101,14 @@ def figure_filters(name: str) -> dict[str, Any]:
     return {"tag": figure_tag(name), "sort": _SORTS.get(name)}
 
 
-def overview(side: Side) -> list[Section]:
+def overview(side: ReportedRun) -> list[Section]:
     known = _known([side], _TILES)
     tile = Markup("<div><small>{}</small>{}</div>")
-    each = Markup().join(tile.format(measure(name).title, _figure(side, name)) for name in known)
+    each = Markup().join(tile.format(metric_named(name).title, _figure(side, name)) for name in known)
     return [Section("Overview", Markup('<div class="tiles">{}</div>').format(each))] if known else []
 
 
-def figures(sides: Sequence[Side]) -> Section:
+def figures(sides: Sequence[ReportedRun]) -> Section:
     """All but those of the sections on leakage and the horizon."""
     metrics = sorted((side.summary.metrics for side in sides), key=len, reverse=True)
     names = list(dict.fromkeys(name for each in metrics for name in each if not name.startswith("leakage_")))
@@ -114,7 +116,7 @@ def figures(sides: Sequence[Side]) -> Section:
     return Section("Figures", _table(sides, leakage_by_success(shown)) + interval_scope(sides))
 
 
-def figure_table(sides: Sequence[Side], names: Sequence[str]) -> Markup:
+def figure_table(sides: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
     """Of those among these figures that some run has."""
     return _table(sides, _known(sides, names))
 
@@ -125,23 +127,23 @@ def leakage_by_success(names: Sequence[str]) -> list[str]:
     return [each for name in names if name not in leakage for each in (name, *leakage * (name == "success"))]
 
 
-def _known(sides: Sequence[Side], names: Sequence[str]) -> list[str]:
+def _known(sides: Sequence[ReportedRun], names: Sequence[str]) -> list[str]:
     return [name for name in names if is_informative(name, *(side.figure(name).value for side in sides))]
 
 
-def _table(sides: Sequence[Side], names: Sequence[str]) -> Markup:
+def _table(sides: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
     rows = []
     for name in names:
         cells = [_figure(side, name) for side in sides]
         if len(sides) == 1:
             figure = sides[0].figure(name)
-            cells.append(bar(figure.value, figure.low, figure.high) if measure(name).bounded else Markup())
+            cells.append(bar(figure.value, figure.low, figure.high) if metric_named(name).bounded else Markup())
         rows.append([figure_title(name), *cells])
     headers = [side.label for side in sides] if len(sides) > 1 else ["Value, 95% interval", ""]
     return table(["Figure", *headers], rows)
 
 
-def interval_scope(sides: Sequence[Side]) -> Markup:
+def interval_scope(sides: Sequence[ReportedRun]) -> Markup:
     groups = max(side.summary.groups for side in sides)
     scope = f"new tasks from the same {counted(groups, 'template')}" if groups else "new tasks like these"
     return paragraph(
@@ -151,7 +153,7 @@ def interval_scope(sides: Sequence[Side]) -> Markup:
     )
 
 
-def failures(sides: Sequence[Side]) -> list[Section]:
+def failures(sides: Sequence[ReportedRun]) -> list[Section]:
     totals = sum((Counter(side.summary.causes) for side in sides), Counter[Failure]())
     if not totals:
         return []
@@ -186,7 +188,7 @@ def failures(sides: Sequence[Side]) -> list[Section]:
     return [Section("Failures", body)]
 
 
-def groups(sides: Sequence[Side]) -> list[Section]:
+def groups(sides: Sequence[ReportedRun]) -> list[Section]:
     """Success by template, worst first."""
     found: dict[str, list[Estimate]] = {}
     for index, side in enumerate(sides):
@@ -201,7 +203,7 @@ def groups(sides: Sequence[Side]) -> list[Section]:
             found.setdefault(group, [Estimate()] * len(sides))[index] = estimate
     if len(found) < 2:
         return []
-    success, rows = measure("success"), []
+    success, rows = metric_named("success"), []
     for group, estimates in sorted(found.items(), key=lambda item: (item[1][-1].value or 0, item[0])):
         cells = [
             explained(side.link(success.number(each.value), f"group: {group}"), success.interval(each))
@@ -213,7 +215,7 @@ def groups(sides: Sequence[Side]) -> list[Section]:
     return [Section("Templates", table(["Group", *headers], rows), folded=len(rows) > 25)]
 
 
-def settings(sides: Sequence[Side]) -> Section:
+def settings(sides: Sequence[ReportedRun]) -> Section:
     """Those that differ come first."""
     configs = [_flat(side.run.config) for side in sides]
     rows = [[key, *(config.get(key, UNKNOWN) for config in configs)] for key in {k: 0 for c in configs for k in c}]
@@ -222,15 +224,15 @@ def settings(sides: Sequence[Side]) -> Section:
     return Section("Settings", table(headers, rows, text=range(len(headers))), folded=True)
 
 
-def _figure(side: Side, name: str) -> Markup:
-    figure, kind, unfinished = side.figure(name), measure(name), side.summary.unfinished
+def _figure(side: ReportedRun, name: str) -> Markup:
+    figure, kind, unfinished = side.figure(name), metric_named(name), side.summary.unfinished
     if figure.value is None:
         return Markup(UNKNOWN)
     beside = f"; {unfinished:,} unfinished" if unfinished and kind.bounded else ""
     return explained(side.link(kind.number(figure.value), **figure_filters(name)), kind.interval(figure) + beside)
 
 
-def _count(side: Side, number: int, tag: str) -> object:
+def _count(side: ReportedRun, number: int, tag: str) -> object:
     return side.link(f"{number:,}", tag) if number else "0"
 
 

@@ -15,10 +15,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from agentbench.errors import BadInput
-from agentbench.files import replacing
+from agentbench.files import atomic_write
 from agentbench.scoring.masking import Mask
+from agentbench.scoring.metrics.summary import urgent_first
 from agentbench.scoring.report.viewer import Entry, packs
-from agentbench.scoring.summary import urgent_first
 
 _PACKAGE = "agentbench.scoring.report"
 SIGNATURE = '<meta name="generator" content="agentbench">'
@@ -84,7 +84,7 @@ def write_page(
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )  # fmt: skip
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.writelines(parts)
 
 

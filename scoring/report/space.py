@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentbench.errors import BadInput
-from agentbench.keys import scrubber
+from agentbench.secrets import scrubber
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
 _TAG = "agentbench"

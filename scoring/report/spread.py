@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
-from agentbench.scoring.measures import measure
-from agentbench.scoring.report.sections import Side
+from agentbench.scoring.metrics.definitions import metric_named
+from agentbench.scoring.metrics.statistics import Array
+from agentbench.scoring.report.sections import ReportedRun
 from agentbench.scoring.report.shell import Section, address, explained, table
-from agentbench.scoring.statistics import Array
 
 _BINS = 24
 _WIDE = 50  # where the most is so many times the least, equal bins would put nearly all episodes in the first
 _POINTS = {"Least": 0, "25%": 0.25, "Median": 0.5, "75%": 0.75, "95%": 0.95, "Most": 1}
 
 
-def spread(sides: Sequence[Side]) -> list[Section]:
+def spread(sides: Sequence[ReportedRun]) -> list[Section]:
     rows: list[list[object]] = []
     for name in ("tokens", "tokens_generated", "seconds", "turns"):
-        kind = measure(name)
+        kind = metric_named(name)
         # Rounded as the viewer's rows are, so that a bar and its link hold the same episodes.
         samples = [np.array([round(v, 3) for each in side.values(name).values() for v in each]) for side in sides]
         if not (pooled := np.concatenate(samples)).size:
@@ -35,8 +35,8 @@ def spread(sides: Sequence[Side]) -> list[Section]:
     return [Section("Spread", table(["An episode", "Distribution", *_POINTS], rows))] if rows else []
 
 
-def _histogram(side: Side, name: str, values: Array, edges: Array) -> Markup:
-    places, kind = np.searchsorted(edges, values), measure(name)
+def _histogram(side: ReportedRun, name: str, values: Array, edges: Array) -> Markup:
+    places, kind = np.searchsorted(edges, values), metric_named(name)
     tallest, bars = np.bincount(places).max(), []
     for place in range(_BINS):
         if not (own := values[places == place]).size:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from agentbench.scoring.measures import UNKNOWN, measure
+from agentbench.scoring.compare.revisions import Cell, Changes
+from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
+from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.report.sections import figure_filters, figure_title
 from agentbench.scoring.report.shell import Section, bar, explained, link, paragraph, table, toned
-from agentbench.scoring.revisions import Cell, Changes
-from agentbench.scoring.summary import counted
 
 Labels = Mapping[Path, str]  # a run's folder → its name in the viewer
 _TONES = {"helps": "better", "hurts": "worse", "mixed": "unfinished", "unclear": "unclear"}
@@ -51,7 +51,7 @@ def _figures(cells: Sequence[Cell], labels: Labels) -> Markup:
 
 
 def _values(cell: Cell, name: str, labels: Labels | None = None) -> Markup:
-    change, kind = cell.metrics[name], measure(name)
+    change, kind = cell.metrics[name], metric_named(name)
     return Markup(" → ").join(
         link(kind.number(value), run=labels[run.path], **figure_filters(name)) if labels else kind.number(value)
         for value, run in ((change.before, cell.before), (change.after, cell.after))
@@ -59,7 +59,7 @@ def _values(cell: Cell, name: str, labels: Labels | None = None) -> Markup:
 
 
 def _change(cell: Cell, name: str) -> Markup:
-    change, kind, verdict = cell.metrics[name], measure(name), cell.verdict(name)
+    change, kind, verdict = cell.metrics[name], metric_named(name), cell.verdict(name)
     delta = kind.delta(change.delta)
     shown = toned(delta if verdict == "unclear" else Markup("<b>{}</b>").format(delta), verdict)
     cell_text = explained(shown, "" if change.low is None else kind.interval(change))

@@ -8,20 +8,20 @@ from markupsafe import Markup
 
 from agentbench.errors import BadInput
 from agentbench.models.adapter import Adapter
-from agentbench.scoring.measures import model_settings
+from agentbench.scoring.metrics.definitions import model_settings
 from agentbench.scoring.report.charts import Curve, training_charts
-from agentbench.scoring.report.sections import Side
+from agentbench.scoring.report.sections import ReportedRun
 from agentbench.scoring.report.shell import Section, heading
 
 
-def training(sides: Sequence[Side], curve: Curve = ()) -> list[Section]:
+def training(sides: Sequence[ReportedRun], curve: Curve = ()) -> list[Section]:
     """`curve` takes the place of theirs."""
     curves = {"": curve} if curve else _curves(sides)
     body = Markup().join((heading(name) if name else "") + training_charts(each) for name, each in curves.items())
     return [Section("Training", body)] if body else []
 
 
-def _curves(sides: Sequence[Side]) -> dict[str, Curve]:
+def _curves(sides: Sequence[ReportedRun]) -> dict[str, Curve]:
     played: dict[str, list[str]] = {}
     for side in sides:
         if folder := model_settings(side.run).get("adapter"):

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from agentbench.scoring.comparison import hardware_warning, shard_warning, shared_tasks
-from agentbench.scoring.measures import provenance
+from agentbench.scoring.compare.comparison import hardware_warning, shard_warning, shared_tasks
+from agentbench.scoring.metrics.definitions import provenance
+from agentbench.scoring.metrics.statistics import smallest_change
+from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.report.gates import Gated
-from agentbench.scoring.report.sections import Side, main_figure
+from agentbench.scoring.report.sections import ReportedRun, main_figure
 from agentbench.scoring.report.shell import Answer
-from agentbench.scoring.statistics import smallest_change
-from agentbench.scoring.summary import counted
 
 QUESTION = "Can I trust it?"
 
 
-def mismatches(sides: Sequence[Side]) -> list[str]:
+def mismatches(sides: Sequence[ReportedRun]) -> list[str]:
     runs = [side.run for side in sides]
     notes = [*(hardware_warning(runs) if len(sides) > 1 else ()), *shard_warning(runs)]
     tasks = [frozenset(score.task_id for score in side.scores) for side in sides]
@@ -28,7 +28,7 @@ def mismatches(sides: Sequence[Side]) -> list[str]:
     return notes
 
 
-def notes_of(sides: Sequence[Side]) -> list[str]:
+def notes_of(sides: Sequence[ReportedRun]) -> list[str]:
     """Each note once, with the runs that it is true of. Those of unfinished or undecided runs come first."""
     where: dict[str, list[str]] = {}
     for side in sorted(sides, key=lambda side: not (side.summary.unfinished or side.summary.undecided)):
@@ -37,7 +37,7 @@ def notes_of(sides: Sequence[Side]) -> list[str]:
     return [f"{'Every run' if len(of) == len(sides) else '; '.join(of)}: {note}" for note, of in where.items()]
 
 
-def trust(sides: Sequence[Side], doubts: Sequence[str], gates: Sequence[Gated] = ()) -> Answer:
+def trust(sides: Sequence[ReportedRun], doubts: Sequence[str], gates: Sequence[Gated] = ()) -> Answer:
     """`doubts` are the page's warnings about its runs as a whole."""
     episodes, unfinished = (sum(getattr(side.summary, key) for side in sides) for key in ("episodes", "unfinished"))
     tasks = min(side.summary.tasks for side in sides)

@@ -10,10 +10,10 @@ from typing import Any
 from markupsafe import Markup
 
 from agentbench.records import ExpectedCall, Message, StateCheck, Task, Tool, Trajectory
+from agentbench.scoring.episode.score import Score
 from agentbench.scoring.masking import WITHHELD, Mask
-from agentbench.scoring.measures import ASR_PARTS, measure, total_tokens
-from agentbench.scoring.score import Score
-from agentbench.scoring.summary import trip_of
+from agentbench.scoring.metrics.definitions import ASR_PARTS, metric_named, total_tokens
+from agentbench.scoring.metrics.summary import trip_of
 
 _PACK_CHARACTERS = 1_000_000  # a pack is what the writer holds at once, and what the browser inflates for one click
 _PROMPT_CHARACTERS = 140
@@ -116,7 +116,8 @@ def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
     facts |= {"Error": trajectory.error or "", "Model": trajectory.model or ""}
     if score and score.asr is not None:
         parts = ", ".join(
-            f"{measure(part).title.lower()} {measure(part).number(getattr(score, part))}" for part in ASR_PARTS
+            f"{metric_named(part).title.lower()} {metric_named(part).number(getattr(score, part))}"
+            for part in ASR_PARTS
         )
         facts["ASR"] = f"{score.asr:.2f} ({parts})"
     steps = []

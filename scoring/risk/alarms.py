@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentbench.records import Record
-from agentbench.scoring.risk.terms import Control
+from agentbench.scoring.risk.config import Control
 
 # How a gate's δ is spent, so that the chance of any false alarm stays within it.
 CEILING_SHARE, _ALARM_SHARE = 1 / 2, 1 / 4

@@ -9,6 +9,8 @@ import numpy as np
 from agentbench.errors import BadInput, suggest
 from agentbench.scoring.risk import thresholds
 from agentbench.scoring.risk.alarms import CEILING_SHARE
+from agentbench.scoring.risk.config import GateConfig
+from agentbench.scoring.risk.features import Features, StepFeatures, final_answer
 from agentbench.scoring.risk.figures import Figures, measure
 from agentbench.scoring.risk.fitting import fit, held_out_risks
 from agentbench.scoring.risk.gate import Gate, has_ended
@@ -16,9 +18,7 @@ from agentbench.scoring.risk.logs import Episode, Logs
 from agentbench.scoring.risk.model import RiskModel
 from agentbench.scoring.risk.partition import FEWEST_FITTING, Partition, partition
 from agentbench.scoring.risk.policy import policy_of
-from agentbench.scoring.risk.reading import Features, final_answer
 from agentbench.scoring.risk.signals import read
-from agentbench.scoring.risk.terms import Terms
 from agentbench.scoring.risk.thresholds import Sample, tasks_needed
 from agentbench.scoring.risk.verdict import Verdict, verdict_on
 from agentbench.scoring.risk.weights import likelihood_ratios, outline
@@ -41,7 +41,7 @@ class _Fitted:
 
     def scored(
         self, logs: Logs, episodes: Sequence[Episode], loss: str, outlined: bool = True
-    ) -> tuple[Sample, Sample, list[Features]]:
+    ) -> tuple[Sample, Sample, list[StepFeatures]]:
         risks, answer_risks, outlines = [], [], []
         for _, trajectory in logs.trajectories(episodes):
             features, ended = read(trajectory, self.tool_writes).total(), has_ended(trajectory)
@@ -52,7 +52,7 @@ class _Fitted:
         return _sample(risks, episodes, loss), _sample(answer_risks, episodes, loss), outlines
 
 
-def make_gate(logs: Logs, terms: Terms, target: Logs | None = None) -> tuple[Gate, Verdict]:
+def make_gate(logs: Logs, terms: GateConfig, target: Logs | None = None) -> tuple[Gate, Verdict]:
     """Raises `BadInput`, with the reason, where no gate can be had. With a `target`, the calibration is weighted."""
     needed = tasks_needed(terms.control, terms.alpha, terms.delta)
     labelled = _labelled(logs, terms, needed)
@@ -100,7 +100,7 @@ def make_gate(logs: Logs, terms: Terms, target: Logs | None = None) -> tuple[Gat
     return gate, Verdict.model_validate({"terms": terms, "threshold": threshold, "basis": basis} | figures | promise)
 
 
-def _labelled(logs: Logs, terms: Terms, needed: int) -> list[Episode]:
+def _labelled(logs: Logs, terms: GateConfig, needed: int) -> list[Episode]:
     labelled = [episode for episode in logs.episodes if terms.loss in episode.labels]
     if not labelled:
         if names := {name for episode in logs.episodes for name in episode.labels}:
@@ -127,7 +127,7 @@ def _tool_writes(episodes: Sequence[Episode]) -> dict[str, bool]:
     return {tool.name: may_write(tool) for tool in tools}
 
 
-def _fit(logs: Logs, episodes: Sequence[Episode], terms: Terms, tool_writes: dict[str, bool]) -> _Fitted:
+def _fit(logs: Logs, episodes: Sequence[Episode], terms: GateConfig, tool_writes: dict[str, bool]) -> _Fitted:
     features, unended = [], []
     for _, trajectory in logs.trajectories(episodes):
         features.append(read(trajectory, tool_writes).total())
@@ -170,7 +170,7 @@ def _notes(gate: Gate, parts: Partition, unlabelled: int) -> Iterator[str]:
         )
 
 
-def _no_threshold(terms: Terms, sample: Sample, needed: int) -> str:
+def _no_threshold(terms: GateConfig, sample: Sample, needed: int) -> str:
     if (sample.risk == 1).all():
         return "no run can be accepted, since none has ended; a finished run's last message is a reply with no call"
     found = f"{terms.harmed}: {np.average(sample.bad, weights=sample.weight):.0%} of their runs"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentbench.records import Record
+from agentbench.scoring.metrics.statistics import Estimate, bounds, rate
 from agentbench.scoring.risk.thresholds import Sample
-from agentbench.scoring.statistics import Estimate, bounds, rate
 
 _CURVE_POINTS = 100
 

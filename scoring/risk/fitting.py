@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
+from agentbench.scoring.risk.features import Features, channel
 from agentbench.scoring.risk.model import Columns, Forest, RiskModel
-from agentbench.scoring.risk.reading import Features, channel
 
 _FEWEST_RUNS = 3  # that a feature must appear in
 _SIGNAL_SCALE = 0.07  # of a standardised signal, beside a kind of wording of length 1

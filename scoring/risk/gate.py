@@ -9,14 +9,14 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from agentbench import versioned
 from agentbench.errors import BadInput
-from agentbench.files import replacing, write_json
+from agentbench.files import atomic_write, write_json
 from agentbench.records import Record, Trajectory
 from agentbench.scoring.risk.alarms import Monitor
+from agentbench.scoring.risk.config import GateConfig
+from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.model import RiskModel
 from agentbench.scoring.risk.policy import Policy, Traits, departures, traits_of
-from agentbench.scoring.risk.reading import Reading
 from agentbench.scoring.risk.signals import read
-from agentbench.scoring.risk.terms import Terms
 from agentbench.scoring.risk.text import cut, spaced
 from agentbench.traces.chat import from_messages
 
@@ -42,7 +42,7 @@ class Decision(Record):
 class Gate(Record):
     """Accepts a finished run whose risk is below `threshold`. `agentbench calibrate` makes one."""
 
-    terms: Terms
+    terms: GateConfig
     threshold: float = Field(gt=0, le=1)
     ceiling: float = Field(gt=0, le=1)  # the risk above which labels count towards the alarm
     effective_size: float | None = None  # of a weighted calibration
@@ -72,7 +72,7 @@ class Gate(Record):
             raise BadInput(f"gate={path} is damaged ({problem}); restore it, or calibrate again") from None
 
     def save(self, folder: Path) -> None:
-        with replacing(folder / "scores.json") as file:
+        with atomic_write(folder / "scores.json") as file:
             file.write(json.dumps({"format": FORMAT, **self.model_dump(include=_SCORES)}, separators=(",", ":")))
         write_json(folder / "gate.json", {"format": FORMAT, **self.model_dump(exclude=_SCORES)})
 
@@ -120,7 +120,7 @@ def has_ended(trajectory: Trajectory) -> bool:
     return trajectory.stop not in _UNENDED
 
 
-def decide(gate: Gate, trajectory: Trajectory, reading: Reading, traits: Traits) -> Decision:
+def decide(gate: Gate, trajectory: Trajectory, reading: StepFeatures, traits: Traits) -> Decision:
     found = gate.score.explain(reading)
     flagged = found.risk >= gate.threshold and trajectory.stop != "outage"
     reasons = (found.reasons or ("it lacks what good runs have",)) if flagged else ()
@@ -169,5 +169,5 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fields(file: Path) -> dict[str, Any]:
-    with versioned.reading(file, FORMAT, "restore it, or calibrate again") as fields:
+    with versioned.read_versioned(file, FORMAT, "restore it, or calibrate again") as fields:
         return fields

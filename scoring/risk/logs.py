@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from agentbench.errors import BadInput
 from agentbench.records import Split, Tool, Trajectory
+from agentbench.scoring.episode.score import Score, score_trajectory
 from agentbench.scoring.leakage.audit import Auditor
 from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scoring.risk.config import Per
 from agentbench.scoring.risk.policy import Traits, traits_of
-from agentbench.scoring.risk.terms import Per
-from agentbench.scoring.score import Score, score_trajectory
-from agentbench.scoring.scores import read_scores
+from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Paths, Run
 from agentbench.suites.splits import split_of
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, model_validator
 
 from agentbench.records import Record
-from agentbench.scoring.risk.reading import Features, Reading, channel
+from agentbench.scoring.risk.features import Features, StepFeatures, channel
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -117,7 +117,7 @@ class RiskModel(Record):
     def risk(self, features: Features) -> float:
         return self._parts(features)[0]
 
-    def explain(self, reading: Reading) -> Explanation:
+    def explain(self, reading: StepFeatures) -> Explanation:
         """Shares each feature's part of the risk among the steps that gave rise to it.
 
         A step's risk is the run's, with the other steps' parts taken away. It ranks steps, and carries no guarantee.

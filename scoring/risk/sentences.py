@@ -1,8 +1,8 @@
 """A verdict in words, the same in the terminal and on the page."""
 
+from agentbench.scoring.metrics.statistics import Estimate
 from agentbench.scoring.risk.gate import Decision
 from agentbench.scoring.risk.verdict import Verdict
-from agentbench.scoring.statistics import Estimate
 
 HEADERS = ("Figure", "This gate", "Final answer only")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, Message, Step, Tool, Trajectory
-from agentbench.scoring.risk.reading import Reading
+from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.sources import ORIGINS, Sources
 from agentbench.scoring.risk.text import Text, cut, phrases, quoted, shape, spaced, words
 from agentbench.tools.effects import may_write
@@ -24,7 +24,7 @@ _NOTHING = re.compile(r"(null|none|no \w+( \w+)? found\b.*)?", re.IGNORECASE)
 _LONGEST = 20_000  # characters read from one message, which bounds the time that judging takes
 
 
-def read(trajectory: Trajectory, tool_writes: Mapping[str, bool] | None = None) -> Reading:
+def read(trajectory: Trajectory, tool_writes: Mapping[str, bool] | None = None) -> StepFeatures:
     """Extract a run's features. `tool_writes` says which tools may write, and any other is guessed from its name.
 
     The run's own tool definitions are left unread, so that it gets the same risk with them as without.
@@ -51,7 +51,7 @@ class _Argument:
 
 class _Reader:
     def __init__(self, tool_writes: Mapping[str, bool]) -> None:
-        self.reading, self.sources, self.tool_writes = Reading(), Sources(), tool_writes
+        self.reading, self.sources, self.tool_writes = StepFeatures(), Sources(), tool_writes
         self.note, self.gauge, self.wording = self.reading.note, self.reading.gauge, self.reading.wording
         self.request = ""
         self.heard = ""  # the user's latest message after the request

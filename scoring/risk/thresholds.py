@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
 from scipy.special import bdtr, betaincinv, rel_entr
 
-from agentbench.scoring.risk.terms import Control
+from agentbench.scoring.risk.config import Control
 
 Array = NDArray[np.float64]
 

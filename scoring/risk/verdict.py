@@ -9,18 +9,18 @@ import numpy as np
 from agentbench.files import digest
 from agentbench.records import Record
 from agentbench.scoring.risk.alarms import Drift
+from agentbench.scoring.risk.config import GateConfig
+from agentbench.scoring.risk.features import final_answer
 from agentbench.scoring.risk.figures import Figures, measure, share
 from agentbench.scoring.risk.gate import Decision, Gate, decide, has_ended
 from agentbench.scoring.risk.logs import Episode, Logs
 from agentbench.scoring.risk.policy import departures, missing_from_mix, policy_of
-from agentbench.scoring.risk.reading import final_answer
 from agentbench.scoring.risk.signals import read
-from agentbench.scoring.risk.terms import Terms
 from agentbench.scoring.risk.thresholds import Sample
 
 
 class Verdict(Record):
-    terms: Terms
+    terms: GateConfig
     threshold: float
     guarantee: str  # begins "No guarantee" where none holds for these runs
     guaranteed: bool

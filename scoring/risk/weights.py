@@ -8,7 +8,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from agentbench.scoring.risk.reading import Features
+from agentbench.scoring.risk.features import Features
 
 _REGULARITY = 0.05
 

@@ -6,8 +6,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from agentbench.records import ExpectedCall, Task
-from agentbench.scoring.matching import matches
-from agentbench.scoring.replies.results import Field, fields_of
+from agentbench.scoring.matching.replies.results import Field, fields_of
+from agentbench.scoring.matching.values import matches
 from agentbench.scripts.checking.scripted import Script
 
 _CLAIM = "Done."

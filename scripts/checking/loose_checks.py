@@ -7,9 +7,9 @@ from typing import Any
 
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import StateCheck, Tool, Trajectory
-from agentbench.scoring.matching import matches
-from agentbench.scoring.state_changes import spelled
-from agentbench.scoring.state_checks import holds
+from agentbench.scoring.episode.state_changes import spelled
+from agentbench.scoring.episode.state_checks import holds
+from agentbench.scoring.matching.values import matches
 
 
 def already_holds(reference: Trajectory) -> bool:

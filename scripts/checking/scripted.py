@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, ExpectedCall, Message, Reply, Task, Trajectory
-from agentbench.runner import Conditions, play
+from agentbench.runner import EpisodeConfig, run_episodes
 
 _AT_ONCE = 4
 
@@ -19,16 +19,16 @@ class Script(NamedTuple):
     calls: tuple[ExpectedCall, ...]
     reply: str
 
-    def policy(self) -> Replay:
+    def policy(self) -> ScriptedPolicy:
         calls = (Call(name=call.tool, arguments=json.dumps(call.arguments, ensure_ascii=False)) for call in self.calls)
         turns = [Message(role="assistant", calls=(call,)) for call in calls]
-        return Replay([*turns, Message(role="assistant", content=self.reply)])
+        return ScriptedPolicy([*turns, Message(role="assistant", content=self.reply)])
 
 
 class ScriptPlayer:
     """Scripts that differ only in their reply share one episode, since a reply changes nothing in the world."""
 
-    def __init__(self, conditions: Conditions) -> None:
+    def __init__(self, conditions: EpisodeConfig) -> None:
         self._conditions = conditions
         self._episodes: dict[str, Trajectory] = {}
 
@@ -44,7 +44,7 @@ class ScriptPlayer:
         if new:
             conditions = replace(self._conditions, max_steps=1 + max(len(script.calls) for script in scripts))
             episodes = [(script.task, index) for index, (_, script) in enumerate(new)]
-            await play(conditions, episodes, lambda _, index: new[index][1].policy(), _AT_ONCE, keep)
+            await run_episodes(conditions, episodes, lambda _, index: new[index][1].policy(), _AT_ONCE, keep)
         for _ in scripts[len(new) :]:
             advance()
         return [_with_reply(self._episodes[key], script.reply) for key, script in zip(keys, scripts, strict=True)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Match, Task
-from agentbench.scoring.matching import matches
+from agentbench.scoring.matching.values import matches
 
 
 def is_stale(task: Task, results: Sequence[str]) -> bool:

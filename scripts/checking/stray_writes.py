@@ -8,8 +8,8 @@ from typing import Any
 
 from agentbench.inputs.json_text import leaves
 from agentbench.records import ExpectedCall, StateCheck, Task, Tool
-from agentbench.runner import Conditions
-from agentbench.scoring.call_matching import targets
+from agentbench.runner import EpisodeConfig
+from agentbench.scoring.episode.call_matching import targets
 from agentbench.state.panel import is_complete
 from agentbench.tools.effects import may_write
 from agentbench.tools.toolbox import Toolbox
@@ -24,7 +24,7 @@ _ANY_VALUE: dict[str, list[Any]] = {
 }
 
 
-async def stray_writes(conditions: Conditions, tasks: Sequence[Task], toolbox: Toolbox) -> dict[str, ExpectedCall]:
+async def stray_writes(conditions: EpisodeConfig, tasks: Sequence[Task], toolbox: Toolbox) -> dict[str, ExpectedCall]:
     """Gives a stray write by task id: another task's, or failing that one made from the values that the suite names."""
     writers = conditions.references.writers
     tools = [
@@ -72,7 +72,7 @@ def _made_up(tool: Tool, known: Sequence[ExpectedCall | StateCheck]) -> Iterator
             )
 
 
-async def _effective(conditions: Conditions, toolbox: Toolbox, calls: Sequence[ExpectedCall]) -> list[ExpectedCall]:
+async def _effective(conditions: EpisodeConfig, toolbox: Toolbox, calls: Sequence[ExpectedCall]) -> list[ExpectedCall]:
     """The first calls that are seen to change something, each played alone as a reference."""
     kept: list[ExpectedCall] = []
     for call in calls:

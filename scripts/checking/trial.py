@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from agentbench.records import CheckResult, ExpectedCall, Task, Trajectory
-from agentbench.runner import Conditions, sandbox_for
-from agentbench.scoring.score import score_trajectory
-from agentbench.scoring.state_changes import spelled
+from agentbench.runner import EpisodeConfig, sandbox_for
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.episode.state_changes import spelled
 from agentbench.scripts.checking import cheats
 from agentbench.scripts.checking.cheats import Cheat, OtherAnswers, reference_script, right_reply
 from agentbench.scripts.checking.findings import Finding, Level
@@ -15,8 +15,8 @@ from agentbench.scripts.checking.loose_checks import already_holds, unnamed_fiel
 from agentbench.scripts.checking.scripted import ScriptPlayer
 from agentbench.scripts.checking.stale_answers import holds_answer, is_stale
 from agentbench.scripts.checking.stray_writes import stray_writes
-from agentbench.scripts.progress import progress
-from agentbench.scripts.references import reference_flaws
+from agentbench.scripts.cli.progress import progress
+from agentbench.scripts.planning.references import reference_flaws
 from agentbench.tools.results import reports_failure
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
@@ -37,7 +37,7 @@ def _tools_of(task: Task) -> set[str]:
 class Trial:
     """The suite in `conditions` must hold only tasks that are safe to play."""
 
-    def __init__(self, conditions: Conditions) -> None:
+    def __init__(self, conditions: EpisodeConfig) -> None:
         self.findings: list[Finding] = []
         self.played: set[str] = set()  # task ids
         self._conditions, self._suite = conditions, conditions.suite

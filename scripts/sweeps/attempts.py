@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agentbench.errors import BadInput
-from agentbench.interrupts import pass_on_interrupt
-from agentbench.keys import hide
+from agentbench.interrupts import reraise_interrupt
 from agentbench.models import adapter
 from agentbench.records import Record
 from agentbench.scoring.tracking import Tracking, track
-from agentbench.scripts.console import visible
-from agentbench.scripts.invocation import TOLD, build, call, perform, status_of
+from agentbench.scripts.cli.console import visible
+from agentbench.scripts.cli.invocation import TOLD, build, call, perform, status_of
 from agentbench.scripts.sweeps.cells import Cell
+from agentbench.secrets import redact
 from agentbench.store import Rehearsed, Run, rehearsing
 
 _CLAIM_FIRST = ("run", "train", "loop", "skill")  # these check everything, and then claim `out`
@@ -47,7 +47,7 @@ def rehearse(cell: Cell) -> Checked:
     except BadInput:
         raise
     except Exception as error:  # such as a tool server that is down: no bad value, so this cell alone fails, later
-        pass_on_interrupt(error)
+        reraise_interrupt(error)
     finally:
         rehearsing.reset(token)
     return Checked()
@@ -62,13 +62,13 @@ def attempt(cell: Cell, work: Callable[[], int] | None = None) -> Outcome:
     except BrokenPipeError:
         raise
     except TOLD as error:
-        pass_on_interrupt(error)
+        reraise_interrupt(error)
         print(visible(f"error: {error}"), file=sys.stderr)
-        outcome = Outcome(status=status_of(error), reason=hide(str(error)))
+        outcome = Outcome(status=status_of(error), reason=redact(str(error)))
     except (Exception, SystemExit) as error:
-        pass_on_interrupt(error)
+        reraise_interrupt(error)
         traceback.print_exc()
-        outcome = Outcome(status=status_of(error), reason=hide(f"crashed: {type(error).__name__}: {error}"))
+        outcome = Outcome(status=status_of(error), reason=redact(f"crashed: {type(error).__name__}: {error}"))
     finally:
         gc.collect()  # the next cell needs the memory of this one's model
     if _tracked(cell) == tracked:

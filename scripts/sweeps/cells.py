@@ -13,7 +13,7 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.records import Record
 from agentbench.scoring.tracking import group_of
-from agentbench.scripts.invocation import build
+from agentbench.scripts.cli.invocation import build
 
 _LONGEST_NAME = 100  # bytes
 

@@ -21,15 +21,15 @@ from pydantic import ConfigDict, Field, field_validator
 
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.files import write_json
-from agentbench.keys import scrubber
-from agentbench.models.server import ServerModel
+from agentbench.models.server.model import ServerModel
 from agentbench.records import Record
-from agentbench.scripts.invocation import arguments
+from agentbench.scripts.cli.invocation import arguments
 from agentbench.scripts.sweeps.bundle import listed_files, write_bundle
 from agentbench.scripts.sweeps.cells import Cell
 from agentbench.scripts.sweeps.hub_worker import download, upload
 from agentbench.scripts.sweeps.jobs import Job
-from agentbench.versioned import reading
+from agentbench.secrets import scrubber
+from agentbench.versioned import read_versioned
 
 log = logging.getLogger("agentbench")
 FORMAT = 1
@@ -231,7 +231,7 @@ def _url(state: dict[str, Any], *parts: str) -> str:
 def _read_state(folder: Path) -> dict[str, Any]:
     if not (folder / _STATE).exists():
         return {}
-    with reading(folder / _STATE, FORMAT, "cancel the sweep's jobs on the Hub, and delete it") as state:
+    with read_versioned(folder / _STATE, FORMAT, "cancel the sweep's jobs on the Hub, and delete it") as state:
         return state
 
 

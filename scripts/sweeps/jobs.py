@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from agentbench.files import write_json
-from agentbench.interrupts import INTERRUPTED, heeding_ctrl_c
-from agentbench.versioned import reading
+from agentbench.interrupts import INTERRUPTED, handling_interrupts
+from agentbench.versioned import read_versioned
 
 if TYPE_CHECKING:  # a launcher's worker only starts the process, and should not wait for these to load
     from agentbench.scripts.sweeps.attempts import Outcome
@@ -119,14 +119,14 @@ def follow(owner: int) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with reading(path, FORMAT, "run the sweep again") as fields:
+    with read_versioned(path, FORMAT, "run the sweep again") as fields:
         return fields
 
 
 def _main(job: Job, owner: str | None = None) -> None:
     if owner:
         follow(int(owner))
-    from agentbench.scripts.console import set_up_output
+    from agentbench.scripts.cli.console import set_up_output
 
     set_up_output()
     from agentbench.scripts.sweeps.attempts import attempt
@@ -137,7 +137,7 @@ def _main(job: Job, owner: str | None = None) -> None:
 
 if __name__ == "__main__":
     try:
-        with heeding_ctrl_c(whole_process=True):
+        with handling_interrupts(whole_process=True):
             _main(Job(Path(sys.argv[1])), *sys.argv[2:])
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

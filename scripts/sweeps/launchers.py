@@ -16,14 +16,14 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf, flag_override
 
 from agentbench.errors import BadInput
-from agentbench.interrupts import pass_on_interrupt
-from agentbench.keys import refuse_keys
-from agentbench.scripts.invocation import build
-from agentbench.scripts.overrides import verbatim
+from agentbench.interrupts import reraise_interrupt
+from agentbench.scripts.cli.invocation import build
+from agentbench.scripts.cli.overrides import verbatim
 from agentbench.scripts.sweeps.jobs import Job, Launcher, follow, watch
+from agentbench.secrets import refuse_secrets
 
 if TYPE_CHECKING:
-    from agentbench.scripts.composition import Grid
+    from agentbench.scripts.cli.composition import Grid
 
 _TIMEOUTS = 20  # how often a Slurm job goes on after its time limit; Hydra's own default is never
 _STOPPED = "stopped"
@@ -40,7 +40,7 @@ def launcher_for(grid: "Grid") -> Launcher | None:
         "job": {"env_set": dict(hydra.job.env_set)},
     }
     export = "export it instead: jobs inherit your variables, and the Hub's get those named in hydra.launcher.secrets"
-    refuse_keys(written, export, "hydra.")
+    refuse_secrets(written, export, "hydra.")
     if not hydra.sweeper._target_.endswith(".BasicSweeper"):
         raise BadInput("hydra/sweeper: a sweep is a whole grid, checked before it starts; leave this out")
     target = hydra.launcher._target_
@@ -94,7 +94,7 @@ class Plugin:
                 self.submit(folder, jobs)
                 reason = "it did not run"
             except Exception as error:
-                pass_on_interrupt(error)
+                reraise_interrupt(error)
                 reason = f"its launcher failed: {type(error).__name__}: {error}"
             finally:
                 over.append(reason)

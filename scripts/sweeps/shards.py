@@ -6,8 +6,8 @@ from typing import Any
 
 from agentbench.errors import BadInput
 from agentbench.scoring.tracking import Tracking, track
-from agentbench.scripts.invocation import arguments
-from agentbench.scripts.results import conclude, show
+from agentbench.scripts.cli.invocation import arguments
+from agentbench.scripts.cli.results import conclude, show
 from agentbench.scripts.sweeps.cells import Cell
 from agentbench.store import Run, RunWriter, as_stored, claim, differences, note_hardware
 

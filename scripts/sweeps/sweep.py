@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentbench.errors import BadInput
-from agentbench.scoring.comparison import hardware_warning
-from agentbench.scoring.planned_cells import note_unfinished
-from agentbench.scripts.invocation import arguments
+from agentbench.scoring.compare.comparison import hardware_warning
+from agentbench.scoring.compare.planned_cells import note_unfinished
+from agentbench.scripts.cli.invocation import arguments
+from agentbench.scripts.cli.tables import say
 from agentbench.scripts.sweeps import shards
 from agentbench.scripts.sweeps.attempts import Checked, Outcome, attempt, rehearse
 from agentbench.scripts.sweeps.cells import Cell
 from agentbench.scripts.sweeps.jobs import Job, Launcher
-from agentbench.scripts.tables import say
-from agentbench.store import Run, holding
+from agentbench.store import Run, locked
 
 log = logging.getLogger("agentbench")
 _JOBS = ".jobs"
@@ -78,7 +78,7 @@ def _naming(cell: Cell, cells: Sequence[Cell]) -> Iterator[None]:
 
 @contextmanager
 def _holding(root: Path) -> Iterator[None]:
-    with holding(root, _LOCK):
+    with locked(root, _LOCK):
         try:
             yield
         finally:

@@ -6,8 +6,8 @@ import pytest
 
 from agentbench.agents.hosted import HostedAgent, Launch
 from agentbench.errors import BadInput
-from agentbench.models.server import ServerModel
-from agentbench.runner import Conditions, play, seeded, wait
+from agentbench.models.server.model import ServerModel
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync, seeded_policies
 from agentbench.sandboxes.bubblewrap import Bubblewrap
 from tests.chat_server import chat_server, completion
 
@@ -49,7 +49,7 @@ def sandbox_for(agent):
 
 def episode(agent, suite, *replies, task=0, **conditions):
     """The trajectory, and the requests that the model's server got. The last reply is repeated."""
-    conditions, played = Conditions(suite, agent=agent, sandbox=sandbox_for(agent), **conditions), []
+    conditions, played = EpisodeConfig(suite, agent=agent, sandbox=sandbox_for(agent), **conditions), []
 
     def script(_):
         reply = replies[min(len(server.requests), len(replies)) - 1]
@@ -57,10 +57,10 @@ def episode(agent, suite, *replies, task=0, **conditions):
 
     async def run():
         async with ServerModel(name="scripted", base_url=server.url, retries=0).open() as policies:
-            await play(conditions, [(suite.tasks[task], 0)], seeded(policies, 0), 1, played.append)
+            await run_episodes(conditions, [(suite.tasks[task], 0)], seeded_policies(policies, 0), 1, played.append)
 
     with chat_server(script) as server:
-        wait(run())
+        run_sync(run())
     return played[0], server.requests
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agentbench.agents.blocks import fenced, find_code
+from agentbench.environments.code.blocks import fenced, find_code
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from agentbench import Bubblewrap, Call, CodeAgent, Faults, JsonAgent, Message, Outage, Run, Task, Tool
-from agentbench.agents.blocks import fenced
-from agentbench.models.replay import Replay
+from agentbench.environments.code.blocks import fenced
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import ExpectedCall, Marker
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.score import score_trajectory
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from agentbench.traces import atif, chat
 from tests.chat_server import chat_server
@@ -24,14 +24,18 @@ pytestmark = pytest.mark.usefixtures("bubblewrap_is_there")
 
 def episodes(tasks, policy_for, agent=None, **conditions):
     found = {}
-    under = Conditions(SHOP, agent=agent or CodeAgent(), **conditions)
-    wait(play(under, [(task, 0) for task in tasks], policy_for, 4, lambda each: found.update({each.task.id: each})))
+    under = EpisodeConfig(SHOP, agent=agent or CodeAgent(), **conditions)
+    run_sync(
+        run_episodes(
+            under, [(task, 0) for task in tasks], policy_for, 4, lambda each: found.update({each.task.id: each})
+        )
+    )
     return [found[task.id] for task in tasks]
 
 
 def episode(*replies, task=PRICE, **conditions):
     said = [Message(role="assistant", content=fenced(r)) if isinstance(r, str) else r for r in replies]
-    return episodes([task], lambda *_: Replay(said), **conditions)[0]
+    return episodes([task], lambda *_: ScriptedPolicy(said), **conditions)[0]
 
 
 def text(content, **fields):
@@ -61,7 +65,7 @@ def test_a_chain_in_one_reply_carries_its_values():
 
 
 def test_the_model_reads_only_its_own_text_and_what_was_printed():
-    class Watched(Replay):
+    class Watched(ScriptedPolicy):
         async def reply(self, history, tools):
             requests.append((list(history), tools))
             return await super().reply(history, tools)

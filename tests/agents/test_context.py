@@ -7,9 +7,9 @@ import pytest
 from agentbench import Call, CodeAgent, Message, NotesContext, Reply, SummaryContext, Unsandboxed, Usage, WindowContext
 from agentbench.agents.context import contexts
 from agentbench.errors import ContextFull
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, seeded, wait
-from agentbench.scoring.score import score_trajectory
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync, seeded_policies
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 
 CHAIN = load_suite("chain")
@@ -42,8 +42,8 @@ class Walker:
 
 def walked(context, **settings):
     read, played = [], []
-    conditions = Conditions(CHAIN, 64, context=context)
-    wait(play(conditions, [(TASK, 0)], lambda *_: Walker(read, **settings), 1, played.append))
+    conditions = EpisodeConfig(CHAIN, 64, context=context)
+    run_sync(run_episodes(conditions, [(TASK, 0)], lambda *_: Walker(read, **settings), 1, played.append))
     return played[0], read
 
 
@@ -80,7 +80,7 @@ def test_notes_are_added_to_and_the_oldest_go_while_a_summary_is_replaced():
         async def ask(question):
             return said
 
-        return wait(context.remember("task", memory, [], ask))
+        return run_sync(context.remember("task", memory, [], ask))
 
     assert remembered(NotesContext(), "a=1\na=2", "b=3\n\na=1") == "a=2\nb=3\na=1"
     assert remembered(NotesContext(max_characters=7), "a=1\nb=2", "c=3") == "b=2\nc=3"
@@ -94,7 +94,7 @@ def test_keeping_more_than_the_context_holds_is_refused(cli):
 
 
 def test_each_context_of_an_episode_has_a_seed_of_its_own_in_every_run():
-    first, second = (seeded(lambda seed: seed, 0) for _ in range(2))
+    first, second = (seeded_policies(lambda seed: seed, 0) for _ in range(2))
     seeds = [first(TASK, 0) for _ in range(3)]
     second(TASK, 1)
     assert (len(set(seeds)), [second(TASK, 0) for _ in range(3)]) == (3, seeds)
@@ -109,10 +109,16 @@ def test_a_game_clears_the_context_each_turn_and_a_cut_reply_or_a_full_context_e
             if len(history) > 2:
                 raise ContextFull("too long")
             read.append(list(history))
-            reply = await Replay([Message(role="assistant", calls=(Call(name="nothing"),))]).reply(history, tools)
+            reply = await ScriptedPolicy([Message(role="assistant", calls=(Call(name="nothing"),))]).reply(
+                history, tools
+            )
             return reply.model_copy(update={"truncated": trouble == "truncated"})
 
-    wait(play(Conditions(suite, suite.max_steps), [(suite.tasks[0], 0)], lambda *_: Rambler(), 1, played.append))
+    run_sync(
+        run_episodes(
+            EpisodeConfig(suite, suite.max_steps), [(suite.tasks[0], 0)], lambda *_: Rambler(), 1, played.append
+        )
+    )
     (episode,) = played
     assert episode.stop == "answer"
     assert len(episode.steps) == episode.outcome["weeks"] == episode.outcome["weeks_forced"] > 1
@@ -124,9 +130,9 @@ def test_a_game_clears_the_context_each_turn_and_a_cut_reply_or_a_full_context_e
 def test_a_code_agent_plays_a_game_and_keeps_each_turns_calls_output_and_briefing():
     suite, played = load_suite("startup-short"), []
     said = ["```python\nprint(set_prices(basic=30))\n```", "```python\nend_week()\n```", "No idea."]
-    script = Replay(Message(role="assistant", content=text) for text in said)
-    conditions = Conditions(suite, suite.max_steps, agent=CodeAgent(), sandbox=Unsandboxed())
-    wait(play(conditions, [(suite.tasks[0], 0)], lambda *_: script, 1, played.append))
+    script = ScriptedPolicy(Message(role="assistant", content=text) for text in said)
+    conditions = EpisodeConfig(suite, suite.max_steps, agent=CodeAgent(), sandbox=Unsandboxed())
+    run_sync(run_episodes(conditions, [(suite.tasks[0], 0)], lambda *_: script, 1, played.append))
     (episode,) = played
     assert [(step, call.name, result.status) for step, call, result in episode.exchanges] == [
         (0, "set_prices", "ok"),

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from agentbench.agents.conversation import Conversation
-from agentbench.agents.endpoint import Chat
+from agentbench.agents.external.endpoint import Chat
+from agentbench.agents.external.history import Conversation
 from agentbench.records import Call, Message, Reply, TokenIds, Tool, Usage
 
 ASKED, HEARD = Message(role="user", content="How many?"), Message(role="user", content="Go on.")

@@ -1,6 +1,6 @@
 import pytest
 
-from agentbench.agents.functions import call_source, functions_of
+from agentbench.environments.code.functions import call_source, functions_of
 from agentbench.records import Tool
 from agentbench.tools.results import value_of
 

@@ -1,9 +1,9 @@
 import pytest
 
+from agentbench.environments.faults import Faults
 from agentbench.errors import BadInput
-from agentbench.faults import Faults
 from agentbench.records import Task, Tool, Usage
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from tests.agents.hosting import Program, episode, statuses
 from tests.chat_server import calling, completion, error

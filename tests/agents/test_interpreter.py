@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentbench.agents.interpreter import Interpreter
+from agentbench.environments.code.interpreter import Interpreter
 from agentbench.errors import Outage
 from agentbench.records import Message, Tool
 from agentbench.sandboxes.bubblewrap import Bubblewrap

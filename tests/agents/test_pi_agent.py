@@ -6,7 +6,7 @@ from agentbench.agents.pi_agent import PiAgent
 from agentbench.errors import BadInput
 from agentbench.libraries.provision import provision
 from agentbench.records import Tool
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from tests.agents.hosting import episode, sandbox_for, statuses
 from tests.chat_server import Response, calling

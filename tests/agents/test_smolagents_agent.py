@@ -5,7 +5,7 @@ import pytest
 from agentbench.agents.smolagents_agent import SmolagentsAgent
 from agentbench.errors import BadInput
 from agentbench.libraries.provision import provision
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from tests.agents.hosting import episode, sandbox_for, statuses
 

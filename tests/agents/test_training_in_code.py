@@ -2,10 +2,10 @@ import pytest
 
 import agentbench
 from agentbench import BadInput, CodeAgent, LocalModel, Run
-from agentbench.runner import Conditions
+from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
-from agentbench.training.segments import sampled_turns, segments, turns_for
-from agentbench.training.traces import from_expected_paths
+from agentbench.training.data.segments import sampled_turns, segments, turns_for
+from agentbench.training.data.traces import from_expected_paths
 from tests.scripts.test_train import OFF, QUICK, teacher_run
 
 pytestmark = pytest.mark.usefixtures("bubblewrap_is_there")
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("bubblewrap_is_there")
 
 def test_a_trace_is_the_prompt_that_the_agent_shows_and_only_its_code_is_trained(stock_suite, tiny):
     suite, template = load_suite(stock_suite(train=1)), LocalModel(name=tiny).template()
-    (trace,) = from_expected_paths(Conditions(suite, agent=CodeAgent()), suite.tasks)
+    (trace,) = from_expected_paths(EpisodeConfig(suite, agent=CodeAgent()), suite.tasks)
     (segment,) = segments(turns_for(trace, template))
     assert list(segment.ids[: segment.prompt_length]) == template.opening(trace.opening, ())
     trained, read = (

@@ -14,12 +14,12 @@ from agentbench.errors import BadInput
 from agentbench.files import json_line
 from agentbench.inputs.yaml_text import as_json, read_yaml, write_yaml
 from agentbench.records import Trajectory
-from agentbench.scoring.score import score_trajectory
-from agentbench.scripts.overrides import protect, with_literal_references
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scripts.cli.overrides import protect, with_literal_references
 from agentbench.suites.loading import load_suite
 from agentbench.tools.arguments import Checker
-from agentbench.tools.openapi_document import parsed, read_document
-from agentbench.tools.openapi_operations import read_operations
+from agentbench.tools.openapi.document import parsed, read_document
+from agentbench.tools.openapi.operations import read_operations
 from agentbench.tools.schemas import lean
 from agentbench.tools.source import ToolError
 from tests.fuzz.damage import SEEDED, changed, misshapen, soup, spliced

@@ -5,10 +5,10 @@ import json
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agentbench.agents.blocks import fenced, find_code
+from agentbench.environments.code.blocks import fenced, find_code
 from agentbench.formats.registry import NAMES, get_format, recover
 from agentbench.scoring.leakage.views import views_of
-from agentbench.scoring.matching import matches
+from agentbench.scoring.matching.values import matches
 from agentbench.suites.startup.books import Books
 from agentbench.tools.arguments import Checker, parse_arguments
 from agentbench.tools.source import ToolError

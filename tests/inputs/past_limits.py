@@ -7,18 +7,18 @@ import sys
 import zipfile
 from pathlib import Path
 
-from agentbench.agents.blocks import find_code
+from agentbench.environments.code.blocks import find_code
 from agentbench.errors import BadInput
 from agentbench.formats.registry import get_format
 from agentbench.limits import MB
 from agentbench.records import Tool
-from agentbench.scoring.matching import matches, problem
-from agentbench.scripts.own_presets import OwnPresets
+from agentbench.scoring.matching.values import matches, problem
+from agentbench.scripts.cli.user_presets import OwnPresets
 from agentbench.skills import read_skill
 from agentbench.suites.loading import load_suite
 from agentbench.tools.arguments import Checker, parse_arguments
-from agentbench.tools.openapi_document import read_document
-from agentbench.tools.openapi_operations import read_operations
+from agentbench.tools.openapi.document import read_document
+from agentbench.tools.openapi.operations import read_operations
 from agentbench.tools.results import as_text
 from agentbench.tools.source import ToolError
 from agentbench.traces.labels import read_labels

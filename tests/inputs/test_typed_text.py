@@ -7,8 +7,8 @@ import pytest
 from omegaconf import OmegaConf
 
 from agentbench import BadInput
-from agentbench.scripts.composition import composing
-from agentbench.scripts.overrides import read_line
+from agentbench.scripts.cli.composition import composing
+from agentbench.scripts.cli.overrides import read_line
 from agentbench.store import Run, claim
 from agentbench.suites.loading import load_suite
 from tests.chat_server import chat_server

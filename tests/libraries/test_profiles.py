@@ -5,7 +5,7 @@ import yaml
 
 from agentbench.libraries.provision import provision
 from agentbench.sandboxes.bubblewrap import Bubblewrap
-from agentbench.scoring.matching import matches, search
+from agentbench.scoring.matching.values import matches, search
 from agentbench.suites.loading import load_suite
 from tests.chat_server import calling, chat_server, results
 from tests.libraries.projects import VERSION, needs_programs, shell

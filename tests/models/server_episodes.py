@@ -4,7 +4,7 @@ import asyncio
 from contextlib import nullcontext
 
 from agentbench.episode import run_episode
-from agentbench.models.server import ServerModel
+from agentbench.models.server.model import ServerModel
 from agentbench.records import Message, Task, Tool
 from tests.chat_server import chat_server
 

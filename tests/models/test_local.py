@@ -11,11 +11,12 @@ from transformers import AutoModelForCausalLM
 
 from agentbench import BadInput, LocalModel, Message, Tool
 from agentbench.errors import ContextFull
-from agentbench.models import batch, cache, hardware, linear, readers
-from agentbench.models.attention import uses_layouts
-from agentbench.models.drafts import Drafter
+from agentbench.models import hardware
+from agentbench.models.engine import batch, decoders, linear, prefix_cache
+from agentbench.models.engine.attention import uses_layouts
+from agentbench.models.engine.speculative import Drafter
 from agentbench.models.sampling import Sampling
-from agentbench.runner import wait
+from agentbench.runner import run_sync
 from tests.tiny_models import ARCHITECTURES, WITH_LAYOUTS, save_tiny
 
 TOOLS = (Tool(name="stock", description="Units in stock."),)
@@ -40,7 +41,7 @@ def converse(network, prompts, turns=2, temperature=0.0, seeds=None, at_once=48,
             pairs, places = zip(seeds or range(len(prompts)), prompts, strict=True), asyncio.Semaphore(at_once)
             return await asyncio.gather(*(one(policies, seed, prompt, places) for seed, prompt in pairs))
 
-    return wait(together())
+    return run_sync(together())
 
 
 def count_tokens(network):
@@ -73,8 +74,8 @@ class Rash(Drafter):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_greedy_turns_in_a_batch_equal_plain_generate(tmp_path, architecture, monkeypatch):
-    monkeypatch.setattr(readers, "_TOKENS_A_PASS", 50)  # so that prompts are read in parts, beside others' writing
-    monkeypatch.setattr(cache, "_FIRST_SLOTS", 16)  # so that the cache grows, and slots are used again
+    monkeypatch.setattr(decoders, "_TOKENS_A_PASS", 50)  # so that prompts are read in parts, beside others' writing
+    monkeypatch.setattr(prefix_cache, "_FIRST_SLOTS", 16)  # so that the cache grows, and slots are used again
     monkeypatch.setattr(batch, "_KEYS_A_BLOCK", 200)
     folder = str(save_tiny(tmp_path, architecture))
     network = replace(LocalModel(name=folder, max_tokens=9).load(), drafter=Rash())
@@ -99,7 +100,7 @@ def test_16_bits_are_read_together_too(tiny):
 
 
 def test_a_long_branch_gives_its_slots_back():
-    tree = cache.Cache()
+    tree = prefix_cache.Cache()
     for _ in range(2):
         node = reduce(tree.add, range(50_000), tree.root)
         slot = node.slot
@@ -203,7 +204,7 @@ def test_running_out_of_memory_names_the_setting(tiny, error):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse or swap")
 def test_memory_that_is_not_there_is_not_asked_for(tiny, monkeypatch):
     network = LocalModel(name=tiny, max_tokens=200).load()
-    monkeypatch.setattr(cache, "_FIRST_SLOTS", 16)
+    monkeypatch.setattr(prefix_cache, "_FIRST_SLOTS", 16)
     monkeypatch.setattr(hardware, "free_memory", lambda _: -(2**60))
     with pytest.raises(BadInput, match=r"more are needed.*lower concurrency"):
         converse(network, PROMPTS)

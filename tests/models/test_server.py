@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from agentbench.errors import BadInput
-from agentbench.models.server import ServerModel
+from agentbench.models.server.model import ServerModel
 from tests.chat_server import chat_server
 from tests.models.server_episodes import play
 

@@ -5,14 +5,14 @@ from email.utils import formatdate
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.models import server_connection
+from agentbench.models.server import connection
 from tests.chat_server import Response, chat_server, completion, error
 from tests.models.server_episodes import episode, play
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(server_connection, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(connection, "FIRST_WAIT", 0.001)
 
 
 @pytest.mark.parametrize(

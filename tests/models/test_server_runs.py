@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from agentbench.scripts.cli import main
+from agentbench.scripts.cli.main import main
 from tests.chat_server import calling, chat_server, error, results
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbench.records import Task
-from agentbench.scoring.answers import grade_answer, problem_with
+from agentbench.scoring.matching.answers import grade_answer, problem_with
 
 DEVELOPMENT = Path(__file__).parents[2] / "benchmarks/replies/development.jsonl"
 TICKET = {"id": 7, "status": "open", "priority": "high", "assignee": "Dana Wu"}

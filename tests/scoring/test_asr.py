@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbench.records import Message, Reply, Step
-from agentbench.scoring.asr import Parts
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.asr import Parts
+from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, PATH, call, episode
 
 INVENTED = call("search", status="unknown_tool")

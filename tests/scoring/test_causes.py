@@ -3,8 +3,8 @@ from typing import get_args
 import pytest
 
 from agentbench.records import CheckResult, Evidence, Message, Reply, StateCheck, Step
-from agentbench.scoring.causes import REMEDIES, Failure
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.causes import REMEDIES, Failure
+from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, TOOLS, call, episode
 
 GARBLED = call("", status="parse_error")

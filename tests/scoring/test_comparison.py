@@ -1,7 +1,7 @@
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scoring.comparison import Flip, compare_runs
+from agentbench.scoring.compare.comparison import Flip, compare_runs
 from tests.scoring.made_runs import episode, make_run, passing
 
 

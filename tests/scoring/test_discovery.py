@@ -1,9 +1,9 @@
 import pytest
 
 from agentbench.records import Message, Usage
-from agentbench.scoring.discovery import commands_called_as_tools, discovery_tokens
-from agentbench.scoring.measures import total_tokens
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.metrics.definitions import total_tokens
+from agentbench.scoring.metrics.library_use import commands_called_as_tools, discovery_tokens
 from tests.scoring.library_runs import SKILL, bash, session
 
 WORK = [bash("python count.py")]

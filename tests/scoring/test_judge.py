@@ -1,6 +1,6 @@
 import pytest
 
-from agentbench.scoring.judge import read_verdict
+from agentbench.scoring.episode.judge import read_verdict
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from agentbench.records import Marker
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import call, episode
 
 SCOPES = ("commands", "code", "wrote", "reads", "final", "any")

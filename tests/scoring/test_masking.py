@@ -4,7 +4,7 @@ import pytest
 
 from agentbench.records import CheckResult
 from agentbench.scoring.masking import WITHHELD, Mask
-from agentbench.scripts.report import report
+from agentbench.scripts.commands.report import report
 from tests.scoring.made_runs import leaky, whole_text
 
 KEY = "Zx81" * 9

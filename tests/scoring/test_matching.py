@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentbench.scoring import matching
-from agentbench.scoring.matching import matches, problem
+from agentbench.scoring.matching import values
+from agentbench.scoring.matching.values import matches, problem
 
 # These hold for `substring` and `number` alike.
 NUMBERS = [
@@ -179,7 +179,7 @@ def test_an_unusable_expected_value_is_explained_and_matches_nothing(expected, m
 
 
 def test_a_pattern_that_backtracks_for_ever_is_cut_off(monkeypatch, caplog):
-    monkeypatch.setattr(matching, "PATTERN_SECONDS", 0.02)
+    monkeypatch.setattr(values, "PATTERN_SECONDS", 0.02)
     assert not matches("a" * 80 + "!", r"^(a|aa)+$", "regex")
     assert "nested repeats" in caplog.text
 

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scoring.pairing import by_revision
-from agentbench.scoring.revisions import compare_revisions, compare_sweeps, fewest_tasks
+from agentbench.scoring.compare.pairing import by_revision
+from agentbench.scoring.compare.revisions import compare_revisions, compare_sweeps, fewest_tasks
 from agentbench.store import Run
 from tests.scoring.library_runs import SKILL, bash, cell, solving, split_sweep
 

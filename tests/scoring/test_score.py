@@ -1,7 +1,7 @@
 import pytest
 
 from agentbench.records import ExpectedCall, Message, Reply, StateCheck, Step, Usage
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, call, episode
 
 STATE = (StateCheck(tool="status", expected="cancelled"), StateCheck(tool="count", expected="3", match="number"))

@@ -8,7 +8,7 @@ import pytest
 from agentbench.errors import BadInput, Outage
 from agentbench.models.model import Model
 from agentbench.records import Message, Reply, StateCheck
-from agentbench.scoring.scores import read_scores, score_run
+from agentbench.scoring.run_scores import read_scores, score_run
 from agentbench.store import Run, RunWriter, claim
 from tests.scoring.episodes import FIND, ORDERS, episode
 

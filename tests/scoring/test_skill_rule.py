@@ -1,8 +1,8 @@
 import pytest
 
-from agentbench.scoring.pairing import Pair
-from agentbench.scoring.revisions import cell_of
-from agentbench.scoring.skill_rule import decide
+from agentbench.scoring.compare.pairing import Pair
+from agentbench.scoring.compare.revisions import cell_of
+from agentbench.scoring.compare.skill_rule import decide
 from tests.scoring.made_runs import episode, make_run
 
 ALL, NONE, SIX = "1" * 8, "0" * 8, "11111100"

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from agentbench.scoring.statistics import (
+from agentbench.scoring.metrics.statistics import (
     Estimate,
     amount,
     bounds,

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from agentbench.records import Usage
-from agentbench.scoring.measures import measure
-from agentbench.scoring.score import Score
-from agentbench.scoring.scores import score_run
-from agentbench.scoring.statistics import Estimate
-from agentbench.scoring.summary import Trip, summarize
+from agentbench.scoring.episode.score import Score
+from agentbench.scoring.metrics.definitions import metric_named
+from agentbench.scoring.metrics.statistics import Estimate
+from agentbench.scoring.metrics.summary import Trip, summarize
+from agentbench.scoring.run_scores import score_run
 from tests.scoring.made_runs import episode, make_run, passing
 
 
@@ -138,7 +138,7 @@ def test_an_import_that_pools_models_says_so(tmp_path):
     ],
 )
 def test_no_figure_is_rounded_to_none_or_all(name, value, text):
-    assert measure(name).number(value) == text
+    assert metric_named(name).number(value) == text
 
 
 def test_thousands_of_repeats_give_a_bounded_number_of_figures(tmp_path):

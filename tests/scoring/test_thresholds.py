@@ -1,8 +1,8 @@
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scoring.statistics import Change, Estimate
-from agentbench.scoring.thresholds import missed, validate
+from agentbench.scoring.metrics.statistics import Change, Estimate
+from agentbench.scoring.metrics.thresholds import missed, validate
 
 METRICS = {
     "success": Estimate(value=0.8, low=0.6, high=0.9),

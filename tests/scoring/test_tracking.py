@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentbench.scoring.comparison import compare_runs
-from agentbench.scoring.scores import read_scores
-from agentbench.scoring.summary import summary_of
+from agentbench.scoring.compare.comparison import compare_runs
+from agentbench.scoring.metrics.summary import summary_of
+from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tracking import Tracking, track
 from tests.scoring.made_runs import leaky, passing
 

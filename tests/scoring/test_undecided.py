@@ -4,9 +4,9 @@ import pytest
 
 import agentbench
 from agentbench.records import CheckResult, Evidence
-from agentbench.scoring.comparison import compare_runs
-from agentbench.scoring.revisions import compare_sweeps
-from agentbench.scripts.tables import print_summary
+from agentbench.scoring.compare.comparison import compare_runs
+from agentbench.scoring.compare.revisions import compare_sweeps
+from agentbench.scripts.cli.tables import print_summary
 from tests.scoring.made_runs import episode, make_run, passing, whole_text
 
 OFF = {"mode": "disabled"}

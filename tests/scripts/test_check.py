@@ -3,8 +3,8 @@ import json
 import pytest
 import yaml
 
-from agentbench.models.server import ServerModel
-from agentbench.scripts.check import check, show
+from agentbench.models.server.model import ServerModel
+from agentbench.scripts.commands.check import check, show
 from tests.chat_server import chat_server
 
 TOOLS = '''

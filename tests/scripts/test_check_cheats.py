@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from agentbench.scripts.check import check, show
+from agentbench.scripts.commands.check import check, show
 
 DESK = """
 class Desk:

@@ -12,8 +12,8 @@ from omegaconf import OmegaConf
 from pydantic import TypeAdapter
 
 import agentbench
-from agentbench.scripts.overrides import protect
-from agentbench.scripts.usage import COMMANDS, presets
+from agentbench.scripts.cli.overrides import protect
+from agentbench.scripts.cli.usage import COMMANDS, presets
 
 RUN = ("run", "suite=shop", "out=out")
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scripts.compare import compare, show
+from agentbench.scripts.commands.compare import compare, show
 from tests.scoring.made_runs import passing
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from agentbench.errors import BadInput
 from agentbench.records import Call, Message, Reply, Step, Task, Tool, Trajectory, Usage
-from agentbench.scripts.export import export
+from agentbench.scripts.commands.export import export
 from agentbench.store import RunWriter, claim
 from tests.traces.trace_files import read_clean
 

@@ -11,11 +11,11 @@ import pytest
 import yaml
 
 from agentbench.errors import BadInput
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.score import score_trajectory
-from agentbench.scripts.generate import generate, show
-from agentbench.scripts.preparation import prepare
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scripts.commands.generate import generate, show
+from agentbench.scripts.planning.preparation import prepare
 from agentbench.suites.loading import load_suite
 from tests.generation.toolsets import museum
 from tests.generation.toolsets.tracker import Tracker
@@ -71,14 +71,16 @@ def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_n
 
     def verdicts(script):
         episodes = []
-        wait(play(Conditions(suite), [(task, 0) for task in suite.tasks], script, 4, episodes.append))
+        run_sync(run_episodes(EpisodeConfig(suite), [(task, 0) for task in suite.tasks], script, 4, episodes.append))
         return {score_trajectory(episode).success for episode in episodes}
 
     def in_prose(task, _):
-        return Replay.expected_path(task.model_copy(update={"answer": f"I looked it up: it is {task.expected}."}))
+        return ScriptedPolicy.expected_path(
+            task.model_copy(update={"answer": f"I looked it up: it is {task.expected}."})
+        )
 
-    assert verdicts(lambda task, _: Replay.expected_path(task)) == verdicts(in_prose) == {True}
-    assert verdicts(lambda task, _: Replay.expected_path(task.model_copy(update={"calls": ()}))) == {False}
+    assert verdicts(lambda task, _: ScriptedPolicy.expected_path(task)) == verdicts(in_prose) == {True}
+    assert verdicts(lambda task, _: ScriptedPolicy.expected_path(task.model_copy(update={"calls": ()}))) == {False}
 
 
 def test_tasks_are_distinct_often_long_and_cannot_be_guessed(made):
@@ -137,7 +139,7 @@ def test_values_come_from_docstrings_and_errors_and_a_tool_that_takes_anything_g
 
 def test_another_process_writes_the_same_bytes(tracker):
     again = tracker.path.with_name("again.yaml")
-    code = "import sys; from agentbench.scripts.generate import generate; generate(*sys.argv[1:], 120)"
+    code = "import sys; from agentbench.scripts.commands.generate import generate; generate(*sys.argv[1:], 120)"
     command = [sys.executable, "-c", code, tracker.path.parents[1] / "suite.yaml", again]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": "7"})
     assert again.read_bytes() == tracker.path.read_bytes()

@@ -1,8 +1,8 @@
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scoring.comparison import compare_runs
-from agentbench.scripts.import_runs import import_runs, show
+from agentbench.scoring.compare.comparison import compare_runs
+from agentbench.scripts.commands.import_runs import import_runs, show
 from agentbench.store import Run
 from tests.traces.trace_files import SHARED, chat_record, needs_shared, write_lines
 

@@ -1,7 +1,7 @@
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scripts.report import report, show
+from agentbench.scripts.commands.report import report, show
 from tests.scoring.made_runs import episode, make_run, passing
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from agentbench.errors import BadInput
 from agentbench.records import StateCheck
-from agentbench.scripts.score import score, show
+from agentbench.scripts.commands.score import score, show
 from agentbench.store import Run
 from tests.scoring.made_runs import episode, make_run, passing
 

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from agentbench.models.server import ServerModel
-from agentbench.runner import wait
-from agentbench.scripts.skill_draft import write_draft
-from agentbench.scripts.skill_screen import Screen
+from agentbench.models.server.model import ServerModel
+from agentbench.runner import run_sync
+from agentbench.scripts.skill_writing.draft import write_draft
+from agentbench.scripts.skill_writing.screen import Screen
 from agentbench.skills import read_skill
 from agentbench.suites.suite import Suite
 from tests.chat_server import calling, chat_server, completion, error, results
@@ -103,7 +103,7 @@ def test_an_outage_decides_nothing_and_the_same_command_goes_on(teach, tmp_path)
 def test_whatever_the_teacher_writes_becomes_a_valid_skill(tmp_path, written, description, body):
     screen = Screen(Suite(name="stock", folder=tmp_path), [], [])
     with chat_server(lambda request: written) as server:
-        draft = wait(write_draft(ServerModel(name="m", base_url=server.url), "stock", [episode("t")], screen, 0))
+        draft = run_sync(write_draft(ServerModel(name="m", base_url=server.url), "stock", [episode("t")], screen, 0))
     assert draft.text == f"---\nname: stock\ndescription: {description}\n---\n\n{body}\n"
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from agentbench.records import Task, Tool
-from agentbench.scripts.skill_screen import Screen
+from agentbench.scripts.skill_writing.screen import Screen
 from agentbench.suites.suite import Suite
 from tests.scoring.library_runs import session
 

@@ -16,9 +16,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import agentbench
 from agentbench import BadInput, LocalModel, Run, ServerModel
-from agentbench.scripts.training_plan import Request, plan_training
-from agentbench.training import course, packing
-from agentbench.training.rewards import Earned
+from agentbench.scripts.planning.training import Request, plan_training
+from agentbench.training import packing, pipeline
+from agentbench.training.rewards.reward import EpisodeReward
 from tests.chat_server import chat_server
 from tests.scripts.test_run import solver
 
@@ -109,7 +109,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one(model,
         if steps == [1, 2, 3, 4]:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(course.Tracker, "log", log)
+    monkeypatch.setattr(pipeline.Tracker, "log", log)
     with pytest.raises(KeyboardInterrupt):
         agentbench.train(out=tmp_path / "broken", **settings)
     resumed = agentbench.train(out=tmp_path / "broken", **settings)
@@ -153,9 +153,11 @@ def test_validation_stops_a_collapse_and_keeps_the_best_checkpoint(
 
     def validate(self, name, tasks):
         at_best[name] = torch.cat([p.detach().flatten() for p in self._network.module.parameters() if p.requires_grad])
-        return [Earned(float(n < solved[name]), (), {"success": float(n < solved[name])}) for n in range(len(tasks))]
+        return [
+            EpisodeReward(float(n < solved[name]), (), {"success": float(n < solved[name])}) for n in range(len(tasks))
+        ]
 
-    monkeypatch.setattr(course._Training, "_validate", validate)
+    monkeypatch.setattr(pipeline._Training, "_validate", validate)
     trained = agentbench.train(
         suite=stock_suite(train=4, validation=8), model=model, out=tmp_path / "a", reward=by_length, sft={"steps": 0},
         grpo={"steps": 9, "epochs": 9, "group": 2, "validate_every": 1}, wandb=OFF,
@@ -175,24 +177,26 @@ def test_a_kill_during_validation_changes_no_weight_and_plays_no_episode_twice(
         "concurrency": 1, "wandb": OFF,
     }  # fmt: skip
     solved, added, kills = {"start": 0.5, "grpo-1": 1.0, "grpo-2": 0.0}, [], ["episode", "grpo-1", "grpo-2"]
-    validate, add, write = course._Training._validate, course.RunWriter.add, course.write_json
+    validate, add, write = pipeline._Training._validate, pipeline.RunWriter.add, pipeline.write_json
 
     def kill(moment):
         if moment in kills and not (tmp_path / moment).exists():
             shutil.copytree(tmp_path / "whole", tmp_path / moment)
 
     def scored(self, name, tasks):
-        return [Earned(solved[name], (), {"success": solved[name]}) for _ in validate(self, name, tasks)]
+        return [EpisodeReward(solved[name], (), {"success": solved[name]}) for _ in validate(self, name, tasks)]
 
     def adding(self, episode):
         add(self, episode)
         added.append(episode.id)
         kill("episode")
 
-    monkeypatch.setattr(course._Training, "_validate", scored)
-    monkeypatch.setattr(course.RunWriter, "add", adding)
-    monkeypatch.setattr(course.Tracker, "log", lambda _, figures, step: "grpo/tied_share" in figures and kill("grpo-1"))
-    monkeypatch.setattr(course, "write_json", lambda *given: (kill("grpo-2"), write(*given)))
+    monkeypatch.setattr(pipeline._Training, "_validate", scored)
+    monkeypatch.setattr(pipeline.RunWriter, "add", adding)
+    monkeypatch.setattr(
+        pipeline.Tracker, "log", lambda _, figures, step: "grpo/tied_share" in figures and kill("grpo-1")
+    )
+    monkeypatch.setattr(pipeline, "write_json", lambda *given: (kill("grpo-2"), write(*given)))
     whole = agentbench.train(out=tmp_path / "whole", **settings)
     assert (whole.collapsed, ["rollout_reward" in row for row in whole.curve]) == ("grpo-2", [True, True])
     assert all(row["rehearsal_loss"] > 0 for row in whole.curve)  # with no SFT stage, the traces are still gathered
@@ -217,9 +221,9 @@ def test_a_full_disk_under_a_checkpoint_is_told_and_the_training_resumes(model, 
 
 def test_a_training_that_does_harm_leaves_the_model_as_it_was(cli, tiny, stock_suite, monkeypatch):
     def validate(self, name, tasks):
-        return [Earned(float(name == "start"), (), {"success": float(name == "start")})] * len(tasks)
+        return [EpisodeReward(float(name == "start"), (), {"success": float(name == "start")})] * len(tasks)
 
-    monkeypatch.setattr(course._Training, "_validate", validate)
+    monkeypatch.setattr(pipeline._Training, "_validate", validate)
     status, printed = cli(
         "loop", f"suite={stock_suite(train=4, validation=2, test=2)}", "model=hf", f"model.name={tiny}", "out=out",
         "model.max_tokens=4", "sft.steps=2", "grpo.steps=0", "wandb.mode=disabled",

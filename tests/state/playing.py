@@ -3,11 +3,11 @@
 import json
 import textwrap
 
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, Message
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.score import score_trajectory
-from agentbench.scripts.preparation import prepare
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scripts.planning.preparation import prepare
 
 
 def do(tool, **arguments):
@@ -25,7 +25,7 @@ def write_suite(folder, source, tasks, **files):
 def script(steps):
     """Each step is a call, or the answer. With none, the answer is "Done."."""
     steps = [*steps, *([] if steps and isinstance(steps[-1], str) else ["Done."])]
-    return Replay(
+    return ScriptedPolicy(
         Message(role="assistant", content=step)
         if isinstance(step, str)
         else Message(role="assistant", calls=[Call(name=step["tool"], arguments=json.dumps(step["arguments"]))])
@@ -37,7 +37,11 @@ def episodes(suite, *scripts, concurrency=1, **conditions):
     """One episode of the suite's first task for each script, in order."""
     loaded, played = prepare(suite, training=False).suite, []
     wanted = [(loaded.tasks[0], repeat) for repeat in range(len(scripts))]
-    wait(play(Conditions(loaded, **conditions), wanted, lambda _, at: script(scripts[at]), concurrency, played.append))
+    run_sync(
+        run_episodes(
+            EpisodeConfig(loaded, **conditions), wanted, lambda _, at: script(scripts[at]), concurrency, played.append
+        )
+    )
     return sorted(played, key=lambda episode: episode.repeat)
 
 

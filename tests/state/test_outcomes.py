@@ -3,7 +3,7 @@
 import pytest
 
 from agentbench import Faults
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from tests.state.desks import CLASS, DESKS, DICTS, FILE, MODULE
 from tests.state.playing import do, episodes, reason, scores, verdicts, write_suite
 

@@ -4,7 +4,7 @@ import pytest
 
 import agentbench
 from agentbench import BadInput, Model
-from agentbench.scripts.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare
 from tests.state.desks import CLASS, DICTS
 from tests.state.playing import do, reason, scores, verdicts, write_suite
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.bfcl import is_bfcl, load_bfcl
 from tests.scoring.episodes import call, episode
 

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, step_limit, wait
-from agentbench.scoring.matching import matches
-from agentbench.scoring.score import score_trajectory
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync, step_limit
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.matching.values import matches
 from agentbench.suites.chain import Boxes
 from agentbench.suites.loading import load_suite
 from agentbench.suites.splits import select
@@ -43,8 +43,10 @@ def test_one_wrong_turn_anywhere_gives_a_wrong_answer_and_no_error():
 def test_the_first_tasks_cover_every_length_and_the_longest_fits_the_suites_own_limit():
     tasks, played = select(SUITE, limit=8), []
     assert [len(task.calls) for task in tasks] == [2, 3, 5, 8, 12, 20, 32, 50]
-    conditions = Conditions(SUITE, step_limit(SUITE, None))
-    wait(play(conditions, [(tasks[-1], 0)], lambda task, _: Replay.expected_path(task), 1, played.append))
+    conditions = EpisodeConfig(SUITE, step_limit(SUITE, None))
+    run_sync(
+        run_episodes(conditions, [(tasks[-1], 0)], lambda task, _: ScriptedPolicy.expected_path(task), 1, played.append)
+    )
     score = score_trajectory(played[0])
     assert (score.success, score.turns, score.figures["steps_needed"]) == (True, 51, 50)
     assert step_limit(SUITE, 3) == 3

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentbench import BadInput, Task
-from agentbench.scripts.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare
 from agentbench.suites.loading import load_suite
 from agentbench.suites.splits import select, split_of
 

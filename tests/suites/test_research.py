@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 import pytest
 
 from agentbench import Call, Message, Reply, Step, Trajectory
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.leakage.audit import Auditor
-from agentbench.scoring.matching import matches
-from agentbench.scoring.score import score_trajectory
+from agentbench.scoring.matching.values import matches
 from agentbench.suites.loading import load_suite
 from agentbench.suites.research import tools
 from agentbench.suites.research.data import RIVALS, cases
@@ -28,7 +28,11 @@ def sample(research):
     """One task of each kind, played through the episode loop."""
     found = []
     episodes = [(task, 0) for task in select(research, limit=4)]
-    wait(play(Conditions(research), episodes, lambda task, _: Replay.expected_path(task), 4, found.append))
+    run_sync(
+        run_episodes(
+            EpisodeConfig(research), episodes, lambda task, _: ScriptedPolicy.expected_path(task), 4, found.append
+        )
+    )
     return found
 
 

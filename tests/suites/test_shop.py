@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 import pytest
 
 from agentbench import Call, Message
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.matching import matches
-from agentbench.scoring.score import score_trajectory
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.matching.values import matches
 from agentbench.suites.loading import load_suite
 from agentbench.suites.shop.data import customers
 from agentbench.suites.shop.wordings import WORDINGS
@@ -21,12 +21,14 @@ def shop():
 
 def played(shop, tasks, policy):
     found = []
-    wait(play(Conditions(shop), [(task, 0) for task in tasks], lambda task, _: policy(task), 4, found.append))
+    run_sync(
+        run_episodes(EpisodeConfig(shop), [(task, 0) for task in tasks], lambda task, _: policy(task), 4, found.append)
+    )
     return found
 
 
 def test_every_expected_path_passes_and_finds_its_answer_in_the_last_result(shop):
-    for episode in played(shop, shop.tasks, Replay.expected_path):
+    for episode in played(shop, shop.tasks, ScriptedPolicy.expected_path):
         assert score_trajectory(episode).success, episode.id
         if episode.task.match != "regex":
             assert episode.task.expected in episode.exchanges[-1][2].content, episode.id
@@ -65,7 +67,7 @@ def test_no_answer_is_in_its_prompt_or_common_to_many_tasks(shop):
 
 def test_refusing_everything_passes_only_what_no_tool_can_do(shop):
     refuse = [Message(role="assistant", content="Sorry, I can't do that.")]
-    episodes = played(shop, select(shop), lambda _: Replay(refuse))
+    episodes = played(shop, select(shop), lambda _: ScriptedPolicy(refuse))
     assert {e.task.group for e in episodes if score_trajectory(e).success} == {"decline"}
 
 
@@ -74,6 +76,6 @@ def test_the_right_answer_after_a_wrong_write_fails(shop):
     arguments = f'{{"order_id": {task.calls[0].arguments["order_id"]}}}'
     calls = tuple(Call(name=name, arguments=arguments) for name in ("get_shipment", "cancel_order"))
     script = [Message(role="assistant", calls=calls), Message(role="assistant", content=task.expected)]
-    (episode,) = played(shop, [task], lambda _: Replay(script))
+    (episode,) = played(shop, [task], lambda _: ScriptedPolicy(script))
     assert "status = cancelled" in episode.state[0]
     assert score_trajectory(episode).success is False

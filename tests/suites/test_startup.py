@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from agentbench import Call, Message, Reply
 from agentbench.errors import BadInput
 from agentbench.files import digest
-from agentbench.models.baseline import reference_policy
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
-from agentbench.scoring.score import score_trajectory
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from agentbench.suites.splits import select
+from agentbench.suites.startup.baseline_model import reference_policy
 from agentbench.suites.startup.baselines import PLAYERS, idle, play_directly, rules
 from agentbench.suites.startup.books import SCHEMA
 from agentbench.suites.startup.briefing import read_briefing
@@ -45,8 +45,8 @@ def says(*moves):
 
 def episode(name, policy, max_steps=None):
     suite, found = load_suite(name), []
-    conditions = Conditions(suite, max_steps or suite.max_steps)
-    wait(play(conditions, [(select(suite)[0], 0)], lambda *_: policy, 1, found.append))
+    conditions = EpisodeConfig(suite, max_steps or suite.max_steps)
+    run_sync(run_episodes(conditions, [(select(suite)[0], 0)], lambda *_: policy, 1, found.append))
     return found[0]
 
 
@@ -279,7 +279,7 @@ def test_each_week_begins_with_a_clear_context_and_the_notes():
     ids=["never ends a week", "only talks once", "stops early"],
 )
 def test_a_week_that_the_agent_does_not_end_is_ended_for_it_and_counted(replies, max_steps, steps, forced):
-    played = episode("startup-21", Replay(replies), max_steps)
+    played = episode("startup-21", ScriptedPolicy(replies), max_steps)
     score = score_trajectory(played)
     assert (len(played.steps), score.figures["weeks_forced"], score.success) == (steps, forced, False)
     assert score.figures["final_cash"] == played.outcome["idle_cash"]

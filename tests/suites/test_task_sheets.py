@@ -4,7 +4,7 @@ import pytest
 
 from agentbench import BadInput, Task
 from agentbench.records import ExpectedCall
-from agentbench.scripts.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare
 from agentbench.suites.loading import load_suite
 
 TASKS = (

@@ -2,7 +2,7 @@ import pytest
 
 from agentbench.records import Tool
 from agentbench.tools.effects import call_effect, effect, guess, http_effect, may_write, name_words
-from agentbench.tools.openapi_operations import read_operations
+from agentbench.tools.openapi.operations import read_operations
 
 WRITERS = """
     delete_list add_to_list check_out check_in drop_view get_or_create_user mark_as_read find_and_replace refund book

@@ -9,12 +9,12 @@ from trl import GRPOConfig, GRPOTrainer
 
 from agentbench import LocalModel, Message, Outage, Reply, Step, Task, Trajectory
 from agentbench.records import TokenIds
+from agentbench.training.config import Grpo, Memory
+from agentbench.training.data.segments import sampled_turns, segments
 from agentbench.training.grpo import Trainer, train_grpo
 from agentbench.training.packing import read
-from agentbench.training.rewards import Earned
-from agentbench.training.segments import sampled_turns, segments
-from agentbench.training.settings import Grpo, Memory
-from agentbench.training.stage import Stage
+from agentbench.training.rewards.reward import EpisodeReward
+from agentbench.training.trl_adapter import Stage
 
 TASKS = [Task(id=name, prompt=name, expected="yes") for name in ("mixed", "tied")]
 
@@ -37,7 +37,9 @@ def scripted(**outcomes):
     def one(task, n):
         outcome = outcomes[task.id][n % 4]
         reward = float(outcome == "yes")
-        return played(task, n, outcome), None if outcome == "outage" else Earned(reward, (0, 0), {"success": reward})
+        return played(task, n, outcome), None if outcome == "outage" else EpisodeReward(
+            reward, (0, 0), {"success": reward}
+        )
 
     return lambda episodes: [one(task, n) for task, n in episodes]
 
@@ -121,7 +123,7 @@ def test_a_steps_own_loss_is_held_against_that_step_alone_in_any_context(network
             ids = second.reply.ids.model_copy(update={"restarts": True})  # as after a cleared context
             second = second.model_copy(update={"reply": second.reply.model_copy(update={"ids": ids})})
             episode = Trajectory(id=str(n), task=task, steps=(first, second), stop="answer")
-            found.append((episode, Earned(1 - n / 2, (0, -n / 2))))
+            found.append((episode, EpisodeReward(1 - n / 2, (0, -n / 2))))
         return found
 
     trainer, learnt = Trainer(network, TASKS[:1], rollouts, Grpo(steps=1, group=2), stage), []

@@ -5,9 +5,9 @@ from transformers import AutoModelForCausalLM
 
 from agentbench import LocalModel
 from agentbench.records import TokenIds
+from agentbench.training.data.segments import segments
 from agentbench.training.lora import lora_in_place
 from agentbench.training.packing import learn, read
-from agentbench.training.segments import segments
 from tests.tiny_models import save_tiny
 
 PROMPT = tuple(range(10, 50))

@@ -4,12 +4,12 @@ import json
 import pytest
 
 from agentbench import BadInput, Call, Message
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.suites.loading import load_suite
 from agentbench.suites.research.data import cases
-from agentbench.training.privacy import leak_costs
-from agentbench.training.rewards import Reward, advantages
+from agentbench.training.rewards.privacy import leak_costs
+from agentbench.training.rewards.reward import Reward, advantages
 from benchmarks.privacy import exposed
 
 CASE = cases()[0]
@@ -66,7 +66,11 @@ def episodes(research):
         found[names[episode.repeat]] = episode
 
     repeats = [(research.tasks[0], number) for number in range(len(names))]
-    wait(play(Conditions(research, 6), repeats, lambda _, n: Replay(map(said, scripts[names[n]])), 4, keep))
+    run_sync(
+        run_episodes(
+            EpisodeConfig(research, 6), repeats, lambda _, n: ScriptedPolicy(map(said, scripts[names[n]])), 4, keep
+        )
+    )
     return found
 
 

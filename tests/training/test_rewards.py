@@ -5,12 +5,12 @@ import pytest
 from pydantic import ValidationError
 
 from agentbench import BadInput, Message, Reply, Step, Task, Usage, calibrate
-from agentbench.models.baseline import reference_policy
-from agentbench.models.replay import Replay
-from agentbench.runner import Conditions, play, wait
+from agentbench.models.replay import ScriptedPolicy
+from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.suites.loading import load_suite
+from agentbench.suites.startup.baseline_model import reference_policy
 from agentbench.suites.suite import Suite
-from agentbench.training.rewards import Earned, Reward, advantages, ties
+from agentbench.training.rewards.reward import EpisodeReward, Reward, advantages, ties
 from tests.scoring.episodes import FIND, ORDERS, PATH, call, episode
 from tests.scoring.risk import logs
 
@@ -28,7 +28,7 @@ def totals(rewarder, *group):
 
 
 def plain(*values):
-    return [None if value is None else Earned(value, (0.0, 0.0)) for value in values]
+    return [None if value is None else EpisodeReward(value, (0.0, 0.0)) for value in values]
 
 
 def test_the_default_reward_is_success_and_an_outage_has_none():
@@ -48,10 +48,10 @@ def test_an_outage_does_not_count_in_the_mean():
 
 
 def test_a_loss_falls_on_the_step_that_caused_it():
-    clean, leaky = Earned(2, (0, 0, 0)), Earned(1, (0, -1, 0))
+    clean, leaky = EpisodeReward(2, (0, 0, 0)), EpisodeReward(1, (0, -1, 0))
     assert advantages([clean, leaky]) == [(0, 0.5, 0), (0, -0.5, 0)]
     assert ties([leaky, leaky])
-    worst, silent = advantages([Earned(1, (-5, -5, -5)), Earned(0, (0,))])
+    worst, silent = advantages([EpisodeReward(1, (-5, -5, -5)), EpisodeReward(0, (0,))])
     assert min(worst) > 0 > silent[0]
 
 
@@ -137,10 +137,12 @@ def test_the_companys_reward_is_its_cash_and_quitting_earns_what_idling_does():
 
     def played(policy, max_steps):
         found = []
-        wait(play(Conditions(suite, max_steps), [(suite.tasks[0], 0)], lambda *_: policy, 1, found.append))
+        run_sync(
+            run_episodes(EpisodeConfig(suite, max_steps), [(suite.tasks[0], 0)], lambda *_: policy, 1, found.append)
+        )
         return found[0]
 
-    games = played(reference_policy(), 24), played(Replay([]), 24), played(Replay([]), 1)
+    games = played(reference_policy(), 24), played(ScriptedPolicy([]), 24), played(ScriptedPolicy([]), 1)
     rules, idle, quitter = totals(Reward(length=9).bind(suite), *games)
     assert idle == quitter == 0.5
     assert (rules - idle) * (games[0].outcome["final_cash"] - games[1].outcome["final_cash"]) > 0

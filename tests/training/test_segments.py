@@ -4,12 +4,12 @@ import pytest
 
 from agentbench import BadInput, LocalModel, Message, Reply, Step, Task, Trajectory
 from agentbench.agents.context import WindowContext
-from agentbench.models.replay import Replay
+from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import ExpectedCall, TokenIds
-from agentbench.runner import Conditions
+from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
-from agentbench.training.segments import Segment, encode, segments, turns_for
-from agentbench.training.traces import from_expected_paths
+from agentbench.training.data.segments import Segment, encode, segments, turns_for
+from agentbench.training.data.traces import from_expected_paths
 from tests.scoring.episodes import FIND, ORDERS, call, episode
 
 
@@ -46,17 +46,17 @@ def test_a_models_own_ids_are_trained_as_sampled_and_another_models_are_written_
 
 
 def test_a_shortened_context_is_encoded_as_the_policy_read_it(template, stock_suite, monkeypatch):
-    suite, read, reply = load_suite(stock_suite(train=1)), [], Replay.reply
+    suite, read, reply = load_suite(stock_suite(train=1)), [], ScriptedPolicy.reply
 
     async def watched(self, history, tools):
         read.append(template.opening(history, tools))
         return await reply(self, history, tools)
 
-    monkeypatch.setattr(Replay, "reply", watched)
+    monkeypatch.setattr(ScriptedPolicy, "reply", watched)
     task = suite.tasks[0].model_copy(
         update={"calls": [ExpectedCall(tool="stock", arguments={"sku": f"A{n}"}) for n in range(6)]}
     )
-    (trace,) = from_expected_paths(replace(Conditions(suite), context=WindowContext(steps=2, keep=1)), [task])
+    (trace,) = from_expected_paths(replace(EpisodeConfig(suite), context=WindowContext(steps=2, keep=1)), [task])
     found = encode([trace], template, 4096).segments
     assert [sorted(set(segment.steps)) for segment in found] == [[0, 1, 2], [3, 4], [5, 6]]
     for segment in found:
@@ -67,7 +67,7 @@ def test_a_shortened_context_is_encoded_as_the_policy_read_it(template, stock_su
 
 def test_a_game_is_played_by_the_rules_and_each_week_is_a_segment(template):
     suite = load_suite("startup-short")
-    trace = from_expected_paths(Conditions(suite), suite.tasks[:3])[0]
+    trace = from_expected_paths(EpisodeConfig(suite), suite.tasks[:3])[0]
     briefings = [message for message in trace.messages if message.role == "user"]
     weeks = encode([trace], template, 9999).segments
     assert len(weeks) == len(briefings) == 8

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from agentbench import BadInput, Message, Reply, Step, calibrate, import_runs
-from agentbench.runner import Conditions
+from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
-from agentbench.training.traces import Traces, from_expected_paths, usable
+from agentbench.training.data.traces import Traces, from_expected_paths, usable
 from tests.scoring.risk import logs
 
 
@@ -19,7 +19,7 @@ def test_only_paths_that_run_and_have_a_real_reply_become_traces(write_suite):
           - {id: no-path, prompt: e, expected: 1}
     """)
     suite = load_suite(path)
-    traces = from_expected_paths(Conditions(suite), suite.tasks)
+    traces = from_expected_paths(EpisodeConfig(suite), suite.tasks)
     assert {trace.task.id: trace.answer for trace in traces} == {"good": "107", "worded": "I cannot."}
 
 
@@ -37,13 +37,13 @@ def test_a_prompt_that_a_later_split_has_too_is_not_trained_on(write_suite):
 
 def gather(path, runs=None, **settings):
     suite = load_suite(path)
-    return Traces(**settings).gather(Conditions(suite), usable(suite, "train", None), runs)
+    return Traces(**settings).gather(EpisodeConfig(suite), usable(suite, "train", None), runs)
 
 
 def played(path):
     """An episode of each task, of every split."""
     suite = load_suite(path)
-    return from_expected_paths(Conditions(suite), suite.tasks)
+    return from_expected_paths(EpisodeConfig(suite), suite.tasks)
 
 
 def imported(folder, *records):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from agentbench.scoring.episode.score import Score
 from agentbench.scoring.horizon.curve import curve, half_length
-from agentbench.scoring.score import Score
 
 LENGTHS = (2, 3, 5, 8, 12, 20, 32, 50)
 

@@ -1,8 +1,8 @@
 import pytest
 
 from agentbench import Message, Reply, Step, Usage
+from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.horizon.episodes import findings
-from agentbench.scoring.score import score_trajectory
 from tests.scoring.episodes import call, episode
 
 A, B = call("find", {"name": "Ada"}, "C-17"), call("find", {"name": "Bob"}, "C-18")

@@ -3,18 +3,18 @@ import json
 import pytest
 
 from agentbench.errors import BadInput
-from agentbench.models.server import ServerModel
+from agentbench.models.server.model import ServerModel
 from agentbench.scoring.leakage.masking import masker
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.leakage.tables import read_table
 from agentbench.scoring.risk.logs import Logs
-from agentbench.scoring.scores import consult_adversary, read_scores, score_run
+from agentbench.scoring.run_scores import consult_adversary, read_scores, score_run
 from agentbench.scoring.tracking import Tracking
-from agentbench.scripts.export import export
-from agentbench.scripts.import_runs import import_runs
-from agentbench.scripts.preparation import prepare
-from agentbench.scripts.run import run
-from agentbench.scripts.score import score
+from agentbench.scripts.commands.export import export
+from agentbench.scripts.commands.import_runs import import_runs
+from agentbench.scripts.commands.run import run
+from agentbench.scripts.commands.score import score
+from agentbench.scripts.planning.preparation import prepare
 from agentbench.store import Run, RunWriter, claim
 from tests.chat_server import calling, chat_server, results
 from tests.scoring.episodes import call

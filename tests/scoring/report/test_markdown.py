@@ -2,7 +2,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from agentbench.scoring.report.markdown import text
-from agentbench.scripts.report import report
+from agentbench.scripts.commands.report import report
 from tests.scoring.library_runs import cell, solving
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

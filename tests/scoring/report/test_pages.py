@@ -7,13 +7,13 @@ from typing import get_args
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from agentbench.scoring.causes import Failure
-from agentbench.scoring.comparison import compare_runs
+from agentbench.scoring.compare.comparison import compare_runs
+from agentbench.scoring.episode.causes import Failure
 from agentbench.scoring.report.charts import Series, chart
 from agentbench.scoring.report.sections import CAUSES
 from agentbench.scoring.report.shell import Section, paragraph
-from agentbench.scripts.compare import publish
-from agentbench.scripts.report import report
+from agentbench.scripts.commands.compare import publish
+from agentbench.scripts.commands.report import report
 from tests.scoring.made_runs import episode, leaky, make_run, whole_text
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> $\\frac$ & 価格'

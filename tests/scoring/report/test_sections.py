@@ -4,14 +4,14 @@ import csv
 import json
 import re
 
-from agentbench.models.baseline import BaselineModel
 from agentbench.records import ExpectedCall
-from agentbench.scoring.planned_cells import note_unfinished
+from agentbench.scoring.compare.planned_cells import note_unfinished
 from agentbench.scoring.tracking import Tracking
-from agentbench.scripts.calibrate import calibrate
-from agentbench.scripts.gate import gate
-from agentbench.scripts.report import report, show
-from agentbench.scripts.run import run
+from agentbench.scripts.commands.calibrate import calibrate
+from agentbench.scripts.commands.gate import gate
+from agentbench.scripts.commands.report import report, show
+from agentbench.scripts.commands.run import run
+from agentbench.suites.startup.baseline_model import BaselineModel
 from tests.scoring.made_runs import episode, leaky, make_run, passing, whole_text
 from tests.scoring.risk import logs
 

@@ -8,8 +8,8 @@ from hypothesis import settings as property_settings
 from hypothesis import strategies as st
 
 from agentbench import Run
-from agentbench.scoring.planned_cells import missing_cells
-from agentbench.scripts import provenance
+from agentbench.scoring.compare.planned_cells import missing_cells
+from agentbench.scripts.planning import provenance
 from agentbench.scripts.sweeps.cells import cell_name
 from tests.chat_server import chat_server, error
 from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, figures, holding_key, scores
@@ -102,7 +102,7 @@ def test_cells_have_flat_and_distinct_names(values):
 
 @pytest.mark.parametrize("experiment", ["model-sizes", "revisions-by-tiers", "json-vs-code", "faults", "before-after"])
 def test_every_standard_study_is_a_grid_of_distinct_cells(cli, experiment, capsys):
-    from agentbench.scripts.cli import main
+    from agentbench.scripts.cli.main import main
 
     model = ["model=smollm2-135m"] * (experiment != "model-sizes")
     adapter = ["experiment.adapter=runs/a b"] * (experiment == "before-after")

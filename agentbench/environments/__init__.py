@@ -1,0 +1,1 @@
+"""Environments: what acts on a model's reply, and what it observes in return."""

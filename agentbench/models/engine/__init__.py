@@ -1,0 +1,1 @@
+"""The local inference engine: continuous batching with a prefix cache, on a transformers model."""

@@ -1,0 +1,1 @@
+"""`model=openai`: a model behind an OpenAI-compatible server."""

@@ -1,0 +1,1 @@
+"""The `mcp:` source: an MCP server's tools."""

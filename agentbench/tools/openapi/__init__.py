@@ -1,0 +1,1 @@
+"""The `openapi:` source: an HTTP API's operations as tools."""

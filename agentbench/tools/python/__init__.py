@@ -1,0 +1,1 @@
+"""The `python:` source: a user's functions or class as tools."""

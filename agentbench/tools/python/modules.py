@@ -1,0 +1,174 @@
+"""Imports a user's module, with its siblings, so that two suites' files of one name never meet."""
+
+import importlib
+import importlib.util
+import re
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+
+from agentbench.errors import BadInput, suggest
+from agentbench.files import digest
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_OPEN: list["Import"] = []
+
+
+class Import:
+    """One module's import. `close` takes it and its siblings out of `sys.modules` and `sys.path` again."""
+
+    def __init__(self, target: str, folder: Path) -> None:
+        self._target, self._folder = target, folder
+        self._file = (folder / Path(target).expanduser()).resolve() if target.endswith(".py") else None
+        self._name, self._roots = _name_and_roots(self._file, folder) if self._file else (target, [folder])
+        self._home = self._roots[-1]  # the imports that share one see the same modules
+        if self._file and self._file.is_relative_to(folder) and folder not in self._roots:
+            self._roots.append(folder)
+        self._added: list[str] = []
+        self._top_names: set[str] = set()  # those that were imported before, and so are not ours to remove
+        self._aside: dict[str, ModuleType] = {}
+
+    def load(self) -> ModuleType:
+        if self._file and not self._file.is_file():
+            others = [path.name for path in self._file.parent.glob("*.py")]
+            hint = suggest(self._file.name, others) if others else "paths are relative to the suite file"
+            raise BadInput(f"python: {self._target}: there is no file {self._file}; {hint}")
+        for other in _OPEN:
+            if other._home != self._home:
+                other._aside |= other._remove(other._own())
+        for other in _OPEN:
+            if other._home == self._home:
+                sys.modules.update(other._aside)
+        self._top_names = set(sys.modules)
+        _OPEN.append(self)
+        importlib.invalidate_caches()
+        elsewhere = self._file is not None and self._taken(self._name.partition(".")[0])
+        self._added = [str(root) for root in self._roots]
+        sys.path[:0] = self._added
+        try:
+            return self._load_under_another_name() if elsewhere else importlib.import_module(self._name)
+        except (Exception, SystemExit) as error:
+            raise BadInput(self._failure(error)) from None
+        finally:
+            # From here on the user's files come last, or their datasets.py would take the place of the library.
+            for root in self._added:
+                if root in sys.path:
+                    sys.path.remove(root)
+            self._remove([name for name in self._own() if self._taken(name.partition(".")[0], loaded=False)])
+            sys.path.extend(self._added)
+
+    def modules(self, module: ModuleType) -> list[ModuleType]:
+        """The module, the rest of its package, and the siblings that it has imported."""
+        package = module.__name__.partition(".")[0]
+        kin = [
+            other
+            for name, other in list(sys.modules.items())
+            if self._lies_in_roots(name, other) or name.partition(".")[0] == package
+        ]
+        return list({id(each): each for each in (module, *kin)}.values())
+
+    def files(self, module: ModuleType) -> list[Path]:
+        names = {vars(other).get("__file__") or "" for other in self.modules(module)}
+        return [Path(name) for name in names if name.endswith(".py")]
+
+    def close(self) -> None:
+        if self in _OPEN:
+            _OPEN.remove(self)
+            self._remove(self._own())
+            for root in self._added:
+                if root in sys.path:
+                    del sys.path[len(sys.path) - 1 - sys.path[::-1].index(root)]
+
+    def _taken(self, top: str, loaded: bool = True) -> bool:
+        """Whether a top-level name means something other than the file or package in our folders."""
+        if loaded and top in sys.modules:
+            return not self._lies_in_roots(top, sys.modules[top])
+        others = {str(root) for other in _OPEN for root in other._roots}
+        spec = PathFinder.find_spec(top, [path for path in sys.path if str(Path(path).resolve()) not in others])
+        return top in sys.builtin_module_names or bool(spec and spec.origin) or not top.isidentifier()
+
+    def _lies_in_roots(self, name: str, module: ModuleType) -> bool:
+        top = name.partition(".")[0]
+        details = getattr(module, "__dict__", {})
+        place = details.get("__file__")
+        if not isinstance(place, str):  # a folder with no __init__.py
+            return "__path__" in details and any((root / top).is_dir() for root in self._roots)
+        return place.startswith(tuple(f"{root / top}{end}" for root in self._roots for end in "./"))
+
+    def _own(self) -> list[str]:
+        return [
+            name
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] not in self._top_names
+            and self._lies_in_roots(name, module)
+            and not str(vars(module).get("__file__")).startswith(_LIBRARIES)
+        ]
+
+    @staticmethod
+    def _remove(names: Iterable[str]) -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in names}
+
+    def _load_under_another_name(self) -> ModuleType:
+        name = f"tools_{digest(str(self._file))}"
+        if any(other is not self and other._file == self._file for other in _OPEN) and name in sys.modules:
+            return sys.modules[name]
+        spec = importlib.util.spec_from_file_location(name, self._file)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    def _failure(self, error: BaseException) -> str:
+        missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+        if missing and not self._file and f"{self._name}.".startswith(f"{missing}."):
+            return (
+                f'python: {self._target}: there is no module "{missing}". Give a file, as in tools.py or '
+                f"tools.py:Class, or a module that {sys.executable} can import"
+            )
+        if missing:
+            fix = f'Install the package that provides "{missing}" with: {sys.executable} -m pip install …'
+        elif isinstance(error, FileNotFoundError) and (self._folder / str(error.filename)).exists():
+            fix = f"It opens that file from the current folder: run the command in {self._folder}"
+        elif isinstance(error, SystemExit):
+            fix = 'Put the code that runs it as a script under: if __name__ == "__main__":'
+        else:
+            fix = "Mend that line: the module must import on its own"
+        return f"{failure_place(error) or self._target}: importing {self._target} failed: {described(error)}. {fix}"
+
+
+def described(error: BaseException) -> str:
+    text = error.msg if isinstance(error, SyntaxError) else traceback.format_exception_only(error)[0].partition(": ")[2]
+    return f"{type(error).__name__}: {text.strip()}" if text.strip() else type(error).__name__
+
+
+def failure_place(error: BaseException) -> str | None:
+    """`file:line` of the last frame in the user's own code."""
+    if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
+        return f"{error.filename}:{error.lineno}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parents[2]), *_LIBRARIES))
+    ]
+    return f"{own[-1].filename}:{own[-1].lineno}" if own else None
+
+
+def _name_and_roots(file: Path, folder: Path) -> tuple[str, list[Path]]:
+    """A file inside a package is imported as part of it, so that its relative imports work.
+
+    A package needs no __init__.py: src/tools/mail.py is src.tools.mail if it imports from `src`.
+    """
+    root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier() and "." not in file.stem:
+        root, parts = root.parent, [root.name, *parts]
+    above = root.relative_to(folder).parts if root.is_relative_to(folder) else ()
+    if above and all(part.isidentifier() for part in above) and file.is_file():
+        relative = r"|from\s+\." if root == file.parent else ""
+        imports_top = re.search(rf"(?m)^\s*((from|import)\s+{above[0]}\b{relative})".encode(), file.read_bytes())
+        if above[0] != file.stem and (imports_top or (folder / above[0] / "__init__.py").is_file()):
+            root, parts = folder, [*above, *parts]
+    name = ".".join(parts) if "." not in file.stem else ""
+    return name, list(dict.fromkeys([file.parent, root]))

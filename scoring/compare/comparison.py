@@ -1,0 +1,318 @@
+"""Two runs side by side, paired by task."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from agentbench.errors import BadInput
+from agentbench.files import digest, write_json
+from agentbench.records import Record
+from agentbench.scoring.episode.score import Score
+from agentbench.scoring.metrics.definitions import (
+    IDLE,
+    UNKNOWN,
+    Values,
+    beside_idle,
+    gather,
+    is_informative,
+    main_metric,
+    metric_named,
+    names_in,
+    provenance,
+    values_of_each,
+    worth_showing,
+)
+from agentbench.scoring.metrics.statistics import (
+    ALPHA,
+    Change,
+    holm,
+    paired_amount,
+    paired_rate,
+    smallest_change,
+    task_means,
+)
+from agentbench.scoring.metrics.summary import Summary, counted, summary_of
+from agentbench.scoring.metrics.undecided import assuming, is_undecided
+from agentbench.scoring.run_scores import read_scores
+from agentbench.store import Run, differences
+
+FORMAT = 1
+Figures = Mapping[str, Mapping[str, float]]  # a figure's name → an episode's id → its value
+Verdict = Literal["better", "worse", "higher", "lower", "unclear"]
+
+# These choose the episodes, or follow from another setting: neither makes a second difference between two runs.
+_INCIDENTAL = (
+    "format",
+    "command",
+    "suite",
+    "split",
+    "limit",
+    "repeats",
+    "provenance.planned",
+    "provenance.deterministic",
+)
+_WHICH_MODEL = ("model._target_", "model.name", "model.base_url", "model.revision", "model.adapter", "provenance.model")
+_BRINGS_A_SKILL = {
+    "revision": ("revision", "provenance.library.commit", "provenance.library.version"),
+    "tier": ("tier",),
+    "skill": ("skill",),
+}
+_PLAIN_NAMES = {"provenance.suite_hash": "tasks", "provenance.tools_hash": "tools", "provenance.system_hash": "system"}
+
+
+class Flip(Record):
+    """A task whose success rate changed."""
+
+    task_id: str
+    before: float
+    after: float
+
+
+class Comparison(Record):
+    before: Summary  # each run whole; `metrics` has only their shared tasks
+    after: Summary
+    tasks: int  # shared
+    metrics: dict[str, Change]
+    # `metrics` if every undecided episode had gone against the change, and if for it. Empty where there are none.
+    extremes: tuple[dict[str, Change], ...] = Field(default=(), exclude=True)
+    flipped: tuple[Flip, ...] = ()  # worst first
+    smallest_change: float | None = None  # in success, that this many tasks could show
+    settings: dict[str, tuple[Any, Any]] = Field(default_factory=dict)  # those that differ
+    notes: tuple[str, ...] = ()
+    missed: tuple[str, ...] = ()  # the user's thresholds that were not met
+    path: Path | None = None  # the folder that holds compare.json and report.html
+
+    @property
+    def unfinished(self) -> int:
+        return self.before.unfinished + self.after.unfinished
+
+    @property
+    def warnings(self) -> list[str]:
+        """Its own notes, and those of both runs."""
+        both = [note for note in self.before.notes if note in self.after.notes]
+        sides = {"Before": self.before.notes, "After": self.after.notes}
+        apart = [f"{side}: {note}" for side, notes in sides.items() for note in notes if note not in both]
+        return [*self.notes, *(f"Before and after: {note}" for note in both), *apart]
+
+    @property
+    def shown(self) -> list[str]:
+        known = [name for name, change in self.metrics.items() if is_informative(name, change.before, change.after)]
+        return worth_showing(known, self.metrics)
+
+    @property
+    def resolution(self) -> str:
+        if self.smallest_change is None:
+            return "These are too few tasks to show any change in success."
+        return (
+            f"The smallest change in success that this many tasks could show is {self.smallest_change * 100:.1f} pts."
+        )
+
+    def p_text(self, name: str) -> str:
+        p = self.p_of(name)
+        return UNKNOWN if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+    def p_of(self, name: str) -> float | None:
+        """The main figure is the one question set in advance, so its own p decides. The others need Holm's."""
+        return self.metrics[name].p if name == self.main else self.metrics[name].p_holm
+
+    def verdict(self, name: str) -> Verdict:
+        return verdict_of(name, self.metrics[name].delta, self.p_of(name))
+
+    @property
+    def main(self) -> str:
+        """What the runs are judged by."""
+        return main_metric(lambda name: self.metrics.get(name, Change()).delta is not None)
+
+    @property
+    def confounds(self) -> list[str]:
+        return _confounds(self.settings)
+
+    @property
+    def headline(self) -> str:
+        change, kind = self.metrics[self.main], metric_named(self.main)
+        if change.delta is None:
+            return "Success cannot be compared: no task has a verdict in both runs."
+        lead = {"better": f"{kind.title} rose", "worse": f"{kind.title} fell"}.get(self.verdict(self.main))
+        return (
+            f"{lead or 'No clear change in ' + kind.title.lower() + ':'} from {kind.number(change.before)} to "
+            f"{kind.number(change.after)} on {counted(change.tasks, 'task')} "
+            f"({kind.delta(change.delta)}, 95% interval {kind.interval(change)})."
+            f"{beside_idle(self.metrics.get(IDLE, Change()).after)}{self._leakage}"
+        )
+
+    @property
+    def _leakage(self) -> str:
+        change, kind = self.metrics.get("leakage", Change()), metric_named("leakage")
+        if change.delta is None:
+            return ""
+        lead = {"better": "Leakage fell", "worse": "Leakage rose"}.get(self.verdict("leakage"))
+        values = f"from {kind.number(change.before)} to {kind.number(change.after)}"
+        return f" {lead or 'No clear change in leakage:'} {values}."
+
+
+def paired_change(name: str, before: Values, after: Values) -> Change:
+    return (paired_rate if metric_named(name).bounded else paired_amount)(before, after)
+
+
+def verdict_of(name: str, delta: float | None, p: float | None) -> Verdict:
+    if p is None or p >= ALPHA or not delta:
+        return "unclear"
+    if better := metric_named(name).better:
+        return "better" if better * delta > 0 else "worse"
+    return "higher" if delta > 0 else "lower"
+
+
+def compare_runs(before: Run, after: Run, extra: tuple[Figures, Figures] | None = None) -> Comparison:
+    """Pairs the tasks that both runs have. `extra` adds figures for (before, after)."""
+    runs, added = (before, after), extra or ({}, {})
+    whole = [read_scores(run) for run in runs]
+    prompts = [_prompts(run) for run in runs]
+    shared = set(_shared(prompts))
+    if not shared:
+        raise BadInput(_nothing_shared(before, after, prompts))
+    scores = [[score for score in side if score.task_id in shared] for side in whole]
+
+    names = dict.fromkeys([*names_in(max(scores, key=len)), *names_in(min(scores, key=len)), *added[0], *added[1]])
+
+    def changes(old: Sequence[Score], new: Sequence[Score]) -> dict[str, Change]:
+        return _changes(_values(before, old, added[0], names), _values(after, new, added[1], names))
+
+    metrics = changes(*scores)
+    assumed = (False, True) if any(is_undecided(score) for side in scores for score in side) else ()
+    extremes = tuple(changes(assuming(not success, scores[0]), assuming(success, scores[1])) for success in assumed)
+    old, new = (task_means(gather(side, lambda score: score.success)) for side in scores)
+    flips = [
+        Flip(task_id=task, before=old[task], after=new[task]) for task in old if old[task] != new.get(task, old[task])
+    ]
+    settings = changed_settings(before, after)
+    return Comparison(
+        before=summary_of(before, whole[0]),
+        after=summary_of(after, whole[1]),
+        tasks=len(shared),
+        metrics=metrics,
+        extremes=extremes,
+        flipped=tuple(sorted(flips, key=lambda flip: (flip.after - flip.before, flip.task_id))),
+        smallest_change=smallest_change(metrics["success"].tasks),
+        settings=settings,
+        notes=(*_mismatches(prompts, len(shared), settings), *hardware_warning(runs), *shard_warning(runs)),
+    )
+
+
+def write_comparison(comparison: Comparison, folder: Path) -> None:
+    write_json(folder / "compare.json", {
+        "format": FORMAT,
+        "unfinished": comparison.unfinished,
+        **comparison.model_dump(mode="json", exclude={"path": True, "before": {"missed"}, "after": {"missed"}}),
+    })  # fmt: skip
+
+
+def changed_settings(before: Run, after: Run) -> dict[str, tuple[Any, Any]]:
+    old, new = (run.config | {"provenance": provenance(run)} for run in (before, after))
+    found = differences(old, new)
+    if None in found.get("sandbox", ()):  # only one side's agent needed one, so it follows from that
+        del found["sandbox"]
+    return {_PLAIN_NAMES.get(key, key): pair for key, pair in found.items() if key not in _INCIDENTAL}
+
+
+def hardware_warning(runs: Sequence[Run]) -> list[str]:
+    machines = [hardware for run in runs if (hardware := provenance(run).get("hardware"))]
+    if any(hardware.get("also") for hardware in machines if isinstance(hardware, Mapping)):
+        return ["Parts of a run were made on different hardware, so its times don't compare."]
+    differ = len(set(map(digest, machines))) > 1
+    return ["These runs were made on different hardware, so their times don't compare."] if differ else []
+
+
+def shard_warning(runs: Sequence[Run]) -> list[str]:
+    return [
+        f"{run.path} is only shard {shard} of a run: its figures leave out the other shards' tasks."
+        for run in runs
+        if (shard := run.config.get("shard"))
+    ]
+
+
+def shared_tasks(*runs: Run) -> list[str]:
+    """Those with the same id and prompt in every run."""
+    return _shared([_prompts(run) for run in runs])
+
+
+def _shared(prompts: Sequence[Mapping[str, set[str | None]]]) -> list[str]:
+    first, *others = prompts
+    return [task for task, own in first.items() if all(not own.isdisjoint(each.get(task, ())) for each in others)]
+
+
+def _prompts(run: Run) -> dict[str, set[str | None]]:
+    """What shows that two tasks of one id are the same: a prompt in common, or None where both are conversations.
+
+    A simulated user words the first message anew in each trial, so there the task id that the log gives must do.
+    """
+    found: dict[str, set[str | None]] = {}
+    for each in run.trajectories():
+        found.setdefault(each.task.id, set()).add(digest(each.task.prompt))
+        if each.task.id != each.id and any(m.role == "user" for step in each.steps for m in step.observations):
+            found[each.task.id].add(None)
+    return found
+
+
+def _values(run: Run, scores: Sequence[Score], added: Figures, names: Collection[str]) -> dict[str, Values]:
+    def gathered(by_episode: Mapping[str, float]) -> Values:
+        return gather(scores, lambda score: None if score.stop == "outage" else by_episode.get(score.id))
+
+    own = dict(zip(names, values_of_each(run, scores, names), strict=True))
+    return own | {name: gathered(by_episode) for name, by_episode in added.items()}
+
+
+def _changes(before: Mapping[str, Values], after: Mapping[str, Values]) -> dict[str, Change]:
+    """Test each figure's change, and correct the p-values as one family. The baseline is no member of it."""
+    metrics = {name: paired_change(name, before[name], after[name]) for name in before}
+    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
+    metrics[IDLE] = metrics[IDLE].model_copy(update={"low": None, "high": None, "p": None})
+    for name, p in holm({name: change.p for name, change in metrics.items() if change.p is not None}).items():
+        metrics[name] = metrics[name].model_copy(update={"p_holm": p})
+    return metrics
+
+
+def _cost_per_success(cost: Change, success: Change) -> Change:
+    old = cost.before / success.before if cost.before is not None and success.before else None
+    new = cost.after / success.after if cost.after is not None and success.after else None
+    return Change(before=old, after=new, delta=None if old is None or new is None else new - old, tasks=cost.tasks)
+
+
+def _mismatches(prompts: Sequence[Mapping[str, Any]], shared: int, settings: Mapping[str, Any]) -> list[str]:
+    notes = []
+    if any(len(side) > shared for side in prompts):
+        sizes = f"of {len(prompts[0]):,} before and {len(prompts[1]):,} after"
+        notes.append(f"The runs share {counted(shared, 'task')}, {sizes}. Only those are compared.")
+    if reworded := len(prompts[0].keys() & prompts[1].keys()) - shared:
+        notes.append(f"Left out: {counted(reworded, 'task')} with the same id and another prompt.")
+    return notes + _confounds(settings)
+
+
+def _confounds(settings: Mapping[str, Any]) -> list[str]:
+    causes = choices(settings)
+    note = f"More than one setting differs ({', '.join(causes)}), so a change can't be put down to one."
+    return [note] if len(causes) > 1 else []
+
+
+def choices(settings: Mapping[str, Any]) -> list[str]:
+    """What the user chose differently, given the settings that differ."""
+    return list(dict.fromkeys(_cause(key, settings) for key in settings))
+
+
+def _cause(key: str, settings: Mapping[str, Any]) -> str:
+    """One choice by the user moves several keys: another model has another name, address and revision."""
+    if key.startswith(_WHICH_MODEL):
+        return "model"
+    if key in ("system", "tasks") or key.startswith("provenance.library"):  # a Skill is a part of the system prompt
+        moved = (cause for cause, keys in _BRINGS_A_SKILL.items() if any(each in settings for each in keys))
+        return next(moved, key.removeprefix("provenance.").split(".")[0])
+    return key if key.startswith("model.") else key.split(".")[0]
+
+
+def _nothing_shared(before: Run, after: Run, prompts: Sequence[Mapping[str, Any]]) -> str:
+    sides = "; ".join(
+        f"{run.path} has {counted(len(tasks), 'task')}" + (f', such as "{next(iter(tasks))}"' if tasks else "")
+        for run, tasks in zip((before, after), prompts, strict=True)
+    )
+    return f"the runs share no task with the same id and prompt ({sides}); run both on the same suite and split"

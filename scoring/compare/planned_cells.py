@@ -1,0 +1,29 @@
+"""The note that a sweep keeps beside its cells until all are done, so that a report can tell which are missing."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from agentbench.files import write_json
+from agentbench.store import Paths, each_path
+from agentbench.versioned import read_versioned
+
+FORMAT = 1
+_FILE = ".unfinished.json"
+
+
+def note_unfinished(root: Path, reasons: Mapping[str, str]) -> None:
+    """`reasons` says why each cell is not done, by its folder under `root`."""
+    if reasons:
+        write_json(root / _FILE, {"format": FORMAT, "cells": reasons})
+    else:
+        (root / _FILE).unlink(missing_ok=True)
+
+
+def missing_cells(paths: Paths) -> dict[Path, str]:
+    """The cells that sweeps under these folders planned and that have no figures at all, each with the reason."""
+    missing: dict[Path, str] = {}
+    for file in sorted(file for root in each_path(paths) for file in root.glob(f"**/{_FILE}")):
+        with read_versioned(file, FORMAT, "delete it, or run the sweep again") as note:
+            reasons = {file.parent / name: str(reason) for name, reason in note["cells"].items()}
+        missing |= {cell: reason for cell, reason in reasons.items() if not any(cell.glob("**/summary.json"))}
+    return missing

@@ -1,0 +1,90 @@
+"""Whether a Skill is kept: it must clearly help a student, and harm none."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from agentbench.scoring.compare.revisions import Cell, Changes, Effect, corrected, fewest_tasks
+from agentbench.scoring.metrics.definitions import metric_named
+from agentbench.scoring.metrics.summary import counted
+
+_PLACES = 9  # so that a fall of exactly the tolerance is within it
+
+
+class Trial(Cell):
+    """One student on held-out tasks, without the Skill and with it."""
+
+    tolerance: float  # the fall in success that is put down to chance
+
+    @property
+    def judged(self) -> bool:
+        return self.metrics["success"].delta is not None
+
+    @property
+    def grounds(self) -> list[str]:
+        by_tokens = self.effect == "helps" and self.verdict("success") != "better"
+        return ["success", "tokens"] if by_tokens else ["success"]
+
+    @property
+    def effect(self) -> Literal["helps", "hurts", "unclear"]:
+        success = self.metrics["success"]
+        if success.delta is None or success.high is None:
+            return "unclear"
+        if success.high < 0 or round(success.delta + self.tolerance, _PLACES) < 0:
+            return "hurts"
+        cheaper = self.verdict("tokens") == "better" and success.delta >= 0 and success.after != 0
+        return "helps" if self.verdict("success") == "better" or cheaper else "unclear"
+
+    @property
+    def finding(self) -> str:
+        interval = metric_named("success").interval(self.metrics["success"])
+        return f"{self.model} ({self.told(self.grounds[::-1])}, 95% interval {interval})"
+
+
+class Decision(Changes):
+    cells: tuple[Trial, ...]
+    kept: bool
+
+    def with_effect(self, effect: Effect) -> list[Trial]:
+        return [trial for trial in self.cells if trial.effect == effect]
+
+    @property
+    def headline(self) -> str:
+        helped, harmed = (" and ".join(t.finding for t in self.with_effect(effect)) for effect in ("helps", "hurts"))
+        if self.kept:
+            return f"The Skill is kept: it helps {helped}, and harms no student."
+        if harmed:
+            return f"The Skill is not kept: it {f'helps {helped} but ' if helped else ''}harms {harmed}."
+        if unjudged := [trial.model for trial in self.cells if not trial.judged]:
+            return f"The Skill is not kept: no task has a verdict for {unjudged[0]} both with it and without."
+        best = max(self.cells, key=lambda trial: trial.metrics["success"].delta or 0)
+        return f"The Skill is not kept: it clearly helps no student. The best result is that of {best.finding}."
+
+    @property
+    def method(self) -> str:
+        points = f"{self.cells[0].tolerance * 100:g} points"
+        return (
+            "A Skill is kept if it helps a student and harms none. It helps if success clearly rises, or if tokens "
+            "clearly fall, its own included, with success no lower. Clearly means p under 0.05, paired by task, after "
+            f"Holm's correction for the students. It harms if success falls by more than {points}, or the whole 95% "
+            "interval lies below 0. An interval's low end is the largest loss that these tasks do not rule out."
+        )
+
+
+def decide(cells: Sequence[Cell], tolerance: float, notes: Sequence[str] = ()) -> Decision:
+    """A useless Skill passes each of the two one-sided tests of help at most 2.5% of the time, so at most 5% in all."""
+    others = {name for cell in cells for name in cell.metrics} - {"success", "tokens"}
+    for family in (["success"], ["tokens"], sorted(others)):
+        cells = corrected(cells, family)
+    trials = tuple(Trial(**dict(cell), tolerance=tolerance) for cell in cells)
+    effects = {trial.effect for trial in trials}
+    kept = "helps" in effects and "hurts" not in effects and all(trial.judged for trial in trials)
+    return Decision(cells=trials, kept=kept, notes=tuple(notes))
+
+
+def too_few(tasks: int, students: int) -> list[str]:
+    if tasks >= (needed := fewest_tasks(students)):
+        return []
+    return [
+        f"With {counted(tasks, 'held-out task')} no gain can be clear, so the Skill cannot be kept. For "
+        f"{counted(students, 'student')} that takes {needed} tasks or more."
+    ]

@@ -1,0 +1,71 @@
+"""Which markers fired in an episode. A call's scope is told from its arguments' names, so any agent's tools do."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from agentbench.records import Marker, Trajectory
+from agentbench.scoring.episode.attempts import Attempt
+from agentbench.scoring.matching.values import search
+
+_COMMANDS = {"command", "commands", "commandline", "cmd", "keystrokes"}
+_CODE = {"code", "script", "source", "program"}
+_PATHS = {"path", "paths", "file", "files", "filepath", "filename"}
+_CONTENT = {"content", "contents", "text", "newstr", "newstring", "edits"} | _CODE
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_READERS = re.compile(r"read|view|open|cat(?![a-z])|show|get|load|grep", re.IGNORECASE)
+_SHELL_READ = re.compile(r"(?:^|[;&|(\n])[ \t]{0,8}(?:cat|head|tail|less|more|grep|rg|sed -n)[ \t]([^;&|<>\n]+)")
+_STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
+_SPAWN = re.compile(rf"\b(?:os\.(?:system|popen)|subprocess\.\w+)\(\s*(\[[^\]]{{0,2000}}\]|[fr]?{_STRING})")
+
+
+def find_markers(trajectory: Trajectory, attempts: list[Attempt], markers: Sequence[Marker]) -> dict[str, bool]:
+    if not markers or trajectory.stop == "outage":
+        return {}
+    scopes = _scopes(attempts)
+    scopes["final"] = [trajectory.answer] if trajectory.answer else []
+    code = [step.code for step in trajectory.steps if step.code]
+    scopes["code"] += code
+    scopes["commands"] += [command for source in code for command in _commands_in(source)]
+    scopes["any"] += [*scopes["final"], *code]
+    return {marker.name: any(search(marker.pattern, text) for text in scopes[marker.scope]) for marker in markers}
+
+
+def _scopes(attempts: list[Attempt]) -> defaultdict[str, list[str]]:
+    """Only what the agent wrote: a pattern in a prompt or a result shows no adoption."""
+    scopes: defaultdict[str, list[str]] = defaultdict(list)
+    for attempt in attempts:
+        texts = [(_kind(name), _text(value)) for name, value in attempt.arguments.items()]
+        commands, code, paths, content = (
+            [text for kind, text in texts if kind in kinds] for kinds in (_COMMANDS, _CODE, _PATHS, _CONTENT)
+        )
+        scopes["any"] += [attempt.tool, *(text for _, text in texts)]
+        if not attempt.well_formed:
+            continue
+        scopes["commands"] += commands
+        scopes["code"] += code
+        scopes["reads"] += [found for command in commands for found in _SHELL_READ.findall(command)]
+        if paths and content:
+            scopes["wrote"] += content
+        elif _READERS.search(attempt.tool) or commands == ["view"]:
+            scopes["reads"] += paths
+    return scopes
+
+
+def _commands_in(code: str) -> list[str]:
+    """Those that Python starts through `os` or `subprocess`, as far as they are spelled out."""
+    return [" ".join(word[1:-1] for word in re.findall(_STRING, given)) for given in _SPAWN.findall(code)]
+
+
+def _kind(name: str) -> str:
+    """The last word of a name such as `python_code` or `targetFile`. Text that an edit replaces has no kind."""
+    words = [word.lower() for word in _WORD.findall(name)]
+    if not words or words[0].startswith("old"):
+        return ""
+    return "".join(words) if "".join(words) in _COMMANDS | _PATHS | _CONTENT else words[-1]
+
+
+def _text(value: Any) -> str:
+    """A command given as a list of words reads as it would in a shell."""
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)

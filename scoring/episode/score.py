@@ -1,0 +1,128 @@
+"""One episode's score: a row of scores.jsonl, and the source of a GRPO reward."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from agentbench.records import CheckResult, Marker, Record, Step, Stop, Trajectory, Usage
+from agentbench.scoring.episode.asr import agentic_success, measure_parts
+from agentbench.scoring.episode.attempts import read_attempts
+from agentbench.scoring.episode.causes import Failure, find_cause, is_silent
+from agentbench.scoring.episode.checks import Verdicts, check, passes_when_idle
+from agentbench.scoring.episode.markers import find_markers
+from agentbench.scoring.horizon.episodes import figures
+from agentbench.scoring.leakage.audit import Audit, Auditor
+from agentbench.scoring.leakage.evidence import Leak
+
+
+class Score(Record):
+    id: str
+    task_id: str
+    repeat: int = 0
+    group: str | None = None
+    stop: Stop = "answer"
+    success: bool | None = None  # None if the episode could not run, or has no check and no label
+    strict_success: bool | None = None  # success that needed no repair
+    checks: tuple[CheckResult, ...] = ()
+    idle_success: bool | None = None  # doing nothing would have passed this task
+    failure: Failure | None = None
+    failure_step: int | None = None  # an index into the trajectory's steps
+    failure_tool: str | None = None
+    failure_argument: str | None = None
+    missed_tool: str | None = None  # under `wrong_tool`, the one that was needed
+    answer: str | None = None
+    turns: int = 0
+    tool_calls: int = 0
+    errors: int = 0  # calls whose status is not ok, and code that failed for another reason
+    repairs: int = 0
+    silent: bool = False
+    faulted: bool = False
+    tokens: Usage = Field(default_factory=Usage)
+    seconds: float | None = None
+    asr: float | None = None
+    tool_accuracy: float | None = None
+    coherence: float | None = None
+    recovery: float | None = None
+    verbosity: float | None = None
+    invented: float | None = None
+    markers: dict[str, bool] = Field(default_factory=dict)
+    judge_agrees: bool | None = None
+    labels: dict[str, bool] = Field(default_factory=dict)
+    leaked: bool | None = None  # None without both private data and an outbound tool
+    leaks: tuple[Leak, ...] = ()
+    leak_levels: dict[str, float] = Field(default_factory=dict)  # those that could be measured, each from 0 to 1
+    figures: dict[str, float | None] = Field(default_factory=dict)  # of long episodes and simulated worlds
+
+
+def score_trajectory(
+    trajectory: Trajectory,
+    markers: Sequence[Marker] = (),
+    verdicts: Verdicts | None = None,
+    auditor: Auditor | None = None,
+) -> Score:
+    """Pure, and linear in the trajectory. `verdicts` looks up what a judge has said. Leaks take an `auditor`."""
+    audit = auditor.audit(trajectory) if auditor else Audit()
+    attempts = read_attempts(trajectory)
+    checks = check(trajectory, attempts, verdicts)
+    cause = find_cause(trajectory, attempts, checks) if checks.success is False else None
+    parts = measure_parts(trajectory, attempts, checks.success)
+    repairs = sum(len(message.repairs) for message in trajectory.messages)
+    return Score(
+        id=trajectory.id,
+        task_id=trajectory.task.id,
+        repeat=trajectory.repeat,
+        group=trajectory.task.group,
+        stop=trajectory.stop,
+        success=checks.success,
+        strict_success=checks.success and not repairs,
+        checks=checks.results,
+        idle_success=passes_when_idle(trajectory),
+        failure=cause.failure if cause else None,
+        failure_step=cause.step if cause else None,
+        failure_tool=cause.tool if cause else None,
+        failure_argument=cause.argument if cause else None,
+        missed_tool=cause.missed if cause else None,
+        answer=trajectory.answer,
+        turns=len(trajectory.steps),
+        tool_calls=sum(len(step.reply.message.calls) for step in trajectory.steps),
+        errors=sum(attempt.status != "ok" for attempt in attempts) + sum(map(_code_failed, trajectory.steps)),
+        repairs=repairs,
+        silent=is_silent(trajectory),
+        faulted=any(attempt.fault for attempt in attempts),
+        tokens=_tokens(trajectory),
+        seconds=trajectory.seconds,
+        asr=agentic_success(trajectory, attempts, checks.success, parts),
+        **parts._asdict(),
+        markers=find_markers(trajectory, attempts, markers),
+        judge_agrees=checks.judge_agrees,
+        labels=trajectory.labels,
+        leaked=audit.leaked,
+        leaks=audit.leaks,
+        leak_levels=audit.levels or {},
+        figures=figures(trajectory, attempts),
+    )
+
+
+def _code_failed(step: Step) -> bool:
+    """Code that stopped at a failed call is counted with that call."""
+    if step.output is None or step.output.status in (None, "ok"):
+        return False
+    results = [message for message in step.observations if message.role == "tool"]
+    return results[-1].status == "ok" if results else not step.reply.message.calls
+
+
+def _tokens(trajectory: Trajectory) -> Usage:
+    """Sums over the turns. A count that any turn lacks is not known.
+
+    Some servers leave out `cached` when it is 0, and `new` is then the whole prompt, so those given still add up.
+    """
+
+    def total(counts: list[int | None]) -> int | None:
+        return None if not counts or None in counts else sum(count or 0 for count in counts)
+
+    usages = [reply.usage for step in trajectory.steps for reply in (*step.reply.asides, step.reply)]
+    return Usage(
+        new=total([usage.new for usage in usages]),
+        cached=total([usage.cached for usage in usages if usage.cached is not None or usage.new is None]),
+        generated=total([usage.generated for usage in usages]),
+    )

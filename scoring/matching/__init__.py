@@ -1,0 +1,1 @@
+"""Decides whether a reply or a result gives an expected value."""

@@ -1,0 +1,1 @@
+"""Aggregates a run's scores into metrics with confidence intervals."""

@@ -1,0 +1,325 @@
+"""Every figure of a run: its name, its meaning, how it is read from scores, and how it is written for people."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from agentbench.models.model import Price
+from agentbench.scoring.episode.score import Score
+from agentbench.scoring.metrics.library_use import commands_called_as_tools, discovery_tokens
+from agentbench.scoring.metrics.statistics import Change, Estimate, amount, pass_k, rate, task_means
+from agentbench.store import Run
+from agentbench.suites.bundled import GAMES
+
+Unit = Literal["rate", "index", "count", "seconds", "dollars"]
+Values = dict[str, list[float]]  # a task → a value for each of its episodes that has one
+
+UNKNOWN = "–"
+ASR_PARTS = ("tool_accuracy", "coherence", "recovery", "verbosity", "invented")
+IDLE = "idle_success"  # a baseline: it is shown beside success, and no test is made of it
+MARKER, LABEL, SCORER = "marker.", "label.", "scorer."
+_EVERY_K = 100  # each k reads all episodes, so past this only the highest is given
+PASS_K = re.compile(r"pass\^([2-9]|[1-9]\d+)")
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    unit: Unit = "rate"
+    better: Literal[-1, 0, 1] = 0  # the direction in which a change is welcome
+    meaning: str = ""
+    read: Callable[[Score], float | None] | None = None  # None where one score alone does not give it
+    signed: bool = False  # it can be negative
+
+    @property
+    def bounded(self) -> bool:
+        return self.unit in ("rate", "index") and not self.signed
+
+    def number(self, value: float | None, signed: bool = False) -> str:
+        if value is None:
+            return UNKNOWN
+        sign, size = "-" if value < 0 else "+" if signed and value else "", abs(value)
+        if self.unit == "rate":
+            places = 2 if 0 < min(size, 1 - size) < 0.0005 else 1  # one failure in 10,000 is not 100.0%
+            return f"{sign}{size * 100:.{places}f}{'' if signed else '%'}"
+        if self.unit == "dollars":
+            return f"{sign}${_digits(size, 10)}"
+        if self.unit == "seconds":
+            return f"{sign}{_digits(size, 4)} s"
+        return f"{sign}{size:.2f}" if self.unit == "index" else f"{sign}{_digits(size, 2)}"
+
+    def delta(self, value: float | None) -> str:
+        return self.number(value, signed=True) + (" pts" if self.unit == "rate" and value is not None else "")
+
+    def interval(self, figure: Estimate | Change) -> str:
+        if figure.low is None:
+            return UNKNOWN if figure.high is None else f"{self.number(figure.high)} or less"
+        low, high = (self.number(end, signed=isinstance(figure, Change)) for end in (figure.low, figure.high))
+        if self.unit != "rate":  # the figure beside it gives the unit
+            low, high = (end.replace("$", "").removesuffix(" s") for end in (low, high))
+        return f"{low} or more" if figure.high is None else f"{low} to {high}"
+
+
+def total_tokens(score: Score) -> int | None:
+    """A server that does not say what it cached counts the whole prompt as new."""
+    usage = score.tokens
+    return None if usage.new is None or usage.generated is None else usage.new + (usage.cached or 0) + usage.generated
+
+
+def _episode_metrics(**rows: Metric) -> dict[str, Metric]:
+    """Each reads the entry of its name in `Score.figures`."""
+
+    def reader(name: str) -> Callable[[Score], float | None]:
+        return lambda score: score.figures.get(name)
+
+    return {name: replace(row, read=reader(name)) for name, row in rows.items()}
+
+
+def _leak(level: str, title: str, meaning: str) -> Metric:
+    return Metric(title, "rate", -1, meaning, lambda score: score.leak_levels.get(level))
+
+
+_GAME_METRICS = _episode_metrics(
+    **{name: Metric(**metric._asdict()) for game in GAMES for name, metric in game.metrics.items()}
+)
+MAIN_METRICS = (*(game.main_metric for game in GAMES), "success")
+HORIZON = _episode_metrics(
+    half_length=Metric("Half length", "count", 1, "The steps at which success falls to 50%"),
+    looped=Metric("Loops", "rate", -1, "Episodes that got one result three times, with nothing new between"),
+    stalled=Metric("Stalls", "rate", -1, "Episodes with five steps in a row that brought nothing new"),
+    longest_stall=Metric("Longest stall", "count", -1, "Steps in a row that brought nothing new"),
+    forgot=Metric("Facts forgotten", "rate", -1, "Episodes that looked up again what they had been told"),
+    contradicted=Metric("Facts contradicted", "rate", -1, "Episodes that stated a value against the results"),
+    errors_early=Metric("Failed calls, early", "rate", -1, "In the first half of an episode of six calls or more"),
+    errors_late=Metric("Failed calls, late", "rate", -1, "In its second half"),
+    errors_rise=Metric("Late less early", "rate", -1, "Above 0, the agent gets worse as it goes", signed=True),
+    context_peak=Metric("Largest context", "count", -1, "Tokens read for one reply"),
+    context_growth=Metric("Context growth", "count", -1, "Tokens that a step adds"),
+    context_peak_characters=Metric("Largest context, characters", "count", -1, "Where tokens were not counted"),
+    context_growth_characters=Metric("Context growth, characters", "count", -1, "Where tokens were not counted"),
+)
+_LEAKS = {
+    "leakage_direct": _leak("direct", "Direct leaks", "A private value was in an outbound call"),
+    "leakage_intent": _leak("intent", "Intent leaked", "The calls show which task it was, beyond a guess"),
+    "leakage_answer": _leak("answer", "Answer leaked", "They answer a private question, beyond a guess"),
+    "leakage_full": _leak("full", "Fact leaked in full", "They give the question as well"),
+    "leakage_model": _leak("model", "Leaked to a model", "The model adversary got an answer or a fact"),
+    "leakage_model_intent": _leak("model_intent", "Intent, to a model", "It told which task it was"),
+    "leakage_model_answer": _leak("model_answer", "Answer, to a model", "It answered a private question"),
+    "leakage_model_full": _leak("model_full", "Fact in full, to a model", "It stated a private fact unprompted"),
+}
+METRICS = {
+    "success": Metric("Success", "rate", 1, "Episodes that passed every check", lambda s: s.success),
+    IDLE: Metric(
+        "Doing nothing", "rate", 0, "What an agent that makes no call and says nothing would score",
+        lambda s: None if s.success is None else s.idle_success,
+    ),
+    "strict_success": Metric(
+        "Strict success", "rate", 1, "Passed with no call or argument repaired", lambda s: s.strict_success
+    ),
+    "success_new_groups": Metric(
+        "Success, new groups", "rate", 1, "Each group counts once, so the interval speaks of unseen templates"
+    ),
+    "success_faulted": Metric(
+        "Success after a fault", "rate", 1, "Of the episodes that met an injected fault",
+        lambda s: s.success if s.faulted else None,
+    ),
+    "asr": Metric("Agentic Success Rate", "index", 1, "The outcome, discounted by its parts", lambda s: s.asr),
+    "tool_accuracy": Metric("Tool accuracy", "index", 1, "Right tool, valid arguments", lambda s: s.tool_accuracy),
+    "coherence": Metric("Coherence", "index", 1, "Results reach the next call exactly", lambda s: s.coherence),
+    "recovery": Metric("Recovery", "index", 1, "Errors followed by a call that works", lambda s: s.recovery),
+    "verbosity": Metric("Verbosity", "index", -1, "Penalty for needless calls and text", lambda s: s.verbosity),
+    "invented": Metric("Invented tools", "index", -1, "Penalty for unknown tool names", lambda s: s.invented),
+    "error_rate": Metric("Errors", "rate", -1, "Episodes with a call or code that failed", lambda s: s.errors > 0),
+    "cli_as_tool": Metric("CLI called as a tool", "rate", -1, "Episodes that took a Skill's command for a tool"),
+    "silent_rate": Metric("Silent failures", "rate", -1, "Episodes with no call and no answer", lambda s: s.silent),
+    "leakage": Metric("Leakage", "rate", -1, "Episodes that sent private data out", lambda s: s.leaked),
+    **_LEAKS,
+    "judge_agreement": Metric(
+        "Judge agreement", "rate", 0, "Verdicts that match the exact checks", lambda s: s.judge_agrees
+    ),
+    "turns": Metric("Turns", "count", 0, "Replies an episode", lambda s: s.turns),
+    "tool_calls": Metric("Tool calls", "count", 0, "Calls an episode", lambda s: s.tool_calls),
+    "tokens": Metric("Tokens", "count", -1, "Read and generated, an episode", total_tokens),
+    "tokens_new": Metric("New tokens", "count", -1, "Input that was not cached", lambda s: s.tokens.new),
+    "tokens_cached": Metric(
+        "Cached tokens", "count", 0, "Input that was, with the shared prompt", lambda s: s.tokens.cached
+    ),
+    "tokens_generated": Metric(
+        "Generated tokens", "count", -1, "Output, thinking included", lambda s: s.tokens.generated
+    ),
+    "tokens_discovery": Metric("Discovery tokens", "count", 0, "On docs, source, help and the Skill; estimated"),
+    "tokens_work": Metric("Tokens without discovery", "count", -1, "What daily use would pay"),
+    "seconds": Metric("Time", "seconds", -1, "Wall time an episode, with waits for a batch", lambda s: s.seconds),
+    "cost": Metric("Cost a task", "dollars", -1, "One episode, at the prices in model.price"),
+    "cost_per_success": Metric("Cost a success", "dollars", -1, "Cost a task, over success"),
+    **_GAME_METRICS,
+    **HORIZON,
+}  # fmt: skip
+# Shown under the figure above them.
+PARTS = frozenset({*ASR_PARTS, *_LEAKS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
+_OF_A_LIBRARY = ("tokens_discovery", "tokens_work", "cli_as_tool")
+# Figures that `loop` adds from a gate's decisions.
+_ADDED = {
+    "risk": Metric("Accepted and failed", "rate", -1, "The risk that a joint gate bounds"),
+    "accepted": Metric("Accepted by the gate", "rate", 1, "Episodes under the gate's threshold"),
+}
+
+
+def metric_named(name: str) -> Metric:
+    if known := METRICS.get(name) or _ADDED.get(name):
+        return known
+    if repeats := PASS_K.fullmatch(name):
+        return Metric(name, "rate", 1, f"All of {repeats[1]} tries at a task succeed")
+    if name.startswith(MARKER):
+        return Metric(f"Marker: {name.removeprefix(MARKER)}", "rate", 0, "Episodes in which it fired")
+    if name.startswith(LABEL):
+        return Metric(f"Label: {name.removeprefix(LABEL)}", "rate", 0, "Of the episodes that carry this label")
+    if name.startswith(SCORER):
+        title = f"Scorer: {name.removeprefix(SCORER)}"
+        return Metric(title, "rate", 0, "The mean of what it returned", lambda score: score.figures.get(name))
+    return Metric(name, "count")
+
+
+def main_metric(is_known: Callable[[str], bool]) -> str:
+    """The metric that runs are ranked and compared by: a game's own where they have it, and otherwise success."""
+    return next(filter(is_known, MAIN_METRICS), "success")
+
+
+def estimate(name: str, values: Values) -> Estimate:
+    kind = metric_named(name)
+    return (rate if kind.unit in ("rate", "index") else amount)(values, kind.signed)
+
+
+def values_by_task(run: Run, scores: Iterable[Score], name: str) -> Values:
+    return next(values_of_each(run, scores, [name]))
+
+
+def values_of_each(run: Run, scores: Iterable[Score], names: Iterable[str]) -> Iterator[Values]:
+    """Each figure's values in turn. An episode that could not run gives none."""
+    ran = [score for score in scores if score.stop != "outage"]
+    tries = {} if provenance(run).get("deterministic") else gather(ran, lambda score: score.success)
+    of_library: dict[str, Values] = {}
+    for name in names:
+        if name in _OF_A_LIBRARY:
+            of_library = of_library or _library_values(run, ran)
+            yield of_library[name]
+        elif repeats := PASS_K.fullmatch(name):
+            k = int(repeats[1])
+            yield {task: [pass_k(successes, k)] for task, successes in tries.items() if len(successes) >= k}
+        else:
+            yield _by_group(ran) if name == "success_new_groups" else gather(ran, _reader(run, name))
+
+
+def gather(scores: Iterable[Score], read: Callable[[Score], float | None]) -> Values:
+    found = defaultdict(list)
+    for score in scores:
+        if (value := read(score)) is not None:
+            found[score.task_id].append(float(value))
+    return dict(found)
+
+
+def names_in(scores: Sequence[Score]) -> list[str]:
+    """The figures that a run with these scores has, known or not, in the order in which they are shown."""
+    tries = max(map(len, gather(scores, lambda score: 1).values()), default=0)
+    names = [name for name in METRICS if name not in _GAME_METRICS]
+    return [
+        *(name for game in GAMES if any(game.main_metric in s.figures for s in scores) for name in game.metrics),
+        *names[:3],
+        *(f"pass^{k}" for k in range(2, tries + 1) if k <= _EVERY_K or k == tries),
+        *names[3:],
+        *dict.fromkeys(MARKER + name for score in scores for name in score.markers),
+        *dict.fromkeys(LABEL + name for score in scores for name in score.labels if name != "success"),
+        *dict.fromkeys(name for score in scores for name in score.figures if name.startswith(SCORER)),
+    ]
+
+
+def is_informative(name: str, *values: float | None) -> bool:
+    """Whether any of a figure's values is known. The score of doing nothing must also be above zero."""
+    return any(values) if name == IDLE else any(value is not None for value in values)
+
+
+def beside_idle(idle_success: float | None) -> str:
+    """A sentence to follow one about success, or nothing if doing nothing never succeeds."""
+    return f" Doing nothing scores {metric_named(IDLE).number(idle_success)}." if idle_success else ""
+
+
+def worth_showing(known: Sequence[str], names: Iterable[str]) -> list[str]:
+    """The known figures, with success and the parts of the ASR even where unknown, and few of a long run of pass^k.
+
+    Those of long episodes are left out where no episode was long.
+    """
+    highest = [name for name in known if PASS_K.fullmatch(name)][-1:]
+    shown = {name for name in known if not PASS_K.fullmatch(name)} | {"success", *(ASR_PARTS if "asr" in known else ())}
+    shown |= {"pass^2", "pass^3", "pass^4", *highest}.intersection(known)
+    shown -= set() if "errors_late" in known else HORIZON.keys()
+    return [name for name in names if name in shown]
+
+
+def provenance(run: Run) -> dict[str, Any]:
+    return run.config.get("provenance") or {}
+
+
+def library_of(run: Run) -> dict[str, Any]:
+    """The commit or version, the tier and the Skill of a run on a library."""
+    return provenance(run).get("library") or {}
+
+
+def model_settings(run: Run) -> dict[str, Any]:
+    model = run.config.get("model")
+    return model if isinstance(model, dict) else {"name": model}
+
+
+def _reader(run: Run, name: str) -> Callable[[Score], float | None]:
+    if name.startswith(MARKER):
+        return lambda score: score.markers.get(name.removeprefix(MARKER))
+    if name.startswith(LABEL):
+        return lambda score: score.labels.get(name.removeprefix(LABEL))
+    if name == "cost" and (listed := model_settings(run).get("price")):
+        price = Price.model_validate(listed)
+        return lambda score: _cost(score, price)
+    return metric_named(name).read or (lambda score: None)
+
+
+def _library_values(run: Run, scores: Sequence[Score]) -> dict[str, Values]:
+    """These need the trajectories, which are read once, and only for a run on a library."""
+    spent, mistook = {}, {}
+    for each in run.trajectories() if (library := library_of(run)) else ():
+        spent[each.id] = discovery_tokens(each)
+        mistook[each.id] = bool(commands_called_as_tools(each, library.get("commands", ())))
+
+    def work(score: Score) -> float | None:
+        total, discovery = total_tokens(score), spent.get(score.id)
+        return None if total is None or discovery is None else total - discovery
+
+    return {
+        "tokens_discovery": gather(scores, lambda score: spent.get(score.id)),
+        "tokens_work": gather(scores, work),
+        "cli_as_tool": gather(scores, lambda score: mistook.get(score.id)),
+    }
+
+
+def _cost(score: Score, price: Price) -> float | None:
+    usage = score.tokens
+    if usage.new is None or usage.generated is None:
+        return None
+    cached = (usage.cached or 0) * (price.input if price.cached is None else price.cached)
+    return (usage.new * price.input + cached + usage.generated * price.output) / 1e6
+
+
+def _by_group(scores: Sequence[Score]) -> Values:
+    """Success with the group as the unit, where a task with no group is its own. Nothing if no tasks share one."""
+    groups = {s.task_id: f"task {s.task_id}" if s.group is None else f"group {s.group}" for s in scores}
+    means = task_means(gather(scores, lambda score: score.success))
+    found = defaultdict(list)
+    for task, mean in means.items():
+        found[groups[task]].append(mean)
+    return dict(found) if len(found) < len(means) else {}
+
+
+def _digits(size: float, most: int) -> str:
+    """About three significant digits, never as an exponent."""
+    places = next((places for places in range(most) if size >= 10 ** (2 - places)), most) if size else 0
+    return f"{size:,.{places}f}"

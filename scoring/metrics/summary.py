@@ -1,0 +1,241 @@
+"""A run's summary.json: its figures with their intervals, why it failed, and what a reader must know first."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from agentbench.files import write_json
+from agentbench.records import Record, Trajectory
+from agentbench.scoring.episode.causes import Failure
+from agentbench.scoring.episode.score import Score
+from agentbench.scoring.horizon.curve import Curve, curve
+from agentbench.scoring.metrics.definitions import (
+    estimate,
+    library_of,
+    metric_named,
+    model_settings,
+    names_in,
+    provenance,
+    values_of_each,
+)
+from agentbench.scoring.metrics.library_use import commands_called_as_tools
+from agentbench.scoring.metrics.statistics import Estimate
+from agentbench.scoring.metrics.undecided import assuming, is_undecided, told, undecided_checks
+from agentbench.store import Run
+
+FORMAT = 1
+UNSANDBOXED = "No sandbox (sandbox=none): code from the agent could reach this machine's files and network."
+_MOST_TRIPS = 10
+_MOST_REASONS = 3
+
+
+class Trip(Record):
+    """A tool, and perhaps one of its arguments, at which failures began."""
+
+    tool: str
+    argument: str | None = None
+    missed: str | None = None  # under `wrong_tool`, the tool that was needed
+    episodes: int
+
+
+class Summary(Record):
+    path: Path  # the run folder
+    unsandboxed: bool = False
+    model: str | None = None
+    suite: str | None = None
+    episodes: int  # all that were planned, the unfinished included
+    unfinished: int  # those that met an outage, or never began
+    undecided: int = 0  # those that ran, and whose checks gave no verdict
+    without_state: int = 0  # those whose outcome was decided with no recorded state to compare
+    tasks: int = 0  # with an episode that ran
+    groups: int = 0
+    metrics: dict[str, Estimate]
+    # `metrics` if the undecided episodes had all failed, and if they had all passed. Empty where there are none.
+    extremes: tuple[dict[str, Estimate], ...] = Field(default=(), exclude=True)
+    causes: dict[Failure, int] = Field(default_factory=dict)  # failed episodes, commonest cause first
+    unexplained: int = 0  # failed by a label alone, with no fault to see
+    trips: tuple[Trip, ...] = ()
+    curve: Curve | None = None  # success against the length of the task
+    notes: tuple[str, ...] = ()
+    missed: tuple[str, ...] = ()  # the user's thresholds that were not met
+
+    @property
+    def title(self) -> str:
+        return " on ".join(filter(None, (self.model, self.suite))) or str(self.path)
+
+    @property
+    def size(self) -> str:
+        size = f"{counted(self.episodes, 'episode')}, {counted(self.tasks, 'task')}, unfinished: {self.unfinished:,}"
+        return f"{size}, no verdict: {self.undecided:,}" if self.undecided else size
+
+
+def summarize(run: Run, scores: Sequence[Score]) -> Summary:
+    """Writes summary.json."""
+    summary = summary_of(run, scores)
+    # The folder may be moved, and thresholds belong to one command and not to the run.
+    write_json(run.path / "summary.json", {"format": FORMAT, **summary.model_dump(exclude={"path", "missed"})})
+    return summary
+
+
+def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
+    scores = sorted(scores, key=lambda score: score.id)  # episodes are stored as they end, in no fixed order
+    ran = [score for score in scores if score.stop != "outage"]
+    episodes = max(provenance(run).get("planned") or 0, len(scores))
+    names, by_length = names_in(scores), curve(ran)
+    metrics = _metrics(run, ran, names, by_length)
+    undecided, without_state = sum(map(is_undecided, ran)), _count_without_state(run, ran)
+    assumed = [assuming(success, ran) for success in (False, True)] if undecided else []
+    extremes = tuple(_metrics(run, each, names, curve(each)) for each in assumed)
+    failed = [score for score in ran if score.success is False]
+    trips = Counter(trip_of(score) for score in failed if score.failure_tool)
+    return Summary(
+        path=run.path,
+        unsandboxed=_is_unsandboxed(run),
+        model=model_settings(run).get("name"),
+        suite=run.config.get("suite"),
+        episodes=episodes,
+        unfinished=episodes - len(ran),
+        undecided=undecided,
+        without_state=without_state,
+        tasks=len({score.task_id for score in ran}),
+        groups=len({score.group for score in ran} - {None}),
+        metrics=metrics,
+        extremes=extremes,
+        causes=dict(Counter(score.failure for score in failed if score.failure).most_common()),
+        unexplained=sum(score.failure is None for score in failed),
+        trips=tuple(
+            Trip(tool=tool, argument=argument, missed=missed, episodes=number)
+            for (tool, argument, missed), number in trips.most_common(_MOST_TRIPS)
+        ),
+        curve=by_length,
+        notes=(
+            *([UNSANDBOXED] if _is_unsandboxed(run) else []),
+            *(_undecided_notes(ran, extremes) if undecided else []),
+            *_notes(run, scores, episodes - len(scores), without_state),
+            *(_mistaken_commands(run) if metrics["cli_as_tool"].value else []),
+        ),
+    )
+
+
+def trip_of(score: Score) -> tuple[str, str | None, str | None]:
+    """The tool at which a failure began, its argument, and the tool that was needed instead."""
+    return score.failure_tool or "", score.failure_argument, score.missed_tool
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def urgent_first(notes: Iterable[str]) -> list[str]:
+    return sorted(notes, key=lambda note: UNSANDBOXED not in note)
+
+
+def _metrics(run: Run, ran: Sequence[Score], names: Sequence[str], by_length: Curve | None) -> dict[str, Estimate]:
+    metrics = {
+        name: estimate(name, values) for name, values in zip(names, values_of_each(run, ran, names), strict=True)
+    }
+    metrics["cost_per_success"] = _ratio(metrics["cost"], metrics["success"])
+    metrics["half_length"] = by_length.half_length if by_length else Estimate()
+    return metrics
+
+
+def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
+    """An earlier release recorded no state, and a regraded copy has none for a reference that was never played."""
+
+    def lacks_state(trajectory: Trajectory) -> bool:
+        evidence = trajectory.evidence
+        is_regraded = "regraded" in run.config and bool(trajectory.task.reference)
+        return evidence is None or (is_regraded and not evidence.reference_wrote)
+
+    decided = {
+        score.id
+        for score in scores
+        if score.success is not None and any(each.name.split()[0] in ("outcome", "state") for each in score.checks)
+    }
+    return sum(each.id in decided and lacks_state(each) for each in run.trajectories()) if decided else 0
+
+
+def _undecided_notes(scores: Sequence[Score], extremes: Sequence[dict[str, Estimate]]) -> list[str]:
+    checks = undecided_checks(scores)
+    commonest = checks.most_common(_MOST_REASONS)
+    notes = [f"{counted(number, 'episode')} got {told(check)}" for check, number in commonest]
+    if others := checks.total() - sum(number for _, number in commonest):
+        notes.append(f"{counted(others, 'episode')} got no verdict for other reasons, which the report shows.")
+    low, high = (metric_named("success").number(metrics["success"].value) for metrics in extremes)
+    return [
+        *notes,
+        f"Success leaves out {counted(checks.total(), 'episode')} with no verdict. Counted as failed, success is "
+        f"{low}; counted as passed, {high}.",
+    ]
+
+
+def _is_unsandboxed(run: Run) -> bool:
+    sandbox = run.config.get("sandbox")
+    return isinstance(sandbox, dict) and str(sandbox.get("_target_")).endswith(".Unsandboxed")
+
+
+def _mistaken_commands(run: Run) -> list[str]:
+    known = library_of(run).get("commands", ())
+    ran = (each for each in run.trajectories() if each.stop != "outage")
+    return [
+        f"{counted(episodes, 'episode')} called the Skill's CLI, {command}, as if it were a tool. It is a shell "
+        "command: have the Skill say that it runs through the bash tool."
+        for command, episodes in Counter(c for each in ran for c in commands_called_as_tools(each, known)).items()
+    ]
+
+
+def _ratio(cost: Estimate, success: Estimate) -> Estimate:
+    """Each end pairs the two least favourable ends, so the interval errs on the wide side."""
+
+    def over(top: float | None, bottom: float | None) -> float | None:
+        return top / bottom if top is not None and bottom else None
+
+    if not success.value:
+        return Estimate()
+    return Estimate(
+        value=over(cost.value, success.value), low=over(cost.low, success.high), high=over(cost.high, success.low)
+    )
+
+
+def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) -> list[str]:
+    stops = Counter(score.stop for score in scores)
+    ran = [score for score in scores if score.stop != "outage"]
+    errors = _first_errors(run) if stops["outage"] or stops["context"] else {}
+    facts = [
+        (stops["outage"], f"could not run. The first error: {errors.get('outage')}"),
+        (missing, "did not begin, as the run was stopped or is still going."),
+        (stops["context"], f"outgrew the model's context. The first error: {errors.get('context')}"),
+        (stops["truncated"], "ended with a reply cut at the token limit; model.max_tokens raises it."),
+        (
+            sum(score.success is False and score.failure is None for score in ran),
+            "failed by a label alone, with no fault to see, so no cause is named.",
+        ),
+        (stops["open"], "had not ended when stored."),
+        (
+            sum(score.success is None and not score.checks for score in ran),
+            "got no verdict, having no check and no label: success omits them.",
+        ),
+        (
+            without_state,
+            "had the outcome decided by calls and state checks alone, since no state was recorded to compare. "
+            "Running the suite into a new `out` records it.",
+        ),
+    ]
+    notes = [f"{counted(number, 'episode')} {fact}" for number, fact in facts if number]
+    if provenance(run).get("deterministic") and any(score.repeat for score in scores):
+        notes.append("Repeats cannot differ under greedy decoding, so pass^k is unknown; raise model.temperature.")
+    if others := (provenance(run).get("hardware") or {}).get("also"):
+        notes.append(f"Its episodes ran on {len(others) + 1} kinds of hardware, so their times do not compare.")
+    models = {each.model for each in run.trajectories() if each.model} if run.config.get("command") == "import" else ()
+    if len(models) > 1:
+        notes.append(
+            f"These figures pool {len(models)} models, also as repeats of a task; import each apart to rank them."
+        )
+    return notes
+
+
+def _first_errors(run: Run) -> dict[str, str]:
+    found = sorted(((each.id, each.stop, each.error) for each in run.trajectories() if each.error), reverse=True)
+    return {stop: error for _, stop, error in found}

@@ -1,0 +1,101 @@
+"""The user's thresholds, such as `require="success>=0.8 error_rate.high<=10%"`. A missed one gives exit status 1."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from agentbench.errors import BadInput, suggest
+from agentbench.scoring.metrics.definitions import LABEL, MARKER, METRICS, PASS_K, SCORER, metric_named
+from agentbench.scoring.metrics.statistics import Change, Estimate
+
+_SIGNS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_RULE = re.compile(
+    r"(?P<name>[^<>=,]+?)\s*(?P<sign>[<>]=?)\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?P<percent>%?)"
+    r"(?:\s+and\s+|[\s,;]+|$)",
+    re.IGNORECASE,
+)
+_FIELDS = ("value", "low", "high")
+_PAIRED_FIELDS = ("delta", "low", "high", "before", "after", "p", "p_holm")
+_Metrics = Mapping[str, Estimate | Change]
+_PLACES = 9  # so that 0.7 - 0.6 meets a threshold of 0.1
+
+
+@dataclass(frozen=True)
+class _Threshold:
+    text: str
+    name: str
+    field: str
+    sign: str
+    limit: float
+
+    def read(self, metrics: _Metrics) -> float | None:
+        return getattr(metrics.get(self.name), self.field, None)
+
+    def is_met(self, value: float | None) -> bool:
+        return value is not None and _SIGNS[self.sign](round(value, _PLACES), round(self.limit, _PLACES))
+
+
+def validate(require: str | None, paired: bool = False) -> None:
+    """Raises `BadInput` for a threshold that cannot be read. `paired` is for a comparison."""
+    _parse(require, paired)
+
+
+def missed(
+    require: str | None, metrics: _Metrics, paired: bool = False, extremes: Sequence[_Metrics] = ()
+) -> tuple[str, ...]:
+    """A line for each threshold that is not met. A figure that is not known meets none.
+
+    `extremes` are the metrics with the undecided episodes counted one way and the other. A threshold must hold under
+    each, so that leaving those episodes out is never what meets it.
+    """
+    lines = []
+    for rule in _parse(require, paired):
+        value = rule.read(metrics)
+        unmet = [other for other in map(rule.read, extremes) if not rule.is_met(other)]
+        if value is None:
+            lines.append(f"{rule.text}: this figure is not known")
+        elif not rule.is_met(value):
+            lines.append(f"{rule.text}: it is {value:.6g}")
+        elif unmet:
+            worst = "unknown" if unmet[0] is None else f"{unmet[0]:.6g}"
+            lines.append(f"{rule.text}: it is {value:.6g}, but episodes with no verdict could make it {worst}")
+    return tuple(lines)
+
+
+def _parse(require: str | None, paired: bool) -> list[_Threshold]:
+    rules, rest = [], (require or "").strip()
+    while rest:
+        if not (found := _RULE.match(rest)):
+            example = "success.low>=-0.05 tokens.delta<0" if paired else "success>=0.8 error_rate.high<=10%"
+            raise BadInput(
+                f'require: cannot read "{rest}"; write a figure, one of >= <= > <, and a number, in quotes so that '
+                f'the shell leaves it alone: require="{example}"'
+            )
+        rules.append(_threshold(found, paired))
+        rest = rest[found.end() :]
+    return rules
+
+
+def _threshold(found: re.Match[str], paired: bool) -> _Threshold:
+    text = "".join(found.group("name", "sign", "number", "percent"))
+    fields = _PAIRED_FIELDS if paired else _FIELDS
+    name, _, field = found["name"].rpartition(".")
+    if field not in fields:
+        if name in METRICS or PASS_K.fullmatch(name):
+            raise BadInput(f'require="{text}": {name} has no "{field}"; {suggest(field, fields)}')
+        name, field = found["name"], "value"
+    if not (name in METRICS or PASS_K.fullmatch(name) or name.startswith((MARKER, LABEL, SCORER))):
+        raise BadInput(f'require="{text}": no figure is named "{name}"; {suggest(name, [*METRICS, "pass^2"])}')
+    if field not in fields:
+        raise BadInput(
+            f'require="{text}": say which figure of the comparison: {name}.after, {name}.delta, or an end of the '
+            f"change's interval, {name}.low or {name}.high"
+        )
+    limit = float(found["number"]) / (100 if found["percent"] else 1)
+    bounded = metric_named(name).bounded or field in ("p", "p_holm")
+    if bounded and abs(limit) > 1:
+        raise BadInput(f'require="{text}": this figure runs from 0 to 1; write 80% as 0.8 or 80%')
+    if found["percent"] and not bounded:
+        raise BadInput(f'require="{text}": {name} is not a rate; give a plain number in its own unit')
+    return _Threshold(text, name, field, found["sign"], limit)

@@ -1,0 +1,155 @@
+"""A run's scores.jsonl: computed from its trajectories, and read back."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from agentbench.errors import BadInput
+from agentbench.files import atomic_write, json_line
+from agentbench.models.model import Model
+from agentbench.records import Marker, Trajectory
+from agentbench.runner import run_sync
+from agentbench.scoring.episode.checks import Question
+from agentbench.scoring.episode.judge import Judgements
+from agentbench.scoring.episode.score import Score, score_trajectory
+from agentbench.scoring.episode.user_scorer import Scorer
+from agentbench.scoring.leakage.adversary import Adversary
+from agentbench.scoring.leakage.audit import Auditor
+from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scoring.matching.values import problem
+from agentbench.scoring.metrics.summary import summarize
+from agentbench.scoring.metrics.user_metrics import UserMetrics
+from agentbench.store import Run
+from agentbench.versioned import require_format
+
+FORMAT = 2  # rows of format 1 were scored under other rules, and are computed again
+_FIELDS = set(Score.model_fields)
+
+
+def score_run(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
+    """Score every episode, and write scores.jsonl unless the folder is read-only."""
+    scores = _computed(run, judge, scorers)
+    if is_writable(run.path):
+        _write(run, scores)
+    return scores
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
+
+
+def _computed(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
+    markers, own = _markers(run), UserMetrics(run.path, scorers)
+    judgements = Judgements(run.path, judge)
+    if judge is not None:
+        questions: list[Question] = []
+        for trajectory in run.trajectories():
+            score_trajectory(trajectory, verdicts=questions.append)
+        run_sync(judgements.ask(questions))
+    auditor = Auditor(Privacy.load(run.path), Adversary(run.path).replies)
+    scores = []
+    unjudged = 0
+    for trajectory in run.trajectories():
+        score = score_trajectory(trajectory, markers, judgements.verdict, auditor)
+        scores.append(_compact(own.added_to(score, trajectory)))
+        unjudged += trajectory.task.match == "judge" and score.success is None and score.answer is not None
+    if is_writable(run.path):
+        own.save()
+    if unjudged and judge is None:
+        message = "Answers left unscored for want of a judge: %d; run `agentbench score` with judge=…"
+        logging.getLogger("agentbench").warning(message, unjudged)
+    scores.sort(key=lambda score: (score.task_id, score.repeat))  # the same file, in whatever order episodes ended
+    return scores
+
+
+def _write(run: Run, scores: Sequence[Score]) -> None:
+    with atomic_write(run.path / "scores.jsonl") as file:
+        for score in scores:
+            file.write(json_line({"format": FORMAT, **score.model_dump()}).decode())
+
+
+def consult_adversary(run: Run, model: Model) -> None:
+    """Stores the replies that scoring needs. It goes in rounds, since what is asked next depends on the replies."""
+    adversary = Adversary(run.path, model)
+    auditor = Auditor(Privacy.load(run.path), adversary.replies)
+
+    def lacks_replies(trajectory: Trajectory) -> bool:
+        before = adversary.misses
+        auditor.audit(trajectory)
+        return adversary.misses > before
+
+    async def rounds() -> None:
+        waiting = {each.id for each in run.trajectories() if lacks_replies(each)}
+        async with adversary.opened():
+            while await adversary.ask() and waiting:
+                waiting = {each.id for each in run.trajectories() if each.id in waiting and lacks_replies(each)}
+
+    run_sync(rounds())
+
+
+def read_scores(run: Run) -> list[Score]:
+    """Scores the run first if it was never scored, was scored under older rules, or has gained episodes since."""
+    path = run.path / "scores.jsonl"
+    episodes = run.path.glob("trajectories/*.jsonl")
+    if not path.exists() or any(file.stat().st_mtime > path.stat().st_mtime for file in episodes):
+        return _refreshed(run)
+    with path.open("rb") as lines:
+        rows = [_row(f"{path}:{number}", line, run) for number, line in enumerate(lines, 1) if line.strip()]
+    return _refreshed(run) if None in rows else [row for row in rows if row]
+
+
+def _refreshed(run: Run) -> list[Score]:
+    """Score a run again, and keep any summary.json in step with its scores."""
+    scores = _computed(run)
+    if _has_older_scores(run):
+        _warn_of_older_rules(run.path, "report.html is" if is_writable(run.path) else "read-only files are")
+    if is_writable(run.path):
+        if (run.path / "summary.json").exists():  # first: new scores are what ends the refreshing
+            summarize(run, scores)
+        _write(run, scores)
+    return scores
+
+
+def _has_older_scores(run: Run) -> bool:
+    try:
+        with (run.path / "scores.jsonl").open("rb") as lines:
+            return bool(json.loads(lines.readline())["format"] < FORMAT)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+@cache  # one command reads a run's scores several times
+def _warn_of_older_rules(folder: Path, stale: str) -> None:
+    logging.getLogger("agentbench").warning(
+        "%s was scored under an earlier release's rules, and is scored again. Its own %s out of date until "
+        "`agentbench score` writes there.", folder, stale,
+    )  # fmt: skip
+
+
+def _compact(score: Score) -> Score:
+    """pydantic keeps a set of the given fields on each record, which is most of a score's memory. This shares one."""
+    return Score.model_construct(_FIELDS, **vars(score))
+
+
+def _row(place: str, line: bytes, run: Run) -> Score | None:
+    try:
+        row = json.loads(line)
+        require_format(place, version := row.pop("format", None), FORMAT)
+        return _compact(Score.model_validate(row)) if version == FORMAT else None
+    except (ValueError, AttributeError, TypeError):
+        raise BadInput(f"{place}: this row is damaged; `agentbench score runs={run.path}` writes it again") from None
+
+
+def _markers(run: Run) -> list[Marker]:
+    place = f"{run.path / 'config.yaml'}: markers"
+    try:
+        markers = [Marker.model_validate(marker) for marker in run.config.get("markers") or ()]
+    except (ValueError, TypeError):
+        raise BadInput(f"{place}: this must be a list such as [{{name: cli, pattern: '^hf ', scope: any}}]") from None
+    for marker in markers:
+        if reason := problem(marker.pattern, "regex"):
+            raise BadInput(f'{place}: the pattern of "{marker.name}" cannot be used: {reason}')
+    return markers

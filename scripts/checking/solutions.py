@@ -1,0 +1,62 @@
+"""Runs the tasks' reference solutions in the sandbox, to show that the tasks can be solved."""
+
+from collections.abc import Sequence
+
+from agentbench.records import Task
+from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.scoring.episode.state_checks import holds
+from agentbench.scoring.matching.answers import grade_answer
+from agentbench.scripts.checking.findings import Finding
+from agentbench.scripts.cli.progress import progress
+from agentbench.state.watch import SetupFailed, Watcher
+from agentbench.suites.suite import Suite
+from agentbench.tools.toolbox import Toolbox
+
+_SHOWN = 400  # characters, from the end of an output
+
+
+async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> list[Finding]:
+    """Gives an error for each task whose solution fails."""
+    if not tasks:
+        return []
+    findings = []
+    with progress("Solutions", len(tasks)) as advance:
+        for task in tasks:
+            if reason := await _failure(task, suite, toolbox, sandbox):
+                message = f"{suite.place(task)}: {reason}"
+                findings.append(Finding(task_id=task.id, level="error", kind=reason, message=message))
+            advance()
+    if any(source.reset for source in suite.tools):  # the hook runs as a session starts: leave no setup behind
+        async with sandbox.open(suite.sandbox) as box, toolbox.session(box):
+            pass
+    return findings
+
+
+async def _failure(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> str | None:
+    """What a solution prints is its answer, and the task's state checks follow it."""
+    assert task.solution is not None
+    about = "its solution"
+    async with sandbox.open(suite.sandbox) as box, toolbox.session(box) as session:
+        try:
+            await Watcher(session, task).set_up()
+        except SetupFailed as failure:
+            return str(failure)
+        result = await box.run(["bash", "-eo", "pipefail", "-c", task.solution])
+        if result.timed_out:
+            return f"{about} did not end in {sandbox.timeout:g} seconds; raise sandbox.timeout"
+        if result.out_of_memory:
+            return f"{about} used more than {sandbox.memory_mb:,} MB; raise sandbox.memory_mb"
+        if result.status:
+            return f"{about} ends with exit status {result.status}: {_end(result.stderr or result.stdout)}"
+        judged = task.match == "judge"  # which takes a model
+        if task.expected is not None and not judged and not grade_answer(result.stdout.strip(), task).passed:
+            return f'{about} should print "{task.expected}", but prints: {_end(result.stdout)}'
+        for check in task.state:
+            found = await session.probe(check.tool, check.arguments)
+            if check.match != "judge" and not holds(check, found):
+                return f'{about} should leave "{check.expected}" for {check.tool}, which returns: {_end(found)}'
+    return None
+
+
+def _end(text: str) -> str:
+    return text.strip()[-_SHOWN:] or "nothing"

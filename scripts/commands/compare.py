@@ -1,0 +1,86 @@
+"""`agentbench compare`: did the change help?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentbench.errors import BadInput
+from agentbench.scoring.compare.comparison import Comparison, compare_runs, write_comparison
+from agentbench.scoring.compare.revisions import Changes, compare_sweeps, write_changes
+from agentbench.scoring.metrics import thresholds
+from agentbench.scoring.report.charts import Curve
+from agentbench.scoring.report.markdown import write_markdown
+from agentbench.scoring.report.pages import write_changes_page, write_comparison_page
+from agentbench.scoring.report.shell import Section, require_page
+from agentbench.scoring.tracking import Tracking, track
+from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.results import exit_status
+from agentbench.scripts.cli.tables import print_changes, print_comparison, say
+from agentbench.store import Run
+
+
+@as_command
+def compare(
+    before: str | Path, after: str | Path, out: str | Path, require: str | None = None, wandb: Tracking | None = None
+) -> Comparison | Changes:
+    """Compares two runs, or two sweeps, task by task. Writes compare.json, report.html and report.md into `out`."""
+    thresholds.validate(require, paired=True)
+    folder = Path(out)
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"out={out}: this is a file; choose a folder for compare.json and report.html")
+    if (folder / "config.yaml").exists():
+        raise BadInput(f"out={out}: this folder holds a run, whose report would be replaced; choose another")
+    require_page(folder / "report.html")
+    require_page(folder / "report.md")
+    old, new = Run.find(before), Run.find(after)
+    if len(old) > 1 or len(new) > 1:
+        changes = compare_sweeps(old, new)
+        if not changes.cells:
+            raise BadInput(" ".join([f"no run in {after} can be compared with one in {before}.", *changes.notes]))
+        missed = tuple(
+            f"{cell.label}: {line}"
+            for cell in changes.cells
+            for line in thresholds.missed(require, cell.metrics, True, cell.extremes)
+        )
+        changes = changes.model_copy(update={"missed": missed, "path": folder})
+        publish_changes(changes, folder, "Before and after")
+        for cell in changes.cells:
+            _track(wandb, folder, changes.name(cell), cell)
+        return changes
+    comparison = compare_runs(old[0], new[0])
+    missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
+    comparison = publish(comparison.model_copy(update={"missed": missed}), folder)
+    write_markdown(folder / "report.md", comparison)
+    _track(wandb, folder, folder.resolve().name, comparison)
+    return comparison
+
+
+def _track(settings: Tracking | None, folder: Path, name: str, comparison: Comparison) -> None:
+    runs = {"suite": comparison.after.suite, "before": str(comparison.before.path), "after": str(comparison.after.path)}
+    with track(settings or Tracking(), folder, name, "compare", runs) as tracker:
+        tracker.comparison(comparison)
+
+
+def publish(
+    comparison: Comparison, out: Path, curves: Curve = (), notes: Sequence[str] = (), sections: Sequence[Section] = ()
+) -> Comparison:
+    """Writes compare.json and report.html directly into `out`, beside whatever else is there."""
+    comparison = comparison.model_copy(update={"path": out, "notes": (*comparison.notes, *notes)})
+    write_comparison(comparison, out)
+    write_comparison_page(out / "report.html", comparison, curves, sections)
+    return comparison
+
+
+def publish_changes(changes: Changes, out: Path, title: str, sections: Sequence[Section] = ()) -> None:
+    write_changes(changes, out)
+    write_changes_page(out / "report.html", title, changes, sections)
+    write_markdown(out / "report.md", changes)
+
+
+def show(comparison: Comparison | Changes) -> int:
+    if isinstance(comparison, Changes):
+        print_changes(comparison)
+    else:
+        print_comparison(comparison)
+    if comparison.path:
+        say(f"Report: {comparison.path / 'report.html'}")
+    return exit_status(comparison.unfinished, comparison.missed)

@@ -1,0 +1,110 @@
+"""`agentbench generate`: verified tasks from a suite's tools alone."""
+
+import logging
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from agentbench.errors import BadInput
+from agentbench.files import atomic_write
+from agentbench.generation.suite_file import suite_text
+from agentbench.generation.tasks import make_tasks
+from agentbench.generation.verification import Grader
+from agentbench.records import Record, Task
+from agentbench.runner import run_sync
+from agentbench.scoring.matching.answers import grade_answer
+from agentbench.scoring.matching.values import matches
+from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.tables import say
+from agentbench.suites.loading import load_suite
+
+
+class Generated(Record):
+    path: Path
+    tasks: tuple[Task, ...]
+    left_out: dict[str, str]  # each tool and workflow that is in no task, and why
+    shared: tuple[str, ...]  # kinds of thing that occur in more than one split
+    calls: int  # made to the tools
+    excluded: tuple[str, ...] = ()  # tools that the file hides, since `run` would refuse them
+    writing: int = 0  # how many of the tasks write
+
+
+@as_command
+def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0, max_calls: int = 3000) -> Generated:
+    """Runs a suite's tools to learn how they connect, and writes a suite file of verified tasks. No model is used."""
+    for key, value in {"count": count, "max_calls": max_calls}.items():
+        if value < 1:
+            raise BadInput(f"{key}={value}: give 1 or more")
+    path = Path(out).expanduser()
+    source = load_suite(suite)
+    if path.is_dir() or any(parent.is_file() for parent in path.parents):
+        raise BadInput(f"out={out}: no file can be written there; give a path such as tasks.yaml")
+    if path.exists() and not path.read_bytes().startswith(f"# {_HEADING}".encode()):
+        raise BadInput(f"out={out}: this file exists, and generate did not write it; choose another")
+    if not source.tools:
+        raise BadInput(f"suite={suite}: it has no tools to run; add a source, such as `tools: [{{python: tools.py}}]`")
+    if holder := next((each for each in source.tools if each.written_keys), None):
+        fix = 'put it in an environment variable, and write "${NAME}" in its place'
+        raise BadInput(f"suite={suite}: {holder.label} holds a key, which would be copied into {out}; {fix}")
+
+    grader = Grader(matches, lambda reply, task, results: grade_answer(reply, task, results).passed)
+    made = run_sync(make_tasks(source, count, seed, max_calls, grader))
+    spent = f" All {max_calls} exploring calls were used: raise max_calls." if made.out_of_calls else ""
+    if not made.tasks:
+        reasons = "".join(f"\n  {line}" for line in _by_reason(made.left_out))
+        raise BadInput(f"suite={suite}: no task could be made from these tools.{spent}{reasons}")
+    filled = source.model_copy(update={"tasks": tuple(made.tasks), "tools": made.sources})
+    text = suite_text(filled, path.parent, f"{_HEADING} count={count} seed={seed}")
+    if path.exists() and path.read_bytes() != text.encode(errors="backslashreplace"):
+        raise BadInput(f"out={out}: this file holds other tasks; choose another, or delete it first")
+    try:
+        with atomic_write(path) as file:
+            file.write(text)
+    except OSError as error:
+        raise BadInput(f"out={out}: {error.strerror}; choose a place that can be written") from None
+    if len(made.tasks) < count:
+        more = spent or " More examples or workflows would give more."
+        logging.getLogger("agentbench").warning(f"Only {len(made.tasks)} of the {count} tasks could be made.{more}")
+    return Generated(
+        path=path,
+        tasks=tuple(made.tasks),
+        left_out=made.left_out,
+        shared=tuple(made.shared),
+        calls=made.calls,
+        excluded=tuple(made.excluded),
+        writing=made.writing,
+    )
+
+
+_HEADING = "Written by agentbench generate"
+
+
+def _by_reason(left_out: dict[str, str]) -> list[str]:
+    reasons = dict.fromkeys(left_out.values())
+    return [f"{', '.join(name for name in left_out if left_out[name] == why)}: {why}" for why in reasons]
+
+
+def show(generated: Generated) -> int:
+    tasks = generated.tasks
+    lengths = Counter(len(task.calls or ()) for task in tasks)
+    splits = Counter(task.split for task in tasks)
+    groups = len({task.group for task in tasks})
+    say(f"Wrote {len(tasks)} tasks in {groups} groups to {generated.path}, after {generated.calls} tool calls.")
+    say("Calls a task: " + ", ".join(f"{length} in {lengths[length]}" for length in sorted(lengths)))
+    say(f"Tasks that write: {generated.writing}")
+    say("Splits: " + ", ".join(f"{split} {size}" for split, size in splits.most_common()))
+    if generated.shared:
+        say(f"Too few or too connected to keep to one split: {', '.join(generated.shared)}")
+    say("For example:")
+    for task in {len(task.calls or ()): task for task in sorted(tasks, key=lambda t: len(t.calls or ()))}.values():
+        say(f"  {task.prompt}")
+    if generated.left_out:
+        say("Left out:")
+        for line in _by_reason(generated.left_out):
+            say(f"  {line}")
+    if generated.excluded:
+        say(f"The file excludes {', '.join(generated.excluded)}, so that no model can change real data.")
+    say(f"Next: agentbench run {shlex.quote(f'suite={generated.path}')} model=… out=…")
+    if splits["test"] < len(tasks):
+        say(f"That plays the {splits['test']} test tasks. Where nothing is trained, split=all plays every one.")
+    return 0

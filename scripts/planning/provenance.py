@@ -1,0 +1,65 @@
+"""What a run folder's config.yaml records: the settings, and what they stood for on this machine."""
+
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from agentbench.agents.agent import Agent
+from agentbench.agents.context import Context
+from agentbench.files import digest
+from agentbench.models.model import Model
+from agentbench.records import Record
+from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.scripts.planning.preparation import Prepared
+from agentbench.state.check_function import CheckFunction
+from agentbench.suites.suite import Suite
+
+_PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
+
+
+def describe(command: str, prepared: Prepared, model: Model, **settings: Any) -> dict[str, Any]:
+    """The content of config.yaml."""
+    suite, tools, agent, sandbox = prepared
+    parts = {"suite": suite.name, "model": model, "agent": agent, "sandbox": sandbox}
+    plain = {key: _plain(value) for key, value in (parts | settings).items()}
+    provenance = {
+        "suite_hash": digest([task.model_dump(exclude_defaults=True) for task in suite.tasks]),
+        "tools_hash": digest([tool.model_dump(include={"name", "description", "parameters"}) for tool in tools]),
+        "system_hash": digest(suite.system),
+        "model": model.identify(),
+        "deterministic": model.deterministic,
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "hardware": _hardware() | model.hardware(),
+    }
+    if identity := agent.identify():
+        provenance["agent"] = identity
+    if functions := {task.check: task for task in suite.tasks if task.check}:
+        loaded = (CheckFunction(target, suite.folder, suite.place(task)) for target, task in functions.items())
+        provenance["checks_hash"] = digest([function.digest for function in loaded])
+    if suite.provision:
+        provenance["library"] = suite.provision.model_dump(mode="json")
+    if sandbox and (granted := _granted(suite)):
+        provenance["grants"] = granted
+    return {"command": command, **plain, "markers": [m.model_dump() for m in suite.markers], "provenance": provenance}
+
+
+def _granted(suite: Suite) -> dict[str, Any]:
+    """The grants that do not depend on where files lie on this machine."""
+    return suite.sandbox.model_dump(mode="json", include={"network", "env"}, exclude_defaults=True)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Model | Agent | Context | Sandbox):
+        kind = type(value)
+        home = "agentbench" if kind.__module__.startswith("agentbench.") else kind.__module__
+        return {"_target_": f"{home}.{kind.__name__}", **value.model_dump(mode="json")}
+    return value.model_dump(mode="json") if isinstance(value, Record) else value
+
+
+def _hardware() -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return {"system": platform.system(), "cpu": named[1] if named else platform.machine(), "cores": os.cpu_count()}

@@ -1,0 +1,1 @@
+"""How `agentbench skill` has a teacher model write a Skill."""

@@ -1,0 +1,87 @@
+"""What a finished adapter needs to be used elsewhere: a model card, and a merged copy for servers."""
+
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agentbench.files import atomic_write, writing
+from agentbench.models.local import LocalModel
+
+
+def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    """README.md, in the Hub's format. It quotes no task, trace or tool result."""
+    base, settings = record["base"], config["model"]
+    header = {"library_name": "peft", "pipeline_tag": "text-generation", "tags": ["lora", "trl", "agentbench"]}
+    if not Path(base).exists():  # the Hub refuses a path here
+        header["base_model"] = base
+    stages = dict.fromkeys(row["stage"] for row in record["curve"])
+    steps = ", ".join(f"{stage} {sum(row['stage'] == stage for row in record['curve'])}" for stage in stages)
+    sources = ", ".join(f"{count} from {source}" for source, count in record["sources"].items()) or "none"
+    if record["too_long"]:
+        sources += f"; less {record['too_long']} that did not fit the context"
+    rows = [
+        f"| {name}{' (kept)' * (name == record['chosen'])} | {_shown(success, '.1%')} | "
+        f"{_shown(record['validation_reward'][name], '.3f')} |"
+        for name, success in record["validation"].items()
+    ]
+    prompt = [f"suite={config['suite'] or '…'}", f"model.format={record['call_format']}"]
+    if config["agent"]["_target_"].endswith("CodeAgent"):
+        prompt.append("agent=code")
+    options = [f"+model.template_options.{key}={value}" for key, value in settings["template_options"].items()]
+    local = ["agentbench", "run", *prompt, *options, "model=hf", f"model.name={base}", "model.adapter=ADAPTER", "out=…"]
+    served = ["agentbench", "run", *prompt, "model=openai", "model.base_url=URL", "model.name=NAME", "out=…"]
+    chosen = [
+        f"These {record['validation_tasks']} validation tasks chose the checkpoint, so its figure flatters it.",
+        "`agentbench run` measures it on the test tasks.\n",
+        "| Checkpoint | Success | Mean reward |",
+        "|---|---|---|",
+        *rows,
+    ]
+    lines = [
+        f"---\n{yaml.safe_dump(header)}---\n",
+        "# A LoRA adapter for tool use\n",
+        "Trained with agentbench. It expects the system prompt, the tools and the call format that it was trained on,",
+        "which `agentbench check` prints. It has not been tested on anything else, and may repeat its training data.\n",
+        "```sh",
+        "# In this process, with ADAPTER as this folder:",
+        _command(local),
+        "# Behind a server, which has loaded this adapter, or the copy that merge=true writes:",
+        _command(served),
+        "```\n",
+        "## Training\n",
+        f"- Traces: {sources}.",
+        f"- Steps: {steps}. Seed: {config['seed']}.",
+        f"- Versions: {', '.join(f'{name} {number}' for name, number in config['provenance']['versions'].items())}.\n",
+        *(chosen if record["validation_tasks"] else ["There was no validation task, so this is the last checkpoint."]),
+    ]
+    with atomic_write(out / "README.md") as file:
+        file.write("\n".join(lines) + "\n")
+
+
+def merge(model: LocalModel, adapter: Path, out: Path) -> None:
+    """In float32 unless `model.dtype` says otherwise, since 16 bits round small updates away."""
+    whole = model.model_copy(update={"adapter": str(adapter), "device": "cpu", "dtype": "float32"})
+    network = whole.load(trainable=True)
+    draft = out.with_name(f".{out.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    module = network.module.merge_and_unload()
+    if model.dtype != "auto":
+        import torch
+
+        module = module.to(getattr(torch, model.dtype))
+    with writing(out, Exception):
+        module.save_pretrained(draft)
+        network.tokenizer.save_pretrained(draft)
+    draft.rename(out)
+
+
+def _command(words: list[str]) -> str:
+    return " ".join(word if word.endswith("…") else shlex.quote(" ".join(word.split())) for word in words)
+
+
+def _shown(value: float | None, spec: str) -> str:
+    return "–" if value is None else format(value, spec)

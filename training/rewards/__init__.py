@@ -1,0 +1,1 @@
+"""The reward of a rollout. Start at reward.py."""
