@@ -4,7 +4,6 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,11 +32,6 @@ _FREE = (
 )  # fmt: skip
 
 Paths = str | Path | Sequence[str | Path]
-rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
-
-
-class Rehearsed(Exception):
-    """While `rehearsing` is set, `claim` raises this with the config instead of writing: every check has passed."""
 
 
 @dataclass(frozen=True)
@@ -143,13 +137,7 @@ def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
 def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
     """Holds `out` for this process. It must be new, empty, or begun with the same settings."""
     path = Path(out)
-    if path.exists() and not path.is_dir():
-        raise BadInput(f"out={path}: this is a file; choose a new folder")
-    if path.exists() and not (path / "config.yaml").exists() and any(p.name[0] != "." for p in path.iterdir()):
-        raise BadInput(f"out={path}: this folder holds other files; choose a new or empty one")
-    if rehearsing.get():
-        _settled(path, config)
-        raise Rehearsed(config)
+    _require_folder(path)
     with locked(path):
         settings, stored = _settled(path, config)
         if stored is not None and differences(stored, settings):
@@ -158,6 +146,19 @@ def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
             _write_config(path, settings)
         with writing(path):
             yield Run(path, settings)
+
+
+def require_claimable(out: str | Path, config: Mapping[str, Any]) -> None:
+    """Raise what `claim` would raise for these settings, without writing anything."""
+    _require_folder(Path(out))
+    _settled(Path(out), config)
+
+
+def _require_folder(path: Path) -> None:
+    if path.exists() and not path.is_dir():
+        raise BadInput(f"out={path}: this is a file; choose a new folder")
+    if path.exists() and not (path / "config.yaml").exists() and any(p.name[0] != "." for p in path.iterdir()):
+        raise BadInput(f"out={path}: this folder holds other files; choose a new or empty one")
 
 
 def as_stored(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from agentbench.errors import BadInput, suggest
 from agentbench.scoring.risk import thresholds
 from agentbench.scoring.risk.alarms import CEILING_SHARE
 from agentbench.scoring.risk.config import GateConfig
-from agentbench.scoring.risk.features import Features, StepFeatures, final_answer
+from agentbench.scoring.risk.features import Features, final_answer
 from agentbench.scoring.risk.figures import Figures, measure
 from agentbench.scoring.risk.fitting import fit, held_out_risks
 from agentbench.scoring.risk.gate import Gate, has_ended
@@ -41,7 +41,7 @@ class _Fitted:
 
     def scored(
         self, logs: Logs, episodes: Sequence[Episode], loss: str, outlined: bool = True
-    ) -> tuple[Sample, Sample, list[StepFeatures]]:
+    ) -> tuple[Sample, Sample, list[Features]]:
         risks, answer_risks, outlines = [], [], []
         for _, trajectory in logs.trajectories(episodes):
             features, ended = read(trajectory, self.tool_writes).total(), has_ended(trajectory)

@@ -7,9 +7,12 @@ from functools import wraps
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args, get_type_hints
 
 from agentbench.errors import BadInput, Outage, suggest
+
+if TYPE_CHECKING:
+    from agentbench.scripts.planning.plan import Plan
 
 NEEDS_SWEEP = "; to sweep over several values, add -m"
 TOLD = (BadInput, Outage, OSError)  # in a few lines, with no traceback. OSError: a full disk, or a read-only folder
@@ -28,7 +31,15 @@ def perform(command: str, settings: Mapping[str, Any]) -> int:
 
 
 def call(command: str, settings: Mapping[str, Any]) -> Any:
+    if planned := plan(command, settings):
+        return planned.execute()
     return inspect.unwrap(_function(command))(**arguments(command, settings))
+
+
+def plan(command: str, settings: Mapping[str, Any]) -> "Plan[Any] | None":
+    """Run the command's checks alone. None for a command that has no planning phase."""
+    planner = getattr(_function(command), "plan", None)
+    return planner(**arguments(command, settings)) if planner else None
 
 
 def as_command(function: Callable[P, T]) -> Callable[P, T]:
@@ -42,6 +53,19 @@ def as_command(function: Callable[P, T]) -> Callable[P, T]:
         return plain(**{key: build(key, value, hints[key]) for key, value in given.items()})
 
     return converting
+
+
+def as_planned_command(planner: "Callable[P, Plan[T]]") -> Callable[P, T]:
+    """Make a command of a function that returns a `Plan`. Calling the command plans, and then executes."""
+
+    @wraps(planner)
+    def executing(*args: P.args, **kwargs: P.kwargs) -> T:
+        return as_command(planner)(*args, **kwargs).execute()
+
+    (result,) = get_args(planner.__annotations__["return"])
+    executing.__annotations__ = planner.__annotations__ | {"return": result}
+    vars(executing).update(plan=planner, __signature__=inspect.signature(planner).replace(return_annotation=result))
+    return executing
 
 
 def arguments(command: str, settings: Mapping[str, Any]) -> dict[str, Any]:

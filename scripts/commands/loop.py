@@ -23,13 +23,14 @@ from agentbench.scoring.risk.thresholds import Control
 from agentbench.scoring.risk.verdict import Verdict
 from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tracking import Tracking, group_of, track, was_cut
-from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.tables import say
 from agentbench.scripts.commands import compare
 from agentbench.scripts.commands.calibrate import calibrate
 from agentbench.scripts.commands.gate import gate
 from agentbench.scripts.commands.run import run
 from agentbench.scripts.commands.train import Trained, carry_out, notes
+from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.training import Request, plan_training
 from agentbench.store import Paths, Run, claim
 from agentbench.suites.splits import in_split
@@ -52,7 +53,7 @@ class Looped:
     gates: dict[str, Verdict]  # on the test tasks, for `before` and `after` where a gate could be had
 
 
-@as_command
+@as_planned_command
 def loop(
     *,
     suite: str | Path,
@@ -84,57 +85,61 @@ def loop(
     delta: Share = 0.1,
     require: str | None = None,
     wandb: Tracking | None = None,
-) -> Looped:
+) -> Plan[Looped]:
     """Each part has a folder of its own in `out`, and one that is finished is not done again."""
     asked = Request.among(locals())
     thresholds.validate(require, paired=True)
     if distributed.world_size() > 1:
         raise BadInput("loop is one process; launch `train` on several devices, then use `run` and `compare`")
     plan = plan_training(asked, _FEWEST)
-    out = Path(out)
+    root = Path(out)
     tracking, untracked = wandb or Tracking(), Tracking(mode="disabled")
-    tracking = tracking.model_copy(update={"group": tracking.group or group_of(out)})
+    tracking = tracking.model_copy(update={"group": tracking.group or group_of(root)})
     benchmark = partial(
         run, suite=suite, limit=limit, repeats=repeats, seed=seed, concurrency=concurrency, max_steps=max_steps,
         max_seconds=max_seconds, faults=faults, agent=agent, context=context, sandbox=sandbox, revision=revision,
         tier=tier,
     )  # fmt: skip
     settings = {"command": "loop", "repeats": repeats, "alpha": alpha, "control": control, "delta": delta}
-    with claim(out, plan.config | settings) as folder:
-        tracked = (out / "compare.json").exists() and not was_cut(out)
-        before = _whole(benchmark(model=model, split="test", out=out / "before", wandb=tracking))
-        log.info(f"Before training: {before.path / 'report.html'}")
-        trained = carry_out(plan, out / "adapter", tracking)
-        models = {"before": model, "after": model.model_copy(update={"adapter": str(trained.path.resolve())})}
-        after = _whole(benchmark(model=models["after"], split="test", out=out / "after", wandb=tracking))
 
-        gates, remarks = {}, notes(trained)
-        for side, policy in models.items():
-            played, folder_of_gate = out / f"calibration-{side}", out / f"gate-{side}"
-            try:
-                if not any(map(is_checked, in_split(plan.course.conditions.suite, "calibration"))):
-                    raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
-                if side == "before" and before.metrics["success"].value == 0:
-                    raise BadInput("the model fails every test task, so there is no good run for a gate to accept")
-                _whole(benchmark(model=policy, split="calibration", out=played, wandb=untracked))
-                calibrate(runs=str(played), out=str(folder_of_gate), alpha=alpha, control=control, delta=delta)
-            except BadInput as reason:
-                remarks.append(f"No gate {side} training: {reason}")
-                continue
-            gates[side] = gate(gate=str(folder_of_gate), runs=str(out / side), out=str(out / f"decisions-{side}"))
+    def execute() -> Looped:
+        with claim(root, plan.config | settings) as folder:
+            tracked = (root / "compare.json").exists() and not was_cut(root)
+            before = _whole(benchmark(model=model, split="test", out=root / "before", wandb=tracking))
+            log.info(f"Before training: {before.path / 'report.html'}")
+            trained = carry_out(plan, root / "adapter", tracking)
+            models = {"before": model, "after": model.model_copy(update={"adapter": str(trained.path.resolve())})}
+            after = _whole(benchmark(model=models["after"], split="test", out=root / "after", wandb=tracking))
 
-        extra = _figures(gates.get("before"), before), _figures(gates.get("after"), after)
-        comparison = compare_runs(Run.open(before.path), Run.open(after.path), extra)
-        missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
-        comparison = comparison.model_copy(update={"missed": missed})
-        remarks = [*_outcome(comparison), *remarks]
-        sections = [gate_section(verdict, f"The gate {side} training", side) for side, verdict in gates.items()]
-        with track(untracked if tracked else tracking, out, "compare", "compare", folder.config) as tracker:
-            comparison = compare.publish(comparison, out, trained.curve, remarks, sections)
-            tracker.comparison(comparison)
-            for side in gates:
-                tracker.artifact(out / f"gate-{side}", "gate")
-    return Looped(comparison, trained, gates)
+            gates, remarks = {}, notes(trained)
+            for side, policy in models.items():
+                played, folder_of_gate = root / f"calibration-{side}", root / f"gate-{side}"
+                try:
+                    if not any(map(is_checked, in_split(plan.course.conditions.suite, "calibration"))):
+                        raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
+                    if side == "before" and before.metrics["success"].value == 0:
+                        raise BadInput("the model fails every test task, so there is no good run for a gate to accept")
+                    _whole(benchmark(model=policy, split="calibration", out=played, wandb=untracked))
+                    calibrate(runs=str(played), out=str(folder_of_gate), alpha=alpha, control=control, delta=delta)
+                except BadInput as reason:
+                    remarks.append(f"No gate {side} training: {reason}")
+                    continue
+                gates[side] = gate(gate=str(folder_of_gate), runs=str(root / side), out=str(root / f"decisions-{side}"))
+
+            extra = _figures(gates.get("before"), before), _figures(gates.get("after"), after)
+            comparison = compare_runs(Run.open(before.path), Run.open(after.path), extra)
+            missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
+            comparison = comparison.model_copy(update={"missed": missed})
+            remarks = [*_outcome(comparison), *remarks]
+            sections = [gate_section(verdict, f"The gate {side} training", side) for side, verdict in gates.items()]
+            with track(untracked if tracked else tracking, root, "compare", "compare", folder.config) as tracker:
+                comparison = compare.publish(comparison, root, trained.curve, remarks, sections)
+                tracker.comparison(comparison)
+                for side in gates:
+                    tracker.artifact(root / f"gate-{side}", "gate")
+        return Looped(comparison, trained, gates)
+
+    return Plan(plan.config | settings, execute)
 
 
 def _outcome(comparison: Comparison) -> list[str]:

@@ -23,9 +23,10 @@ from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.metrics import thresholds
 from agentbench.scoring.metrics.summary import Summary
 from agentbench.scoring.tracking import Tracking, track, was_cut
-from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.cli.results import conclude, show
+from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.preparation import prepare
 from agentbench.scripts.planning.provenance import describe
 from agentbench.scripts.planning.references import require_references
@@ -37,7 +38,7 @@ __all__ = ["run", "show"]
 log = logging.getLogger("agentbench")
 
 
-@as_command
+@as_planned_command
 def run(
     *,
     suite: str | Path,
@@ -60,7 +61,7 @@ def run(
     judge: Model | None = None,
     require: str | None = None,
     wandb: Tracking | None = None,
-) -> Summary:
+) -> Plan[Summary]:
     """Plays the episodes that `out` does not hold yet, then scores all of them."""
     thresholds.validate(require)
     prepared = prepare(suite, False, agent, sandbox, revision, tier)
@@ -78,10 +79,15 @@ def run(
     conditions = EpisodeConfig(
         prepared.suite, max_steps, max_seconds, faults, prepared.agent, prepared.sandbox, context
     )
-    return benchmark(
+    config = with_episode_count(config, len(episodes))
+    return Plan(config, lambda: benchmark(
         conditions, model, episodes, config, out, seed=seed, concurrency=concurrency, judge=judge, require=require,
         wandb=wandb,
-    )  # fmt: skip
+    ))  # fmt: skip
+
+
+def with_episode_count(config: dict[str, Any], episodes: int) -> dict[str, Any]:
+    return config | {"provenance": config["provenance"] | {"planned": episodes}}
 
 
 def benchmark(
@@ -98,8 +104,7 @@ def benchmark(
     wandb: Tracking | None = None,
 ) -> Summary:
     """Plays those of `episodes` that `out` does not hold yet. `config` is what `describe` gave."""
-    config = config | {"provenance": config["provenance"] | {"planned": len(episodes)}}
-    with claim(out, config) as folder:
+    with claim(out, with_episode_count(config, len(episodes))) as folder:
         Privacy.of(conditions.suite).save(folder.path)
         writer = RunWriter(folder)
         missing = [episode for episode in episodes if episode_id(*episode) not in writer.finished]

@@ -27,10 +27,11 @@ from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.report.shell import Section
 from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tracking import Tracking
-from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.tables import print_changes, say
 from agentbench.scripts.commands.compare import publish_changes
 from agentbench.scripts.commands.run import benchmark, unseen
+from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.preparation import Prepared, prepare
 from agentbench.scripts.planning.provenance import describe
 from agentbench.scripts.skill_writing.draft import screened, write_draft
@@ -79,7 +80,7 @@ class _Player:
         return Run.open(out)
 
 
-@as_command
+@as_planned_command
 def skill(
     *,
     suite: str | Path,
@@ -102,7 +103,7 @@ def skill(
     revision: str | None = None,
     tier: str | None = None,
     judge: Model | None = None,
-) -> Taught:
+) -> Plan[Taught]:
     """Each part has a place of its own in `out`, and one that is finished is not done again."""
     if name is not None and name != skill_name(name):
         raise BadInput(
@@ -124,26 +125,32 @@ def skill(
 
     max_steps = step_limit(plain.suite, max_steps)
     folder, player = Path(out), _Player(repeats, seed, concurrency, max_steps, max_seconds, revision, judge)
-    with claim(folder, {"command": "skill"}):  # each run in it guards its own settings, so a student can be added
-        with _told_as("teacher"):
-            taught = player.play(teaching, teacher, training[:most], folder / "teacher", limit=most, tier=tier)
-            draft = _draft(folder / "draft.md", name or _name(plain.suite), teacher, taught, plain, seed)
-        skilled, cells = plain._replace(suite=suite_with_skill(plain.suite, draft)), []
-        names = Counter(model.name for model in pupils.values())
-        for key, model in pupils.items():
-            with _told_as(key):
-                chosen = {"split": split, "limit": limit}
-                before = player.play(plain, model, trials[key], folder / "without" / key, **chosen)
-                after = player.play(skilled, model, trials[key], folder / "with" / key, **chosen, skill=draft.digest)
-            cells.append(cell_of(Pair(before, after, model.name + f" as {key}" * (names[model.name] > 1), "")))
 
-        decision = decide(cells, tolerance, notes).model_copy(update={"path": folder})
-        for earlier in (folder / "skills").glob(f"*/{FILE}"):  # a student added since may be harmed
-            earlier.unlink()
-        path = write_skill(draft, folder / "skills") if decision.kept else None
-        text = Section("The Skill", Markup('<pre class="code message">{}</pre>').format(draft.text))
-        publish_changes(decision, folder, f"The Skill {draft.name}: without it → with it", [text])
-    return Taught(decision, folder / "draft.md", path)
+    def execute() -> Taught:
+        with claim(folder, {"command": "skill"}):  # each run in it guards its own settings, so a student can be added
+            with _told_as("teacher"):
+                taught = player.play(teaching, teacher, training[:most], folder / "teacher", limit=most, tier=tier)
+                draft = _draft(folder / "draft.md", name or _name(plain.suite), teacher, taught, plain, seed)
+            skilled, cells = plain._replace(suite=suite_with_skill(plain.suite, draft)), []
+            names = Counter(model.name for model in pupils.values())
+            for key, model in pupils.items():
+                with _told_as(key):
+                    chosen = {"split": split, "limit": limit}
+                    before = player.play(plain, model, trials[key], folder / "without" / key, **chosen)
+                    after = player.play(
+                        skilled, model, trials[key], folder / "with" / key, **chosen, skill=draft.digest
+                    )
+                cells.append(cell_of(Pair(before, after, model.name + f" as {key}" * (names[model.name] > 1), "")))
+
+            decision = decide(cells, tolerance, notes).model_copy(update={"path": folder})
+            for earlier in (folder / "skills").glob(f"*/{FILE}"):  # a student added since may be harmed
+                earlier.unlink()
+            path = write_skill(draft, folder / "skills") if decision.kept else None
+            text = Section("The Skill", Markup('<pre class="code message">{}</pre>').format(draft.text))
+            publish_changes(decision, folder, f"The Skill {draft.name}: without it → with it", [text])
+        return Taught(decision, folder / "draft.md", path)
+
+    return Plan({"command": "skill"}, execute)
 
 
 def _by_key(student: Model, more: dict[str, Model]) -> dict[str, Model]:

@@ -17,10 +17,11 @@ from agentbench.records import Record
 from agentbench.runner import EpisodeConfig
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.tracking import Tracker, Tracking, track, was_cut
-from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.cli.tables import say
-from agentbench.scripts.planning.training import Plan, Request, plan_training
+from agentbench.scripts.planning.plan import Plan
+from agentbench.scripts.planning.training import Request, TrainingPlan, plan_training
 from agentbench.store import Paths, claim
 from agentbench.training import distributed, export
 from agentbench.training.config import Grpo, Lora, Memory, Sft
@@ -42,7 +43,7 @@ class Trained(Record):
     curve: list[dict[str, Any]]
 
 
-@as_command
+@as_planned_command
 def train(
     *,
     suite: str | Path | None = None,
@@ -69,12 +70,13 @@ def train(
     memory: Memory | None = None,
     merge: bool = False,
     wandb: Tracking | None = None,
-) -> Trained:
+) -> Plan[Trained]:
     """Learns from the successes in `runs`, or else from the training tasks' expected paths."""
-    return carry_out(plan_training(Request.among(locals())), Path(out), wandb or Tracking())
+    plan = plan_training(Request.among(locals()))
+    return Plan(plan.config, lambda: carry_out(plan, Path(out), wandb or Tracking()))
 
 
-def carry_out(plan: Plan, out: Path, wandb: Tracking) -> Trained:
+def carry_out(plan: TrainingPlan, out: Path, wandb: Tracking) -> Trained:
     from agentbench.training.pipeline import run_training
 
     if not distributed.is_main_process():

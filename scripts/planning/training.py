@@ -63,12 +63,12 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     course: "TrainingJob"
     config: dict[str, Any]
 
 
-def plan_training(asked: Request, fewest: Mapping[str, int] | None = None) -> Plan:
+def plan_training(asked: Request, fewest: Mapping[str, int] | None = None) -> TrainingPlan:
     """`fewest` is how many tasks with a check each split must have."""
     model, sft = asked.model, asked.sft
     if not isinstance(model, LocalModel):
@@ -113,7 +113,7 @@ def plan_training(asked: Request, fewest: Mapping[str, int] | None = None) -> Pl
         model, conditions, pool, encoded, tasks, validation, rewarder, asked.lora, asked.traces, sft, asked.grpo,
         asked.memory, asked.seed, asked.concurrency or model.concurrency,
     )  # fmt: skip
-    return Plan(course, config)
+    return TrainingPlan(course, config)
 
 
 def _require_tasks(suite: Suite, rewarder: Rewarder, fewest: Mapping[str, int], limit: int | None) -> None:

@@ -14,12 +14,11 @@ from agentbench.models import adapter
 from agentbench.records import Record
 from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.console import visible
-from agentbench.scripts.cli.invocation import TOLD, build, call, perform, status_of
+from agentbench.scripts.cli.invocation import TOLD, build, perform, plan, status_of
 from agentbench.scripts.sweeps.cells import Cell
 from agentbench.secrets import redact
-from agentbench.store import Rehearsed, Run, rehearsing
+from agentbench.store import Run, require_claimable
 
-_CLAIM_FIRST = ("run", "train", "loop", "skill")  # these check everything, and then claim `out`
 _WRITTEN_LAST = {"train": adapter.RECORD, "loop": "compare.json"}
 _REASONS = {0: "done", 1: "a threshold was missed", 3: "some episodes could not run"}
 
@@ -34,23 +33,18 @@ class Checked(NamedTuple):
     finished: bool = False
 
 
-def rehearse(cell: Cell) -> Checked:
+def check_cell(cell: Cell) -> Checked:
     """Raises what the cell would refuse before it writes anything. No weights load, and no model is asked."""
-    if cell.command not in _CLAIM_FIRST or cell.out is None:
-        return Checked()
-    token = rehearsing.set(True)
     try:
-        call(cell.command, cell.settings)
-    except Rehearsed as passed:
-        config = dict(passed.args[0])
-        return Checked(config, _is_finished(cell.command, cell.out, config))
+        if cell.out is None or (planned := plan(cell.command, cell.settings)) is None:
+            return Checked()
+        require_claimable(cell.out, planned.config)
     except BadInput:
         raise
     except Exception as error:  # such as a tool server that is down: no bad value, so this cell alone fails, later
         reraise_interrupt(error)
-    finally:
-        rehearsing.reset(token)
-    return Checked()
+        return Checked()
+    return Checked(planned.config, _is_finished(cell.command, cell.out, planned.config))
 
 
 def attempt(cell: Cell, work: Callable[[], int] | None = None) -> Outcome:

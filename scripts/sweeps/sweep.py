@@ -15,7 +15,7 @@ from agentbench.scoring.compare.planned_cells import note_unfinished
 from agentbench.scripts.cli.invocation import arguments
 from agentbench.scripts.cli.tables import say
 from agentbench.scripts.sweeps import shards
-from agentbench.scripts.sweeps.attempts import Checked, Outcome, attempt, rehearse
+from agentbench.scripts.sweeps.attempts import Checked, Outcome, attempt, check_cell
 from agentbench.scripts.sweeps.cells import Cell
 from agentbench.scripts.sweeps.jobs import Job, Launcher
 from agentbench.store import Run, locked
@@ -86,12 +86,12 @@ def _holding(root: Path) -> Iterator[None]:
 
 
 def _plan(cell: Cell) -> _Plan:
-    checked = rehearse(cell)
+    checked = check_cell(cell)
     if checked.finished or cell.shards == 1:
         return _Plan(cell, checked, [] if checked.finished else [cell])
     parts = shards.split(cell)
     # A shard that has not begun can differ from the whole only in having no task, and the last would be the first to.
-    done = [p for p in parts if (p is parts[-1] or (p.out and p.out.exists())) and rehearse(p).finished]
+    done = [p for p in parts if (p is parts[-1] or (p.out and p.out.exists())) and check_cell(p).finished]
     return _Plan(cell, checked, [part for part in parts if part not in done])
 
 
@@ -123,7 +123,7 @@ def _finish(plan: _Plan, played: dict[str, Outcome]) -> Outcome:
         return played.get(cell.name) or _attempt_here(cell)
     outcomes = [played.get(part.name) or _attempt_here(part) for part in work]
     failed = [outcome for outcome in outcomes if outcome.status]
-    if not (config := checked.config or rehearse(cell).config):
+    if not (config := checked.config or check_cell(cell).config):
         return (
             failed[0] if failed else Outcome(status=3, reason="its shards could not be joined, as its tools are down")
         )
