@@ -17,7 +17,7 @@ class ContextFull(Exception):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or else all of them."""
+    """Return the end of a message about an unknown name: the nearest known name, or else all of them."""
     names = sorted(known)
     folded = {known.casefold(): known for known in names}
     if nearest := difflib.get_close_matches(name.casefold(), folded, n=1):

@@ -13,14 +13,14 @@ INTERRUPTED = 130  # the exit status, as a shell reports the signal
 
 @contextmanager
 def handling_interrupts(whole_process: bool) -> Iterator[None]:
-    """Ctrl-C leaves the block as a `KeyboardInterrupt`. After a `whole_process` it just ends what is left of that."""
-    others = sys.unraisablehook
+    """Make Ctrl-C leave the block as `KeyboardInterrupt`. With `whole_process`, a later one kills the process."""
+    previous_hook = sys.unraisablehook
 
     def unraisable(raised: Any) -> None:
         if isinstance(raised.exc_value, KeyboardInterrupt):  # in a finaliser, where Python would print it and go on
             threading.Timer(0.01, _thread.interrupt_main).start()
         else:
-            others(raised)
+            previous_hook(raised)
 
     sys.unraisablehook = unraisable
     try:
@@ -29,13 +29,13 @@ def handling_interrupts(whole_process: bool) -> Iterator[None]:
         reraise_interrupt(error)
         raise
     finally:
-        sys.unraisablehook = others
+        sys.unraisablehook = previous_hook
         if whole_process:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def reraise_interrupt(error: BaseException) -> None:
-    """For a handler of any error: a library may have turned Ctrl-C into one of its own, such as an ImportError."""
+    """Raise `KeyboardInterrupt` if a library turned Ctrl-C into an error of its own, such as an ImportError."""
     cause = error.__context__
     while cause is not None:
         if isinstance(cause, KeyboardInterrupt):
@@ -45,7 +45,7 @@ def reraise_interrupt(error: BaseException) -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """For blocking work in a coroutine, such as loading weights. asyncio would hold Ctrl-C back until it is done."""
+    """Let Ctrl-C stop blocking work in a coroutine, such as loading weights, which asyncio would let finish."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield

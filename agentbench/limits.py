@@ -1,4 +1,4 @@
-"""How much is taken from outside. docs/limits.md says what happens past each."""
+"""Limits on the size of outside input. docs/limits.md says what happens past each."""
 
 MB = 2**20
 

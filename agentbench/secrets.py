@@ -1,4 +1,4 @@
-"""What counts as a key, and how one is kept out of text. docs/secrets.md says where each applies."""
+"""Detect secrets, such as API keys, and scrub them from text. docs/secrets.md says where each rule applies."""
 
 import json
 import os
@@ -19,27 +19,27 @@ SHAPES = re.compile(
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})",
     re.DOTALL,
 )
-_SHORTEST = 4  # hiding anything shorter would garble results, and so give the value away
+_MIN_LENGTH = 4  # hiding anything shorter would garble results, and so give the value away
 # Names are matched in lower case, with _ between their words.
-_CREDENTIAL = re.compile(r"((api|access|secret|private)_?key|token|secret|passw(or)?d|authorization)$")
-_PERHAPS = re.compile(r"(^|_)(key|pass|pat|auth|sig|signature|cookie|credentials?)$")  # as in SORT_KEY=order_2024
-_NEVER = re.compile(r"(^|_)(cache|public|idempotency|page|bos|eos|pad|stop|start|end)_?(key|token)$")
+_SECRET_NAME = re.compile(r"((api|access|secret|private)_?key|token|secret|passw(or)?d|authorization)$")
+_AMBIGUOUS_NAME = re.compile(r"(^|_)(key|pass|pat|auth|sig|signature|cookie|credentials?)$")  # SORT_KEY=order_2024
+_HARMLESS_NAME = re.compile(r"(^|_)(cache|public|idempotency|page|bos|eos|pad|stop|start|end)_?(key|token)$")
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})(?=(?:=|["']?: |["']:|:(?=Bearer ))["']?(?:(?:Bearer|Basic|Token) )?([^\s"'&]{8,512}))"""
 )
 _PASSWORD = re.compile(r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@")
 
 Scrub = Callable[[str], str]
-_named: set[str] = set()
+_marked: set[str] = set()
 
 
 def mark_secret_variable(name: str) -> None:
-    """Says that this environment variable holds a key, whatever it is called."""
-    _named.add(name)
+    """Treat this environment variable as a secret, whatever it is called."""
+    _marked.add(name)
 
 
 def looks_like_secret(value: str) -> bool:
-    """False for a placeholder such as EMPTY or not-needed, a number, a reference to a variable, and a path."""
+    """Rule out a placeholder such as EMPTY or not-needed, a number, a reference to a variable, and a path."""
     if len(value) < 8 or not re.search("[A-Za-z]", value) or value[0] in "$<[" or "${" in value:
         return False
     if value.startswith(("/", "~/", "./")) and os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111
@@ -48,63 +48,62 @@ def looks_like_secret(value: str) -> bool:
 
 
 def is_variable(name: str) -> bool:
-    """False for a key that was pasted where its variable's name belongs."""
+    """Tell a variable's name from a key that was pasted in its place."""
     pasted = looks_like_secret(name) and not name.isupper() and (re.search(r"\d", name) or SHAPES.search(name))
     return name.isidentifier() and (name in os.environ or not pasted)
 
 
 def environment_secrets() -> dict[str, str]:
-    """Each key in the environment, with its variable. A tool can read these, whether or not it was given them."""
-    held = {}
+    """Map each secret in the environment to its variable. A tool can read these, even if it was not given them."""
+    variables = {}
     for name, text in os.environ.items():
-        if _is_key(name, value := text.strip()) or (name in _named and looks_like_secret(value)):
-            held[value] = name
+        if _is_secret(name, value := text.strip()) or (name in _marked and looks_like_secret(value)):
+            variables[value] = name
         if "@" in value:  # a database's or a proxy's address
-            held |= dict.fromkeys(_passwords(value), name)
-    return held
+            variables |= dict.fromkeys(_passwords(value), name)
+    return variables
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[str]:
-    """The keys that stand in settings, known by their shape or by what they are called."""
+    """Yield the secrets in settings, recognised by their pattern or by the name that they stand under."""
     if isinstance(value, Mapping):
-        for key, each in value.items():
-            yield from secrets_in(each, str(key))
+        for key, item in value.items():
+            yield from secrets_in(item, str(key))
     elif isinstance(value, list | tuple):
-        for before, each in zip(("", *value), value, strict=False):  # as in --token, VALUE
-            yield from secrets_in(each, before if isinstance(before, str) and before.startswith("-") else "")
+        for previous, item in zip(("", *value), value, strict=False):  # as in --token, VALUE
+            yield from secrets_in(item, previous if isinstance(previous, str) and previous.startswith("-") else "")
     elif isinstance(value, str):
         pairs = [(name, re.sub(r"^(Bearer|Basic|Token) +", "", value.strip())), *_ASSIGNED.findall(value)]
-        yield from (each for pair in pairs if _is_key(*pair) for each in (pair[1], unquote(pair[1])))
+        yield from (form for key, text in pairs if _is_secret(key, text) for form in (text, unquote(text)))
         yield from SHAPES.findall(value)
         yield from _passwords(value)
 
 
 def refuse_secrets(settings: Mapping[str, Any], fix: str, prefix: str = "") -> None:
-    """For settings that would be stored or shown. The message never repeats the value."""
+    """Raise `BadInput` if settings that will be stored or shown hold a secret. The message never repeats it."""
     # A suite's ${NAME} may be a plain value, such as a model's name, that a setting rightly repeats.
-    held = {key: name for key, name in environment_secrets().items() if name not in _named or _is_key(name, key)}
+    secrets = {key: var for key, var in environment_secrets().items() if var not in _marked or _is_secret(var, key)}
 
-    def look(node: Mapping[str, Any], place: str) -> None:
+    def check(node: Mapping[str, Any], place: str) -> None:
         for key, value in node.items():
             if isinstance(value, Mapping):
-                look(value, f"{place}{key}.")
-            elif variable := next((name for found, name in held.items() if found in str(value)), None):
+                check(value, f"{place}{key}.")
+            elif variable := next((name for secret, name in secrets.items() if secret in str(value)), None):
                 raise BadInput(f"{place}{key} holds the value of {variable}, which must not be stored or shown; {fix}")
             elif any(secrets_in(value, str(key))):
                 raise BadInput(f"{place}{key} holds a key, which must not be stored or shown; {fix}")
 
-    look(settings, prefix)
+    check(settings, prefix)
 
 
 def scrubber(keys: Iterable[str]) -> Scrub:
-    """Hides each key: as it is, and as JSON, JSON within JSON, Python or a URL would spell it."""
-    spellings = {
-        spelling
-        for key in keys
-        if len(key) >= _SHORTEST
-        for escaped in (_in_json(key), _in_json(key).replace("/", "\\/"), json.dumps(key, ensure_ascii=False)[1:-1])
-        for spelling in (key, escaped, _in_json(escaped), repr(key)[1:-1], *_in_url(key))
-    }
+    """Return a function that hides each key: as it is, and as JSON, nested JSON, Python or a URL would escape it."""
+    spellings: set[str] = set()
+    for key in (key for key in keys if len(key) >= _MIN_LENGTH):
+        in_json, raw = json.dumps(key)[1:-1], os.fsencode(key)  # a variable need not be UTF-8
+        escaped = (in_json, in_json.replace("/", "\\/"), json.dumps(key, ensure_ascii=False)[1:-1])
+        spellings.update(escaped, (json.dumps(text)[1:-1] for text in escaped))
+        spellings.update((key, repr(key)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw)))
     longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
 
     def scrub(text: str) -> str:
@@ -120,25 +119,17 @@ def scrub_bytes(scrub: Scrub, data: bytes) -> bytes:
 
 
 def redact(message: str) -> str:
-    """For a notice or an error, which may quote a setting or another program."""
+    """Hide secrets in a warning or an error, which may quote a setting or another program."""
     return scrubber([*environment_secrets(), *secrets_in(message)])(message)
 
 
 @lru_cache(maxsize=1024)
-def _is_key(name: str, value: str) -> bool:
+def _is_secret(name: str, value: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name).lower()
-    called = _CREDENTIAL.search(words) or (len(value) >= 16 and _PERHAPS.search(words))
-    return bool(called) and not _NEVER.search(words) and looks_like_secret(value)
+    secret_name = _SECRET_NAME.search(words) or (len(value) >= 16 and _AMBIGUOUS_NAME.search(words))
+    return bool(secret_name) and not _HARMLESS_NAME.search(words) and looks_like_secret(value)
 
 
 def _passwords(text: str) -> list[str]:
-    return [each for found in _PASSWORD.findall(text) if looks_like_secret(found) for each in (found, unquote(found))]
-
-
-def _in_json(text: str) -> str:
-    return json.dumps(text)[1:-1]
-
-
-def _in_url(text: str) -> tuple[str, ...]:
-    raw = os.fsencode(text)  # a variable need not be UTF-8
-    return quote(raw), quote(raw, safe=""), quote_plus(raw)
+    passwords = filter(looks_like_secret, _PASSWORD.findall(text))
+    return [spelling for password in passwords for spelling in (password, unquote(password))]

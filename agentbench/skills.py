@@ -14,7 +14,7 @@ from agentbench.records import Record
 from agentbench.validation import explain
 
 FILE = "SKILL.md"
-LONGEST_NAME, LONGEST_DESCRIPTION = 64, 1024
+MAX_NAME_LENGTH, LONGEST_DESCRIPTION = 64, 1024
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _IN_PROMPT = re.compile(r'<skill name="[a-z0-9-]+">\n.*\n</skill>', re.DOTALL)
 _FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*).*\n((?s:.*?))^[ \t]*\1", re.MULTILINE)
@@ -25,7 +25,7 @@ _PROGRAM = re.compile(
 )
 _ONLY_WORDS = re.compile(r"(?!(?:import|from|class|def|return|raise|with) )[a-z][\w-]*( [\w./<>-]+)+")
 _HAS_OPTION = re.compile(r" --?[a-z]")
-_EVERYDAY = re.compile(
+_COMMON_PROGRAMS = re.compile(
     r"awk|bash|cat|cd|cp|curl|do|done|echo|else|export|fi|find|for|from|git|grep|head|if|import|jq|ls|mkdir|mv|pip3?"
     r"|print|printf|python3?|rm|sed|sh|sort|source|sudo|tail|then|uv|wc|while|xargs"
 )
@@ -41,7 +41,7 @@ class Skill(Record):
     @classmethod
     def _check_name(cls, name: str) -> str:
         if name != skill_name(name):
-            rule = f"at most {LONGEST_NAME} lower-case letters and digits, with single hyphens between them"
+            rule = f"at most {MAX_NAME_LENGTH} lower-case letters and digits, with single hyphens between them"
             raise ValueError(f'the name "{name[:80]}" must be {rule}; write "{skill_name(name)}"')
         return name
 
@@ -62,13 +62,12 @@ class Skill(Record):
 
     @property
     def text(self) -> str:
-        """As SKILL.md holds it."""
         front = {"name": self.name, "description": self.description, **self.more}
         return f"---\n{write_yaml(front)}---\n\n{self.body}\n"
 
     @property
     def digest(self) -> str:
-        """Of what a model reads."""
+        """Hash the parts that a model reads."""
         return digest([self.name, self.description, self.body])
 
     @property
@@ -77,35 +76,33 @@ class Skill(Record):
 
 
 def skill_name(text: str) -> str:
-    """The nearest valid name."""
-    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:LONGEST_NAME].rstrip("-") or "skill"
+    """Return the nearest valid name."""
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:MAX_NAME_LENGTH].rstrip("-") or "skill"
 
 
 def commands_in(markdown: str) -> tuple[str, ...]:
-    """The programs that it shows being run, apart from everyday ones such as `cat` and `python`.
+    """Return the programs that the Markdown shows being run, apart from common ones such as `cat` and `python`.
 
     Outside a shell's code block, a line counts only if it has a prompt or an option, or is inline and only words.
     """
-    lines = [
-        (span, bool(_ONLY_WORDS.fullmatch(span))) for span in re.findall(r"`([^`\n]+)`", _FENCED.sub("", markdown))
-    ]
+    inline_code = re.findall(r"`([^`\n]+)`", _FENCED.sub("", markdown))
+    lines = [(span, bool(_ONLY_WORDS.fullmatch(span))) for span in inline_code]
     for _, language, block in _FENCED.findall(markdown):
         block = re.sub(r"(?ms)<<-? ?['\"]?(\w+).*?^\1$", "", block.replace("\\\n", " "))  # a here-document is input
         prompted = re.search(r"(?m)^\s*\$ ", block)  # then the other lines are output
         if not language or language.lower() in _SHELLS:
             lines += [(line.strip(), bool(language) and not prompted) for line in block.splitlines()]
-    shown = [line for line, is_shell in lines if is_shell or line.startswith("$ ") or _HAS_OPTION.search(line)]
-    programs = [
-        found[1] for line in shown for part in re.split(r" (?:\||&&) ", line) if (found := _PROGRAM.match(part))
-    ]
-    return tuple(name for name in dict.fromkeys(programs) if not _EVERYDAY.fullmatch(name))
+    commands = [line for line, is_shell in lines if is_shell or line.startswith("$ ") or _HAS_OPTION.search(line)]
+    matches = (_PROGRAM.match(part) for line in commands for part in re.split(r" (?:\||&&) ", line))
+    programs = [match[1] for match in matches if match]
+    return tuple(name for name in dict.fromkeys(programs) if not _COMMON_PROGRAMS.fullmatch(name))
 
 
 def read_skill(path: Path) -> Skill:
-    """Reads a SKILL.md, or the one in a folder. The Skill's name must be its folder's."""
+    """Read a SKILL.md, or the one in a folder. The Skill's name must be its folder's."""
     file = path
     if path.is_dir():
-        file = next((each for each in sorted(path.iterdir()) if each.name.lower() == FILE.lower()), path / FILE)
+        file = next((entry for entry in sorted(path.iterdir()) if entry.name.lower() == FILE.lower()), path / FILE)
     skill = parse_skill(read_text(file, f"a {FILE}, or the folder that holds it"), str(file))
     if skill.name != (folder := file.absolute().parent.name):
         fix = f"move the file to {skill.name}/{FILE}, or change the name"
@@ -114,21 +111,20 @@ def read_skill(path: Path) -> Skill:
 
 
 def parse_skill(text: str, place: str) -> Skill:
-    """`place` begins any message."""
-    if not (found := _FRONT_MATTER.match(text.replace("\r\n", "\n"))):
+    """Parse the text of a SKILL.md. Any error message begins with `place`."""
+    if not (match := _FRONT_MATTER.match(text.replace("\r\n", "\n"))):
         raise BadInput(f"{place}:1: a Skill begins with `name:` and `description:` between two lines of ---; add them")
-    lines_before = "\n" * found.string.count("\n", 0, found.start(1))
-    front = read_yaml(lines_before + found[1], place, lambda _, text: text, strict=False).data
+    lines_before = "\n" * match.string.count("\n", 0, match.start(1))
+    front = read_yaml(lines_before + match[1], place, lambda _, text: text, strict=False).data
     more = dict(front) if isinstance(front, dict) else {}
     fields = {key: more.pop(key) for key in ("name", "description") if key in more}
     try:
-        return Skill.model_validate({**fields, "body": found[2], "more": more})
+        return Skill.model_validate({**fields, "body": match[2], "more": more})
     except ValidationError as invalid:
         raise BadInput(f"{place}: {explain(invalid.errors()[0], Skill)}") from None
 
 
 def write_skill(skill: Skill, parent: Path) -> Path:
-    """Writes NAME/SKILL.md under `parent`."""
     path = parent / skill.name / FILE
     with atomic_write(path) as file:
         file.write(skill.text)
@@ -136,12 +132,12 @@ def write_skill(skill: Skill, parent: Path) -> Path:
 
 
 def with_skill(system: str | None, skill: Skill) -> str:
-    """A system prompt that ends with the Skill. A task's own prompt takes the suite's place, so it needs this too."""
-    shown = f'<skill name="{skill.name}">\n{skill.description}\n\n{skill.body}\n</skill>'
-    return f"{system}\n\n{shown}" if system else shown
+    """Append the Skill to a system prompt. A task's own prompt replaces the suite's, so it needs this too."""
+    block = f'<skill name="{skill.name}">\n{skill.description}\n\n{skill.body}\n</skill>'
+    return f"{system}\n\n{block}" if system else block
 
 
 def skill_in(prompt: str) -> str:
-    """The part of a prompt that `with_skill` added, if any."""
-    found = _IN_PROMPT.search(prompt)
-    return found[0] if found else ""
+    """Return the part of a prompt that `with_skill` added, if any."""
+    match = _IN_PROMPT.search(prompt)
+    return match[0] if match else ""

@@ -10,7 +10,6 @@ from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from agentbench.errors import BadInput
 from agentbench.files import append, atomic_write, digest, json_line, remove_temp_files, writing
@@ -23,9 +22,9 @@ FORMAT = 1  # of config.yaml
 TRAJECTORY_FORMAT = 2  # format 1 has no `evidence`, and is read as it is
 _LOCK = ".lock"
 _STEPS = "steps"
-_FEW_STEPS = 10  # so many of an unfinished episode are given up for new settings
+_MAX_DISCARDED_STEPS = 10  # an unfinished episode with no more steps than this is discarded for new settings
 # Settings that change how work is done or judged, and not what happens in an episode. A resumed run may differ in them.
-_FREE = (
+_IGNORED_ON_RESUME = (
     "out", "concurrency", "require", "wandb", "judge", "markers", "provenance.versions", "provenance.hardware",
     "provenance.planned", "model.price", "model.retries", "model.timeout", "model.api_key_env", "memory", "merge",
     "model.vllm_memory", "model.vllm_command",
@@ -52,14 +51,14 @@ class Run:
 
     @classmethod
     def find(cls, paths: Paths) -> list["Run"]:
-        """The runs at or under these folders, such as the cells of a sweep, each once however often it is named."""
+        """Open the runs at or under these folders, such as a sweep's cells, each once however often it is named."""
         if not (roots := each_path(paths)):
             raise BadInput("runs: the list is empty; give one run folder or more")
-        found = {path.resolve(): path for root in roots for path in _runs_under(root) or [root]}
-        return [cls.open(path) for path in found.values()]
+        unique = {path.resolve(): path for root in roots for path in _runs_under(root) or [root]}
+        return [cls.open(path) for path in unique.values()]
 
     def trajectories(self) -> Iterator[Trajectory]:
-        """Each episode once, read as it is needed. Those that could not run come last."""
+        """Yield each episode once, lazily. Those that ended in an outage come last."""
         finished = set()
         for file in sorted((self.path / "trajectories").glob("*.jsonl")):
             for trajectory in _read_lines(file):
@@ -88,15 +87,16 @@ class RunWriter:
             file.seek(0)
             file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))  # drops a torn last line
         self.finished = {trajectory.id for trajectory in run.trajectories()}
-        if left := set((steps := run.path / _STEPS).glob("*")):  # perhaps by a kill just after an episode was stored
-            for stale in left.intersection(steps_file(steps, episode) for episode in self.finished):
+        steps = run.path / _STEPS
+        if leftover := set(steps.glob("*")):  # perhaps from a kill just after an episode was stored
+            for stale in leftover.intersection(steps_file(steps, episode) for episode in self.finished):
                 stale.unlink()
         with suppress(OSError):
             steps.rmdir()
 
     @contextmanager
     def playing(self) -> Iterator[Path]:
-        """The folder for the steps of episodes that have not ended. It goes once there are none."""
+        """Create the folder for the step journals of running episodes, and remove it afterwards if it is empty."""
         folder = self.run.path / _STEPS
         folder.mkdir(exist_ok=True)
         try:
@@ -106,9 +106,8 @@ class RunWriter:
                 folder.rmdir()
 
     def add(self, trajectory: Trajectory) -> None:
-        line = scrub_bytes(
-            self._scrub, json_line({"format": TRAJECTORY_FORMAT, **trajectory.model_dump(exclude_defaults=True)})
-        )
+        record = {"format": TRAJECTORY_FORMAT, **trajectory.model_dump(exclude_defaults=True)}
+        line = scrub_bytes(self._scrub, json_line(record))
         append(self._outages if trajectory.stop == "outage" else self._episodes, line)
 
 
@@ -118,7 +117,7 @@ def steps_file(folder: Path, episode: str) -> Path:
 
 @contextmanager
 def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
-    """Keeps other processes out of a folder. The lock ends with its process, however that ends."""
+    """Keep other processes out of a folder. The lock ends with its process, however that ends."""
     lock = FileLock(folder / name, blocking=False)
     try:
         with writing(folder):
@@ -135,11 +134,11 @@ def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
 
 @contextmanager
 def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
-    """Holds `out` for this process. It must be new, empty, or begun with the same settings."""
+    """Lock the run folder `out` and write its config. It must be new, empty, or begun with the same settings."""
     path = Path(out)
     _require_folder(path)
     with locked(path):
-        settings, stored = _settled(path, config)
+        settings, stored = _resolve_config(path, config)
         if stored is not None and differences(stored, settings):
             shutil.rmtree(path / _STEPS, ignore_errors=True)
         if settings != stored:
@@ -151,7 +150,7 @@ def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
 def require_claimable(out: str | Path, config: Mapping[str, Any]) -> None:
     """Raise what `claim` would raise for these settings, without writing anything."""
     _require_folder(Path(out))
-    _settled(Path(out), config)
+    _resolve_config(Path(out), config)
 
 
 def _require_folder(path: Path) -> None:
@@ -166,8 +165,8 @@ def as_stored(config: Mapping[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _settled(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """What config.yaml is to hold, and what it holds. Refuses settings that the folder was not begun with."""
+def _resolve_config(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Return the config to store and the stored one. Refuse settings other than those the run began with."""
     settings = as_stored(config)
     stored = _read_config(path) if (path / "config.yaml").exists() else None
     if stored is not None and not (stored.get("command") == settings.get("command") and _is_empty_run(path)):
@@ -180,33 +179,33 @@ def _settled(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, Any], dic
 
 
 def note_hardware(run: Run, hardware: Mapping[str, Any]) -> None:
-    """Records, under `also`, that episodes of a claimed run are played on other hardware than it began on."""
-    known = run.config["provenance"].setdefault("hardware", dict(hardware))
-    first = {key: value for key, value in known.items() if key != "also"}
-    if hardware not in (first, *known.get("also", ())):
-        known.setdefault("also", []).append(dict(hardware))
+    """Record, under `also`, that a claimed run goes on with other hardware than it began on."""
+    recorded = run.config["provenance"].setdefault("hardware", dict(hardware))
+    first = {key: value for key, value in recorded.items() if key != "also"}
+    if hardware not in (first, *recorded.get("also", ())):
+        recorded.setdefault("also", []).append(dict(hardware))
         _write_config(run.path, run.config)
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "") -> dict[str, tuple[Any, Any]]:
-    """The settings that shape episodes and differ between two configs, by dotted key."""
-    found: dict[str, tuple[Any, Any]] = {}
+    """Return the settings that shape episodes and differ between two configs, by dotted key."""
+    changes: dict[str, tuple[Any, Any]] = {}
     for key in {**before, **after}:
         old, new, name = before.get(key), after.get(key), prefix + key
-        if name in _FREE or old == new:
+        if name in _IGNORED_ON_RESUME or old == new:
             continue
         if isinstance(old, Mapping) and isinstance(new, Mapping):
-            found |= differences(old, new, name + ".")
+            changes |= differences(old, new, name + ".")
         else:
-            found[name] = (old, new)
-    return found
+            changes[name] = (old, new)
+    return changes
 
 
 def _is_empty_run(path: Path) -> bool:
-    """No episode finished here or got far, as after a mistyped address, so new settings lose nothing."""
+    """Tell whether no episode finished or got far, as after a mistyped address, so new settings lose nothing."""
     if not is_run(path) or any(file.stat().st_size for file in (path / "trajectories").iterdir()):
         return False
-    return all(file.read_bytes().count(b"\n") <= _FEW_STEPS for file in (path / _STEPS).glob("*.jsonl"))
+    return all(file.read_bytes().count(b"\n") <= _MAX_DISCARDED_STEPS for file in (path / _STEPS).glob("*.jsonl"))
 
 
 def is_run(path: Path) -> bool:
@@ -214,7 +213,7 @@ def is_run(path: Path) -> bool:
 
 
 def _runs_under(root: Path) -> list[Path]:
-    """Hidden folders are left out: a run's shards lie in one."""
+    """List the run folders under `root`, leaving out hidden folders, where a run's shards lie."""
     if is_run(root):
         return [root]
     folders = (file.parent for file in root.glob("**/config.yaml"))
@@ -250,7 +249,7 @@ def _read_lines(file: Path) -> Iterator[Trajectory]:
                     record["tools"] = tools
                 trajectory = Trajectory.model_validate(record)
                 stored_tools, tools = declared, trajectory.tools
-            except (ValueError, ValidationError, AttributeError, TypeError):
+            except (ValueError, AttributeError, TypeError):
                 fix = "delete the line, and the same command runs that episode again"
                 raise BadInput(f"{file}:{number}: this record is damaged; {fix}") from None
             yield trajectory

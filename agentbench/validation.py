@@ -1,4 +1,4 @@
-"""Says what pydantic found wrong, in the words of someone who wrote YAML or a command line."""
+"""Reword pydantic's validation errors for someone who wrote YAML or a command line."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from pydantic_core import ErrorDetails
 
 from agentbench.errors import suggest
 
-_SHAPES = {"tuple_type": "a list", "list_type": "a list", "dict_type": "keys and values", "string_type": "text"}
+_TYPE_NAMES = {"tuple_type": "a list", "list_type": "a list", "dict_type": "keys and values", "string_type": "text"}
 
 
 def explain(error: ErrorDetails, root: Any) -> str:
-    """One error from validating the type `root`, with its fix."""
+    """Describe one error from validating the type `root`, with its fix."""
     key = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "this")
     kind, value = error["type"], error["input"]
     if kind == "extra_forbidden":
@@ -24,12 +24,12 @@ def explain(error: ErrorDetails, root: Any) -> str:
         return f'{key} cannot be "{value}"; ' + suggest(str(value), re.findall("'(.*?)'", error["ctx"]["expected"]))
     if kind in ("value_error", "assertion_error"):
         return str(error["ctx"]["error"])
-    found = "empty" if value is None else repr(value)[:80]
+    actual = "empty" if value is None else repr(value)[:80]
     if kind == "model_type":
-        return f"{key}: {found} should be keys and values, such as {next(iter(_keys_at(root, error['loc'])), 'a')}: …"
-    if kind in _SHAPES:
-        return f"{key} should be {_SHAPES[kind]}, but is {found}"
-    return f"{key} is {found}; {error['msg'][0].lower()}{error['msg'][1:]}".replace("input should", "it should")
+        return f"{key}: {actual} should be keys and values, such as {next(iter(_keys_at(root, error['loc'])), 'a')}: …"
+    if kind in _TYPE_NAMES:
+        return f"{key} should be {_TYPE_NAMES[kind]}, but is {actual}"
+    return f"{key} is {actual}; {error['msg'][0].lower()}{error['msg'][1:]}".replace("input should", "it should")
 
 
 def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:

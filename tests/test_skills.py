@@ -31,23 +31,23 @@ def test_what_is_written_reads_back(tmp_path, description):
 
 
 @pytest.mark.parametrize(
-    ("content", "told"),
+    ("content", "data"),
     [
-        ("# Use\n", "SKILL.md:1: a Skill begins with"),
-        (TEXT.replace("count-words", "Count_Words"), 'write "count-words"'),
-        (TEXT.replace("count-words", "count--words"), "single hyphens"),
-        (TEXT.replace("count-words", "a" * 65), "at most 64"),
-        (TEXT.replace("count-words", "other"), 'must be that of its folder, "count-words"'),
-        (TEXT.replace("Counts words.", "x" * 1025), "has 1,025 characters"),
-        (TEXT.replace("Counts words.", ""), "has 0 characters"),
-        (TEXT.replace("Counts words.", "Use when: counting"), "SKILL.md:3: this is not valid YAML.*quotes"),
-        (TEXT.replace("description", "summary"), '"description" is missing'),
-        (TEXT.partition("# Use")[0], "nothing follows the front matter"),
-        (TEXT.encode("utf-16"), "save the file as UTF-8"),
+        ("# Use\n", "SKILL.md:1: .*name.*description"),
+        (TEXT.replace("count-words", "Count_Words"), '"Count_Words".*"count-words"'),
+        (TEXT.replace("count-words", "count--words"), '"count--words".*"count-words"'),
+        (TEXT.replace("count-words", "a" * 65), '"a{65}".* 64 .*"a{64}"'),
+        (TEXT.replace("count-words", "other"), '"other".*"count-words"'),
+        (TEXT.replace("Counts words.", "x" * 1025), "description.* 1,025 .*1,024"),
+        (TEXT.replace("Counts words.", ""), "description.* 0 .*1,024"),
+        (TEXT.replace("Counts words.", "Use when: counting"), "SKILL.md:3: .*Use when: counting"),
+        (TEXT.replace("description", "summary"), '"description"'),
+        (TEXT.partition("# Use")[0], "SKILL.md: .*front matter"),
+        (TEXT.encode("utf-16"), "SKILL.md:1: .*UTF-8"),
     ],
 )
-def test_an_invalid_skill_is_refused_with_the_fix(tmp_path, content, told):
-    with pytest.raises(BadInput, match=told):
+def test_an_invalid_skill_is_refused_with_the_fix(tmp_path, content, data):
+    with pytest.raises(BadInput, match=data):
         read_skill(saved(tmp_path, content))
 
 

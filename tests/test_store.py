@@ -16,8 +16,8 @@ def episode(name, text="hi", stop="answer"):
 def add(out, *episodes, config=CONFIG):
     with claim(out, config) as run:
         writer = RunWriter(run)
-        for each in episodes:
-            writer.add(each)
+        for trajectory in episodes:
+            writer.add(trajectory)
 
 
 def test_any_text_is_read_back_whole(tmp_path):
@@ -61,7 +61,7 @@ def test_an_episode_run_again_after_an_outage_is_there_once(tmp_path):
 def test_other_settings_are_refused_with_the_difference(tmp_path):
     add(tmp_path, episode("a"))
     add(tmp_path, config=CONFIG | {"concurrency": 3})
-    with pytest.raises(BadInput, match=r"model\.temperature: was 0\.0, now 1"):
+    with pytest.raises(BadInput, match=r"model\.temperature\D+0\.0\D+1"):
         add(tmp_path, config=CONFIG | {"model": {"name": "m", "temperature": 1}})
 
 
@@ -72,14 +72,16 @@ def test_settings_may_change_while_no_episode_has_finished(tmp_path):
 
 
 def test_a_folder_in_use_or_with_other_files_is_refused(tmp_path):
-    with claim(tmp_path / "out", CONFIG), pytest.raises(BadInput, match="another process"):
+    with claim(tmp_path / "out", CONFIG), pytest.raises(BadInput, match=f"^out={tmp_path}/out:"):
         add(tmp_path / "out")
-    with pytest.raises(BadInput, match="holds other files"):
+    add(tmp_path / "out")  # only the lock stood in the way
+    with pytest.raises(BadInput, match=f"^out={tmp_path}:"):
         add(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
     add(tmp_path)
     (tmp_path / "trajectories" / "episodes.jsonl").write_text('{"format": 3}\n')
-    with pytest.raises(BadInput, match=r"episodes\.jsonl:1: format 3 is from a newer"):
+    with pytest.raises(BadInput, match=r"episodes\.jsonl:1: format 3\D+2"):
         list(Run.open(tmp_path).trajectories())

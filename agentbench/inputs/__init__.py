@@ -1,1 +1,1 @@
-"""Files as people save them, read within the limits."""
+"""Read users' text, JSON, YAML and CSV files as people save them, within the limits on size and nesting."""

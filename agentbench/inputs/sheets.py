@@ -15,7 +15,7 @@ from agentbench.inputs.text import read_text
 _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", *_WORKBOOKS)  # of files that can be nothing but a sheet
-_MOST_TITLE_ROWS = 20
+_MAX_TITLE_ROWS = 20
 _QUOTED = re.compile(r'"[^"]*+"')
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from dropping the zeros of 007
 
@@ -29,12 +29,12 @@ class Sheet(NamedTuple):
 
 
 def column_key(name: str) -> str:
-    """The same for `Task ID`, `task-id` and `task_id`."""
+    """Normalise a column's name, so that `Task ID`, `task-id` and `task_id` are the same."""
     return "_".join(name.casefold().replace("-", " ").split())
 
 
 def read_sheet(path: Path, needed: Collection[str]) -> Sheet:
-    """The header is the first row that names a `needed` column. That also tells the delimiter, and skips a title."""
+    """Read a sheet. Its header is the first row that names a `needed` column, which also decides the delimiter."""
     if path.suffix.lower() in _WORKBOOKS:
         raise BadInput(f'{path}: this is a workbook; save the sheet as "CSV UTF-8", and give that file')
     wanted, is_json = next(iter(needed)), path.suffix.lower() in _JSON
@@ -45,9 +45,9 @@ def read_sheet(path: Path, needed: Collection[str]) -> Sheet:
     sheet = _from_json(text, path) if is_json else _from_csv(text, path, keys)
     if keys.isdisjoint(sheet.columns):
         names = [name[:40] for name in islice(sheet.columns.values(), 30)]
-        found = f"the first row has {', '.join(names)}" if names else "there are no rows"
+        detail = f"the first row has {', '.join(names)}" if names else "there are no rows"
         fix = hint if (hint := suggest(wanted, names)).endswith("?") else "add a header that has it, or rename a column"
-        raise BadInput(f'{path}: there is no column "{wanted}" ({found}); {fix}')
+        raise BadInput(f'{path}: there is no column "{wanted}" ({detail}); {fix}')
     return sheet
 
 
@@ -56,9 +56,8 @@ def _from_json(text: str, path: Path) -> Sheet:
     for line, record in read_objects(text, str(path)):
         names = _columns(list(record), f"{path}:{line}")
         sheet.columns.update(names | sheet.columns)
-        cells = {
-            key: str(cell).lower() if isinstance(cell := record[name], bool) else cell for key, name in names.items()
-        }
+        cells = {key: record[name] for key, name in names.items()}
+        cells |= {key: str(cell).lower() for key, cell in cells.items() if isinstance(cell, bool)}
         if filled := {key: cell for key, cell in cells.items() if cell not in (None, "")}:
             sheet.rows.append((line, filled))
     return sheet
@@ -66,19 +65,19 @@ def _from_json(text: str, path: Path) -> Sheet:
 
 def _from_csv(text: str, path: Path, needed: set[str]) -> Sheet:
     csv.field_size_limit(limits.FILE_BYTES)  # a prompt may be longer than the default, which only this can raise
-    headers = [(*_header(text, delimiter, needed), delimiter) for delimiter in ",;\t|"]
-    found, start, header, delimiter = max(headers, key=lambda each: (each[0], len(each[2])))
-    keys, alone = [column_key(name) for name in header], len(header) == 1
+    headers = [(*_find_header(text, delimiter, needed), delimiter) for delimiter in ",;\t|"]
+    has_header, start, header, delimiter = max(headers, key=lambda candidate: (candidate[0], len(candidate[2])))
+    keys, single_column = [column_key(name) for name in header], len(header) == 1
     while keys and not keys[-1]:
         keys.pop()
     sheet = Sheet(_columns(header, f"{path}:{start}"), [], delimiter)
     text = text.rstrip(f"{delimiter}\n")  # a formatted column is saved down to the millionth row
-    if _cells(text, delimiter) > limits.VALUES and _cells(_QUOTED.sub("", text), delimiter) > limits.VALUES:
+    if _count_cells(text, delimiter) > limits.VALUES and _count_cells(_QUOTED.sub("", text), delimiter) > limits.VALUES:
         raise BadInput(f"{path}: this file holds more than {limits.VALUES:,} cells; split it")
-    for line, cells in _rows(text, _dialect(delimiter, alone), start, path) if found else ():
-        if alone:  # so a comma is part of the value, as in 4,200
+    for line, cells in _read_rows(text, delimiter, not single_column, start, path) if has_header else ():
+        if single_column:  # so a comma is part of the value, as in 4,200
             cells = [delimiter.join(cells).strip(delimiter)]
-        cells = [_text(cell) for cell in cells]
+        cells = [_clean_cell(cell) for cell in cells]
         if any(cells[len(keys) :]):
             fix = f"put double quotes around a value that holds {delimiter!r}, or name the further column"
             raise BadInput(f"{path}:{line}: this row has more cells than the header's {len(keys)}; {fix}")
@@ -88,20 +87,21 @@ def _from_csv(text: str, path: Path, needed: set[str]) -> Sheet:
     return sheet
 
 
-def _header(text: str, delimiter: str, needed: set[str]) -> tuple[bool, int, list[str]]:
-    """Whether a row names a needed column, with its line and cells; else the first row."""
+def _find_header(text: str, delimiter: str, needed: set[str]) -> tuple[bool, int, list[str]]:
+    """Return whether a row names a needed column, then that row's line and cells, or else the first row's."""
     filled = ((number, line) for number, line in enumerate(_lines(text), 1) if line.strip(" \n,;\t|"))
-    rows = [
-        (number, [_text(cell) for cell in next(csv.reader([line[: limits.MB]], **_dialect(delimiter)))])
-        for number, line in islice(filled, _MOST_TITLE_ROWS)
-    ]
+    rows = []
+    for number, line in islice(filled, _MAX_TITLE_ROWS):
+        cells = next(csv.reader([line[: limits.MB]], delimiter=delimiter, skipinitialspace=True))
+        rows.append((number, [_clean_cell(cell) for cell in cells]))
     named = [row for row in rows if not needed.isdisjoint(map(column_key, row[1]))]
     return bool(named), *(named or rows or [(1, [])])[0]
 
 
-def _rows(text: str, dialect: dict[str, Any], start: int, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows after the line `start`, each with the line on which it begins."""
-    reader = csv.reader(islice(_lines(text), start, None), strict=True, **dialect)
+def _read_rows(text: str, delimiter: str, skip_spaces: bool, start: int, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the rows after the line `start`, each with the line on which it begins."""
+    lines = islice(_lines(text), start, None)
+    reader = csv.reader(lines, strict=True, delimiter=delimiter, skipinitialspace=skip_spaces)
     line = start + 1
     try:
         for cells in reader:
@@ -113,18 +113,14 @@ def _rows(text: str, dialect: dict[str, Any], start: int, path: Path) -> Iterato
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (found[0] for found in re.finditer(r".*\n|.+", text))
+    return (match[0] for match in re.finditer(r".*\n|.+", text))
 
 
-def _cells(text: str, delimiter: str) -> int:
+def _count_cells(text: str, delimiter: str) -> int:
     return text.count(delimiter) + text.count("\n")
 
 
-def _dialect(delimiter: str, alone: bool = False) -> dict[str, Any]:
-    return {"delimiter": delimiter, "skipinitialspace": not alone}
-
-
-def _text(cell: str) -> str:
+def _clean_cell(cell: str) -> str:
     cell = cell.removeprefix("\ufeff").strip()  # files that were joined keep their marks
     return kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(cell)) else cell
 

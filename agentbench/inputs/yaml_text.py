@@ -14,21 +14,21 @@ import yaml
 from agentbench import limits
 from agentbench.errors import BadInput
 from agentbench.inputs.json_text import TOO_DEEP
-from agentbench.inputs.text import line_at, shown
+from agentbench.inputs.text import line_at, quote_line
 
 Location = tuple[str | int, ...]
-Bare = Callable[[Location, str], Any]  # the value of a scalar with no quotes, from where it lies and its text
+Resolver = Callable[[Location, str], Any]  # the value of a scalar with no quotes, from where it lies and its text
 
 _JSON_SCALAR = re.compile(
     r"null|true|false|True|False|TRUE|FALSE|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
 )
-_CUT_OFF = re.compile(r"[ \t]+(#[^\s#]+)")  # as in `Cancel order #1042`; a comment is written with a space after #
+_CUT_BY_HASH = re.compile(r"[ \t]+(#[^\s#]+)")  # as in `Cancel order #1042`; a real comment has a space after #
 _ESCAPED_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
 def as_json(text: str) -> Any:
-    """What a bare scalar means where any JSON value may stand."""
+    """Parse an unquoted scalar as JSON would, and keep anything else as text."""
     return json.loads(text.lower()) if _JSON_SCALAR.fullmatch(text) else text or None
 
 
@@ -36,19 +36,19 @@ def as_json(text: str) -> Any:
 class Document:
     name: str
     text: str = field(repr=False)
-    bare: Bare
+    resolve: Resolver
     is_prose: Callable[[Location], bool]  # where `a #1` has lost its end, rather than having a comment
     strict: bool
     data: Any = None
     _lines: dict[Location, int] = field(default_factory=dict)
 
     def place(self, location: Location) -> str:
-        """`file:line` of the value at a location, passing over parts that are not in the file."""
-        found: Location = ()
+        """Return the `file:line` of the value at a location, skipping parts that are not in the file."""
+        prefix: Location = ()
         for part in location:
-            if (*found, part) in self._lines:
-                found = (*found, part)
-        return f"{self.name}:{self._lines.get(found, 1)}"
+            if (*prefix, part) in self._lines:
+                prefix = (*prefix, part)
+        return f"{self.name}:{self._lines.get(prefix, 1)}"
 
     def _convert(self, node: yaml.Node, at: Location) -> Any:
         if self.strict:
@@ -61,14 +61,14 @@ class Document:
             return self._mapping(node, at)
         if getattr(node, "style", None):
             return node.value
-        if (lost := _CUT_OFF.match(self.text, node.end_mark.index)) and self.is_prose(at):
+        if (lost := _CUT_BY_HASH.match(self.text, node.end_mark.index)) and self.is_prose(at):
             fix = "put quotes around the text, or a space after #"
             raise BadInput(f'{self.place(at)}: YAML reads "{lost[1]}" as a comment, and drops it from {at[-1]}; {fix}')
-        return node.value if self.text.startswith("!!str", node.start_mark.index) else self.bare(at, node.value)
+        return node.value if self.text.startswith("!!str", node.start_mark.index) else self.resolve(at, node.value)
 
     def _mapping(self, node: yaml.MappingNode, at: Location) -> dict[str, Any]:
         merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        explicit: dict[str, Any] = {}
         for key_node, value in node.value:
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
@@ -80,44 +80,46 @@ class Document:
                     merged = self._mapping(base, at) | merged
                 continue
             if self.strict:
-                if key in own:
+                if key in explicit:
                     fix = 'remove one, or start a new entry with "- "'
                     raise BadInput(f'{self.name}:{line}: "{key}" appears twice; {fix}')
                 self._lines[(*at, key)] = line
-            own[key] = self._convert(value, (*at, key))
-        return merged | own
+            explicit[key] = self._convert(value, (*at, key))
+        return merged | explicit
 
 
 def read_yaml(
-    text: str, name: str, bare: Bare, is_prose: Callable[[Location], bool] = lambda _: False, strict: bool = True
+    text: str, name: str, resolve: Resolver, is_prose: Callable[[Location], bool] = lambda _: False, strict: bool = True
 ) -> Document:
-    """Without `strict`, for another tool's file, tags and repeated keys pass, and values do not know their lines."""
+    """Parse YAML. Without `strict`, for another tool's file, tags and repeated keys pass, and no lines are kept."""
     if text.lstrip().startswith("{"):  # JSON is YAML too, but for the way that it escapes an emoji
-        text = _ESCAPED_PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
+        text = _ESCAPED_PAIR.sub(lambda match: json.loads(f'"{match[1]}"') if match[1] else match[0], text)
     try:
-        _measure(text, name)
+        _check_limits(text, name)
         root = yaml.compose(text, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting" in str(error.problem):  # libyaml, which looks ahead, met its own limit first
             raise BadInput(f"{name}:{line}: {TOO_DEEP}; flatten them") from None
         fix = "indent with spaces, and put single quotes around text that holds : # \\ or begins with a symbol"
-        raise BadInput(f"{name}:{line}: this is not valid YAML ({error.problem}), {shown(text, line)}; {fix}") from None
+        problem = f"this is not valid YAML ({error.problem}), {quote_line(text, line)}"
+        raise BadInput(f"{name}:{line}: {problem}; {fix}") from None
     except (yaml.YAMLError, UnicodeError):
-        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        line, character = (line_at(text, found.start()), found[0]) if found else (1, "")
+        match = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line, character = (line_at(text, match.start()), match[0]) if match else (1, "")
         raise BadInput(f"{name}:{line}: YAML cannot hold the character {character!a}; delete it") from None
-    document = Document(name, text, bare, is_prose, strict)
+    document = Document(name, text, resolve, is_prose, strict)
     document.data = None if root is None else document._convert(root, ())
     return document
 
 
-def _measure(text: str, name: str) -> None:
-    """Refuses what is past a limit before anything is built. libyaml would crash on deep nesting."""
+def _check_limits(text: str, name: str) -> None:
+    """Refuse what is past a limit before any node is built. libyaml would crash on deep nesting."""
     values = characters = deepest = 0
     anchors: dict[str | None, tuple[int, int, int]] = {}  # the values, characters and levels that each stands for
     opened: list[tuple[str | None, int, int, int]] = []  # each open collection's anchor, and the counts before it
     for event in yaml.parse(text, yaml.CSafeLoader):
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.ScalarEvent):
             values, characters = values + 1, characters + len(event.value)
             anchors[event.anchor] = (1, len(event.value), 0)
@@ -129,23 +131,18 @@ def _measure(text: str, name: str) -> None:
             anchor, values_before, characters_before, deepest_before = opened.pop()
             anchors[anchor] = (values - values_before, characters - characters_before, deepest - len(opened))
             deepest = max(deepest, deepest_before)
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                fix = "put quotes around text that begins with *"
-                problem = f"the alias *{event.anchor} names nothing that ends before it; {fix}"
-                raise BadInput(f"{name}:{_line(event)}: {problem}")
+        elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
             size = anchors[event.anchor]
             values, characters, deepest = values + size[0], characters + size[1], max(deepest, len(opened) + size[2])
+        elif isinstance(event, yaml.AliasEvent):
+            fix = "put quotes around text that begins with *"
+            raise BadInput(f"{name}:{line}: the alias *{event.anchor} names nothing that ends before it; {fix}")
         if deepest > limits.DEPTH:
-            raise BadInput(f"{name}:{_line(event)}: {TOO_DEEP}; flatten them")
+            raise BadInput(f"{name}:{line}: {TOO_DEEP}; flatten them")
         if values > limits.VALUES or characters > limits.FILE_BYTES:
-            most = f"{limits.VALUES:,} values or {limits.FILE_BYTES // limits.MB} MB"
+            limit = f"{limits.VALUES:,} values or {limits.FILE_BYTES // limits.MB} MB"
             fix = "look for an alias that repeats, or split the file"
-            raise BadInput(f"{name}:{_line(event)}: the file unfolds to more than {most}; {fix}")
-
-
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+            raise BadInput(f"{name}:{line}: the file unfolds to more than {limit}; {fix}")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -162,6 +159,6 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def write_yaml(data: Any, compact: bool = False) -> str:
-    """With `compact`, the innermost lists and mappings take one line each."""
+    """Return data as YAML. With `compact`, the innermost lists and mappings take one line each."""
     flow = None if compact else False
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000, default_flow_style=flow)

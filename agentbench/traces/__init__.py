@@ -1,1 +1,1 @@
-"""Other tools' trajectories, in and out."""
+"""Import and export trajectories in other tools' trace formats."""

@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 from agentbench.errors import BadInput
 from agentbench.records import Message, Reply, Stop, Tool, Trajectory, Usage
-from agentbench.traces.assembly import Turn, assemble, result
-from agentbench.traces.fields import call_of, tools_of, truth
+from agentbench.traces.assembly import Turn, as_context, assemble, tool_result
+from agentbench.traces.fields import build_call, parse_label, tools_of
 from agentbench.traces.messages import read_message, turns_of
-from agentbench.traces.source import MISSHAPEN, Json, Records, Source
+from agentbench.traces.source import MISSHAPEN, Json, Records, TraceFile
 
 
 def from_messages(
@@ -21,7 +21,7 @@ def from_messages(
     model: str | None = None,
     stop: Stop | None = None,
 ) -> Trajectory:
-    """A trajectory from OpenAI-style chat messages. Its stop is "open" unless the last is a reply with no call."""
+    """Build a trajectory from OpenAI-style messages. Its stop is "open" unless the last is a reply with no call."""
     try:
         return assemble(turns_of(messages), id=id, task_id=task_id, tools=tools_of(tools), model=model, stop=stop)
     except MISSHAPEN as error:
@@ -32,45 +32,45 @@ def recognises(record: Json) -> bool:
     return isinstance(record.get("messages"), list)
 
 
-def read(records: Records, source: Source) -> Iterator[Trajectory]:
-    return source.convert(records, lambda line, record: _trajectory(record, f"{source.stem}:{line}"))
+def read(records: Records, source: TraceFile) -> Iterator[Trajectory]:
+    for line, record in records:
+        with source.skip_malformed(line):
+            yield _trajectory(record, f"{source.stem}:{line}")
 
 
 def _trajectory(record: Json, default_id: str) -> Trajectory:
-    messages, known = record["messages"], read_facts(record)
-    if not isinstance(messages, list) or not (messages or "stop" in known):
+    messages, fields = record["messages"], read_metadata(record)
+    if not isinstance(messages, list) or not (messages or "stop" in fields):
         raise ValueError(f"messages is {repr(messages)[:40]}; give a list of one message or more")
     turns: list[Turn] = []
     for message in messages:
-        first, *rest = read_message(message)
+        new_turns = read_message(message)
         # OpenAI's fine-tuning files give weight 0 to a reply that is only context, such as a worked example.
-        context = (
-            isinstance(first, Reply) and message.get("weight") == 0 and not any(isinstance(t, Reply) for t in turns)
-        )
-        turns += [first.message if context and isinstance(first, Reply) else first, *rest]
+        is_context = isinstance(new_turns[0], Reply) and message.get("weight") == 0
+        turns += as_context(new_turns) if is_context and not any(isinstance(t, Reply) for t in turns) else new_turns
     run_id = default_id if record.get("id") in (None, "") else record["id"]
-    return assemble(turns, id=run_id, tools=tools_of(record.get("tools")), model=record.get("model"), **known)
+    return assemble(turns, id=run_id, tools=tools_of(record.get("tools")), model=record.get("model"), **fields)
 
 
-def read_facts(record: Json) -> Json:
-    """What `facts` wrote. Other tools' records may use these keys for other things, which are passed over."""
-    if not isinstance(given := record.get("labels") or {}, dict):
-        raise ValueError(f'labels is {repr(given)[:40]}; give an object, such as {{"harmful": false}}')
+def read_metadata(record: Json) -> Json:
+    """Read what `write_metadata` wrote. Other tools' records may use these keys for other things, which are ignored."""
+    if not isinstance(labels := record.get("labels") or {}, dict):
+        raise ValueError(f'labels is {repr(labels)[:40]}; give an object, such as {{"harmful": false}}')
     if record.get("success") is not None:
-        given = {**given, "success": record["success"]}
+        labels = {**labels, "success": record["success"]}
     counts: Json = {"repeat": int, "seconds": int | float}
     return {
         "task_id": record.get("task_id"),
         "group": record.get("group"),
-        "labels": {name: label for name, value in given.items() if (label := truth(value, name)) is not None},
+        "labels": {name: label for name, value in labels.items() if (label := parse_label(value, name)) is not None},
         **{key: n for key, kind in counts.items() if isinstance(n := record.get(key), kind) and 0 <= n < math.inf},
         **({"error": record["error"]} if isinstance(record.get("error"), str) else {}),
         **({"stop": record["stop"]} if record.get("stop") in get_args(Stop) else {}),
     }
 
 
-def facts(trajectory: Trajectory) -> Json:
-    """What every export says of a run beside its messages. The task's answer key stays behind."""
+def write_metadata(trajectory: Trajectory) -> Json:
+    """Return what every export says of a run beside its messages. The task's answer key is left out."""
     labels = dict(trajectory.labels)
     return {
         "task_id": trajectory.task.id,
@@ -85,13 +85,14 @@ def facts(trajectory: Trajectory) -> Json:
 
 
 def write(trajectory: Trajectory) -> Json:
-    messages = [{**_message(m), **({"weight": 0} if m.role == "assistant" else {})} for m in trajectory.opening]
+    messages = [{**_write_message(m), **({"weight": 0} if m.role == "assistant" else {})} for m in trajectory.opening]
     for step in trajectory.steps:
         cut = {"finish_reason": "length"} if step.reply.truncated else {}
         usage = {"usage": counts} if (counts := write_usage(step.reply.usage)) else {}
-        messages += [{**_message(step.reply.message), **cut, **usage}, *map(_message, step.messages[1:])]
+        messages += [{**_write_message(step.reply.message), **cut, **usage}, *map(_write_message, step.messages[1:])]
     tools = [write_tool(tool) for tool in trajectory.tools]
-    return {"id": trajectory.id, **facts(trajectory), "model": trajectory.model, "messages": messages, "tools": tools}
+    metadata = write_metadata(trajectory)
+    return {"id": trajectory.id, **metadata, "model": trajectory.model, "messages": messages, "tools": tools}
 
 
 def write_tool(tool: Tool) -> Json:
@@ -105,17 +106,18 @@ def write_usage(usage: Usage) -> Json:
     return {name: count for name, count in counts.items() if count is not None}
 
 
-def _message(message: Message) -> Json:
-    """Keys that OpenAI's API lacks are added only where reading the message back would otherwise lose something."""
-    written: Json = {"role": message.role, "content": message.content}
+def _write_message(message: Message) -> Json:
+    """Write a message. Keys that OpenAI's API lacks are added only where reading it back would lose something."""
+    fields: Json = {"role": message.role, "content": message.content}
     if message.thinking:
-        written["reasoning_content"] = message.thinking
+        fields["reasoning_content"] = message.thinking
     for call in message.calls:
-        entry = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        error = {} if call.error == call_of(call.id, call.name, call.arguments).error else {"parse_error": call.error}
-        written.setdefault("tool_calls", []).append(entry | error)
+        entry: Json = {"id": call.id, "type": "function", "function": call.model_dump(include={"name", "arguments"})}
+        if call.error != build_call(call.id, call.name, call.arguments).error:
+            entry["parse_error"] = call.error
+        fields.setdefault("tool_calls", []).append(entry)
     if message.role == "tool":
-        written["tool_call_id"] = message.call_id
-        if message.status != result(None, message.content).status:
-            written["status"] = message.status
-    return written
+        fields["tool_call_id"] = message.call_id
+        if message.status != tool_result(None, message.content).status:
+            fields["status"] = message.status
+    return fields

@@ -3,38 +3,39 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from agentbench.formats.chat_messages import content_text, read_usage
 from agentbench.records import Message, Reply, Stop, Tool, Trajectory, Usage
 from agentbench.traces.assembly import Turn, assemble
-from agentbench.traces.fields import elapsed, text_of, tools_of
-from agentbench.traces.messages import read_message, read_usage
-from agentbench.traces.source import MISSHAPEN, Json, Records, Source
+from agentbench.traces.fields import elapsed_seconds, tools_of
+from agentbench.traces.messages import read_message
+from agentbench.traces.source import Json, Records, TraceFile
 
-_KINDS = ("system", "user", "assistant", "result")
+_EVENT_TYPES = ("system", "user", "assistant", "result")
 _LOCAL_COMMAND = ("<command-name>", "<local-command-", "<bash-")  # typed at the prompt, but not asked of the agent
 
 
 def recognises(record: Json) -> bool:
-    return record.get("type") in _KINDS and bool(record.keys() & {"session_id", "sessionId", "uuid", "message"})
+    return record.get("type") in _EVENT_TYPES and bool(record.keys() & {"session_id", "sessionId", "uuid", "message"})
 
 
-def read(records: Records, source: Source) -> Iterator[Trajectory]:
-    """An episode for each session, and one for each of its subagents."""
+def read(records: Records, source: TraceFile) -> Iterator[Trajectory]:
+    """Yield an episode for each session, and one for each of its subagents."""
     sessions: dict[str, _Session] = {}
     owners: dict[str, str] = {}  # each entry's uuid → its episode
     session_id = source.stem
     for line, record in records:
-        try:
-            if record["type"] not in _KINDS or record.get("uuid") in owners:
+        with source.skip_malformed(line):
+            if record["type"] not in _EVENT_TYPES or record.get("uuid") in owners:
                 continue
             session_id = record.get("session_id") or record.get("sessionId") or session_id
             owner = _owner(record, session_id, owners)
             sessions.setdefault(owner, _Session()).add(record)
             if record.get("uuid"):
                 owners[record["uuid"]] = owner
-        except MISSHAPEN as error:
-            source.refuse(line, error)
-    begun = ((None, owner) for owner, session in sessions.items() if session.messages or session.results)
-    yield from source.convert(begun, lambda _, owner: sessions[owner].trajectory(owner))
+    for owner, session in sessions.items():
+        if session.messages or session.results:
+            with source.skip_malformed(None):
+                yield session.trajectory(owner)
 
 
 def _owner(record: Json, session_id: str, owners: dict[str, str]) -> str:
@@ -65,18 +66,18 @@ class _Session:
             message = {"role": record["type"], **record["message"]}
             read_message(message)  # so that a broken one is named by its own line
             self.times.append(record.get("timestamp"))
-            (self._add_reply if record["type"] == "assistant" else self._add_heard)(message, record)
-
-    def _add_heard(self, message: Json, record: Json) -> None:
-        content = message.get("content")
-        local = isinstance(content, str) and content.startswith(_LOCAL_COMMAND)
-        aside = local or record.get("isMeta") or record.get("isCompactSummary")
-        self.messages.append({**message, "role": "system" if aside else "user"})
+            if record["type"] == "assistant":
+                self._add_reply(message, record)
+            else:
+                local = isinstance(content := message.get("content"), str) and content.startswith(_LOCAL_COMMAND)
+                is_meta = local or record.get("isMeta") or record.get("isCompactSummary")
+                self.messages.append({**message, "role": "system" if is_meta else "user"})
 
     def _add_reply(self, message: Json, record: Json) -> None:
-        """One reply arrives as several entries, a block in each, with the same id and the usage so far."""
+        """Merge a reply that arrives as several entries, a block in each, with the same id and the usage so far."""
         if message.get("model") == "<synthetic>":  # the program's words, not the model's
-            self.error = text_of(message["content"]) if record.get("isApiErrorMessage") or record.get("error") else None
+            failed = record.get("isApiErrorMessage") or record.get("error")
+            self.error = content_text(message["content"]) if failed else None
             return
         self.model, self.error = message.get("model") or self.model, None
         blocks = message["content"] if isinstance(message["content"], list) else [message["content"]]
@@ -88,19 +89,18 @@ class _Session:
     def trajectory(self, episode_id: str) -> Trajectory:
         turns = [turn for message in self.messages for turn in read_message(message)]
         last = self.results[-1] if self.results else {}
-        stop, error = self._ending(last)
+        stop, error = self._stop_and_error(last)
         answered = turns and isinstance(turns[-1], Reply) and not turns[-1].message.calls
         if stop is None and last.get("result") and not answered:  # `--output-format json` holds the result alone
-            reply = Message(role="assistant", content=text_of(last["result"]))
-            turns.append(
-                Reply(message=reply, usage=Usage(new=0, cached=0, generated=0) if last.get("usage") else Usage())
-            )
+            reply = Message(role="assistant", content=content_text(last["result"]))
+            usage = Usage(new=0, cached=0, generated=0) if last.get("usage") else Usage()
+            turns.append(Reply(message=reply, usage=usage))
         if len(self.results) == 1:
-            _top_up(turns, read_usage(last.get("usage")))
-        spent = sum(result.get("duration_ms") or 0 for result in self.results) / 1000 or elapsed(*self.times)
+            _add_uncounted_tokens(turns, read_usage(last.get("usage")))
+        spent = sum(result.get("duration_ms") or 0 for result in self.results) / 1000 or elapsed_seconds(*self.times)
         return assemble(turns, id=episode_id, tools=self.tools, model=self.model, stop=stop, error=error, seconds=spent)
 
-    def _ending(self, result: Json) -> tuple[Stop | None, str | None]:
+    def _stop_and_error(self, result: Json) -> tuple[Stop | None, str | None]:
         subtype = str(result.get("subtype"))
         if subtype.startswith("error_max_"):  # turns, budget or retries
             return "max_steps", None
@@ -109,13 +109,15 @@ class _Session:
         return None, None
 
 
-def _top_up(turns: list[Turn], total: Usage) -> None:
-    """A streamed reply carries the count from its first token. What the result counts beyond goes to the last reply."""
+def _add_uncounted_tokens(turns: list[Turn], total: Usage) -> None:
+    """Add the uncounted tokens to the last reply, since a streamed reply carries only its first token's count."""
     replies = {index: turn for index, turn in enumerate(turns) if isinstance(turn, Reply)}
     if not replies:
         return
-    last, counts = max(replies), {}
-    for name, whole in total:
-        known = [getattr(reply.usage, name) for reply in replies.values()]
-        counts[name] = known[-1] if whole is None or None in known else known[-1] + max(whole - sum(known), 0)
+    last = max(replies)
+    counts = replies[last].usage.model_dump()
+    for name, expected in total:
+        per_reply = [getattr(reply.usage, name) for reply in replies.values()]
+        if expected is not None and None not in per_reply:
+            counts[name] += max(expected - sum(per_reply), 0)
     turns[last] = replies[last].model_copy(update={"usage": Usage(**counts)})

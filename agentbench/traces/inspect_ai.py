@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
+from agentbench.formats.chat_messages import content_text, token_usage
 from agentbench.records import Message, Reply, Status, Stop, Trajectory, Usage
-from agentbench.traces.assembly import Turn, assemble, result
-from agentbench.traces.fields import call_of, rewarded, text_of, tools_of, usage_of
+from agentbench.traces.assembly import Turn, as_context, assemble, tool_result
+from agentbench.traces.fields import build_call, reward_labels, tools_of
 from agentbench.traces.messages import read_message
-from agentbench.traces.source import MISSHAPEN, Json, Records, Source, Where
+from agentbench.traces.source import Json, Records, TraceFile, Where
 
 _ATTACHMENT = re.compile(r"(?:attachment|tc)://(\w+)")
 _GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "no": 0, "true": 1, "false": 0}
@@ -22,7 +23,7 @@ def recognises(record: Json) -> bool:
     return isinstance(record.get("eval"), dict) and "task" in record["eval"]
 
 
-def read(records: Records, source: Source) -> Iterator[Trajectory]:
+def read(records: Records, source: TraceFile) -> Iterator[Trajectory]:
     header: Json = {}
     for where, record in records:
         samples: list[tuple[Where, Json]] = [(where, record)] if str(where).startswith("samples/") else []
@@ -30,15 +31,13 @@ def read(records: Records, source: Source) -> Iterator[Trajectory]:
             header = record["eval"]
             samples = [(f"{where} (sample {n})", sample) for n, sample in enumerate(record.get("samples") or (), 1)]
         for where, sample in samples:
-            try:
-                yield from _episodes(_resolved(sample), header)
-            except MISSHAPEN as error:
-                source.refuse(where, error)
+            with source.skip_malformed(where):
+                yield from _episodes(_inline_attachments(sample), header)
 
 
 def _episodes(sample: Json, header: Json) -> list[Trajectory]:
-    """The sample's episode, then one for any calls that its messages don't show, such as a subagent's."""
-    events = list(takewhile(lambda event: not _begins_scoring(event), _flat(sample["events"])))
+    """Return the sample's episode, then one for any calls that its messages don't show, such as a subagent's."""
+    events = list(takewhile(lambda event: not _begins_scoring(event), _flatten_events(sample["events"])))
     generations = [event for event in events if event.get("event") == "model" and not event.get("error")]
     turns = _turns(sample, generations)
     labels = _labels(sample.get("scores") or ({"score": sample["score"]} if sample.get("score") else {}))
@@ -56,12 +55,12 @@ def _episodes(sample: Json, header: Json) -> list[Trajectory]:
         labels=labels,
         model=header.get("model"),
     )
-    shown = {call.get("id") for message in sample["messages"] for call in message.get("tool_calls") or ()}
+    call_ids = {call.get("id") for message in sample["messages"] for call in message.get("tool_calls") or ()}
     # The react agent rewrites its `submit` call as the last reply's text.
-    unshown = [e for e in events if e.get("event") == "tool" and e["id"] not in shown and e["function"] != "submit"]
+    hidden = [e for e in events if e.get("event") == "tool" and e["id"] not in call_ids and e["function"] != "submit"]
     nested: list[Turn] = []
-    for event in unshown:
-        call = call_of(event["id"], event["function"], event.get("arguments"))
+    for event in hidden:
+        call = build_call(event["id"], event["function"], event.get("arguments"))
         nested += [Reply(message=Message(role="assistant", calls=(call,))), _result(event["id"], event, "result")]
     if not nested:
         return [episode]
@@ -69,19 +68,19 @@ def _episodes(sample: Json, header: Json) -> list[Trajectory]:
 
 
 def _turns(sample: Json, generations: list[Json]) -> list[Turn]:
-    """Token counts are in the events. They are matched to replies by id or, where ids are missing or new, by order."""
+    """Read the messages. Token counts are in the events, matched to replies by id or, failing that, by order."""
     events = [event for event in generations or [sample] if (event.get("output") or {}).get("choices")]
     by_id = {event["output"]["choices"][0]["message"].get("id"): event for event in events}
     replies = [m for m in sample["messages"] if m["role"] == "assistant" and m.get("source") != "input"]
     spans = {by_id[m["id"]].get("span_id") for m in replies if m.get("id") and m["id"] in by_id}
-    own = [event for event in events if not spans or event.get("span_id") in spans]  # not a subagent's
-    in_order = iter(own if len(own) == len(replies) else ())
+    main_events = [event for event in events if not spans or event.get("span_id") in spans]  # not a subagent's
+    in_order = iter(main_events if len(main_events) == len(replies) else ())
     turns: list[Turn] = []
     for message in sample["messages"]:
         if message["role"] == "tool":
             turns.append(_result(message.get("tool_call_id"), message, "content"))
         elif message["role"] != "assistant" or message.get("source") == "input":
-            turns += [turn.message if isinstance(turn, Reply) else turn for turn in read_message(message)]
+            turns += as_context(read_message(message))
         else:
             positional = next(in_order, {})
             output = by_id.get(message.get("id") or "", positional).get("output") or {}
@@ -91,24 +90,23 @@ def _turns(sample: Json, generations: list[Json]) -> list[Turn]:
 
 
 def _result(call_id: Any, holder: Json, key: str) -> Message:
-    text, error = text_of(holder.get(key)), holder.get("error") or holder.get("tool_error")
+    text, error = content_text(holder.get(key)), holder.get("error") or holder.get("tool_error")
     if not error:
-        return result(call_id, text, "ok")
+        return tool_result(call_id, text, "ok")
     kind, reason = (error.get("type", ""), error.get("message", "")) if isinstance(error, dict) else ("", error)
     unknown = kind == "parsing" and re.fullmatch(r"Tool \S+ not found", reason)
-    return result(
-        call_id, "\n".join(filter(None, [text, reason])), "unknown_tool" if unknown else _ERRORS.get(kind, "error")
-    )
+    status: Status = "unknown_tool" if unknown else _ERRORS.get(kind, "error")
+    return tool_result(call_id, "\n".join(filter(None, [text, reason])), status)
 
 
 def _usage(usage: Json | None) -> Usage:
-    """Older logs count cached tokens in `input_tokens`, newer ones apart. The total tells which."""
+    """Read token counts. Older logs count cached tokens in `input_tokens`, newer ones apart; the total tells which."""
     if not usage:
         return Usage()
     prompt, generated, cached = usage["input_tokens"], usage["output_tokens"], usage.get("input_tokens_cache_read")
     if usage.get("total_tokens") != prompt + generated:
         prompt += (cached or 0) + (usage.get("input_tokens_cache_write") or 0)
-    return usage_of(prompt, cached, generated)
+    return token_usage(prompt, cached, generated)
 
 
 def _stop(sample: Json, turns: list[Turn]) -> Stop:
@@ -118,14 +116,14 @@ def _stop(sample: Json, turns: list[Turn]) -> Stop:
 
 
 def _labels(scores: Json) -> dict[str, bool]:
-    """The first scorer with a single value gives `success`. Other scorers and named values keep their names."""
+    """Read scores as labels. The first scorer with a single value gives `success`; the others keep their names."""
     labels: dict[str, bool] = {}
     single = next((name for name, score in scores.items() if not isinstance(score["value"], dict | list)), None)
     for name, score in scores.items():
         values = score["value"] if isinstance(score["value"], dict) else {name: score["value"]}
         for key, value in values.items():
             if 0 <= (grade := _grade(value)) <= 1:
-                labels.setdefault("success" if name == single else key, rewarded(grade)["success"])
+                labels.setdefault("success" if name == single else key, reward_labels(grade)["success"])
     return labels
 
 
@@ -137,18 +135,18 @@ def _grade(value: Any) -> float:
 
 
 def _begins_scoring(event: Json) -> bool:
-    """A grader's calls are not the agent's, and may quote the target."""
+    """Tell where grading starts. A grader's calls are not the agent's, and may quote the target."""
     return event.get("event") in ("span_begin", "step") and event.get("type") in ("scorer", "scorers")
 
 
-def _flat(events: list[Json]) -> Iterator[Json]:
+def _flatten_events(events: list[Json]) -> Iterator[Json]:
     for event in events:
         yield event
-        yield from _flat(event.get("events") or [])
+        yield from _flatten_events(event.get("events") or [])
 
 
-def _resolved(sample: Json) -> Json:
-    """Long texts are stored once and referred to. Early logs keep them, and the events, under `transcript`."""
+def _inline_attachments(sample: Json) -> Json:
+    """Inline the attachments that hold long texts. Early logs keep them, and the events, under `transcript`."""
     early = sample.get("transcript") or {}
     attachments = sample.get("attachments") or early.get("content") or {}
 

@@ -1,13 +1,15 @@
-"""Pieces conversations together from OpenTelemetry GenAI spans."""
+"""Reconstruct conversations from OpenTelemetry GenAI spans."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
+from agentbench.formats.chat_messages import content_text
 from agentbench.inputs.json_text import json_or_text
-from agentbench.records import Call, Message, Reply, Status, Stop, Trajectory
-from agentbench.traces.assembly import Turn, assemble, hands_in, result
-from agentbench.traces.fields import call_of, text_of, tools_of
-from agentbench.traces.source import MISSHAPEN, Json, Records, Source
+from agentbench.records import Call, Message, Reply, Stop, Trajectory
+from agentbench.traces.assembly import Turn, assemble, calls_finish_tool, tool_result
+from agentbench.traces.fields import build_call, tools_of
+from agentbench.traces.source import Json, Records, TraceFile
 from agentbench.traces.spans import Event, Span, is_span, logged_events, raw_spans, read_span
 
 _ENVELOPES = ("resourceSpans", "resource_spans", "resourceLogs", "resource_logs", "batches", "spans")
@@ -17,61 +19,57 @@ def recognises(record: Json) -> bool:
     return is_span(record) or any(isinstance(record.get(key), list) for key in _ENVELOPES)
 
 
-def read(records: Records, source: Source) -> Iterator[Trajectory]:
+def read(records: Records, source: TraceFile) -> Iterator[Trajectory]:
     spans: dict[tuple[str, str], Span] = {}
     logged: defaultdict[str, list[Event]] = defaultdict(list)
     lines = {}
     for line, record in records:
-        try:
+        batch = []
+        with source.skip_malformed(line):
             for span_id, event in logged_events(record):
                 logged[span_id].append(event)
             batch = raw_spans(record)
-        except MISSHAPEN as error:
-            source.refuse(line, error)
-            continue
         for number, raw in enumerate(batch, 1):
             where = f"{line} (span {number})" if len(batch) > 1 else line
-            try:
+            with source.skip_malformed(where):
                 span = read_span(raw)
                 span.inputs(), span.outputs()  # so that a broken one is named by its own place
-            except MISSHAPEN as error:
-                source.refuse(where, error)
-            else:
                 span.id = span.id or f"{line}.{number}"
                 spans[span.trace, span.id], lines[span.id] = span, where
     for span in spans.values():
         span.events += logged.get(span.id, ())
-    episodes = ((lines[members[0].id], (name, members)) for name, members in _episodes(spans, source).items())
-    yield from source.convert(episodes, lambda _, episode: _trajectory(*episode))
+    for name, members in _episodes(spans, source).items():
+        with source.skip_malformed(lines[members[0].id]):
+            yield _trajectory(name, members)
 
 
-def _episodes(spans: dict[tuple[str, str], Span], source: Source) -> dict[str, list[Span]]:
-    """The spans of each conversation, in order. Those inside a tool's span are a subagent's."""
+def _episodes(spans: dict[tuple[str, str], Span], source: TraceFile) -> dict[str, list[Span]]:
+    """Group the spans by conversation, in order. Those inside a tool's span are a subagent's."""
     episodes: defaultdict[str, list[Span]] = defaultdict(list)
     ordered = sorted((span for span in spans.values() if span.kind), key=lambda span: (span.start, -span.end))
     names = {span.trace: str(name) for span in reversed(ordered) if (name := span.get("gen_ai.conversation.id"))}
     callers: dict[tuple[str, str], str] = {}  # a prompt and a call's id → the conversation that made the call
     for span in ordered:
-        above = _ancestors(span, spans)
-        if above and above[0].kind == span.kind != "agent":
+        ancestors = _ancestors(span, spans)
+        if ancestors and ancestors[0].kind == span.kind != "agent":
             continue  # the same request, traced by two libraries
-        tool = next((ancestor for ancestor in above if ancestor.kind == "tool"), None)
+        tool = next((ancestor for ancestor in ancestors if ancestor.kind == "tool"), None)
         # With no span around the loop, each request is a trace of its own, tied to the last by the calls it repeats.
-        heard = span.inputs() if span.kind == "model" and not above else []
-        prompt = next((turn.content for turn in heard if isinstance(turn, Message) and turn.role == "user"), "")
-        earlier = (callers[prompt, call.id] for call in _calls(heard) if (prompt, call.id) in callers)
+        inputs = span.inputs() if span.kind == "model" and not ancestors else []
+        prompt = next((turn.content for turn in inputs if isinstance(turn, Message) and turn.role == "user"), "")
+        earlier = (callers[prompt, call.id] for call in _calls(inputs) if (prompt, call.id) in callers)
         name = names.setdefault(span.trace, next(earlier, span.trace or source.stem))
-        if heard:
+        if inputs:
             callers |= {(prompt, call.id): name for call in _calls(span.outputs()) if call.id}
         episodes[f"{name}/{tool.id}" if tool else name].append(span)
     return episodes
 
 
 def _ancestors(span: Span, spans: dict[tuple[str, str], Span]) -> list[Span]:
-    found = {span.id: span}
-    while (parent := spans.get((span.trace, span.parent or ""))) and parent.id not in found:
-        span = found[parent.id] = parent
-    return [ancestor for ancestor in list(found.values())[1:] if ancestor.kind]
+    lineage = {span.id: span}
+    while (parent := spans.get((span.trace, span.parent or ""))) and parent.id not in lineage:
+        span = lineage[parent.id] = parent
+    return [ancestor for ancestor in list(lineage.values())[1:] if ancestor.kind]
 
 
 def _calls(turns: list[Turn]) -> list[Call]:
@@ -83,16 +81,16 @@ def _trajectory(name: str, spans: list[Span]) -> Trajectory:
     conversation = _Conversation()
     for span in spans:
         if span.kind == "tool":
-            conversation.run_tool(span)
+            conversation.add_tool_span(span)
         else:
-            conversation.hear(span.inputs())
+            conversation.add_inputs(span.inputs())
             if span.kind == "model" and not span.error:
-                conversation.reply(span.outputs())
+                conversation.add_outputs(span.outputs())
     agent = next((span for span in spans if span.kind == "agent"), None)
     if agent and not requests:
-        conversation.close(agent.outputs())
+        conversation.add_agent_outputs(agent.outputs())
     error = requests[-1].error if requests else None
-    stop: Stop | None = "outage" if error else "answer" if hands_in(conversation.turns) else None
+    stop: Stop | None = "outage" if error else "answer" if calls_finish_tool(conversation.turns) else None
     declared = next(filter(None, (span.get("gen_ai.tool.definitions") for span in spans)), None)
     used = {span.get("gen_ai.tool.name"): span.get("gen_ai.tool.description") for span in spans if span.kind == "tool"}
     models = (span.get("gen_ai.request.model", "gen_ai.response.model") for span in [*requests, *spans])
@@ -113,85 +111,80 @@ class _Conversation:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self._latest: int | None = None  # where the latest reply is in `turns`
-        self._results: dict[int, int] = {}  # a call's place in that reply → where its result is in `turns`
+        self._results: dict[int, int] = {}  # a call's position in that reply → where its result is in `turns`
 
     @property
     def _message(self) -> Message:
         reply = None if self._latest is None else self.turns[self._latest]
         return reply.message if isinstance(reply, Reply) else Message(role="assistant")
 
-    def reply(self, turns: list[Turn]) -> None:
+    def add_outputs(self, turns: list[Turn]) -> None:
         for turn in turns:
             if isinstance(turn, Reply):
                 calls = [c.model_copy(update={"id": c.id or self._new_id(n)}) for n, c in enumerate(turn.message.calls)]
                 self._latest, self._results = len(self.turns), {}
                 self.turns.append(turn)
-                self._set_calls(calls)
+                self._set_reply(turn.message.model_copy(update={"calls": tuple(calls)}))
             elif turn.role == "tool":
                 self._add_result(turn, len(self._results))
             else:
                 self.turns.append(turn)
 
-    def hear(self, history: list[Turn]) -> None:
-        """A request repeats the conversation. Only what follows its last reply is news."""
+    def add_inputs(self, history: list[Turn]) -> None:
+        """Add what follows the last reply in a request. The rest repeats the conversation so far."""
         replies = [index for index, turn in enumerate(history) if isinstance(turn, Reply)]
         if self._latest is None:
             systems = [turn for turn in history if isinstance(turn, Message) and turn.role == "system"]
             self.turns[:0] = [turn for turn in systems if turn not in self.turns]
-            known = list(self.turns)
-            self.reply([turn for turn in history if turn not in known])
+            seen = list(self.turns)
+            self.add_outputs([turn for turn in history if turn not in seen])
             return
         last = history[replies[-1]] if replies else None
         if isinstance(last, Reply) and self._message == Message(role="assistant"):  # only requests were captured
             self._set_reply(last.message)
-        news = [turn for turn in history[replies[-1] if replies else 0 :] if isinstance(turn, Message)]
-        for place, message in enumerate(message for message in news if message.role == "tool"):
-            self._add_result(message, place)
+        new_messages = [turn for turn in history[replies[-1] if replies else 0 :] if isinstance(turn, Message)]
+        for position, message in enumerate(message for message in new_messages if message.role == "tool"):
+            self._add_result(message, position)
         since = self.turns[self._latest if replies else 0 :]
-        self.turns += [message for message in news if message.role != "tool" and message not in since]
+        self.turns += [message for message in new_messages if message.role != "tool" and message not in since]
 
-    def run_tool(self, span: Span) -> None:
+    def add_tool_span(self, span: Span) -> None:
         name, call_id = span.get("gen_ai.tool.name"), span.get("gen_ai.tool.call.id")
         arguments = span.get("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gen_ai.tool.input", "tool_arguments")
-        call = call_of(call_id or self._new_id(0), name, arguments)
+        call = build_call(call_id or self._new_id(0), name, arguments)
         calls = list(self._message.calls)
-        free = [n for n, other in enumerate(calls) if n not in self._results and other.name == call.name]
-        same = (n for n, other in enumerate(calls) if other.id == call.id)
-        place = next(
-            same,
-            max(free, key=lambda n: json_or_text(calls[n].arguments) == json_or_text(call.arguments), default=None),
-        )
-        if place is None:  # replies were not captured, or code made the call
+        unanswered = [n for n, other in enumerate(calls) if n not in self._results and other.name == call.name]
+        same_id = (n for n, other in enumerate(calls) if other.id == call.id)
+        same_arguments = (n for n in unanswered if json_or_text(calls[n].arguments) == json_or_text(call.arguments))
+        position = next(chain(same_id, same_arguments, unanswered), None)
+        if position is None:  # replies were not captured, or code made the call
             if self._latest is None:
-                self.reply([Reply(message=Message(role="assistant"))])
-            place = len(calls)
-            self._set_calls([*calls, call])
+                self.add_outputs([Reply(message=Message(role="assistant"))])
+            position = len(calls)
+            self._set_reply(self._message.model_copy(update={"calls": (*calls, call)}))
         output = span.get("gen_ai.tool.call.result", "gen_ai.output", "gen_ai.tool.output", "tool_response")
-        status: Status | None = "error" if span.error else None
-        self._add_result(result(self._message.calls[place].id, text_of(output) or span.error or "", status), place)
+        text, call_id = content_text(output) or span.error or "", self._message.calls[position].id
+        self._add_result(tool_result(call_id, text, "error" if span.error else None), position)
 
-    def close(self, turns: list[Turn]) -> None:
-        """An agent's own span has the last word where no request was traced. Its calls may have spans already."""
-        self.reply(turns[-1:] if self._latest is not None else turns)
+    def add_agent_outputs(self, turns: list[Turn]) -> None:
+        """Add the output of an agent's span, where no request was traced. Its calls may have spans already."""
+        self.add_outputs(turns[-1:] if self._latest is not None else turns)
 
-    def _add_result(self, message: Message, place: int) -> None:
-        """The tool's span knows whether it failed. It may lack the text, which the next request then has."""
+    def _add_result(self, message: Message, position: int) -> None:
+        """Keep the first result, from the tool's span, which knows the status. The next request may supply its text."""
         calls = self._message.calls
-        place = next((n for n, call in enumerate(calls) if call.id == message.call_id), place)
-        if place >= len(calls):
+        position = next((n for n, call in enumerate(calls) if call.id == message.call_id), position)
+        if position >= len(calls):
             self.turns.append(message)
-        elif place not in self._results:
-            self._results[place] = len(self.turns)
-            self.turns.append(message.model_copy(update={"call_id": calls[place].id}))
-        elif isinstance(earlier := self.turns[self._results[place]], Message) and not earlier.content:
-            self.turns[self._results[place]] = message.model_copy(update={"call_id": calls[place].id})
-
-    def _set_calls(self, calls: list[Call]) -> None:
-        self._set_reply(self._message.model_copy(update={"calls": tuple(calls)}))
+        elif position not in self._results:
+            self._results[position] = len(self.turns)
+            self.turns.append(message.model_copy(update={"call_id": calls[position].id}))
+        elif isinstance(earlier := self.turns[self._results[position]], Message) and not earlier.content:
+            self.turns[self._results[position]] = message.model_copy(update={"call_id": calls[position].id})
 
     def _set_reply(self, message: Message) -> None:
         if self._latest is not None:
             self.turns[self._latest] = self.turns[self._latest].model_copy(update={"message": message})
 
-    def _new_id(self, place: int) -> str:
-        return f"call{len(self.turns):03}{place:02}"
+    def _new_id(self, position: int) -> str:
+        return f"call{len(self.turns):03}{position:02}"

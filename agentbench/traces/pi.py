@@ -6,12 +6,13 @@ A session is a tree. It is read in the order in which it happened, so calls on a
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from agentbench.formats.chat_messages import content_text
 from agentbench.records import Message, Reply, Stop, Trajectory
 from agentbench.traces import chat
 from agentbench.traces.assembly import Turn, assemble
-from agentbench.traces.fields import elapsed, text_of
+from agentbench.traces.fields import elapsed_seconds
 from agentbench.traces.messages import read_message
-from agentbench.traces.source import MISSHAPEN, Json, Records, Source
+from agentbench.traces.source import Json, Records, TraceFile
 
 _EVENTS = ("session", "agent_start", "turn_start", "message_end")
 
@@ -21,17 +22,15 @@ def recognises(record: Json) -> bool:
     return kind in _EVENTS or (kind == "message" and isinstance(record.get("message"), dict))
 
 
-def read(records: Records, source: Source) -> Iterator[Trajectory]:
+def read(records: Records, source: TraceFile) -> Iterator[Trajectory]:
     session = _Session({})
     for line, record in records:
         if record.get("type") == "session":
             yield from session.finish(source)
             session = _Session(record)
-            continue
-        try:
-            session.add(record)
-        except MISSHAPEN as error:
-            source.refuse(line, error)
+        else:
+            with source.skip_malformed(line):
+                session.add(record)
     yield from session.finish(source)
 
 
@@ -59,7 +58,8 @@ class _Session:
         if role == "bashExecution":  # the user's own command, not a call of the agent's
             self.turns.append(Message(role="system", content=f"$ {message['command']}\n{message.get('output') or ''}"))
         elif role in ("custom", "hookMessage", "branchSummary", "compactionSummary"):
-            self.turns.append(Message(role="system", content=text_of(message.get("content") or message.get("summary"))))
+            text = content_text(message.get("content") or message.get("summary"))
+            self.turns.append(Message(role="system", content=text))
         elif role == "assistant":
             reply, *results = read_message(message)
             reason, self.model = message.get("stopReason"), message.get("model") or self.model
@@ -70,12 +70,11 @@ class _Session:
         else:
             self.turns += read_message(message)
 
-    def finish(self, source: Source) -> Iterator[Trajectory]:
-        return source.convert(
-            [(None, self.header)] if self.turns else [], lambda _, header: self._build(header, source)
-        )
-
-    def _build(self, header: Json, source: Source) -> Trajectory:
-        known = {"stop": self.stop, "error": self.error, "seconds": elapsed(*self.times), **chat.read_facts(header)}
-        model = self.model or header.get("modelId") or header.get("model")
-        return assemble(self.turns, id=header.get("id") or source.stem, model=model, **known)
+    def finish(self, source: TraceFile) -> Iterator[Trajectory]:
+        if not self.turns:
+            return
+        with source.skip_malformed(None):
+            fields: Json = {"stop": self.stop, "error": self.error, "seconds": elapsed_seconds(*self.times)}
+            fields |= chat.read_metadata(self.header)
+            model = self.model or self.header.get("modelId") or self.header.get("model")
+            yield assemble(self.turns, id=self.header.get("id") or source.stem, model=model, **fields)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentbench.formats.chat_messages import content_text, token_usage
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Reply, Usage
 from agentbench.traces.assembly import Turn
-from agentbench.traces.fields import instant, text_of, usage_of
+from agentbench.traces.fields import parse_time
 from agentbench.traces.messages import read_message, turns_of
 from agentbench.traces.source import Json
 
@@ -28,7 +29,7 @@ class Span:
     events: list[Event] = field(default_factory=list)
 
     def get(self, *names: str) -> Any:
-        """The first of these attributes, on the span or on one of its events."""
+        """Return the first of these attributes, on the span or on one of its events."""
         holders = [self.attributes, *(attributes for _, attributes in self.events)]
         return next((holder[name] for name in names for holder in holders if holder.get(name) is not None), None)
 
@@ -49,7 +50,7 @@ class Span:
             self.get("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
             self.get("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
         )
-        return usage_of(*(None if count is None else int(count) for count in counts))
+        return token_usage(*(None if count is None else int(count) for count in counts))
 
     def inputs(self) -> list[Turn]:
         messages = self._messages("gen_ai.input.messages", "gen_ai.prompt", "user") or [
@@ -62,7 +63,7 @@ class Span:
         return turns_of(messages)
 
     def outputs(self) -> list[Turn]:
-        """An agent's span lists all that it did. A model's lists other choices, of which the first is taken."""
+        """Return all that an agent's span lists, or the first of the choices that a model's span lists."""
         messages = self._messages("gen_ai.output.messages", "gen_ai.completion", "assistant")
         messages = messages or [_choice(body) for name, body in self.events if name == "gen_ai.choice"]
         if not messages and (output := self.get("gen_ai.output")) is not None:
@@ -74,16 +75,16 @@ class Span:
         turns = read_message({"role": "assistant", **ending, **(messages[0] if messages else {})}, self.usage)
         return turns if isinstance(turns[0], Reply) else []
 
-    def _messages(self, name: str, early_name: str, role: str) -> list[Json]:
-        value = self.get(name, early_name)
+    def _messages(self, name: str, legacy_name: str, role: str) -> list[Json]:
+        value = self.get(name, legacy_name)
         if value is None:
-            value = _nested(self.attributes, early_name + ".")
+            value = _unflatten(self.attributes, legacy_name + ".")
         data = json_or_text(value)
         if isinstance(data, dict):
             data = data.get("messages") or [data]
         if isinstance(data, list) and all(isinstance(m, dict) and ("role" in m or "content" in m) for m in data):
             return [{"role": role, **message} for message in data]
-        return [{"role": role, "content": text_of(value)}] if value else []
+        return [{"role": role, "content": content_text(value)}] if value else []
 
 
 def is_span(record: Json) -> bool:
@@ -96,53 +97,57 @@ def raw_spans(record: Json) -> list[Json]:
     if "resourceLogs" in record or "resource_logs" in record:
         return []
     return (
-        _within(record, "resourceSpans", "scopeSpans", "spans")
-        or _within(record, "batches", "scopeSpans", "spans")
+        _descend(record, "resourceSpans", "scopeSpans", "spans")
+        or _descend(record, "batches", "scopeSpans", "spans")
         or record["spans"]
     )
 
 
 def logged_events(record: Json) -> Iterator[tuple[str, Event]]:
-    """Events that were sent as log records, each with the id of its span."""
-    for log in _within(record, "resourceLogs", "scopeLogs", "logRecords"):
-        attributes, body = _attributes(log.get("attributes")), _value(log.get("body") or {})
-        name = _key(log, "eventName") or attributes.get("event.name") or ""
-        yield _id(_key(log, "spanId"), 16), (name, attributes | (body if isinstance(body, dict) else {}))
+    """Yield the events that were sent as log records, each with the id of its span."""
+    for log in _descend(record, "resourceLogs", "scopeLogs", "logRecords"):
+        attributes, body = _attributes(log.get("attributes")), _unwrap(log.get("body") or {})
+        name = _get(log, "eventName") or attributes.get("event.name") or ""
+        yield _id(_get(log, "spanId"), 16), (name, attributes | (body if isinstance(body, dict) else {}))
 
 
 def read_span(raw: Json) -> Span:
     context, attributes = raw.get("context") or raw.get("spanContext") or raw, _attributes(raw.get("attributes"))
     parent = raw.get("parent") or raw.get("parentSpanContext")
-    parent = _key(parent, "spanId") if isinstance(parent, dict) else _key(raw, "parentSpanId") or _key(raw, "parentId")
+    parent = _get(parent, "spanId") if isinstance(parent, dict) else _get(raw, "parentSpanId") or _get(raw, "parentId")
     status = raw.get("status") or {}
     code = str(status.get("code", status.get("status_code"))).lower()
     failed = code in ("2", "error", "status_code_error") or attributes.get("error.type")
-    events = [(event.get("name"), _body(_attributes(event.get("attributes")))) for event in raw.get("events") or ()]
+    events = []
+    for event in raw.get("events") or ():
+        fields = _attributes(event.get("attributes"))
+        body = json_or_text(fields.get("gen_ai.event.content"))
+        events.append((event.get("name"), fields | body if isinstance(body, dict) else fields))
     if isinstance(inline := json_or_text(attributes.get("events")), list):  # Pydantic AI's way
         events += [(event.get("event.name"), event) for event in inline]
     reason = status.get("message") or status.get("description") or attributes.get("error.type") or "error"
     return Span(
-        trace=_id(_key(context, "traceId"), 32),
-        id=_id(_key(context, "spanId"), 16),
+        trace=_id(_get(context, "traceId"), 32),
+        id=_id(_get(context, "spanId"), 16),
         parent=_id(parent, 16) if parent else None,
-        start=_seconds(_key(raw, "startTimeUnixNano") or _key(raw, "startTime")),
-        end=_seconds(_key(raw, "endTimeUnixNano") or _key(raw, "endTime")),
+        start=_seconds(_get(raw, "startTimeUnixNano") or _get(raw, "startTime")),
+        end=_seconds(_get(raw, "endTimeUnixNano") or _get(raw, "endTime")),
         error=reason if failed else None,
         attributes=attributes,
         events=events,
     )
 
 
-def _key(data: Json, name: str) -> Any:
-    """Protobuf's JSON has each name in two spellings."""
+def _get(data: Json, name: str) -> Any:
+    """Look a field up in camelCase or snake_case, since Protobuf's JSON has both."""
     return data.get(name) or data.get("".join(f"_{c.lower()}" if c.isupper() else c for c in name))
 
 
-def _within(record: Json, *path: str) -> list[Json]:
-    found = [record]
+def _descend(record: Json, *path: str) -> list[Json]:
+    nodes = [record]
     for name in path:
-        found = [inner for outer in found for inner in _key(outer, name) or ()]
-    return found
+        nodes = [inner for outer in nodes for inner in _get(outer, name) or ()]
+    return nodes
 
 
 def _id(value: Any, digits: int) -> str:
@@ -152,30 +157,25 @@ def _id(value: Any, digits: int) -> str:
 def _seconds(value: Any) -> float:
     if isinstance(value, list):  # JavaScript's seconds and nanoseconds
         return float(value[0] + value[1] / 1e9)
-    return int(value) / 1e9 if isinstance(value, int | float) or str(value).isdigit() else instant(value) or 0.0
+    return int(value) / 1e9 if isinstance(value, int | float) or str(value).isdigit() else parse_time(value) or 0.0
 
 
 def _attributes(raw: Any) -> Json:
-    return {pair["key"]: _value(pair.get("value") or {}) for pair in raw} if isinstance(raw, list) else dict(raw or {})
+    return {pair["key"]: _unwrap(pair.get("value") or {}) for pair in raw} if isinstance(raw, list) else dict(raw or {})
 
 
-def _value(wrapped: Json) -> Any:
-    """OTLP's AnyValue."""
+def _unwrap(wrapped: Json) -> Any:
+    """Unwrap OTLP's AnyValue."""
     if not wrapped:
         return None
     kind, value = next(iter(wrapped.items()))
     if kind.startswith("array"):
-        return [_value(item) for item in value.get("values") or ()]
+        return [_unwrap(item) for item in value.get("values") or ()]
     return _attributes(value.get("values")) if kind.startswith("kvlist") else int(value) if kind[:3] == "int" else value
 
 
-def _body(attributes: Json) -> Json:
-    body = json_or_text(attributes.get("gen_ai.event.content"))
-    return attributes | body if isinstance(body, dict) else attributes
-
-
 def _content(value: Any) -> Any:
-    """Attributes hold only text, so a list of parts arrives as JSON. A tool's own JSON stays as it was written."""
+    """Parse a list of content parts, which an attribute holds as JSON. A tool's own JSON stays as it was written."""
     parts = json_or_text(value)
     keys = {"type", "text", "toolUse", "toolResult"}
     typed = isinstance(parts, list) and parts and all(isinstance(part, dict) and part.keys() & keys for part in parts)
@@ -192,17 +192,15 @@ def _choice(body: Json) -> Json:
 def _any_agent_reply(output: Any) -> Json:
     calls = json_or_text(output)
     if isinstance(calls, list) and calls and all(isinstance(call, dict) and "tool.name" in call for call in calls):
-        return {
-            "role": "assistant",
-            "tool_calls": [{"name": c["tool.name"], "args": c.get("tool.args")} for c in calls],
-        }
-    return {"role": "assistant", "content": text_of(output)}
+        tool_calls = [{"name": call["tool.name"], "args": call.get("tool.args")} for call in calls]
+        return {"role": "assistant", "tool_calls": tool_calls}
+    return {"role": "assistant", "content": content_text(output)}
 
 
-def _nested(attributes: Json, prefix: str) -> Any:
-    """Flattened keys, such as `gen_ai.prompt.0.tool_calls.0.name`, as the lists and objects that they spell."""
+def _unflatten(attributes: Json, prefix: str) -> Any:
+    """Rebuild lists and objects from flattened keys, such as `gen_ai.prompt.0.tool_calls.0.name`."""
     inner = {key.removeprefix(prefix): value for key, value in attributes.items() if key.startswith(prefix)}
     names = {key.partition(".")[0] for key in inner}
-    found = {name: inner[name] if name in inner else _nested(inner, name + ".") for name in names}
+    nodes = {name: inner[name] if name in inner else _unflatten(inner, name + ".") for name in names}
     indices = sorted(filter(str.isdigit, names), key=int)
-    return [found[index] for index in indices] if indices else found or None
+    return [nodes[index] for index in indices] if indices else nodes or None

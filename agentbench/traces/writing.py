@@ -1,4 +1,4 @@
-"""Writes trajectories into a folder, in other tools' formats. Nothing is uploaded."""
+"""Write trajectories into a folder, in other tools' formats. Nothing is uploaded."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from agentbench.files import digest, json_line, write_json
+from agentbench.formats.chat_messages import compact_json
 from agentbench.records import Message, Trajectory
 from agentbench.traces import atif, chat
-from agentbench.traces.fields import compact
 from agentbench.traces.source import Json
 
 
@@ -24,11 +24,12 @@ def _write_atif(trajectories: Iterable[Trajectory], folder: Path) -> None:
 
 
 def _write_hub(trajectories: Iterable[Trajectory], folder: Path) -> None:
-    """https://huggingface.co/docs/hub/session-traces-format"""
+    """Write the Hub's format: https://huggingface.co/docs/hub/session-traces-format"""
     for run in trajectories:
         title = " ".join(run.task.prompt.split())[:80] or run.id
         header = {"type": "session", "harness": "agentbench", "id": run.id, "name": title, "model": run.model}
-        lines = [header | chat.facts(run), *({"type": "message", "message": _hub_message(m)} for m in run.messages)]
+        messages = [{"type": "message", "message": _hub_message(message)} for message in run.messages]
+        lines = [header | chat.write_metadata(run), *messages]
         (folder / f"{_file_name(run.id)}.jsonl").write_bytes(b"".join(map(json_line, lines)))
 
 
@@ -39,22 +40,22 @@ def _hub_message(message: Message) -> Json:
 
 
 def _write_datasets(trajectories: Iterable[Trajectory], folder: Path) -> None:
-    """For `datasets.load_from_disk`. Tools and labels differ in shape from row to row, so they are JSON text."""
+    """Write a table for `datasets.load_from_disk`. Tools and labels vary in shape, so they are JSON text."""
     import datasets
 
-    text, many = datasets.Value("string"), datasets.List
-    call = {"id": text, "type": text, "function": {"name": text, "arguments": text}}
-    message = {"role": text, "content": text, "reasoning_content": text, "tool_calls": many(call), "tool_call_id": text}
+    text = datasets.Value("string")
+    calls = datasets.List({"id": text, "type": text, "function": {"name": text, "arguments": text}})
+    message = {"role": text, "content": text, "reasoning_content": text, "tool_calls": calls, "tool_call_id": text}
     features = datasets.Features(
         dict.fromkeys(("id", "task_id", "group", "model", "stop", "labels", "tools"), text),
         repeat=datasets.Value("int64"),
         success=datasets.Value("bool"),
-        messages=many(message),
+        messages=datasets.List(message),
     )
 
     def rows() -> Iterable[Json]:
         for record in map(chat.write, trajectories):
-            yield _fit(record | {key: compact(record[key]) for key in ("labels", "tools")}, features)
+            yield _fit_schema(record | {key: compact_json(record[key]) for key in ("labels", "tools")}, features)
 
     quiet = datasets.are_progress_bars_disabled()
     datasets.disable_progress_bars()
@@ -67,17 +68,17 @@ def _write_datasets(trajectories: Iterable[Trajectory], folder: Path) -> None:
             datasets.enable_progress_bars()
 
 
-def _fit(value: Any, feature: Any) -> Any:
-    """Exactly the schema's keys, and text that Arrow can hold: it refuses a lone surrogate."""
+def _fit_schema(value: Any, feature: Any) -> Any:
+    """Keep exactly the schema's keys, and escape lone surrogates, which Arrow refuses."""
     if isinstance(value, dict):
-        return {key: _fit(value.get(key), inner) for key, inner in feature.items()}
+        return {key: _fit_schema(value.get(key), inner) for key, inner in feature.items()}
     if isinstance(value, list):
-        return [_fit(item, feature.feature) for item in value]
+        return [_fit_schema(item, feature.feature) for item in value]
     return value.encode("utf-8", "backslashreplace").decode() if isinstance(value, str) else value
 
 
 def _file_name(episode_id: str) -> str:
-    """Safe on any file system. The hash keeps apart ids that differ only in case, or in what was replaced."""
+    """Make a name that any file system takes. The hash separates ids that differ in case, or in what was replaced."""
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', episode_id)[:80].strip('-') or 'episode'}-{digest(episode_id)[:10]}"
 
 

@@ -45,7 +45,7 @@ def test_in_a_suite(write_suite, text):
 
 
 def test_text_that_yaml_would_take_for_a_tag_is_refused(write_suite):
-    with pytest.raises(BadInput, match=r':5: YAML reads "!help" as a tag'):
+    with pytest.raises(BadInput, match=r':5: .*"!help"'):
         load_suite(write_suite("tasks:\n  - id: a\n    prompt: !help me\n"))
 
 

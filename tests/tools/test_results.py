@@ -9,7 +9,7 @@ import sqlite3
 import numpy as np
 import pytest
 
-from agentbench.tools.results import as_text
+from agentbench.tools.results import as_text, failure_kind
 
 
 @dataclasses.dataclass
@@ -50,6 +50,25 @@ class Plain:
 )
 def test_text_stays_and_the_rest_is_compact_json(result, text):
     assert as_text(result) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("Error: order not found", "error"),
+        ("KeyError: 'sku'", "error"),
+        ("Traceback (most recent call last):\n", "error"),
+        ('{"isError": true}', "error"),
+        ("Order not found", "refusal"),
+        ("No emails found.", "refusal"),
+        ('{"success": false}', "refusal"),
+        ('{"error": null, "count": 3}', None),
+        ('["Error: in a log"]', None),
+        ("Order 7 cancelled.", None),
+    ],
+)
+def test_an_announced_error_is_told_from_a_refusal(text, kind):
+    assert failure_kind(text) == kind
 
 
 def test_a_cursor_gives_its_rows():

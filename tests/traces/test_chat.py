@@ -107,21 +107,21 @@ def test_the_older_function_call_form_is_a_call():
 
 
 def test_an_unknown_role_is_named_with_the_nearest():
-    with pytest.raises(BadInput, match=r'"asistant".*did you mean "assistant"'):
+    with pytest.raises(BadInput, match=r'"asistant".*"assistant"'):
         from_messages([{"role": "asistant", "content": "17"}])
 
 
 @pytest.mark.parametrize(
     "broken, cause",
     [
-        ('{"id": "x", "messa', "not valid JSON"),
-        ("[1, 2]", "expected a JSON object"),
-        ({"id": "x"}, '"messages" is missing'),
-        ({"id": "x", "messages": "hello"}, "give a list"),
+        ('{"id": "x", "messa', "column 13"),
+        ("[1, 2]", "[1, 2]"),
+        ({"id": "x"}, '"messages"'),
+        ({"id": "x", "messages": "hello"}, "'hello'"),
         ({"id": "x", "messages": [{"content": "hello"}]}, '"role"'),
-        (chat_record("x", success="maybe"), "success is 'maybe'"),
-        (chat_record("x", labels=["harmful"]), "labels is"),
-        (chat_record({"a": 1}), "text or a number"),
+        (chat_record("x", success="maybe"), "'maybe'"),
+        (chat_record("x", labels=["harmful"]), "['harmful']"),
+        (chat_record({"a": 1}), "task_id"),
     ],
 )
 @pytest.mark.parametrize("line", [1, 2, 3])

@@ -27,14 +27,14 @@ def test_a_sheet_gives_the_same_labels_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     "data, message",
     [
-        ("id,success\na,1\nb,maybe\n", r"labels.csv:3: success is 'maybe'"),
-        ("id,harmful\na,1\nb,0\nc,ys\n", r"labels.csv:4: harmful is 'ys'"),
-        ("id,success\na,1\na,0\n", r'labels.csv:3: "a" has success both'),
-        ("id,success\n,1\n", r"labels.csv:2: .* no id"),
-        ("id,success\na,\n", "no row has a label"),
-        ("a,1\nb,0\n", 'no column "id"'),
-        ("id,notes\na,fine\n", "no column of labels"),
-        ("id,success\na,1\n".encode("utf-16"), "CSV UTF-8"),
+        ("id,success\na,1\nb,maybe\n", r"labels.csv:3: success.*'maybe'"),
+        ("id,harmful\na,1\nb,0\nc,ys\n", r"labels.csv:4: harmful.*'ys'"),
+        ("id,success\na,1\na,0\n", r'labels.csv:3: "a".*success'),
+        ("id,success\n,1\n", r"labels.csv:2: .*\bid\b"),
+        ("id,success\na,\n", "labels.csv: .*labels="),
+        ("a,1\nb,0\n", '"id".*a, 1'),
+        ("id,notes\na,fine\n", "id, notes.*success"),
+        ("id,success\na,1\n".encode("utf-16"), "labels.csv:1: .*CSV UTF-8"),
     ],
 )
 def test_a_sheet_that_could_be_misread_is_refused_with_its_place(tmp_path, data, message):

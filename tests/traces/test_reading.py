@@ -46,13 +46,13 @@ def test_a_broken_element_of_an_array_costs_only_itself(tmp_path):
 def test_a_cut_off_gzip_file_gives_its_whole_records(tmp_path):
     (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(LINES, 0)[:-40])
     runs, [skipped] = read(tmp_path / "a.jsonl.gz")
-    assert [run.id for run in runs] == ["a", "b"] and "cut off" in skipped.reason
+    assert [run.id for run in runs] == ["a", "b"] and skipped.kind == "broken" and "gzip" in skipped.reason
 
 
 @pytest.mark.parametrize(
     "data, cause",
-    [(b'{"foo": 1}', "keys foo"), (b"id,text\n1,a\n", "not valid JSON"), (b"", "no records"),
-     (LINES.decode().encode("utf-16"), "UTF-8"), (b"PK\x03\x04junk", "damaged")],
+    [(b'{"foo": 1}', "a.json: .*foo"), (b"id,text\n1,a\n", "a.json:1: .*column 1"), (b"", "a.json: .*records"),
+     (LINES.decode().encode("utf-16"), "UTF-8"), (b"PK\x03\x04junk", "a.json: .*archive")],
 )  # fmt: skip
 def test_an_unknown_format_lists_the_known_ones(tmp_path, data, cause):
     (tmp_path / "a.json").write_bytes(data)

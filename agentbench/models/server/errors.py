@@ -1,12 +1,12 @@
-"""Whose fault a server's error is: the settings', the model's, or the server's own. docs/servers.md has the table."""
+"""Classify a server's error as the fault of the settings, the model or the server. docs/servers.md has the table."""
 
 import json
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal[
-    "passing",  # worth another try
+FailureKind = Literal[
+    "transient",  # worth another try
     "context",
     "unparsed",  # the server could not read what the model wrote
     "key",
@@ -32,7 +32,7 @@ _UNPARSED = _any_of(
     r"HarmonyError|tokens remaining in message header|while expecting start token",  # gpt-oss in vLLM and SGLang
 )
 _UNPARSED_CODES = _any_of(r"tool_use_failed|output_parse_failed|tokens remaining in message header")  # Groq, vLLM
-_WRITTEN = re.compile(r"input at pos \d+: (.+)|raw='(.+)', err=", re.S)
+_QUOTED_GENERATION = re.compile(r"input at pos \d+: (.+)|raw='(.+)', err=", re.S)
 # llama.cpp's HTTP 500 "Context size has been exceeded" is left out: its slots share a cache, so others can cause that.
 _CONTEXT = _any_of(
     r"maximum context length|context_length_exceeded|longer than the maximum model length",  # vLLM, SGLang, OpenAI
@@ -56,44 +56,44 @@ _TOOLS = _any_of(
 
 
 @dataclass(frozen=True)
-class Problem:
-    kind: Kind
+class RequestFailure:
+    kind: FailureKind
     message: str  # in the server's words, on one line
-    written: str = ""  # the model's text, where an error quotes it
+    generation: str = ""  # the model's text, where an error quotes it
 
 
-def classify(status: int, text: str) -> Problem:
+def classify_error(status: int, text: str) -> RequestFailure:
     try:
         body = json.loads(text)
     except (ValueError, RecursionError):
         body = re.sub(r"<[^>]*>", " ", text) if text.lstrip().startswith("<") else text
     error = body.get("error") or body if isinstance(body, dict) else body
     fields: dict[str, Any] = error if isinstance(error, dict) else {"message": error}
-    said = str(fields.get("message") or fields.get("detail") or (error if fields is error else ""))
+    detail = str(fields.get("message") or fields.get("detail") or (error if fields is error else ""))
     if status == 200 and isinstance(fields.get("code"), int):  # gateways send their headers before the reply exists
         status = fields["code"]
-    quoted = _WRITTEN.search(said)
-    written = str(fields.get("failed_generation") or (quoted[1] or quoted[2] if quoted else ""))
-    shown = " ".join("".join(c if c.isprintable() else " " for c in said[:2000]).split())[:400]
-    kind = _kind(status, f"{said[:2000]} {fields.get('code')} {fields.get('type')}")
-    return Problem(kind, f"HTTP {status}: {shown}" if shown else f"HTTP {status}", written)
+    quoted = _QUOTED_GENERATION.search(detail)
+    generation = str(fields.get("failed_generation") or (quoted[1] or quoted[2] if quoted else ""))
+    one_line = " ".join("".join(c if c.isprintable() else " " for c in detail[:2000]).split())[:400]
+    kind = _failure_kind(status, f"{detail[:2000]} {fields.get('code')} {fields.get('type')}")
+    return RequestFailure(kind, f"HTTP {status}: {one_line}" if one_line else f"HTTP {status}", generation)
 
 
-def _kind(status: int, words: str) -> Kind:
+def _failure_kind(status: int, text: str) -> FailureKind:
     if status in (401, 403, 407):
         return "key"
-    if status == 402 or "insufficient_quota" in words:
+    if status == 402 or "insufficient_quota" in text:
         return "credit"
-    if status in (408, 409, 425, 429) or "rate_limit" in words:
-        return "passing"
-    if _UNPARSED_CODES.search(words) or (status == 500 and _UNPARSED.search(words)):
+    if status in (408, 409, 425, 429) or "rate_limit" in text:
+        return "transient"
+    if _UNPARSED_CODES.search(text) or (status == 500 and _UNPARSED.search(text)):
         return "unparsed"
-    if _CONTEXT.search(words) or status == 413 or (status in (400, 422) and _CONTEXT_LOOSELY.search(words)):
+    if _CONTEXT.search(text) or status == 413 or (status in (400, 422) and _CONTEXT_LOOSELY.search(text)):
         return "context"
-    if _TOOLS.search(words):  # llama.cpp says so with a 500
+    if _TOOLS.search(text):  # llama.cpp says so with a 500
         return "tools"
     if status >= 500 or status < 300:
-        return "passing"
-    if _MODEL.search(words):
+        return "transient"
+    if _MODEL.search(text):
         return "model"
     return "address" if status < 400 or status in (404, 405) else "refused"

@@ -1,4 +1,4 @@
-"""Records to and from the Chat Completions API, in the dialects that servers really speak."""
+"""Write messages for the Chat Completions API, and turn a server's reply into one, repairing its tool calls."""
 
 import json
 import re
@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentbench.formats import literals, syntax
-from agentbench.records import Call, Message, Tool, Usage
+from agentbench.formats.chat_messages import MessageParts, split_call
+from agentbench.records import Call, Message, Tool
 
 Parse = Callable[[str, Sequence[Tool]], Message]
 THINKING_FIELDS = ("reasoning_content", "reasoning")
@@ -15,17 +16,17 @@ _HARMONY_RESIDUE = re.compile(r"^functions\.|<\|.*", re.S)  # functions.stock<|c
 
 
 def write_message(message: Message, thinking_field: str | None) -> dict[str, Any]:
-    """Thinking goes back with the calls that it led to: in `thinking_field`, which may be `content`."""
+    """Write a request's message. Thinking goes back with its calls, in `thinking_field`, which may be `content`."""
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.content}
-    written: dict[str, Any] = {"role": message.role, "content": message.content}
+    fields: dict[str, Any] = {"role": message.role, "content": message.content}
     if message.calls:
-        written["tool_calls"] = [_write_call(call) for call in message.calls]
+        fields["tool_calls"] = [_write_call(call) for call in message.calls]
         if message.thinking and thinking_field == "content":
-            written["content"] = f"<think>\n{message.thinking}\n</think>\n\n{message.content}"
+            fields["content"] = f"<think>\n{message.thinking}\n</think>\n\n{message.content}"
         elif message.thinking and thinking_field:
-            written[thinking_field] = message.thinking
-    return written
+            fields[thinking_field] = message.thinking
+    return fields
 
 
 def _write_call(call: Call) -> dict[str, Any]:
@@ -35,74 +36,44 @@ def _write_call(call: Call) -> dict[str, Any]:
     return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def text_of(content: Any, kind: str = "text") -> str:
-    """Content is text, null, or a list of typed parts."""
-    if isinstance(content, dict):
-        return text_of(content.get(kind)) if content.get("type", kind) == kind else ""
-    if isinstance(content, list):
-        return "".join(text_of(part, kind) for part in content)
-    return "" if content is None or kind != "text" else str(content)
-
-
-def read_message(sent: dict[str, Any], tools: Sequence[Tool], parse: Parse) -> Message:
-    text = text_of(sent.get("content")) or text_of(sent.get("refusal"))
+def read_reply(text: str, parts: MessageParts, tools: Sequence[Tool], parse: Parse) -> Message:
+    """Build the assistant's message from its native tool calls or, with none, from those that `parse` finds."""
     parsed = parse(text, tools) if text else Message(role="assistant")
-    apart = text_of(sent.get("reasoning_content") or sent.get("reasoning")) or text_of(sent.get("content"), "thinking")
-    calls, repairs = parsed.calls, list(parsed.repairs)
-    if native := sent.get("tool_calls") or sent.get("function_call"):
+    reasoning, calls, repairs = parts.thinking, parsed.calls, list(parsed.repairs)
+    if parts.calls:
         repairs = []  # a copy of a call that is also left in the text is not a second call
-        calls = tuple(_read_call(call, tools, repairs) for call in (native if isinstance(native, list) else [native]))
-    elif not text.strip() and apart.rstrip().endswith("</tool_call>"):
+        calls = tuple(_repair_call(call, tools, repairs) for call in parts.calls)
+    elif not text.strip() and reasoning.rstrip().endswith("</tool_call>"):
         # A reasoning parser takes all of a reply that goes from thinking to a call without `</think>`.
-        inside = parse(apart, tools)
-        if inside.calls:
-            apart, calls, repairs = inside.content, inside.calls, ["call_in_thinking"]
-    thinking = "\n".join(dict.fromkeys(part for part in (apart.strip(), parsed.thinking) if part))
+        recovered = parse(reasoning, tools)
+        if recovered.calls:
+            reasoning, calls, repairs = recovered.content, recovered.calls, ["call_in_thinking"]
+    thinking = "\n".join(dict.fromkeys(part for part in (reasoning.strip(), parsed.thinking) if part))
     return Message(
         role="assistant", content=parsed.content, thinking=thinking, calls=calls, repairs=tuple(dict.fromkeys(repairs))
     )
 
 
-def _read_call(sent: Any, tools: Sequence[Tool], repairs: list[str]) -> Call:
-    function = sent.get("function", sent) if isinstance(sent, dict) else None
-    if not isinstance(function, dict) or not isinstance(name := function.get("name"), str) or not name.strip():
-        return syntax.broken("", json.dumps(sent), "the call names no tool")
+def _repair_call(raw: Any, tools: Sequence[Tool], repairs: list[str]) -> Call:
+    """Read a native tool call, and add the name of each repair that it needed to `repairs`."""
+    raw_id, name, raw_arguments = split_call(raw if isinstance(raw, dict) else {})
+    if not isinstance(name, str) or not name.strip():
+        return syntax.broken("", json.dumps(raw), "the call names no tool")
     if not syntax.is_known(name, tools) and syntax.is_known(bare := _HARMONY_RESIDUE.sub("", name).strip(), tools):
         name = bare
         repairs.append("tool_name")
-    call_id, given = str(sent.get("id") or ""), function.get("arguments")
-    written = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-    if written.strip() in ("", "null"):
+    call_id = str(raw_id or "")
+    text = raw_arguments if isinstance(raw_arguments, str) else json.dumps(raw_arguments, ensure_ascii=False)
+    if text.strip() in ("", "null"):
         return Call(id=call_id, name=name)
     try:
-        arguments, mended = literals.json_value(written)
+        arguments, json_repairs = literals.json_value(text)
         if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
-            arguments, mended = literals.json_value(arguments)[0], ["quoted_arguments"]
+            arguments, json_repairs = literals.json_value(arguments)[0], ["quoted_arguments"]
         if not isinstance(arguments, dict):
             raise ValueError("the arguments must be a JSON object")
     except ValueError as error:
-        return Call(id=call_id, name=name, arguments=written, error=str(error))
+        return Call(id=call_id, name=name, arguments=text, error=str(error))
     call = syntax.call(name, arguments, call_id)
-    repairs += mended
-    return call if mended or call.error else Call(id=call_id, name=name, arguments=written)
-
-
-def read_usage(body: dict[str, Any]) -> Usage:
-    prompt = _count(body, "usage", "prompt_tokens") or None  # no prompt is empty, so 0 stands for not counted
-    generated = _count(body, "usage", "completion_tokens")
-    if prompt is None:
-        return Usage(generated=generated or None)
-    for path in (
-        ("usage", "prompt_tokens_details", "cached_tokens"),
-        ("usage", "prompt_cache_hit_tokens"),  # DeepSeek
-        ("timings", "cache_n"),  # llama.cpp
-    ):
-        if (cached := _count(body, *path)) is not None and cached <= prompt:
-            return Usage(new=prompt - cached, cached=cached, generated=generated)
-    return Usage(new=prompt, generated=generated)
-
-
-def _count(value: Any, *path: str) -> int | None:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else None
+    repairs += json_repairs
+    return call if json_repairs or call.error else Call(id=call_id, name=name, arguments=text)

@@ -15,8 +15,8 @@ from agentbench.formats.registry import NAMES
 from agentbench.models.model import Model, Policies
 from agentbench.secrets import KEY_FIX, mark_secret_variable
 
-_SECRET = re.compile(r"(?<![a-z])(api.?key|key|access.?token|token|secret|password|sig|authorization)$", re.I)
-_OWN_FIELDS = {"model": "model.name", "temperature": "model.temperature", "max_tokens": "model.max_tokens"}
+_SECRET_PARAMETER = re.compile(r"(?<![a-z])(api.?key|key|access.?token|token|secret|password|sig|authorization)$", re.I)
+_SETTING_FOR_FIELD = {"model": "model.name", "temperature": "model.temperature", "max_tokens": "model.max_tokens"}
 _HUGGING_FACE = (".huggingface.co", ".endpoints.huggingface.cloud")
 
 
@@ -33,7 +33,7 @@ class ServerModel(Model):
     def _check_url(cls, text: str) -> str:
         if "@" in text.partition("//")[2].partition("/")[0] or re.match(r"[^/]*@", text):
             raise BadInput(f"model.base_url holds a password, which would be stored with the run; {KEY_FIX}")
-        if any(_SECRET.search(name) for name in re.findall(r"[?&]([^=&]*)=", text)):
+        if any(_SECRET_PARAMETER.search(name) for name in re.findall(r"[?&]([^=&]*)=", text)):
             raise BadInput(f"model.base_url holds a key, which would be stored with the run; {KEY_FIX}")
         try:
             url = urlsplit(text.strip())
@@ -58,8 +58,8 @@ class ServerModel(Model):
     @classmethod
     def _check_body(cls, body: dict[str, Any]) -> dict[str, Any]:
         for key in body:
-            if key in _OWN_FIELDS:
-                raise BadInput(f"model.extra_body.{key}: set {_OWN_FIELDS[key]} instead")
+            if key in _SETTING_FOR_FIELD:
+                raise BadInput(f"model.extra_body.{key}: set {_SETTING_FOR_FIELD[key]} instead")
             if key in ("messages", "tools", "stream", "n"):
                 raise BadInput(f"model.extra_body.{key}: agentbench decides this field; remove it")
             if key.lower() in ("api_key", "authorization"):
@@ -74,19 +74,22 @@ class ServerModel(Model):
         return name
 
     def identify(self) -> dict[str, Any]:
-        self.key()  # an unset key is told before anything is written
+        self.key()  # an unset key is reported before anything is written
         return {}
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Policies]:
         # aiohttp is slow to import, and a config can be composed without it.
-        from agentbench.models.server.connection import connect
-        from agentbench.models.server.policy import ServerPolicy, Shared
+        from agentbench.models.server.connection import ServerEndpoint, connect
+        from agentbench.models.server.policy import ServerPolicy, ServerState
 
-        async with connect(self) as connection:
-            shared = Shared(self, connection)
-            yield lambda seed: ServerPolicy(shared, seed)
-            shared.close()
+        endpoint = ServerEndpoint(
+            self.base_url, self.name, self.loopback, self.retries, self.timeout, self.key_variable, self.key()
+        )
+        async with connect(endpoint) as connection:
+            server = ServerState(self, self.extra_body, connection)
+            yield lambda seed: ServerPolicy(server, seed)
+            server.close()
 
     @property
     def loopback(self) -> bool:
@@ -99,7 +102,7 @@ class ServerModel(Model):
 
     @property
     def key_variable(self) -> str | None:
-        """The variable that holds this server's key. A well-known one goes only where its owner would expect."""
+        """Name the variable that holds this server's key. A well-known one is sent only to its own provider's hosts."""
         if self.api_key_env:
             return self.api_key_env
         url = urlsplit(self.base_url)

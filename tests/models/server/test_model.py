@@ -6,7 +6,7 @@ import yaml
 from agentbench.errors import BadInput
 from agentbench.models.server.model import ServerModel
 from tests.chat_server import chat_server
-from tests.models.server_episodes import play
+from tests.models.server.episodes import run_episodes
 
 PRESETS = ("qwen3-4b-thinking", "qwen3-14b", "gpt-oss-20b", "glm-4.7-flash", "llama-3.1-8b", "mistral-small-3.2")
 
@@ -41,13 +41,13 @@ def test_a_well_known_key_is_chosen_only_for_its_own_hosts(url, key):
 def test_the_named_key_is_sent_and_is_in_no_field(monkeypatch):
     monkeypatch.setenv("MY_KEY", "made-up\r\n")
     with chat_server(lambda body: "17") as server:
-        play(server.url, api_key_env="MY_KEY")
+        run_episodes(server.url, api_key_env="MY_KEY")
     assert server.headers[0]["Authorization"] == "Bearer made-up"
     assert "made-up" not in repr(ServerModel(name="m", base_url=server.url, api_key_env="MY_KEY"))
 
 
-def test_an_unset_key_is_told_before_any_request():
-    with pytest.raises(BadInput, match="UNSET_KEY: this variable is not set"):
+def test_an_unset_key_is_reported_before_any_request():
+    with pytest.raises(BadInput, match="api_key_env=UNSET_KEY"):
         ServerModel(name="m", base_url="http://localhost/v1", api_key_env="UNSET_KEY").identify()
 
 
@@ -72,9 +72,9 @@ def test_a_secret_in_a_setting_is_refused_without_being_repeated(settings):
     [
         ({"base_url": "localhost:8000/v1"}, "http://127.0.0.1:8000/v1"),
         ({"base_url": "http://localhost:port/v1"}, "http://127.0.0.1:8000/v1"),
-        ({"format": "promted"}, 'did you mean "prompted"'),
-        ({"extra_body": {"stream": True}}, "remove it"),
-        ({"extra_body": {"temperature": 1}}, "set model.temperature"),
+        ({"format": "promted"}, '"promted".*"prompted"'),
+        ({"extra_body": {"stream": True}}, "extra_body.stream"),
+        ({"extra_body": {"temperature": 1}}, "extra_body.temperature.*model.temperature"),
     ],
 )
 def test_a_bad_setting_comes_with_its_fix(settings, fix):
@@ -85,7 +85,7 @@ def test_a_bad_setting_comes_with_its_fix(settings, fix):
 @pytest.mark.parametrize("ending", ["/", "/chat/completions", "?api-version=1"])
 def test_an_address_works_as_people_paste_it(ending):
     with chat_server(lambda body: "17") as server:
-        assert play(server.url + ending)[0].answer == "17"
+        assert run_episodes(server.url + ending)[0].answer == "17"
 
 
 @pytest.mark.parametrize("preset", PRESETS)

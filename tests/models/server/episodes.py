@@ -36,7 +36,7 @@ class World:
         return {}
 
 
-def play(url, episodes=1, concurrency=1, prompt="How many A1?", **settings):
+def run_episodes(url, episodes=1, concurrency=1, prompt="How many A1?", **settings):
     async def run():
         slots = asyncio.Semaphore(concurrency)
         async with ServerModel(**{"name": "tiny", "base_url": url} | settings).open() as policies:
@@ -55,4 +55,4 @@ def episode(*replies, **settings):
     """The trajectory and the requests of one episode that gets these replies, and then the answer 17."""
     waiting = iter(replies)
     with chat_server(lambda body: next(waiting, "17")) as server:
-        return play(server.url, **settings)[0], server.requests
+        return run_episodes(server.url, **settings)[0], server.requests

@@ -7,12 +7,12 @@ import pytest
 from agentbench.errors import BadInput
 from agentbench.models.server import connection
 from tests.chat_server import Response, chat_server, completion, error
-from tests.models.server_episodes import episode, play
+from tests.models.server.episodes import episode, run_episodes
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(connection, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(connection, "INITIAL_BACKOFF", 0.001)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def short_waits(monkeypatch):
         completion("1", "server_interrupted"),
     ],
 )
-def test_a_passing_fault_is_retried_and_a_lasting_one_is_an_outage(response):
+def test_a_transient_fault_is_retried_and_a_lasting_one_is_an_outage(response):
     assert episode(response, response, retries=2)[0].answer == "17"
     trajectory, requests = episode(*[response] * 9, retries=2)
     assert (trajectory.stop, len(requests)) == ("outage", 3)
@@ -57,33 +57,33 @@ def test_no_retry_comes_before_retry_after(spell):
         return error(429, headers=spell()) if len(times) == 1 else "17"
 
     with chat_server(script) as server:
-        assert play(server.url)[0].answer == "17"
+        assert run_episodes(server.url)[0].answer == "17"
     assert times[1] - times[0] >= 0.3
 
 
 def test_a_wait_of_an_hour_is_an_outage_for_all_and_the_server_is_left_alone():
     with chat_server(lambda body: error(429, headers={"Retry-After": "3600"})) as server:
-        trajectories = play(server.url, episodes=5)
+        trajectories = run_episodes(server.url, episodes=5)
     assert all(t.stop == "outage" and "3600" in t.error for t in trajectories)
     assert len(server.requests) == 1
 
 
 def test_a_dead_server_costs_each_later_episode_one_try():
     with chat_server(lambda body: error(503)) as server:
-        assert {t.stop for t in play(server.url, episodes=50, retries=4)} == {"outage"}
+        assert {t.stop for t in run_episodes(server.url, episodes=50, retries=4)} == {"outage"}
     assert len(server.requests) == 3 * 5 + 47
 
 
 def test_a_closed_port_is_an_outage_that_names_the_address():
     with chat_server(lambda body: "17") as server:
         pass
-    (trajectory,) = play(server.url)
+    (trajectory,) = run_episodes(server.url)
     assert trajectory.stop == "outage" and server.url in trajectory.error
 
 
 def test_a_hung_server_is_not_waited_for_by_every_episode():
     with chat_server(lambda body: asyncio.sleep(60)) as server:
-        trajectories = play(server.url, episodes=50, concurrency=4, timeout=0.4)
+        trajectories = run_episodes(server.url, episodes=50, concurrency=4, timeout=0.4)
     assert all(t.stop == "outage" and "model.timeout" in t.error for t in trajectories)
     assert len(server.requests) < 16
 
@@ -91,13 +91,13 @@ def test_a_hung_server_is_not_waited_for_by_every_episode():
 def test_retries_come_back_with_the_server():
     replies = iter([error(503)] * 7 + ["17", error(503), "17"])
     with chat_server(lambda body: next(replies)) as server:
-        assert [t.stop for t in play(server.url, episodes=6, retries=1)] == ["outage"] * 4 + ["answer"] * 2
+        assert [t.stop for t in run_episodes(server.url, episodes=6, retries=1)] == ["outage"] * 4 + ["answer"] * 2
 
 
 @pytest.mark.parametrize("response", [error(500), error(400), error(404, "tunnel offline"), error(402)])
 def test_one_task_that_breaks_a_working_server_loses_only_itself(response):
     with chat_server(lambda body: response if body["messages"][0]["content"] == "1" else "17") as server:
-        assert [t.stop for t in play(server.url, episodes=3, prompt="{}")] == ["answer", "outage", "answer"]
+        assert [t.stop for t in run_episodes(server.url, episodes=3, prompt="{}")] == ["answer", "outage", "answer"]
 
 
 def test_a_task_refused_before_the_first_answer_does_not_stop_the_others():
@@ -105,16 +105,21 @@ def test_a_task_refused_before_the_first_answer_does_not_stop_the_others():
         return error(400) if body["messages"][0]["content"] == "0" else asyncio.sleep(0.3, "17")
 
     with chat_server(script) as server:
-        assert [t.stop for t in play(server.url, episodes=2, concurrency=2, prompt="{}")] == ["outage", "answer"]
+        assert [t.stop for t in run_episodes(server.url, episodes=2, concurrency=2, prompt="{}")] == [
+            "outage",
+            "answer",
+        ]
 
 
 def test_the_limit_goes_by_openais_newer_name_where_the_older_is_refused():
-    said = "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
-    trajectory, requests = episode(error(400, said), max_tokens=50)
+    message = (
+        "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+    )
+    trajectory, requests = episode(error(400, message), max_tokens=50)
     assert trajectory.answer == "17"
     assert (requests[1].get("max_tokens"), requests[1]["max_completion_tokens"]) == (None, 50)
     with pytest.raises(BadInput, match="max_completion_tokens"):
-        episode(*[error(400, said)] * 9, max_tokens=50)
+        episode(*[error(400, message)] * 9, max_tokens=50)
 
 
 @pytest.mark.parametrize(
@@ -186,23 +191,23 @@ def test_a_good_call_that_the_servers_parser_refused_is_recovered():
     [
         (Response(401, {"error": "Unauthorized"}), "model.api_key_env"),
         (error(403), "model.api_key_env"),
-        (Response(402, {"error": "You have exceeded your monthly included credits"}), "add credit"),
-        (error(404, "The model `tiny` does not exist."), 'did you mean "tiny-1"'),
-        (error(404, 'model "tiny" not found, try pulling it first'), 'did you mean "tiny-1"'),
+        (Response(402, {"error": "You have exceeded your monthly included credits"}), "HTTP 402.*credits.*credit"),
+        (error(404, "The model `tiny` does not exist."), '^model.name=tiny.*"tiny-1"'),
+        (error(404, 'model "tiny" not found, try pulling it first'), '^model.name=tiny.*"tiny-1"'),
         (error(400, "The requested model 'tiny' is not supported by any provider you have enabled."), "model.name="),
         (Response(400, {"detail": "Server is pinned to 'tiny-1'; requested 'tiny'."}), "model.name="),
         (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), "model.format=prompted"),
         (error(500, "tools param requires --jinja flag"), "model.format=prompted"),
         (error(400, "tiny does not support tools"), "model.format=prompted"),
         (error(400, "Unsupported value: 'temperature' does not support 0 with this model."), "model.temperature"),
-        (Response(404, {"detail": "Not Found"}), "ends in /v1"),
-        (Response(307, "", {"Location": "/v2/chat/completions"}), "redirected to /v2"),
+        (Response(404, {"detail": "Not Found"}), "HTTP 404.* /v1"),
+        (Response(307, "", {"Location": "/v2/chat/completions"}), "HTTP 307.*/v2/chat"),
         (Response(422, {"detail": [{"loc": ["body", "top_k"]}]}), "top_k.*model.extra_body"),
     ],
 )
 def test_a_wrong_setting_stops_the_run_at_once_with_its_fix(response, fix):
     with chat_server(lambda body: response, models=[{"id": "tiny-1"}]) as server, pytest.raises(BadInput, match=fix):
-        play(server.url)
+        run_episodes(server.url)
     assert len(server.requests) == 1
 
 

@@ -5,7 +5,7 @@ import pytest
 from agentbench.formats.registry import NAMES, get_format
 from agentbench.records import Usage
 from tests.chat_server import Response, calling, chat_server, completion, error
-from tests.models.server_episodes import TOOLS, episode, play
+from tests.models.server.episodes import TOOLS, episode, run_episodes
 
 
 def native(*functions, id="a"):
@@ -41,7 +41,7 @@ def test_sends_native_tools_the_prompt_unchanged_and_results_as_tool_messages():
 
 def test_sampled_episodes_each_have_their_own_seed():
     with chat_server(lambda body: "17") as server:
-        play(server.url, episodes=3, temperature=0.7)
+        run_episodes(server.url, episodes=3, temperature=0.7)
     assert len({request["seed"] for request in server.requests}) == 3
 
 
@@ -167,12 +167,18 @@ def test_thinking_in_the_content_is_split_off_and_sent_back_there(content):
     assert requests[1]["messages"][1]["content"] == "<think>\nMaybe 9.\n</think>\n\nYes"
 
 
+def test_only_the_text_parts_of_a_reply_are_its_answer():
+    parts = [{"type": "text", "text": "1"}, {"type": "reference", "reference_ids": [0]}, {"type": "text", "text": "8"}]
+    assert episode({"content": parts})[0].answer == "18"
+    assert episode({"content": "", "refusal": "No."})[0].answer == "No."
+
+
 def test_an_optional_field_that_the_server_refuses_is_left_out(caplog):
     refusal = error(400, "messages.1.assistant.reasoning_content: property is unsupported")
     trajectory, requests = episode(calling("ping") | {"reasoning_content": "Hm."}, refusal)
     assert trajectory.answer == "17"
     assert ["reasoning_content" in request["messages"][1] for request in requests[1:]] == [True, False]
-    assert "left out" in caplog.text
+    assert '"reasoning_content"' in caplog.text
 
 
 def test_half_a_surrogate_pair_is_not_sent_on():
@@ -204,7 +210,7 @@ def dropping(server):
 
 def test_tools_that_a_template_drops_go_into_the_prompt(caplog):
     with chat_server(dropping("uvicorn")) as server:
-        trajectories = play(server.url, episodes=9, concurrency=3)
+        trajectories = run_episodes(server.url, episodes=9, concurrency=3)
     assert {(t.answer, len(t.steps), t.steps[0].reply.format) for t in trajectories} == {("17", 2, "prompted")}
     assert sum("tools" in request for request in server.requests) == 3
     assert caplog.text.count("model.format=prompted") == 1
@@ -213,8 +219,8 @@ def test_tools_that_a_template_drops_go_into_the_prompt(caplog):
 @pytest.mark.parametrize(("kind", "format"), [("gateway", "auto"), ("uvicorn", "native")])
 def test_dropped_tools_are_only_a_warning_on_uncertain_counts_or_when_native_is_asked_for(kind, format, caplog):
     with chat_server(dropping(kind)) as server:
-        assert play(server.url, format=format)[0].answer == "I cannot know."
-    assert "try model.format=prompted" in caplog.text
+        assert run_episodes(server.url, format=format)[0].answer == "I cannot know."
+    assert "model.format=prompted" in caplog.text
 
 
 def test_a_history_cut_in_silence_is_a_full_context(caplog):
