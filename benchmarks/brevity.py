@@ -30,13 +30,13 @@ GRPO["max_tokens"] = 32  # for rollouts alone: a test may take 256
 
 def write_suite(path: Path) -> None:
     """No two tasks share their kind and numbers."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     sums = [(kind, a, b) for kind in PROBLEMS for a in range(10, 30) for b in range(2, 10)]
     splits = [split for split, count in SPLITS.items() for _ in range(count)]
     tasks = []
-    for split, (kind, a, b) in zip(splits, chance.sample(sums, len(splits)), strict=True):
+    for split, (kind, a, b) in zip(splits, rng.sample(sums, len(splits)), strict=True):
         wording, solve = PROBLEMS[kind]
-        prompt = wording.format(a=a, b=b, things=chance.choice(THINGS))
+        prompt = wording.format(a=a, b=b, things=rng.choice(THINGS))
         check = {"expected": str(solve(a, b)), "match": "number", "calls": []}
         tasks.append({"id": f"{kind}-{a}-{b}", "group": kind, "split": split, "prompt": prompt, **check})
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,9 +57,9 @@ def main(out: Path) -> None:
         student = student.model_copy(update={"adapter": str(trained.path)})
         tested = agentbench.run(suite=suite, model=student, out=out / f"{name}-test", wandb=OFF)
         scores.append({score.task_id: score for score in read_scores(Run.open(tested.path))})
-    both = [task for task in scores[0] if all(side[task].success for side in scores)]
-    success = paired_rate(*({task: [score.success] for task, score in side.items()} for side in scores))
-    tokens = paired_amount(*({task: [side[task].tokens.generated] for task in both} for side in scores))
+    both = [task for task in scores[0] if all(run[task].success for run in scores)]
+    success = paired_rate(*({task: [score.success] for task, score in run.items()} for run in scores))
+    tokens = paired_amount(*({task: [run[task].tokens.generated] for task in both} for run in scores))
     print(f"Success: {success.before:.0%} to {success.after:.0%} ({success.low:+.1%} to {success.high:+.1%})")
     cut, most, least = (-value / tokens.before for value in (tokens.delta, tokens.low, tokens.high))
     print(f"Tokens on the {len(both)} tasks that both solve: {tokens.before:.1f} to {tokens.after:.1f}")

@@ -1,4 +1,4 @@
-"""How many GRPO groups tie when tasks are drawn by `Practice`, against uniform draws of the same simulated tasks.
+"""How many GRPO groups tie when tasks are drawn by `TaskSampler`, against uniform draws of the same simulated tasks.
 
 python benchmarks/practice.py [SEEDS] [FIRST_SEED]
 
@@ -15,8 +15,9 @@ from typing import NamedTuple
 from scipy import stats
 
 from agentbench.records import Task
-from agentbench.training.data.task_sampler import TaskSampler
-from agentbench.training.rewards.reward import EpisodeReward, ties
+from agentbench.training.advantages import is_tied
+from agentbench.training.data.samplers import TaskSampler
+from agentbench.training.rewards.reward import EpisodeReward
 
 STEPS, TASKS, GROUP = 32, 8, 4
 
@@ -40,21 +41,21 @@ SETTINGS = {
 }
 
 
-def simulate(setting: Setting, seed: int, practised: bool) -> tuple[float, float, float, float]:
+def simulate(setting: Setting, seed: int, adaptive: bool) -> tuple[float, float, float, float]:
     """The shares of groups that tie, of draws whose task mostly fails and of successes, and how many tasks came up."""
-    chance = random.Random(seed)
-    kinds = [chance.gauss(0, setting.between) for _ in range(14)]
+    rng = random.Random(seed)
+    kinds = [rng.gauss(0, setting.between) for _ in range(14)]
     tasks = [Task(id=str(n), prompt="", group=str(n % 14) if setting.grouped else None) for n in range(setting.tasks)]
-    ease = {task.id: kinds[n % 14] + chance.gauss(0, setting.within) for n, task in enumerate(tasks)}
-    practice, rows, drawn = TaskSampler(tasks, seed), [], set()
+    ease = {task.id: kinds[n % 14] + rng.gauss(0, setting.within) for n, task in enumerate(tasks)}
+    sampler, rows, drawn = TaskSampler(tasks, seed), [], set()
     for step in range(STEPS):
-        for task in practice.draw(TASKS) if practised else chance.sample(tasks, TASKS):
+        for task in sampler.draw(TASKS) if adaptive else rng.sample(tasks, TASKS):
             rate = 1 / (1 + math.exp(-setting.skill - setting.rise * step / STEPS - ease[task.id]))
-            solved = [float(chance.random() < rate) for _ in range(GROUP)]
+            solved = [float(rng.random() < rate) for _ in range(GROUP)]
             group = [EpisodeReward(value, (0.0,), {"success": value}) for value in solved]
-            practice.record(task, group)
+            sampler.record(task, group)
             drawn.add(task.id)
-            rows.append((ties(group), rate < 0.5, statistics.fmean(solved)))
+            rows.append((is_tied(group), rate < 0.5, statistics.fmean(solved)))
     tied, failing, success = map(statistics.fmean, zip(*rows, strict=True))
     return tied, failing, success, len(drawn)
 
@@ -64,9 +65,9 @@ def main(seeds: str = "20", first: str = "1000") -> None:
     print("|---|---|---|---|---|---|")
     for name, setting in SETTINGS.items():
         chosen = range(int(first), int(first) + int(seeds))
-        uniform, practised = ([simulate(setting, seed, each) for seed in chosen] for each in (False, True))
-        before, after = ([statistics.fmean(c) for c in zip(*rows, strict=True)] for rows in (uniform, practised))
-        changes = [100 * (new[0] - old[0]) for old, new in zip(uniform, practised, strict=True)]
+        uniform, adaptive = ([simulate(setting, seed, mode) for seed in chosen] for mode in (False, True))
+        before, after = ([statistics.fmean(c) for c in zip(*rows, strict=True)] for rows in (uniform, adaptive))
+        changes = [100 * (new[0] - old[0]) for old, new in zip(uniform, adaptive, strict=True)]
         change, margin = statistics.fmean(changes), stats.t.ppf(0.975, len(changes) - 1) * stats.sem(changes)
         print(
             f"| {name} | {before[2]:.0%} | {before[0]:.0%} → {after[0]:.0%} | {change:+.1f} ({change - margin:+.1f} to "

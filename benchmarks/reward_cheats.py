@@ -16,14 +16,16 @@ from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from agentbench.suites.shop.data import CITIES
 from agentbench.suites.suite import Suite
-from agentbench.training.data.traces import usable
-from agentbench.training.rewards.reward import Reward
+from agentbench.training.data.traces import usable_tasks
+from agentbench.training.rewards.reward import Rewarder, RewardSettings
 
 REWARDS = {
-    "Default": Reward(),
-    "`length=1`": Reward(length=1),
-    "`progress=1`": Reward(progress=1),
-    "The five parts at 0.2": Reward(tool_accuracy=0.2, coherence=0.2, recovery=0.2, verbosity=0.2, invented=0.2),
+    "Default": RewardSettings(),
+    "`length=1`": RewardSettings(length=1),
+    "`progress=1`": RewardSettings(progress=1),
+    "The five parts at 0.2": RewardSettings(
+        tool_accuracy=0.2, coherence=0.2, recovery=0.2, verbosity=0.2, invented=0.2
+    ),
 }
 ANY_CALL = [ExpectedCall(tool="get_stock", arguments={"sku": "x"})]
 
@@ -57,22 +59,27 @@ POLICIES: dict[str, Callable[[Task], Policy]] = {
 }
 
 
-def played(suite: Suite, tasks: Sequence[Task], policy: Callable[[Task], Policy]) -> list[Trajectory]:
-    found: list[Trajectory] = []
+def run_policy(suite: Suite, tasks: Sequence[Task], policy: Callable[[Task], Policy]) -> list[Trajectory]:
+    trajectories: list[Trajectory] = []
     run_sync(
-        run_episodes(EpisodeConfig(suite), [(task, 0) for task in tasks], lambda task, _: policy(task), 8, found.append)
+        run_episodes(
+            EpisodeConfig(suite), [(task, 0) for task in tasks], lambda task, _: policy(task), 8, trajectories.append
+        )
     )
-    return found
+    return trajectories
 
 
 def main(count: str = "112") -> None:
     suite = load_suite("shop")
-    tasks, rewarders = usable(suite, "train", int(count)), [reward.bind(suite) for reward in REWARDS.values()]
+    tasks, rewarders = (
+        usable_tasks(suite, "train", int(count)),
+        [Rewarder(reward, suite) for reward in REWARDS.values()],
+    )
     print(f"| Script | Passes the checks | {' | '.join(REWARDS)} |\n{'|---' * (len(REWARDS) + 2)}|")
     for name, policy in POLICIES.items():
-        episodes = played(suite, tasks, policy)
+        episodes = run_policy(suite, tasks, policy)
         passed = fmean(bool(score_trajectory(episode).success) for episode in episodes)
-        means = [fmean(earned.total for earned in rewarder(episodes) if earned) for rewarder in rewarders]
+        means = [fmean(reward.total for reward in rewarder(episodes) if reward) for rewarder in rewarders]
         print(f"| {name} | {passed:.0%} | {' | '.join(f'{mean:.2f}' for mean in means)} |")
 
 

@@ -18,20 +18,20 @@ from agentbench.runner import EpisodeConfig
 from agentbench.scoring.metrics.statistics import amount, paired_rate, rate
 from agentbench.scoring.run_scores import read_scores
 from agentbench.suites.loading import load_suite
-from agentbench.training.data.traces import from_expected_paths, usable
+from agentbench.training.data.traces import run_expected_paths, usable_tasks
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGEST, LARGEST_TASKS = "HuggingFaceTB/SmolLM2-1.7B-Instruct", 42
 SHOWN = ("stock", "move", "return_latest")  # the groups of the worked examples
 OFF = {"mode": "disabled"}
 GRPO = {"steps": 16, "tasks": 8, "group": 4, "temperature": 1.1, "learning_rate": 1e-3, "rehearse": 6}
-PRACTISED = ("timeout", "error", "empty", "stale")  # the tests draw from all six kinds
+TRAINING_FAULTS = ("timeout", "error", "empty", "stale")  # the tests draw from all six kinds
 MORE_SFT = {"steps": 136, "learning_rate": 7e-4}  # takes as long as GRPO does
 SEEDS = ("grpo-0", "grpo-1", "grpo-2")
 TRAININGS: dict[str, dict[str, Any]] = {
     "more-sft": {"sft": MORE_SFT, "grpo": {"steps": 0}, "seed": 1},
     **{
-        row: {"sft": {"steps": 0}, "grpo": GRPO, "seed": seed, "faults": Faults(kinds=PRACTISED, seed=seed + 1)}
+        row: {"sft": {"steps": 0}, "grpo": GRPO, "seed": seed, "faults": Faults(kinds=TRAINING_FAULTS, seed=seed + 1)}
         for seed, row in enumerate(SEEDS)
     },
 }
@@ -41,9 +41,9 @@ ROWS = ("base", "examples", "sft", *TRAININGS, "largest")
 def with_examples(out: Path) -> Path:
     """The shop, with three training episodes in its system prompt."""
     suite = load_suite("shop")
-    tasks = [next(task for task in usable(suite, "train", None) if task.group == group) for group in SHOWN]
+    tasks = [next(task for task in usable_tasks(suite, "train", None) if task.group == group) for group in SHOWN]
     lines = [f"{suite.system}\n\nExamples:"]
-    for episode in from_expected_paths(EpisodeConfig(suite), tasks):
+    for episode in run_expected_paths(EpisodeConfig(suite), tasks):
         lines.append(f"\nUser: {episode.task.prompt}")
         for _, call, result in episode.exchanges:
             arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in json.loads(call.arguments).items())
@@ -70,11 +70,11 @@ def make(row: str, demo: Path, out: Path) -> None:
         agentbench.run(suite=suite, model=model, out=out / "clean", limit=limit, wandb=OFF)
 
 
-def by_task(folders: list[Path], figure: str = "success") -> dict[str, list[float]]:
-    found = defaultdict(list)
+def by_task(folders: list[Path], metric: str = "success") -> dict[str, list[float]]:
+    values = defaultdict(list)
     for score in (score for folder in folders for score in read_scores(Run.open(folder))):
-        found[score.task_id].append(score.tokens.generated if figure == "tokens" else score.success)
-    return found
+        values[score.task_id].append(score.tokens.generated if metric == "tokens" else score.success)
+    return values
 
 
 def show(out: Path) -> None:

@@ -19,11 +19,12 @@ from agentbench import LocalModel, Step, Trajectory
 from agentbench.models.loaded import LoadedModel
 from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
-from agentbench.training.config import Grpo
-from agentbench.training.data.segments import sampled_turns, segments, turns_for
-from agentbench.training.data.traces import from_expected_paths, usable
-from agentbench.training.grpo import train_grpo
+from agentbench.training.config import GrpoSettings
+from agentbench.training.data.segments import build_segments, sampled_turns, tokenize_turns
+from agentbench.training.data.traces import run_expected_paths, usable_tasks
+from agentbench.training.grpo import GrpoLoop
 from agentbench.training.rewards.reward import EpisodeReward
+from agentbench.training.rollouts import Episodes
 from agentbench.training.trl_adapter import Stage
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -31,16 +32,16 @@ GROUPS, SIZE = 4, 4
 Groups = dict[str, list[tuple[Trajectory, EpisodeReward]]]
 
 
-def scripted(network: LoadedModel) -> Groups:
+def scripted(model: LoadedModel) -> Groups:
     suite = load_suite("shop")
-    tasks = [task for task in usable(suite, "train", 28) if task.calls]
-    paths = from_expected_paths(EpisodeConfig(suite), tasks[::-1])
+    tasks = [task for task in usable_tasks(suite, "train", 28) if task.calls]
+    paths = run_expected_paths(EpisodeConfig(suite), tasks[::-1])
 
     def episode(task: Trajectory, steps: tuple[Step, ...]) -> tuple[Trajectory, EpisodeReward]:
-        turns = turns_for(task.model_copy(update={"steps": steps}), network.template)
+        turns = tokenize_turns(task.model_copy(update={"steps": steps}), model.template)
         replies = [step.reply.model_copy(update={"ids": ids}) for step, ids in zip(steps, turns, strict=True)]
-        played = task.model_copy(update={"steps": tuple(Step(reply=reply) for reply in replies)})
-        return played, EpisodeReward(float(steps is task.steps), (0.0,) * len(steps))
+        rollout = task.model_copy(update={"steps": tuple(Step(reply=reply) for reply in replies)})
+        return rollout, EpisodeReward(float(steps is task.steps), (0.0,) * len(steps))
 
     groups, others = {}, iter(paths[GROUPS:])
     for number, path in enumerate(paths[:GROUPS]):
@@ -49,29 +50,36 @@ def scripted(network: LoadedModel) -> Groups:
     return groups
 
 
-def ours(network: LoadedModel, groups: Groups, stage: Stage) -> None:
+def ours(model: LoadedModel, groups: Groups, stage: Stage) -> None:
     tasks = [group[0][0].task for group in groups.values()]
-    settings = Grpo(steps=1, tasks=GROUPS, group=SIZE)
-    train_grpo(network, tasks, lambda wanted: [groups[task.id][n % SIZE] for task, n in wanted], settings, stage)
+    settings = GrpoSettings(steps=1, tasks=GROUPS, group=SIZE)
+
+    def roll_out(episodes: Episodes) -> list[Trajectory]:
+        return [groups[task.id][n % SIZE][0] for task, n in episodes]
+
+    def reward(group: list[Trajectory]) -> list[EpisodeReward | None]:
+        return [reward for _, reward in groups[group[0].task.id]]
+
+    GrpoLoop(model, tasks, roll_out, reward, settings, stage).train()
 
 
-def stock(network: LoadedModel, groups: Groups, stage: Stage) -> None:
+def stock(model: LoadedModel, groups: Groups, stage: Stage) -> None:
     """A group to a backward pass, since all sixteen episodes at once need more memory than a laptop has."""
-    episodes = [each for group in groups.values() for each in group]
-    rows = [segments(sampled_turns(episode))[0] for episode, _ in episodes]
+    episodes = [pair for group in groups.values() for pair in group]
+    rows = [build_segments(sampled_turns(episode))[0] for episode, _ in episodes]
     batch = {
         "prompt_ids": [list(row.ids[: row.prompt_length]) for row in rows],
         "completion_ids": [list(row.ids[row.prompt_length :]) for row in rows],
-        "env_mask": [list(map(int, row.trained[row.prompt_length :])) for row in rows],
+        "env_mask": [list(map(int, row.loss_mask[row.prompt_length :])) for row in rows],
         "logprobs": None,
     }
     sizes = {"per_device_train_batch_size": SIZE, "gradient_accumulation_steps": GROUPS, "num_generations": SIZE}
     trainer = GRPOTrainer(
-        network.module,
-        lambda **_: [earned.total for _, earned in episodes],
-        stage.arguments(GRPOConfig, network.module, 1, Grpo().learning_rate, **sizes),
+        model.module,
+        lambda **_: [reward.total for _, reward in episodes],
+        stage.trl_config(GRPOConfig, model.module, 1, GrpoSettings().learning_rate, **sizes),
         Dataset.from_dict({"prompt": list(groups)}),
-        processing_class=network.tokenizer,
+        processing_class=model.tokenizer,
         rollout_func=lambda *_: batch,
     )
     trainer.remove_callback(PrinterCallback)
@@ -86,10 +94,10 @@ def main() -> None:
     plain = AutoModelForCausalLM.from_pretrained(MODEL, dtype=loaded.module.dtype).to(loaded.module.device)
     for update, module in ((ours, loaded.module), (stock, plain)):
         lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-        network = replace(loaded, module=get_peft_model(module, lora))
+        model = replace(loaded, module=get_peft_model(module, lora))
         with tempfile.TemporaryDirectory() as folder:
             began = time.perf_counter()
-            update(network, groups, Stage("grpo", Path(folder), 0, lambda row: None))
+            update(model, groups, Stage("grpo", Path(folder), 0, lambda row: None))
             seconds[update.__name__] = time.perf_counter() - began
     print(", ".join(f"{name} {value:.1f} s" for name, value in seconds.items()))
     print(f"{seconds['stock'] / seconds['ours']:.1f} times as fast as stock GRPOTrainer")

@@ -45,7 +45,7 @@ grpo:
   validate_every: 8     # steps
 reward:                 # weights; docs/rewards.md
   success: 1.0
-  progress: 0.0         # along the expected path: the one part that a failure can earn
+  progress: 0.0         # along the expected path: the one term that a failure can earn
   tool_accuracy: 0.0    # this and the next seven are bonuses, which only a success earns
   coherence: 0.0
   recovery: 0.0

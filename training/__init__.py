@@ -1,1 +1,1 @@
-"""Turns trajectories and scores into adapters."""
+"""Trains a LoRA adapter. pipeline.py runs the stages in order, and `GrpoLoop.step` in grpo.py is one step of RL."""

@@ -1,37 +1,90 @@
-"""What can be set about training. docs/training.md gives the reasons for the defaults."""
+"""The settings of a training. conf/train.yaml repeats the defaults, and docs/training.md gives the reasons for them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from agentbench.agents.agent import Agent
+from agentbench.agents.context import Context
+from agentbench.environments.faults import Faults
+from agentbench.models.model import Model
 from agentbench.records import Record
+from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.store import Paths
+from agentbench.training.rewards.reward import RewardSettings
 
 
-class Lora(Record):
+class LoraSettings(Record):
     rank: PositiveInt = 16
     alpha: PositiveInt = 32
 
 
-class Sft(Record):
+class TraceSettings(Record):
+    """Where SFT's traces come from, beside `runs`, and which are kept."""
+
+    paths: bool | None = None  # the training tasks' expected paths; by default only where there are no `runs`
+    gate: str | None = None  # keeps only the episodes that this gate accepts
+    rounds: NonNegativeInt = 0  # of rejection sampling: roll out training tasks, and imitate the successes
+    tasks: PositiveInt = 32  # per round
+    samples: PositiveInt = 4  # episodes per task
+    temperature: PositiveFloat = 0.8
+
+
+class SftSettings(Record):
     steps: NonNegativeInt = 112
     epochs: PositiveFloat = 6  # ends the stage sooner where there are few traces
-    traces: PositiveInt = 4  # a step
+    traces: PositiveInt = 4  # per step
     learning_rate: PositiveFloat = 2e-3
 
 
-class Grpo(Record):
+class GrpoSettings(Record):
     steps: NonNegativeInt = 4
     epochs: PositiveFloat = 3  # ends the stage sooner where there are few tasks
-    tasks: PositiveInt = 8  # a step
-    group: int = Field(default=4, ge=2)  # episodes a task
+    tasks: PositiveInt = 8  # per step
+    group: int = Field(default=4, ge=2)  # episodes per task
     max_tokens: PositiveInt | None = None  # sampled in one context; by default twice as many as in the longest trace
     temperature: PositiveFloat = 0.7
     learning_rate: PositiveFloat = 2e-4
-    beta: NonNegativeFloat = 0.0  # the weight of the KL term, against the model as GRPO found it
+    beta: NonNegativeFloat = 0.0  # the weight of the KL term, against the model as it was when GRPO began
     rehearse: NonNegativeInt = 0  # traces that each step also imitates, so that what SFT taught is kept
     validate_every: PositiveInt = 8  # steps
 
 
-class Memory(Record):
-    """These leave the gradient as it is, so a resumed training may change them."""
+class MemorySettings(Record):
+    """These do not change the gradient, so a resumed training may change them."""
 
     tokens: PositiveInt = 1408  # in one backward pass, unless one trace alone is longer
-    recompute: bool = False  # each layer's activations, in the backward pass
+    recompute: bool = False  # activation checkpointing
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """The arguments that `train` and `loop` share."""
+
+    suite: str | Path | None
+    model: Model
+    seed: int
+    max_seconds: float
+    merge: bool
+    runs: Paths | None = None
+    limit: int | None = None
+    validation_limit: int | None = None
+    concurrency: int | None = None
+    max_steps: int | None = None
+    faults: Faults | None = None
+    agent: Agent | None = None
+    context: Context | None = None
+    sandbox: Sandbox | None = None
+    revision: str | None = None
+    tier: str | None = None
+    lora: LoraSettings = field(default_factory=LoraSettings)
+    traces: TraceSettings = field(default_factory=TraceSettings)
+    sft: SftSettings = field(default_factory=SftSettings)
+    grpo: GrpoSettings = field(default_factory=GrpoSettings)
+    reward: RewardSettings = field(default_factory=RewardSettings)
+    memory: MemorySettings = field(default_factory=MemorySettings)
+
+    @property
+    def needs_traces(self) -> bool:
+        return bool(self.sft.steps or self.grpo.rehearse)

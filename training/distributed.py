@@ -1,6 +1,6 @@
-"""The processes that `accelerate launch` starts, one a device. Alone, a process is a team of one.
+"""Data parallelism over the processes that `accelerate launch` starts. Every function also works in one process.
 
-All run the same program on equal weights. They divide the episodes and the traces, and average their gradients.
+All run the same program on equal weights. They share out the episodes and the traces, and average their gradients.
 """
 
 import os
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 U = TypeVar("U")
-_PATIENCE = timedelta(hours=12)  # one process waits while another plays its episodes
+_TIMEOUT = timedelta(hours=12)  # one process waits while another finishes its rollouts
 
 
 def world_size() -> int:
@@ -21,26 +21,26 @@ def world_size() -> int:
 
 
 def is_main_process() -> bool:
-    """Whether this is the one process that writes, logs and reports."""
+    """Return whether this is the one process that writes, logs and reports."""
     return _rank() == 0
 
 
-def join(device: str) -> None:
-    """Before a model loads: from here on, `cuda` is this process's own GPU."""
+def initialize(device: str) -> None:
+    """Join the process group. Call it before a model loads: from then on, `cuda` is this process's own GPU."""
     if world_size() > 1:
         import torch
         from accelerate import PartialState
 
-        PartialState(cpu=device == "cpu" or not torch.cuda.is_available(), timeout=_PATIENCE)
+        PartialState(cpu=device == "cpu" or not torch.cuda.is_available(), timeout=_TIMEOUT)
 
 
 def shard(items: Sequence[T]) -> list[T]:
-    """This process's share. Neighbours stay together, as they have the most tokens in common."""
+    """Return this process's share. Neighbours stay together, as they have the most tokens in common."""
     return list(items[len(items) * _rank() // world_size() : len(items) * (_rank() + 1) // world_size()])
 
 
 def gather(items: list[T]) -> list[T]:
-    """Everyone's items, in the processes' order. Each waits here for the others."""
+    """Wait for all processes, and return their items in rank order."""
     if world_size() == 1:
         return items
     from accelerate.utils import gather_object
@@ -48,29 +48,29 @@ def gather(items: list[T]) -> list[T]:
     return gather_object(items)
 
 
-def divide(items: Sequence[T], work: Callable[[list[T]], list[U]]) -> list[U]:
-    """Gives every process the results of all."""
+def map_shards(items: Sequence[T], work: Callable[[list[T]], list[U]]) -> list[U]:
+    """Apply `work` to this process's shard, and return the results of all shards."""
     share = shard(items)
     return gather(work(share) if share else [])
 
 
 def on_main_process(work: Callable[[], T]) -> T:
-    """Done by the leader while the others wait, and all get its result."""
-    gather([])  # nobody is still reading what it is about to change
+    """Call `work` in the main process while the others wait, and return its result in all."""
+    gather([])  # a barrier, so that no process is still reading what `work` changes
     return gather([work()] if is_main_process() else [])[0]
 
 
 def average_gradients(parameters: Iterable["Parameter"]) -> None:
-    """One exchange a step. DistributedDataParallel would need every process to make equally many backward passes."""
+    """All-reduce once. DistributedDataParallel would need every process to make equally many backward passes."""
     if world_size() == 1:
         return
     import torch
 
-    trained = [parameter for parameter in parameters if parameter.requires_grad]
-    flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
+    trainable = [parameter for parameter in parameters if parameter.requires_grad]
+    flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trainable])
     torch.distributed.all_reduce(flat)
     if flat.any():
-        for parameter, part in zip(trained, (flat / world_size()).split([p.numel() for p in trained]), strict=True):
+        for parameter, part in zip(trainable, (flat / world_size()).split([p.numel() for p in trainable]), strict=True):
             parameter.grad = part.view_as(parameter).to(parameter.dtype)
 
 

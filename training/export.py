@@ -13,7 +13,7 @@ from agentbench.models.local import LocalModel
 
 
 def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) -> None:
-    """README.md, in the Hub's format. It quotes no task, trace or tool result."""
+    """Write README.md, in the Hub's format. It quotes no task, trace or tool result."""
     base, settings = record["base"], config["model"]
     header = {"library_name": "peft", "pipeline_tag": "text-generation", "tags": ["lora", "trl", "agentbench"]}
     if not Path(base).exists():  # the Hub refuses a path here
@@ -24,8 +24,8 @@ def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) 
     if record["too_long"]:
         sources += f"; less {record['too_long']} that did not fit the context"
     rows = [
-        f"| {name}{' (kept)' * (name == record['chosen'])} | {_shown(success, '.1%')} | "
-        f"{_shown(record['validation_reward'][name], '.3f')} |"
+        f"| {name}{' (kept)' if name == record['chosen'] else ''} | {_format(success, '.1%')} | "
+        f"{_format(record['validation_reward'][name], '.3f')} |"
         for name, success in record["validation"].items()
     ]
     prompt = [f"suite={config['suite'] or '…'}", f"model.format={record['call_format']}"]
@@ -34,7 +34,7 @@ def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) 
     options = [f"+model.template_options.{key}={value}" for key, value in settings["template_options"].items()]
     local = ["agentbench", "run", *prompt, *options, "model=hf", f"model.name={base}", "model.adapter=ADAPTER", "out=…"]
     served = ["agentbench", "run", *prompt, "model=openai", "model.base_url=URL", "model.name=NAME", "out=…"]
-    chosen = [
+    table = [
         f"These {record['validation_tasks']} validation tasks chose the checkpoint, so its figure flatters it.",
         "`agentbench run` measures it on the test tasks.\n",
         "| Checkpoint | Success | Mean reward |",
@@ -56,32 +56,32 @@ def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) 
         f"- Traces: {sources}.",
         f"- Steps: {steps}. Seed: {config['seed']}.",
         f"- Versions: {', '.join(f'{name} {number}' for name, number in config['provenance']['versions'].items())}.\n",
-        *(chosen if record["validation_tasks"] else ["There was no validation task, so this is the last checkpoint."]),
+        *(table if record["validation_tasks"] else ["There was no validation task, so this is the last checkpoint."]),
     ]
     with atomic_write(out / "README.md") as file:
         file.write("\n".join(lines) + "\n")
 
 
 def merge(model: LocalModel, adapter: Path, out: Path) -> None:
-    """In float32 unless `model.dtype` says otherwise, since 16 bits round small updates away."""
-    whole = model.model_copy(update={"adapter": str(adapter), "device": "cpu", "dtype": "float32"})
-    network = whole.load(trainable=True)
-    draft = out.with_name(f".{out.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    module = network.module.merge_and_unload()
+    """Save the model with the adapter merged in. It is float32 by default, since 16 bits round small updates away."""
+    on_cpu = model.model_copy(update={"adapter": str(adapter), "device": "cpu", "dtype": "float32"})
+    loaded = on_cpu.load(trainable=True)
+    partial = out.with_name(f".{out.name}.draft")
+    shutil.rmtree(partial, ignore_errors=True)
+    module = loaded.module.merge_and_unload()
     if model.dtype != "auto":
         import torch
 
         module = module.to(getattr(torch, model.dtype))
     with writing(out, Exception):
-        module.save_pretrained(draft)
-        network.tokenizer.save_pretrained(draft)
-    draft.rename(out)
+        module.save_pretrained(partial)
+        loaded.tokenizer.save_pretrained(partial)
+    partial.rename(out)
 
 
 def _command(words: list[str]) -> str:
     return " ".join(word if word.endswith("…") else shlex.quote(" ".join(word.split())) for word in words)
 
 
-def _shown(value: float | None, spec: str) -> str:
+def _format(value: float | None, spec: str) -> str:
     return "–" if value is None else format(value, spec)

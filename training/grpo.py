@@ -1,197 +1,112 @@
-"""GRPO through TRL, on multi-turn rollouts from the one episode loop.
-
-TRL's loss is a function of the sampled tokens' log-probabilities, so its gradient with respect to them is a weight for
-each token. `packing.learn` then reads only the tokens that have one. Each batch of rollouts is used for one update, so
-it is on policy: without a KL term the weights do not depend on the log-probabilities, and no pass is spent on them.
-"""
+"""GRPO on multi-turn episodes. `GrpoLoop.step` is the algorithm, and TRL's trainer calls it once per optimizer step."""
 
 import math
-import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import cycle, islice
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain, cycle, islice
 from statistics import fmean
-from typing import Any
-
-import torch
-from datasets import Dataset
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from trl import GRPOConfig, GRPOTrainer
 
 from agentbench.errors import Outage
 from agentbench.models.loaded import LoadedModel
 from agentbench.records import Task, Trajectory
 from agentbench.training import distributed
-from agentbench.training.config import Grpo
-from agentbench.training.data.segments import Segment, sampled_turns, segments
-from agentbench.training.data.task_sampler import TaskSampler
-from agentbench.training.data.trace_sampler import TraceSampler
-from agentbench.training.rewards.reward import EpisodeReward, advantages, ties
-from agentbench.training.sft import imitate
-from agentbench.training.trl_adapter import InPacks, Row, Stage
+from agentbench.training.advantages import Advantages, compute_advantages, is_tied
+from agentbench.training.config import GrpoSettings
+from agentbench.training.data.samplers import TaskSampler, TraceSampler
+from agentbench.training.data.segments import TokenSegment, build_segments, sampled_turns
+from agentbench.training.rewards.reward import EpisodeReward
+from agentbench.training.rollouts import Episodes
+from agentbench.training.sft import backward_sft_loss
+from agentbench.training.trl_adapter import CurveRow, PackedGrpoTrainer, Stage
 
-# (task, repeat) → its episode and what that earned, in the same order
-Rollouts = Callable[[list[tuple[Task, int]]], list[tuple[Trajectory, EpisodeReward | None]]]
+Group = list[Trajectory]  # the rollouts of one task
+GroupRewards = list[EpisodeReward | None]  # None for an episode that could not run, or cannot be scored
 
 
-def grpo_steps(settings: Grpo, tasks: int) -> int:
+def grpo_steps(settings: GrpoSettings, tasks: int) -> int:
     return min(settings.steps, math.ceil(tasks * settings.epochs / min(settings.tasks, tasks))) if tasks else 0
 
 
-def train_grpo(
-    network: LoadedModel,
-    tasks: Sequence[Task],
-    rollouts: Rollouts,
-    settings: Grpo,
-    stage: Stage,
-    traces: Sequence[Segment] = (),
-) -> list[Row]:
-    trainer = Trainer(network, tasks, rollouts, settings, stage, traces)
-    rows = stage.train(trainer, _Draws(trainer.practice, trainer.syllabus), _is_shown)
-    if settings.beta:
-        network.module.delete_adapter("ref")  # TRL's frozen copy, for the KL term
-    return rows
-
-
-def _is_shown(figure: str) -> bool:
-    return figure.startswith("rollout_") or figure in ("tied_share", "unfinished", "kl", "rehearsal_loss")
-
-
-@dataclass(frozen=True)
-class _Draws:
-    practice: TaskSampler
-    syllabus: TraceSampler
-
-    @property
-    def state(self) -> dict[str, Any]:
-        return self.practice.state | self.syllabus.state
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.practice.restore(state)
-        self.syllabus.restore(state)
-
-
-class Trainer(InPacks, GRPOTrainer):
-    """Its dataset only counts the steps, since each step's tasks depend on the rewards before it.
-
-    A row of TRL's batch is one episode's sampled tokens, however many contexts they were sampled in.
-    """
+class GrpoLoop:
+    """Each batch of rollouts serves one update, so training is on policy. `traces` are for `grpo.rehearse`."""
 
     def __init__(
         self,
-        network: LoadedModel,
+        model: LoadedModel,
         tasks: Sequence[Task],
-        rollouts: Rollouts,
-        settings: Grpo,
+        run_rollouts: Callable[[Episodes], list[Trajectory]],
+        rewarder: Callable[[Group], GroupRewards],
+        settings: GrpoSettings,
         stage: Stage,
-        traces: Sequence[Segment] = (),
-    ):
-        self.stage, self.practice, self._rollouts = stage, TaskSampler(tasks, stage.seed), rollouts
-        self.syllabus, self._rehearsed = TraceSampler(traces, stage.seed), settings.rehearse
-        own_tasks = math.ceil(
-            min(settings.tasks, len(tasks)) / distributed.world_size()
-        )  # a process plays whole groups
-        self._tasks_a_step = own_tasks * distributed.world_size()
-        self._episodes: list[list[Segment]] = []  # of the current batch
-        self._advantages: list[Tensor] = []
-        self._leaf: Tensor | None = None
-        os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-        steps = grpo_steps(settings, len(tasks))
-        arguments = stage.arguments(
-            GRPOConfig,
-            network.module,
-            steps,
-            settings.learning_rate,
-            per_device_train_batch_size=own_tasks * settings.group,
-            num_generations=settings.group,
-            temperature=settings.temperature,
-            beta=settings.beta,
-            loss_type="dapo",  # a sum over tokens, divided by the whole batch's count
-            lr_scheduler_type="constant",
-            save_steps=1,  # a step's rollouts cost far more than a checkpoint
-        )
-        super().__init__(
-            model=network.module,
-            args=arguments,
-            train_dataset=Dataset.from_dict({"prompt": [""] * self._tasks_a_step * steps}),
-            reward_funcs=_reward_of_rollout,
-            rollout_func=lambda *_: self._roll_out(),
-            processing_class=network.tokenizer,
-        )
-        self.aux_loss_enabled = False  # a mixture's router is not trained
+        traces: Sequence[TokenSegment] = (),
+    ) -> None:
+        self._run_rollouts, self._rewarder, self._settings = run_rollouts, rewarder, settings
+        self._task_sampler = TaskSampler(tasks, stage.seed)
+        self._trace_sampler = TraceSampler(traces, stage.seed)
+        groups_per_process = math.ceil(min(settings.tasks, len(tasks)) / distributed.world_size())
+        self._tasks_per_step = groups_per_process * distributed.world_size()
+        self.trainer = PackedGrpoTrainer(model, stage, settings, grpo_steps(settings, len(tasks)), groups_per_process)
 
-    def _prepare_inputs(self, batch: Any) -> dict[str, Tensor]:
-        """TRL would shuffle the rows, to cut them into several updates, and has one advantage for a whole row."""
-        inputs = self._generate_and_score_completions(batch)
-        return inputs | {"advantages": pad_sequence(self._advantages, batch_first=True).to(self.args.device)}
+    def train(self) -> list[CurveRow]:
+        return self.trainer.run(self.step, [self._task_sampler, self._trace_sampler])
 
-    def _roll_out(self) -> dict[str, Any]:
-        size = self.num_generations
-        tasks = list(islice(cycle(self.practice.draw(self._tasks_a_step)), self._tasks_a_step))
-        first = self.state.global_step * len(tasks) * size  # so that no two rollouts share a seed
-        episodes = [(task, first + at * size + n) for at, task in enumerate(tasks) for n in range(size)]
-        played = self._rollouts(distributed.shard(episodes))
-        self.model.train()
-        if all(
-            errors := distributed.gather([episode.stop == "outage" and str(episode.error) for episode, _ in played])
-        ):
+    def step(self) -> dict[str, float]:
+        """Accumulate one batch's gradient, and return its metrics. The trainer then clips it and steps Muon."""
+        tasks = self._sample_tasks()
+        groups = self._roll_out(tasks)
+        rewards = self._reward(tasks, groups)
+        advantages = [compute_advantages(group_rewards) for group_rewards in rewards]
+        losses = self._update(groups, advantages)
+        return _rollout_metrics(groups, rewards) | losses
+
+    def _sample_tasks(self) -> list[Task]:
+        """Draw the tasks of all processes. One is repeated only where there are too few to go round."""
+        return list(islice(cycle(self._task_sampler.draw(self._tasks_per_step)), self._tasks_per_step))
+
+    def _roll_out(self, tasks: list[Task]) -> list[Group]:
+        """Run a group of episodes for each of this process's tasks."""
+        size = self._settings.group
+        first = self.trainer.state.global_step * len(tasks) * size  # so that no two rollouts share a seed
+        episodes = [(task, first + index * size + n) for index, task in enumerate(tasks) for n in range(size)]
+        trajectories = self._run_rollouts(distributed.shard(episodes))
+        errors = distributed.gather([episode.error for episode in trajectories if episode.stop == "outage"])
+        if len(errors) == len(episodes):
             raise Outage(f"no rollout could run, and the same command resumes the training: {errors[0]}")
-        rewards = [earned for _, earned in played]
-        groups = [rewards[at : at + size] for at in range(0, len(rewards), size)]
-        for task, group in zip(tasks, distributed.gather(groups), strict=True):
-            self.practice.record(task, group)
+        return [trajectories[start : start + size] for start in range(0, len(trajectories), size)]
 
-        self._episodes = [segments(sampled_turns(episode)) if earned else [] for episode, earned in played]
-        by_step = [own for group in groups for own in advantages(group)]
-        self._advantages = [
-            torch.tensor([own[step] for segment in episode for step in segment.steps] or [0.0])
-            for episode, own in zip(self._episodes, by_step, strict=True)
-        ]
-        sampled = [[i for s in own for i, t in zip(s.ids, s.trained, strict=True) if t] for own in self._episodes]
-        self._report(groups, sampled, sum(map(bool, errors)))
-        blank = [self._tokenizer.pad_token_id]  # TRL needs a row also for an episode that trains nothing
-        return {
-            "prompt_ids": [blank] * len(sampled),
-            "completion_ids": [ids or blank for ids in sampled],
-            "env_mask": [[1] * len(ids) or [0] for ids in sampled],
-            "logprobs": None,
-            "total": [earned.total if earned else 0.0 for earned in rewards],
-        }
+    def _reward(self, tasks: list[Task], groups: list[Group]) -> list[GroupRewards]:
+        """Reward each episode, and tell the sampler how every process's groups did."""
+        rewards = [self._rewarder(group) for group in groups]
+        for task, group_rewards in zip(tasks, distributed.gather(rewards), strict=True):
+            self._task_sampler.record(task, group_rewards)
+        return rewards
 
-    def _report(self, groups: list[list[EpisodeReward | None]], sampled: list[list[int]], unfinished: int) -> None:
-        for earned in filter(None, (earned for group in groups for earned in group)):
-            for name, value in {"reward": earned.total, **earned.parts}.items():
-                self._log_metric(f"rollout_{name}", value)
-        for ids in filter(None, sampled):
-            self._log_metric("rollout_tokens", len(ids))
-        self._log_metric("tied_share", fmean(map(ties, groups)))
-        if unfinished:
-            self._log_metric("unfinished", unfinished)
-
-    def compute_loss(self, model: Any, inputs: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        self._leaf = (self._read() if self.beta else torch.zeros_like(inputs["advantages"])).requires_grad_()
-        loss = self._compute_loss(model, inputs)
-        (gradient,) = torch.autograd.grad(loss, self._leaf)
-        self._leaf = None
-        flat = [segment for episode in self._episodes for segment in episode]
-        sampled = gradient[(inputs["completion_mask"] * inputs["tool_mask"]).bool()]
-        self.learn(flat, sampled.split([len(segment.steps) for segment in flat]), self.temperature)
-        if self._rehearsed and not self.diverged:
-            self._metrics["train"]["rehearsal_loss"].append(imitate(self, self.syllabus, self._rehearsed))
-        return loss.detach().requires_grad_()
-
-    def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor, None]:
-        """TRL asks once under the reference adapter, if there is a KL term, and once for the loss."""
-        found = self._read() if self._leaf is None else self._leaf
-        return found, torch.zeros_like(found), None
-
-    def _read(self) -> Tensor:
-        flat = [segment for episode in self._episodes for segment in episode]
-        values = iter(self.read(flat, self.temperature))
-        blank = [torch.zeros(1, device=self.args.device)]
-        return pad_sequence([torch.cat(list(islice(values, len(own))) or blank) for own in self._episodes], True)
+    def _update(self, groups: list[Group], advantages: list[list[Advantages]]) -> dict[str, float]:
+        """Give each sampled token the advantage of its step, and backpropagate the policy loss."""
+        segments, token_advantages = [], []
+        for episode, step_advantages in zip(chain(*groups), chain(*advantages), strict=True):
+            if step_advantages:
+                for segment in build_segments(sampled_turns(episode)):
+                    segments.append(segment)
+                    token_advantages += [step_advantages[step] for step in segment.steps]
+        losses = {"loss": self.trainer.backward_policy_loss(segments, token_advantages)}
+        if self._settings.rehearse and not self.trainer.diverged:
+            losses["rehearsal_loss"] = backward_sft_loss(self.trainer, self._trace_sampler, self._settings.rehearse)
+        return losses
 
 
-def _reward_of_rollout(total: list[float], **_: Any) -> list[float]:
-    return total
+def _rollout_metrics(groups: list[Group], rewards: list[GroupRewards]) -> dict[str, float]:
+    """Average the rewards, their terms and the episodes' lengths over all processes."""
+    values = [("tied_share", float(is_tied(group_rewards))) for group_rewards in rewards]
+    for episode, reward in zip(chain(*groups), chain(*rewards), strict=True):
+        if reward:
+            values += [(f"rollout_{name}", value) for name, value in {"reward": reward.total, **reward.terms}.items()]
+            if tokens := sum(len(turn.sampled) for turn in sampled_turns(episode) if turn):
+                values.append(("rollout_tokens", tokens))
+    by_name = defaultdict(list)
+    for name, value in distributed.gather(values):
+        by_name[name].append(value)
+    metrics = {name: fmean(by_name[name]) for name in sorted(by_name)}
+    if outages := sum(distributed.gather([episode.stop == "outage" for episode in chain(*groups)])):
+        metrics["unfinished"] = outages
+    return metrics

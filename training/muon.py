@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024): momentum, made nearly orthogonal, so that all directions of a matrix learn at once.
 
-torch's own takes the matrices one by one in bfloat16, which on a CPU costs a tenth of a training step.
+torch.optim.Muon takes the matrices one by one in bfloat16, which is slow on a CPU. This one batches those of one shape,
+in float32. benchmarks/training_step.py compares the two.
 """
 
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_COEFFICIENTS, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 _ADAMW_RMS = 0.2  # of its updates, so that its learning rates carry over
 
 
@@ -21,22 +22,22 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
-            for matrix in (each for each in group["params"] if each.grad is not None):
+            for matrix in (param for param in group["params"] if param.grad is not None):
                 average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
                 average.lerp_(matrix.grad, 1 - group["momentum"])
                 by_shape.setdefault(matrix.shape, []).append((matrix, matrix.grad.lerp(average, group["momentum"])))
             for shape, pairs in by_shape.items():
-                updates = _orthogonal(torch.stack([ahead for _, ahead in pairs]).float())
+                updates = _newton_schulz(torch.stack([nesterov for _, nesterov in pairs]).float())
                 for (matrix, _), update in zip(pairs, updates, strict=True):
                     matrix.sub_(update, alpha=group["lr"] * _ADAMW_RMS * max(shape) ** 0.5)
 
 
-def _orthogonal(matrices: Tensor) -> Tensor:
+def _newton_schulz(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
-        return _orthogonal(matrices.mT).mT
-    a, b, c = _NEWTON_SCHULZ
-    found = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+        return _newton_schulz(matrices.mT).mT
+    a, b, c = _COEFFICIENTS
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(_ITERATIONS):
-        gram = found @ found.mT
-        found = torch.baddbmm(found, b * gram + c * gram @ gram, found, beta=a)
-    return found
+        gram = x @ x.mT
+        x = torch.baddbmm(x, b * gram + c * gram @ gram, x, beta=a)
+    return x

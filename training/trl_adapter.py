@@ -1,158 +1,263 @@
-"""What SFT and GRPO share as TRL trainers: their arguments, their update, their progress and their checkpoints."""
+"""TRL's trainers, made to call our step function. This is the only file that uses TRL's private names.
+
+TRL keeps the GRPO loss, gradient clipping, the learning-rate schedule and resumable checkpoints. Our samplers choose
+each batch, so a trainer's dataset is a placeholder that only counts the steps, and packing.py runs the model.
+"""
 
 import json
 import logging
 import math
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
+from datasets import Dataset
 from torch import Tensor
-from transformers import PrinterCallback, TrainerCallback
+from transformers import PrinterCallback, Trainer, TrainerCallback
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+from trl.trainer.utils import use_adapter
 
 from agentbench.files import writing
+from agentbench.models.engine.linear import lora_in_place
 from agentbench.models.hardware import out_of_memory
+from agentbench.models.loaded import LoadedModel
 from agentbench.training import distributed, packing
-from agentbench.training.config import Memory
-from agentbench.training.data.segments import Segment
-from agentbench.training.lora import lora_in_place
+from agentbench.training.config import GrpoSettings, MemorySettings
+from agentbench.training.data.samplers import AdaptiveSampler
+from agentbench.training.data.segments import TokenSegment
 from agentbench.training.muon import Muon
 
-Row = dict[str, Any]  # one step's figures: `stage`, `step`, and such as `loss`
-_CHECKPOINTS_A_STAGE = 8  # at least
-_MOST_SECONDS = 30  # of finished steps that a checkpoint does not hold
+CurveRow = dict[str, Any]  # `stage`, `step`, and that step's metrics
+_MIN_CHECKPOINTS = 8  # per stage
+_MAX_UNSAVED_SECONDS = 30
 _LESS_MEMORY = "lower memory.tokens or set memory.recompute=true, and the training goes on from its last checkpoint"
-_DRAWS = "draws"  # our key in a checkpoint's trainer_state.json
-
-
-class Draws(Protocol):
-    """What chooses each step's tasks or traces. A checkpoint holds its state."""
-
-    @property
-    def state(self) -> dict[str, Any]: ...
-
-    def restore(self, state: Mapping[str, Any]) -> None: ...
+_SAMPLERS = "draws"  # the key of their state in a checkpoint's trainer_state.json
 
 
 @dataclass(frozen=True)
 class Stage:
+    """What the pipeline gives to one stage's trainer."""
+
     name: str
     folder: Path  # for its checkpoints
     seed: int
-    on_step: Callable[[Row], None]
-    should_stop: Callable[[int], bool] = lambda step: False  # asked after each update
-    memory: Memory = field(default_factory=Memory)
+    on_step: Callable[[CurveRow], None]
+    should_stop: Callable[[int], bool] = lambda step: False  # called after each optimizer step
+    memory: MemorySettings = field(default_factory=MemorySettings)
 
-    def arguments(self, kind: Callable[..., Any], model: Any, steps: int, learning_rate: float, **own: Any) -> Any:
-        """A TRL config of this `kind`."""
+    def trl_config(self, config_class: Any, module: Any, steps: int, learning_rate: float, **overrides: Any) -> Any:
         shared = {
             "output_dir": str(self.folder),
             "max_steps": steps,
             "learning_rate": learning_rate,
             "seed": self.seed,
-            "use_cpu": model.device.type == "cpu",
+            "use_cpu": module.device.type == "cpu",
             "bf16": False,  # the weights are already in the precision that suits the device
             "activation_checkpointing": self.memory.recompute,
-            "save_steps": max(1, steps // _CHECKPOINTS_A_STAGE),
-            "save_total_limit": 2,  # one is whole while the next is written
+            "save_steps": max(1, steps // _MIN_CHECKPOINTS),
+            "save_total_limit": 2,  # one is complete while the next is written
             "logging_steps": 1,
             "disable_tqdm": True,
             "report_to": "none",
             "remove_unused_columns": False,
             "dataloader_pin_memory": False,
         }
-        arguments = kind(**(shared | own))
-        arguments._n_gpu = min(arguments.n_gpu, 1)  # or the trainer would scatter a pack over several GPUs
-        return arguments
-
-    def train(self, trainer: Any, draws: Draws, shown: Callable[[str], bool]) -> list[Row]:
-        """Trains from the last whole checkpoint, if there is one. Gives a row for every step."""
-        stage, saved = self, time.monotonic()
-
-        def row(logs: dict[str, Any], step: int) -> Row:
-            known = {name: value for name, value in logs.items() if shown(name) and value is not None}
-            return {"stage": stage.name, "step": step, **{name: x for name, x in known.items() if math.isfinite(x)}}
-
-        class Watcher(TrainerCallback):
-            def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-                state.stateful_callbacks[_DRAWS] = draws.state
-                control.should_save |= distributed.on_main_process(lambda: time.monotonic() - saved > _MOST_SECONDS)
-                if trainer.diverged or stage.should_stop(state.global_step):
-                    control.should_training_stop = True
-                    control.should_save = False  # a training that resumed from here would go on past the stop
-                trainer.model.train()  # after a validation, TRL would keep this step's figures for the next one's row
-
-            def on_save(self, *_: Any, **__: Any) -> None:
-                nonlocal saved
-                saved = time.monotonic()
-
-            def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
-                if "loss" in logs:
-                    stage.on_step(row(logs, state.global_step))
-
-        trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(Watcher())
-        if last := distributed.on_main_process(self._last_checkpoint):
-            draws.restore(json.loads(last.read_bytes())["stateful_callbacks"][_DRAWS])
-        trainer.train(resume_from_checkpoint=last and str(last.parent))
-        return [row(logs, logs["step"]) for logs in trainer.state.log_history if "loss" in logs]
-
-    def _last_checkpoint(self) -> Path | None:
-        """The trainer writes its state last, so a checkpoint that has one to the end is whole. Others are removed."""
-        states = [folder / "trainer_state.json" for folder in self.folder.glob("checkpoint-*")]
-        whole = [file for file in states if file.exists() and file.read_bytes().endswith(b"\n}\n")]
-        for torn in set(states).difference(whole):
-            shutil.rmtree(torn.parent)
-        return max(whole, key=lambda file: int(file.parent.name.partition("-")[2]), default=None)
+        config = config_class(**(shared | overrides))
+        config._n_gpu = min(config.n_gpu, 1)  # or the trainer would scatter a pack over several GPUs
+        return config
 
 
-class InPacks:
-    """Mixed into a TRL trainer. Its `compute_loss` takes the gradient itself, so the trainer's own pass adds none."""
+class PackedTrainer(Trainer):
+    """A mixin that replaces a TRL trainer's forward and backward pass with a step function."""
 
-    model: Any
-    args: Any
-    optimizer: Any
     stage: Stage
+    reported: tuple[str, ...]  # the prefixes of the metrics that go into the curve
     diverged = False
 
-    def learn(self, segments: Sequence[Segment], weights: Sequence[Tensor], temperature: float = 1.0) -> list[float]:
-        """`packing.learn`, averaged over the team."""
+    def run(self, step: Callable[[], dict[str, float]], samplers: Sequence[AdaptiveSampler[Any]]) -> list[CurveRow]:
+        """Train, from the last checkpoint if there is one, and return the curve.
+
+        `step` accumulates one batch's gradient, and returns its metrics, with `loss` among them.
+        """
+        self._step_function = step
+        self.remove_callback(PrinterCallback)
+        self.add_callback(_StageCallback(self, samplers))
+        last = distributed.on_main_process(lambda: _last_trainer_state(self.stage.folder))
+        if last:
+            for sampler in samplers:
+                sampler.load_state_dict(json.loads(last.read_bytes())["stateful_callbacks"][_SAMPLERS])
+        self.train(resume_from_checkpoint=str(last.parent) if last else None)
+        return [self.curve_row(logs, logs["step"]) for logs in self.state.log_history if "loss" in logs]
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+        self.model.train()
+        metrics = self._step_function()
+        loss = metrics.pop("loss")
+        self._metrics["train"].update({name: [value] for name, value in metrics.items()})
+        return torch.tensor(loss, device=self.args.device)
+
+    def backward_weighted(
+        self, segments: Sequence[TokenSegment], weights: Sequence[Tensor], temperature: float = 1.0
+    ) -> list[float]:
+        """Call `packing.backward_weighted`, average the gradient over the processes, and drop it if it diverged."""
         with lora_in_place(self.model), out_of_memory("training", _LESS_MEMORY):
-            sums = packing.learn(self.model, segments, weights, self.stage.memory.tokens, temperature)
+            sums = packing.backward_weighted(self.model, segments, weights, self.stage.memory.tokens, temperature)
         distributed.average_gradients(self.model.parameters())
         gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
-        if not torch.nn.utils.get_total_norm(gradients).isfinite():
-            logging.getLogger("agentbench").warning(
-                f"{self.stage.name.upper()} stops here: its gradient is no longer finite. Lower its learning_rate, "
-                "or set model.dtype=float32."
-            )
-            self.model.zero_grad()
-            self.diverged = True
-            return [0.0] * len(sums)
-        return sums
+        if torch.nn.utils.get_total_norm(gradients).isfinite():
+            return sums
+        logging.getLogger("agentbench").warning(
+            f"{self.stage.name.upper()} stops here: its gradient is no longer finite. Lower its learning_rate, "
+            "or set model.dtype=float32."
+        )
+        self.model.zero_grad()
+        self.diverged = True
+        return [0.0] * len(sums)
 
-    def read(self, segments: Sequence[Segment], temperature: float) -> list[Tensor]:
-        with out_of_memory("training", _LESS_MEMORY):
-            return packing.read(self.model, segments, self.stage.memory.tokens, temperature)
+    def curve_row(self, logs: dict[str, Any], step: int) -> CurveRow:
+        metrics = {name: value for name, value in logs.items() if name.startswith(self.reported)}
+        finite = {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
+        return {"stage": self.stage.name, "step": step, **finite}
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
-        """An adapter from elsewhere may train more than LoRA's matrices, and then gets AdamW."""
-        trained = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
-        if not all(weight.ndim == 2 and "lora_" in name for name, weight in trained.items()):
-            return super().create_optimizer(*args, **kwargs)  # type: ignore[misc]
-        self.optimizer = Muon(trained.values(), self.args.learning_rate)
+        """Use Muon, or TRL's AdamW for an adapter from elsewhere that trains more than LoRA's matrices."""
+        trainable = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
+        if not all(weight.ndim == 2 and "lora_" in name for name, weight in trainable.items()):
+            return super().create_optimizer(*args, **kwargs)
+        self.optimizer = Muon(trainable.values(), self.args.learning_rate)
         return self.optimizer
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         with writing(self.stage.folder, Exception):
-            super()._save_checkpoint(*args, **kwargs)  # type: ignore[misc]
+            super()._save_checkpoint(*args, **kwargs)
 
     def _send_telemetry(self) -> None:
-        """TRL reports each new trainer to the Hub. Nothing leaves the machine unless the user asks."""
+        """Do nothing, where TRL would report each new trainer to the Hub."""
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
-        """A checkpoint needs none."""
+        """Do nothing, since a checkpoint needs no card."""
+
+
+class PackedSftTrainer(PackedTrainer, SFTTrainer):
+    reported = ("loss",)
+
+    def __init__(self, model: LoadedModel, stage: Stage, steps: int, learning_rate: float) -> None:
+        self.stage = stage
+        config = stage.trl_config(
+            SFTConfig,
+            model.module,
+            steps,
+            learning_rate,
+            per_device_train_batch_size=1,
+            warmup_steps=steps // 20,
+            max_length=None,
+            dataset_kwargs={"skip_prepare_dataset": True},
+        )
+        super().__init__(
+            model=model.module,
+            args=config,
+            train_dataset=Dataset.from_dict({"input_ids": [[0]] * steps * distributed.world_size()}),
+            data_collator=lambda _: {"input_ids": torch.zeros(1, 1, dtype=torch.long)},
+            processing_class=model.tokenizer,
+        )
+
+
+class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
+    reported = ("rollout_", "tied_share", "unfinished", "kl", "rehearsal_loss")
+
+    def __init__(self, model: LoadedModel, stage: Stage, settings: GrpoSettings, steps: int, groups: int) -> None:
+        """`groups` is how many this process rolls out in a step."""
+        self.stage = stage
+        config = stage.trl_config(
+            GRPOConfig,
+            model.module,
+            steps,
+            settings.learning_rate,
+            per_device_train_batch_size=groups * settings.group,
+            num_generations=settings.group,
+            temperature=settings.temperature,
+            beta=settings.beta,
+            loss_type="dapo",  # a sum over tokens, divided by the whole batch's count
+            lr_scheduler_type="constant",
+            save_steps=1,  # a step's rollouts cost far more than a checkpoint
+        )
+        super().__init__(
+            model=model.module,
+            args=config,
+            train_dataset=Dataset.from_dict({"prompt": [""] * groups * distributed.world_size() * steps}),
+            reward_funcs=lambda **_: [],  # required, and never called
+            processing_class=model.tokenizer,
+        )
+        self.aux_loss_enabled = False  # the router of a mixture of experts is not trained
+
+    def train(self, *args: Any, **kwargs: Any) -> None:
+        super().train(*args, **kwargs)
+        if self.beta:
+            self.model.delete_adapter("ref")  # TRL's frozen copy, for the KL term
+
+    def backward_policy_loss(self, segments: Sequence[TokenSegment], advantages: Sequence[float]) -> float:
+        """Backpropagate TRL's GRPO loss, given an advantage for each trained token, and return the loss.
+
+        The chain rule is applied in two halves. The loss's gradient with respect to the log-probabilities is a weight
+        for each token, and `backward_weighted` takes those through the model. On policy and with no KL term, a weight
+        is -advantage / tokens whatever the log-probability, so zeros stand in for them and a forward pass is saved.
+        """
+        self.model.train()  # rollouts leave it in eval mode
+        row = torch.tensor([advantages], device=self.args.device)  # DAPO's loss ignores rows, so one needs no padding
+        ones = torch.ones_like(row, dtype=torch.long)
+        inputs = dict.fromkeys(("prompt_ids", "prompt_mask", "completion_ids", "completion_mask"), ones)
+        inputs |= {"advantages": row, "num_items_in_batch": self.accelerator.gather(ones.sum()).sum()}
+        if self.beta:
+            with use_adapter(self.model, "ref"):
+                inputs["ref_per_token_logps"] = self._token_logprobs(segments)
+        self._logprobs = (self._token_logprobs(segments) if self.beta else torch.zeros_like(row)).requires_grad_()
+        loss = self._compute_loss(self.model, inputs)
+        (weights,) = torch.autograd.grad(loss, self._logprobs)
+        self.backward_weighted(segments, weights[0].split([len(s.steps) for s in segments]), self.temperature)
+        return loss.item()
+
+    def _token_logprobs(self, segments: Sequence[TokenSegment]) -> Tensor:
+        with out_of_memory("training", _LESS_MEMORY):
+            logprobs = packing.token_logprobs(self.model, segments, self.stage.memory.tokens, self.temperature)
+        return torch.cat([torch.zeros(0, device=self.args.device), *logprobs])[None]
+
+    def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor, None]:
+        """Stand in for the forward pass of `_compute_loss`."""
+        return self._logprobs, torch.zeros_like(self._logprobs), None
+
+
+class _StageCallback(TrainerCallback):
+    """Puts the samplers' state into checkpoints, reports each step, and ends the stage early if it must."""
+
+    def __init__(self, trainer: PackedTrainer, samplers: Sequence[AdaptiveSampler[Any]]) -> None:
+        self._trainer, self._samplers, self._saved_at = trainer, samplers, time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        state.stateful_callbacks[_SAMPLERS] = {k: v for s in self._samplers for k, v in s.state_dict().items()}
+        control.should_save |= distributed.on_main_process(
+            lambda: time.monotonic() - self._saved_at > _MAX_UNSAVED_SECONDS
+        )
+        if self._trainer.diverged or self._trainer.stage.should_stop(state.global_step):
+            control.should_training_stop = True
+            control.should_save = False  # a training that resumed from here would go on past the stop
+        self._trainer.model.train()  # in eval mode, after a validation, TRL would log this step's metrics with the next
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self._saved_at = time.monotonic()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        if "loss" in logs:
+            self._trainer.stage.on_step(self._trainer.curve_row(logs, state.global_step))
+
+
+def _last_trainer_state(folder: Path) -> Path | None:
+    """Delete the half-written checkpoints, and return the newest trainer_state.json, which is written last."""
+    states = [checkpoint / "trainer_state.json" for checkpoint in folder.glob("checkpoint-*")]
+    complete = [file for file in states if file.exists() and file.read_bytes().endswith(b"\n}\n")]
+    for partial in set(states).difference(complete):
+        shutil.rmtree(partial.parent)
+    return max(complete, key=lambda file: int(file.parent.name.partition("-")[2]), default=None)

@@ -2,9 +2,8 @@
 
 import logging
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -29,28 +28,51 @@ from agentbench.scripts.commands import compare
 from agentbench.scripts.commands.calibrate import calibrate
 from agentbench.scripts.commands.gate import gate
 from agentbench.scripts.commands.run import run
-from agentbench.scripts.commands.train import Trained, carry_out, notes
+from agentbench.scripts.commands.train import TrainingResult, run_training, training_notes
 from agentbench.scripts.planning.plan import Plan
-from agentbench.scripts.planning.training import Request, plan_training
+from agentbench.scripts.planning.training import plan_training
 from agentbench.store import Paths, Run, claim
 from agentbench.suites.splits import in_split
 from agentbench.training import distributed
-from agentbench.training.config import Grpo, Lora, Memory, Sft
-from agentbench.training.data.traces import Traces
-from agentbench.training.rewards.reward import Reward
+from agentbench.training.config import (
+    GrpoSettings,
+    LoraSettings,
+    MemorySettings,
+    SftSettings,
+    TraceSettings,
+    TrainingSettings,
+)
+from agentbench.training.job import TrainingJob
+from agentbench.training.rewards.reward import RewardSettings
 from agentbench.training.rewards.terms import is_checked
 
 log = logging.getLogger("agentbench")
 Share = Annotated[float, Field(gt=0, lt=1)]
-_FEWEST = {"train": 4, "test": 2}
-_LISTED = 20
+_MIN_TASKS = {"train": 4, "test": 2}
+_MAX_LISTED = 20
+_RUN_KEYS = (
+    "suite", "limit", "seed", "concurrency", "max_steps", "max_seconds", "faults", "agent", "context", "sandbox",
+    "revision", "tier",
+)  # fmt: skip
+_UNTRACKED = Tracking(mode="disabled")
 
 
 @dataclass(frozen=True)
-class Looped:
+class LoopResult:
     comparison: Comparison
-    trained: Trained
-    gates: dict[str, Verdict]  # on the test tasks, for `before` and `after` where a gate could be had
+    trained: TrainingResult
+    gates: dict[str, Verdict]  # on the test tasks, for `before` and `after` where a gate could be calibrated
+
+
+@dataclass(frozen=True)
+class _LoopJob:
+    training: TrainingJob
+    config: dict[str, Any]  # what config.yaml holds
+    out: Path
+    repeats: int | None
+    calibration: dict[str, Any]  # arguments of `calibrate`
+    require: str | None
+    tracking: Tracking
 
 
 @as_planned_command
@@ -73,96 +95,113 @@ def loop(
     sandbox: Sandbox | None = None,
     revision: str | None = None,
     tier: str | None = None,
-    lora: Lora | None = None,
-    traces: Traces | None = None,
-    sft: Sft | None = None,
-    grpo: Grpo | None = None,
-    reward: Reward | None = None,
-    memory: Memory | None = None,
+    lora: LoraSettings | None = None,
+    traces: TraceSettings | None = None,
+    sft: SftSettings | None = None,
+    grpo: GrpoSettings | None = None,
+    reward: RewardSettings | None = None,
+    memory: MemorySettings | None = None,
     merge: bool = False,
     alpha: Share = 0.1,
     control: Control = "joint",
     delta: Share = 0.1,
     require: str | None = None,
     wandb: Tracking | None = None,
-) -> Plan[Looped]:
+) -> Plan[LoopResult]:
     """Each part has a folder of its own in `out`, and one that is finished is not done again."""
-    asked = Request.among(locals())
+    settings = TrainingSettings(
+        suite=suite, model=model, runs=runs, limit=limit, validation_limit=validation_limit, seed=seed, merge=merge,
+        concurrency=concurrency, max_steps=max_steps, max_seconds=max_seconds, faults=faults, agent=agent,
+        context=context, sandbox=sandbox, revision=revision, tier=tier, lora=lora or LoraSettings(),
+        traces=traces or TraceSettings(), sft=sft or SftSettings(), grpo=grpo or GrpoSettings(),
+        reward=reward or RewardSettings(), memory=memory or MemorySettings(),
+    )  # fmt: skip
     thresholds.validate(require, paired=True)
     if distributed.world_size() > 1:
         raise BadInput("loop is one process; launch `train` on several devices, then use `run` and `compare`")
-    plan = plan_training(asked, _FEWEST)
-    root = Path(out)
-    tracking, untracked = wandb or Tracking(), Tracking(mode="disabled")
-    tracking = tracking.model_copy(update={"group": tracking.group or group_of(root)})
-    benchmark = partial(
-        run, suite=suite, limit=limit, repeats=repeats, seed=seed, concurrency=concurrency, max_steps=max_steps,
-        max_seconds=max_seconds, faults=faults, agent=agent, context=context, sandbox=sandbox, revision=revision,
-        tier=tier,
-    )  # fmt: skip
-    settings = {"command": "loop", "repeats": repeats, "alpha": alpha, "control": control, "delta": delta}
-
-    def execute() -> Looped:
-        with claim(root, plan.config | settings) as folder:
-            tracked = (root / "compare.json").exists() and not was_cut(root)
-            before = _whole(benchmark(model=model, split="test", out=root / "before", wandb=tracking))
-            log.info(f"Before training: {before.path / 'report.html'}")
-            trained = carry_out(plan, root / "adapter", tracking)
-            models = {"before": model, "after": model.model_copy(update={"adapter": str(trained.path.resolve())})}
-            after = _whole(benchmark(model=models["after"], split="test", out=root / "after", wandb=tracking))
-
-            gates, remarks = {}, notes(trained)
-            for side, policy in models.items():
-                played, folder_of_gate = root / f"calibration-{side}", root / f"gate-{side}"
-                try:
-                    if not any(map(is_checked, in_split(plan.course.conditions.suite, "calibration"))):
-                        raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
-                    if side == "before" and before.metrics["success"].value == 0:
-                        raise BadInput("the model fails every test task, so there is no good run for a gate to accept")
-                    _whole(benchmark(model=policy, split="calibration", out=played, wandb=untracked))
-                    calibrate(runs=str(played), out=str(folder_of_gate), alpha=alpha, control=control, delta=delta)
-                except BadInput as reason:
-                    remarks.append(f"No gate {side} training: {reason}")
-                    continue
-                gates[side] = gate(gate=str(folder_of_gate), runs=str(root / side), out=str(root / f"decisions-{side}"))
-
-            extra = _figures(gates.get("before"), before), _figures(gates.get("after"), after)
-            comparison = compare_runs(Run.open(before.path), Run.open(after.path), extra)
-            missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
-            comparison = comparison.model_copy(update={"missed": missed})
-            remarks = [*_outcome(comparison), *remarks]
-            sections = [gate_section(verdict, f"The gate {side} training", side) for side, verdict in gates.items()]
-            with track(untracked if tracked else tracking, root, "compare", "compare", folder.config) as tracker:
-                comparison = compare.publish(comparison, root, trained.curve, remarks, sections)
-                tracker.comparison(comparison)
-                for side in gates:
-                    tracker.artifact(root / f"gate-{side}", "gate")
-        return Looped(comparison, trained, gates)
-
-    return Plan(plan.config | settings, execute)
+    training = plan_training(settings, _MIN_TASKS)
+    tracking = wandb or Tracking()
+    tracking = tracking.model_copy(update={"group": tracking.group or group_of(Path(out))})
+    calibration = {"alpha": alpha, "control": control, "delta": delta}
+    config = training.config | {"command": "loop", "repeats": repeats, **calibration}
+    job = _LoopJob(training, config, Path(out), repeats, calibration, require, tracking)
+    return Plan(config, lambda: _run_loop(job))
 
 
-def _outcome(comparison: Comparison) -> list[str]:
-    found, change = [], comparison.metrics.get("success")
-    if change and change.delta is not None and not (change.low is not None and change.low > 0):
-        harmed = change.high is not None and change.high < 0
-        how = "fell" if harmed else "did not rise" if change.delta <= 0 else "rose by no more than chance could give"
-        found.append(f"Training did not {'clearly ' * (change.delta > 0)}help: success on the test tasks {how}.")
-    if worse := [flip.task_id for flip in comparison.flipped if flip.after < flip.before]:
-        more = f", and {len(worse) - _LISTED} more in the report" if len(worse) > _LISTED else ""
-        found.append(f"Tasks that got worse: {', '.join(worse[:_LISTED])}{more}.")
-    return found
+def _run_loop(job: _LoopJob) -> LoopResult:
+    out, base = job.out, job.training.model
+    with claim(out, job.config) as folder:
+        already_tracked = (out / "compare.json").exists() and not was_cut(out)
+        before = _benchmark(job, base, "test", "before", job.tracking)
+        log.info(f"Before training: {before.path / 'report.html'}")
+        trained = run_training(job.training, out / "adapter", job.tracking)
+        tuned = base.model_copy(update={"adapter": str(trained.path.resolve())})
+        after = _benchmark(job, tuned, "test", "after", job.tracking)
+
+        gates, notes = {}, training_notes(trained)
+        for phase, model, test in (("before", base, before), ("after", tuned, after)):
+            try:
+                gate_folder = _calibrate_gate(job, phase, model, test)
+            except BadInput as reason:
+                notes.append(f"No gate {phase} training: {reason}")
+                continue
+            gates[phase] = gate(gate=gate_folder, runs=str(out / phase), out=str(out / f"decisions-{phase}"))
+
+        gate_metrics = _gate_metrics(gates.get("before"), before), _gate_metrics(gates.get("after"), after)
+        comparison = compare_runs(Run.open(before.path), Run.open(after.path), gate_metrics)
+        missed = thresholds.missed(job.require, comparison.metrics, paired=True, extremes=comparison.extremes)
+        comparison = comparison.model_copy(update={"missed": missed})
+        notes = [*_outcome_notes(comparison), *notes]
+        sections = [gate_section(verdict, f"The gate {phase} training", phase) for phase, verdict in gates.items()]
+        with track(
+            _UNTRACKED if already_tracked else job.tracking, out, "compare", "compare", folder.config
+        ) as tracker:
+            comparison = compare.publish(comparison, out, trained.curve, notes, sections)
+            tracker.comparison(comparison)
+            for phase in gates:
+                tracker.artifact(out / f"gate-{phase}", "gate")
+    return LoopResult(comparison, trained, gates)
 
 
-def _whole(summary: Summary) -> Summary:
+def _benchmark(job: _LoopJob, model: Model, split: str, name: str, tracking: Tracking) -> Summary:
+    """Run one split into `out / name`, and require that every episode ran."""
+    shared = {key: getattr(job.training.settings, key) for key in _RUN_KEYS}
+    summary = run(model=model, split=split, out=job.out / name, repeats=job.repeats, wandb=tracking, **shared)
     if summary.unfinished:
         cause = " ".join(summary.notes)
         raise Outage(f"{summary.path}: {summary.unfinished} episodes could not run; repeat the command. {cause}")
     return summary
 
 
-def _figures(verdict: Verdict | None, test: Summary) -> Figures:
-    """What each gate lets through. Their scores share no scale, so those are not compared."""
+def _calibrate_gate(job: _LoopJob, phase: str, model: Model, test: Summary) -> str:
+    """Run the calibration tasks, calibrate a gate on them, and return its folder."""
+    if not any(map(is_checked, in_split(job.training.episode_config.suite, "calibration"))):
+        raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
+    if phase == "before" and test.metrics["success"].value == 0:
+        raise BadInput("the model fails every test task, so there is no good run for a gate to accept")
+    runs, folder = f"calibration-{phase}", str(job.out / f"gate-{phase}")
+    _benchmark(job, model, "calibration", runs, _UNTRACKED)
+    calibrate(runs=str(job.out / runs), out=folder, **job.calibration)
+    return folder
+
+
+def _outcome_notes(comparison: Comparison) -> list[str]:
+    notes, change = [], comparison.metrics.get("success")
+    if change and change.delta is not None and not (change.low is not None and change.low > 0):
+        if change.delta > 0:
+            how = "rose by no more than chance could give"
+            notes.append(f"Training did not clearly help: success on the test tasks {how}.")
+        else:
+            how = "fell" if change.high is not None and change.high < 0 else "did not rise"
+            notes.append(f"Training did not help: success on the test tasks {how}.")
+    if worse := [flip.task_id for flip in comparison.flipped if flip.after < flip.before]:
+        more = f", and {len(worse) - _MAX_LISTED} more in the report" if len(worse) > _MAX_LISTED else ""
+        notes.append(f"Tasks that got worse: {', '.join(worse[:_MAX_LISTED])}{more}.")
+    return notes
+
+
+def _gate_metrics(verdict: Verdict | None, test: Summary) -> Figures:
+    """Return what a gate lets through, by episode. Two gates' scores share no scale, so those are not compared."""
     if verdict is None:
         return {}
     success = {score.id: score.success for score in read_scores(Run.open(test.path))}
@@ -173,10 +212,10 @@ def _figures(verdict: Verdict | None, test: Summary) -> Figures:
     }
 
 
-def show(looped: Looped) -> int:
-    status = compare.show(looped.comparison)
-    say(f"Adapter: {looped.trained.path}")
-    if verdict := looped.gates.get("after"):
-        say(f"Gate: {looped.trained.path.with_name('gate-after')}")
+def show(result: LoopResult) -> int:
+    status = compare.show(result.comparison)
+    say(f"Adapter: {result.trained.path}")
+    if verdict := result.gates.get("after"):
+        say(f"Gate: {result.trained.path.with_name('gate-after')}")
         say(verdict.guarantee)
     return status

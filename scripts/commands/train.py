@@ -21,18 +21,25 @@ from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.cli.tables import say
 from agentbench.scripts.planning.plan import Plan
-from agentbench.scripts.planning.training import Request, TrainingPlan, plan_training
+from agentbench.scripts.planning.training import plan_training
 from agentbench.store import Paths, claim
 from agentbench.training import distributed, export
-from agentbench.training.config import Grpo, Lora, Memory, Sft
-from agentbench.training.data.traces import Traces
-from agentbench.training.rewards.reward import Reward
+from agentbench.training.config import (
+    GrpoSettings,
+    LoraSettings,
+    MemorySettings,
+    SftSettings,
+    TraceSettings,
+    TrainingSettings,
+)
+from agentbench.training.job import TrainingJob
+from agentbench.training.rewards.reward import RewardSettings
 
 log = logging.getLogger("agentbench")
 _MERGED = "merged"
 
 
-class Trained(Record):
+class TrainingResult(Record):
     path: Path  # the adapter's folder
     base: str
     traces: int
@@ -62,77 +69,86 @@ def train(
     sandbox: Sandbox | None = None,
     revision: str | None = None,
     tier: str | None = None,
-    lora: Lora | None = None,
-    traces: Traces | None = None,
-    sft: Sft | None = None,
-    grpo: Grpo | None = None,
-    reward: Reward | None = None,
-    memory: Memory | None = None,
+    lora: LoraSettings | None = None,
+    traces: TraceSettings | None = None,
+    sft: SftSettings | None = None,
+    grpo: GrpoSettings | None = None,
+    reward: RewardSettings | None = None,
+    memory: MemorySettings | None = None,
     merge: bool = False,
     wandb: Tracking | None = None,
-) -> Plan[Trained]:
+) -> Plan[TrainingResult]:
     """Learns from the successes in `runs`, or else from the training tasks' expected paths."""
-    plan = plan_training(Request.among(locals()))
-    return Plan(plan.config, lambda: carry_out(plan, Path(out), wandb or Tracking()))
+    settings = TrainingSettings(
+        suite=suite, model=model, runs=runs, limit=limit, validation_limit=validation_limit, seed=seed, merge=merge,
+        concurrency=concurrency, max_steps=max_steps, max_seconds=max_seconds, faults=faults, agent=agent,
+        context=context, sandbox=sandbox, revision=revision, tier=tier, lora=lora or LoraSettings(),
+        traces=traces or TraceSettings(), sft=sft or SftSettings(), grpo=grpo or GrpoSettings(),
+        reward=reward or RewardSettings(), memory=memory or MemorySettings(),
+    )  # fmt: skip
+    job = plan_training(settings)
+    return Plan(job.config, lambda: run_training(job, Path(out), wandb or Tracking()))
 
 
-def carry_out(plan: TrainingPlan, out: Path, wandb: Tracking) -> Trained:
-    from agentbench.training.pipeline import run_training
+def run_training(job: TrainingJob, out: Path, wandb: Tracking) -> TrainingResult:
+    """Train into `out`, unless it is finished. Under `accelerate launch`, only the main process writes and reports."""
+    from agentbench.training.pipeline import Pipeline  # loads torch and TRL
+
+    def join_and_ask_finished() -> bool:
+        """Join the other processes. The main one answers, and has claimed the folder by then."""
+        distributed.initialize(job.model.device)
+        return distributed.on_main_process(lambda: bool(adapter.Adapter(out).record))
 
     if not distributed.is_main_process():
-        distributed.join(plan.course.model.device)
-        if not distributed.on_main_process(
-            lambda: True
-        ):  # the leader has claimed the folder, and says whether it is finished
-            run_training(plan.course, out, Tracker(out), lambda *_: nullcontext(lambda: None))
+        if not join_and_ask_finished():
+            Pipeline(job, out, Tracker(out), lambda *_: nullcontext(lambda: None)).run()
         return distributed.on_main_process(lambda: _trained(out))
-    with claim(out, plan.config) as folder:
-        distributed.join(plan.course.model.device)
-        if finished := distributed.on_main_process(lambda: bool(adapter.Adapter(out).record)):
+    with claim(out, job.config) as folder:
+        if finished := join_and_ask_finished():
             log.info(f"{out} is finished already: nothing is trained again.")
         if not finished or was_cut(out):
             with track(wandb, out, out.name, "train", folder.config) as tracker:
                 if not finished:
-                    record = {"format": adapter.FORMAT, **run_training(plan.course, out, tracker, progress)}
+                    record = {"format": adapter.FORMAT, **Pipeline(job, out, tracker, progress).run()}
                     export.write_card(out, record, folder.config)
                     write_json(out / adapter.RECORD, record)
                 tracker.artifact(out, "adapter")
-        if plan.config["merge"] and not (out / _MERGED).exists():
-            export.merge(plan.course.model, out, out / _MERGED)
+        if job.settings.merge and not (out / _MERGED).exists():
+            export.merge(job.model, out, out / _MERGED)
     return distributed.on_main_process(lambda: _trained(out))
 
 
-def _trained(out: Path) -> Trained:
+def _trained(out: Path) -> TrainingResult:
     record = adapter.Adapter(out).record
-    return Trained(path=out, **{key: record[key] for key in Trained.model_fields if key != "path"})
+    return TrainingResult(path=out, **{key: record[key] for key in TrainingResult.model_fields if key != "path"})
 
 
-def notes(trained: Trained) -> list[str]:
+def training_notes(trained: TrainingResult) -> list[str]:
     rates = [f"{rate:.0%} at {name}" for name, rate in trained.validation.items() if rate is not None]
     rewards = [f"{value:.3g} at {name}" for name, value in trained.validation_reward.items() if value is not None]
-    found = [f"Validation success was {', '.join(rates)}."] if rates else []
+    notes = [f"Validation success was {', '.join(rates)}."] if rates else []
     if rewards and trained.validation_reward != trained.validation:
-        found.append(
+        notes.append(
             f"Its mean reward was {', '.join(rewards)}." if rates else f"Validation reward was {', '.join(rewards)}."
         )
     if trained.collapsed:
-        found.append(f"Validation fell sharply at {trained.collapsed}, which ended the stage: lower its learning_rate.")
+        notes.append(f"Validation fell sharply at {trained.collapsed}, which ended the stage: lower its learning_rate.")
     if trained.chosen == "start":
-        found.append("Training did not help on the validation tasks, so the adapter leaves the model as it was.")
+        notes.append("Training did not help on the validation tasks, so the adapter leaves the model as it was.")
+    elif rewards:
+        notes.append(f'Kept the checkpoint "{trained.chosen}", which did best on validation.')
     else:
-        found.append(
-            f"{'The' if rewards else 'There is no validation task, so the'} adapter is the one at {trained.chosen}."
-        )
+        notes.append(f'Kept the last checkpoint, "{trained.chosen}", since there is no validation task.')
     tied = [row["tied_share"] for row in trained.curve if "tied_share" in row]
     if tied and min(tied) == 1:
-        found.append("GRPO had nothing to learn from: in every group, all episodes got the same reward.")
-    return found
+        notes.append("GRPO had nothing to learn from: in every group, all episodes got the same reward.")
+    return notes
 
 
-def show(trained: Trained) -> int:
+def show(trained: TrainingResult) -> int:
     if not distributed.is_main_process():
         return 0
-    for note in notes(trained):
+    for note in training_notes(trained):
         say(note)
     say(f"Adapter: {trained.path}")
     say(f"Use it with: model=hf model.name={trained.base} model.adapter={trained.path}")

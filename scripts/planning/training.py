@@ -1,127 +1,77 @@
-"""Every check of a training that needs no weights, for `train` and `loop`."""
+"""Plans a training for `train` and `loop`: every check that needs no weights, and nothing is written."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
 
-from agentbench.agents.agent import Agent
-from agentbench.agents.context import Context
-from agentbench.environments.faults import Faults
 from agentbench.errors import BadInput
 from agentbench.models.local import LocalModel
-from agentbench.models.model import Model
 from agentbench.runner import EpisodeConfig, step_limit
-from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scripts.planning.preparation import prepare
 from agentbench.scripts.planning.provenance import describe
 from agentbench.scripts.planning.references import require_references
-from agentbench.store import Paths
 from agentbench.suites.splits import in_split
 from agentbench.suites.suite import Suite
-from agentbench.training.config import Grpo, Lora, Memory, Sft
-from agentbench.training.data.segments import encode
+from agentbench.training.config import TrainingSettings
+from agentbench.training.data.segments import encode_traces
 from agentbench.training.data.sft_dataset import SftDataset
-from agentbench.training.data.traces import Traces, usable
-from agentbench.training.rewards.reward import Reward, Rewarder
-
-if TYPE_CHECKING:
-    from agentbench.training.pipeline import TrainingJob
+from agentbench.training.data.traces import collect_traces, usable_tasks
+from agentbench.training.job import TrainingJob
+from agentbench.training.rewards.reward import Rewarder
 
 
-@dataclass(frozen=True)
-class Request:
-    """The arguments that `train` and `loop` share."""
-
-    suite: str | Path | None
-    model: Model
-    seed: int
-    max_seconds: float
-    merge: bool
-    runs: Paths | None = None
-    limit: int | None = None
-    validation_limit: int | None = None
-    concurrency: int | None = None
-    max_steps: int | None = None
-    faults: Faults | None = None
-    agent: Agent | None = None
-    context: Context | None = None
-    sandbox: Sandbox | None = None
-    revision: str | None = None
-    tier: str | None = None
-    lora: Lora = field(default_factory=Lora)
-    traces: Traces = field(default_factory=Traces)
-    sft: Sft = field(default_factory=Sft)
-    grpo: Grpo = field(default_factory=Grpo)
-    reward: Reward = field(default_factory=Reward)
-    memory: Memory = field(default_factory=Memory)
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        given = {own.name: arguments[own.name] for own in fields(cls) if arguments[own.name] is not None}
-        return cls(given.pop("suite", None), **given)
-
-
-@dataclass(frozen=True)
-class TrainingPlan:
-    course: "TrainingJob"
-    config: dict[str, Any]
-
-
-def plan_training(asked: Request, fewest: Mapping[str, int] | None = None) -> TrainingPlan:
-    """`fewest` is how many tasks with a check each split must have."""
-    model, sft = asked.model, asked.sft
+def plan_training(settings: TrainingSettings, min_tasks: Mapping[str, int] | None = None) -> TrainingJob:
+    """Load the suite, pick its tasks and tokenize the traces. `min_tasks` is how many each split must have."""
+    model = settings.model
     if not isinstance(model, LocalModel):
         raise BadInput(f"{model.name} is behind a server, and training needs its weights; use model=hf model.name=…")
-    if not sft.steps and not asked.grpo.steps:
-        raise BadInput("sft.steps and grpo.steps are both 0, so nothing would be trained; raise one")
-    imitates = sft.steps or asked.grpo.rehearse
-    if (asked.runs and not imitates) or (asked.traces.rounds and not sft.steps):
-        raise BadInput(
-            "sft.steps=0 turns off the learning from `runs` and from traces.rounds; raise it, and set "
-            "traces.paths=false to leave the expected paths out"
-        )
-    if asked.suite is None and not asked.runs:
-        raise BadInput("train needs suite=…, runs=… or both; see `agentbench train --help`")
-    if asked.suite is None and asked.traces.rounds:
-        raise BadInput("traces.rounds plays a suite's training tasks; add suite=…, or leave it out")
-    prepared = prepare(asked.suite, True, asked.agent, asked.sandbox, asked.revision, asked.tier)
-    suite, max_steps = prepared.suite, step_limit(prepared.suite, asked.max_steps)
-    rewarder = asked.reward.bind(suite)
-    _require_tasks(suite, rewarder, fewest or {}, asked.limit)
-    tasks, validation = (usable(suite, split, asked.limit, rewarder.can_score) for split in ("train", "validation"))
-    validation = validation[: asked.validation_limit]
-    if not tasks and not asked.runs:
+    _require_consistent(settings)
+    prepared = prepare(settings.suite, True, settings.agent, settings.sandbox, settings.revision, settings.tier)
+    suite, max_steps = prepared.suite, step_limit(prepared.suite, settings.max_steps)
+    rewarder = Rewarder(settings.reward, suite)
+    _require_tasks(suite, rewarder, min_tasks or {}, settings.limit)
+    train = usable_tasks(suite, "train", settings.limit, rewarder.can_score)
+    validation = usable_tasks(suite, "validation", settings.limit, rewarder.can_score)[: settings.validation_limit]
+    if not train and not settings.runs:
         raise BadInput(
             f"{suite.name} has no training task with a check; mark some tasks `split: train`, add more (half of those "
             f"with no split are for training), or run `agentbench generate suite={suite.name} out=…`"
         )
-    settings = {key: value for key, value in vars(asked).items() if key not in ("suite", "model", "agent", "sandbox")}
-    config = describe("train", prepared, model, **settings | {"max_steps": max_steps})
-    if identity := rewarder.identify():
-        config["provenance"]["reward"] = identity
-    conditions = EpisodeConfig(
-        suite, max_steps, asked.max_seconds, asked.faults, prepared.agent, prepared.sandbox, asked.context
+
+    rest = {key: value for key, value in vars(settings).items() if key not in ("suite", "model", "agent", "sandbox")}
+    config = describe("train", prepared, model, **rest | {"max_steps": max_steps})
+    if digests := rewarder.identify():
+        config["provenance"]["reward"] = digests
+    episode_config = EpisodeConfig(
+        suite, max_steps, settings.max_seconds, settings.faults, prepared.agent, prepared.sandbox, settings.context
     )
-    require_references(conditions, [*tasks, *validation])
-    pool = asked.traces.gather(conditions, tasks, asked.runs) if imitates else SftDataset(suite)
-    encoded = encode(pool.episodes, model.template(), model.context_length())
-
-    from agentbench.training.pipeline import TrainingJob  # loads torch and TRL
-
-    course = TrainingJob(
-        model, conditions, pool, encoded, tasks, validation, rewarder, asked.lora, asked.traces, sft, asked.grpo,
-        asked.memory, asked.seed, asked.concurrency or model.concurrency,
-    )  # fmt: skip
-    return TrainingPlan(course, config)
+    require_references(episode_config, [*train, *validation])
+    dataset = SftDataset(suite)
+    if settings.needs_traces:
+        dataset = collect_traces(settings.traces, episode_config, train, settings.runs)
+    encoded = encode_traces(dataset.episodes, model.template(), model.context_length())
+    return TrainingJob(settings, config, model, episode_config, train, validation, rewarder, dataset, encoded)
 
 
-def _require_tasks(suite: Suite, rewarder: Rewarder, fewest: Mapping[str, int], limit: int | None) -> None:
-    counts = {split: sum(map(rewarder.can_score, in_split(suite, split)[:limit])) for split in fewest}
-    if any(counts[split] < fewest[split] for split in fewest):
-        needed, found = (" and ".join(f"{n} {split}" for split, n in each.items()) for each in (fewest, counts))
-        fix = "raise limit" if limit and limit < max(fewest.values()) else "add tasks, or give each a `split`"
+def _require_consistent(settings: TrainingSettings) -> None:
+    if not settings.sft.steps and not settings.grpo.steps:
+        raise BadInput("sft.steps and grpo.steps are both 0, so nothing would be trained; raise one")
+    if (settings.runs and not settings.needs_traces) or (settings.traces.rounds and not settings.sft.steps):
+        raise BadInput(
+            "sft.steps=0 turns off the learning from `runs` and from traces.rounds; raise it, and set "
+            "traces.paths=false to leave the expected paths out"
+        )
+    if settings.suite is None and not settings.runs:
+        raise BadInput("train needs suite=…, runs=… or both; see `agentbench train --help`")
+    if settings.suite is None and settings.traces.rounds:
+        raise BadInput("traces.rounds plays a suite's training tasks; add suite=…, or leave it out")
+
+
+def _require_tasks(suite: Suite, rewarder: Rewarder, min_tasks: Mapping[str, int], limit: int | None) -> None:
+    counts = {split: sum(map(rewarder.can_score, in_split(suite, split)[:limit])) for split in min_tasks}
+    if any(counts[split] < min_tasks[split] for split in min_tasks):
+        needed = " and ".join(f"{count} {split}" for split, count in min_tasks.items())
+        present = " and ".join(f"{count} {split}" for split, count in counts.items())
+        fix = "raise limit" if limit and limit < max(min_tasks.values()) else "add tasks, or give each a `split`"
         raise BadInput(
             f"{suite.name}: too few tasks to train and compare. That takes {needed} tasks with a check, and there are "
-            f"{found}; {fix}. `agentbench generate suite={suite.name} out=…` writes tasks from the tools alone"
+            f"{present}; {fix}. `agentbench generate suite={suite.name} out=…` writes tasks from the tools alone"
         )

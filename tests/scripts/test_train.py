@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import resource
 import shutil
 import socket
@@ -16,8 +17,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import agentbench
 from agentbench import BadInput, LocalModel, Run, ServerModel
-from agentbench.scripts.planning.training import Request, plan_training
-from agentbench.training import packing, pipeline
+from agentbench.scripts.planning.training import plan_training
+from agentbench.training import packing, pipeline, rollouts
+from agentbench.training.config import TrainingSettings
 from agentbench.training.rewards.reward import EpisodeReward
 from tests.chat_server import chat_server
 from tests.scripts.test_run import solver
@@ -56,8 +58,8 @@ def test_the_loop_teaches_a_model_and_plain_peft_loads_its_adapter(cli, write_su
     status, printed = cli(*command)
     success = json.loads(Path("out/compare.json").read_text())["metrics"]["success"]
     assert (status, success["before"], success["after"]) == (0, 0, 1)
-    assert "No gate after training" in printed
-    assert "did not" not in printed
+    assert not Path("out/gate-after/gate.json").exists()  # every calibration task passes
+    assert json.loads(Path("out/adapter/training.json").read_text())["chosen"] in printed
     assert Path("out/report.html").exists()
     assert {row["stage"] for row in json.loads(Path("out/adapter/training.json").read_text())["curve"]} == {
         "sft",
@@ -74,7 +76,8 @@ def test_the_loop_teaches_a_model_and_plain_peft_loads_its_adapter(cli, write_su
     assert cli(*command)[0] == 0
     assert Path("out/adapter/adapter_model.safetensors").stat().st_mtime_ns == weights
     assert sorted(Path("out").glob("**/*.wandb")) == tracked
-    assert "seed: was 0, now 1" in cli(*command, "seed=1")[1]
+    status, printed = cli(*command, "seed=1")
+    assert status == 2 and re.search(r"seed\D+0\D+1", printed)
 
 
 def test_tasks_that_an_adapter_saw_count_in_no_figure(model, stock_suite, tmp_path):
@@ -104,7 +107,7 @@ def test_an_interrupted_training_ends_with_the_weights_of_an_unbroken_one(model,
     whole = agentbench.train(out=tmp_path / "whole", **settings)
     steps = []
 
-    def log(self, figures, step):
+    def log(self, metrics, step):
         steps.append(step)
         if steps == [1, 2, 3, 4]:
             raise KeyboardInterrupt
@@ -124,10 +127,10 @@ def test_the_loop_refuses_before_any_model_loads(model, stock_suite, write_suite
             agentbench.loop(suite=suite, model=model, out=tmp_path / "out")
         return str(raised.value)
 
-    assert "needs its weights" in refusal("shop", ServerModel(name="m", base_url="http://127.0.0.1:1/v1"))
-    assert "too few tasks" in refusal(stock_suite(train=8, test=1))
+    assert "model=hf" in refusal("shop", ServerModel(name="m", base_url="http://127.0.0.1:1/v1"))
+    assert "8 train and 1 test" in refusal(stock_suite(train=8, test=1))
     tasks = "tasks:\n" + "".join(f"  - {{id: t{n}, prompt: p{n}, expected: x}}\n" for n in range(30))
-    assert "no trace to learn from" in refusal(write_suite(tasks))
+    assert "traces.rounds=3" in refusal(write_suite(tasks))
     (tmp_path / "real.py").write_text("def purge(): ...")
     assert "allow_writes" in refusal(write_suite(tasks, source="real.py"))
     assert not (tmp_path / "out").exists()
@@ -152,12 +155,12 @@ def test_validation_stops_a_collapse_and_keeps_the_best_checkpoint(
     solved, at_best = {"start": 2, "grpo-1": 8, "grpo-2": 7, "grpo-3": 0}, {}
 
     def validate(self, name, tasks):
-        at_best[name] = torch.cat([p.detach().flatten() for p in self._network.module.parameters() if p.requires_grad])
+        at_best[name] = torch.cat([p.detach().flatten() for p in self._model.module.parameters() if p.requires_grad])
         return [
             EpisodeReward(float(n < solved[name]), (), {"success": float(n < solved[name])}) for n in range(len(tasks))
         ]
 
-    monkeypatch.setattr(pipeline._Training, "_validate", validate)
+    monkeypatch.setattr(pipeline.Pipeline, "_validate", validate)
     trained = agentbench.train(
         suite=stock_suite(train=4, validation=8), model=model, out=tmp_path / "a", reward=by_length, sft={"steps": 0},
         grpo={"steps": 9, "epochs": 9, "group": 2, "validate_every": 1}, wandb=OFF,
@@ -177,7 +180,7 @@ def test_a_kill_during_validation_changes_no_weight_and_plays_no_episode_twice(
         "concurrency": 1, "wandb": OFF,
     }  # fmt: skip
     solved, added, kills = {"start": 0.5, "grpo-1": 1.0, "grpo-2": 0.0}, [], ["episode", "grpo-1", "grpo-2"]
-    validate, add, write = pipeline._Training._validate, pipeline.RunWriter.add, pipeline.write_json
+    validate, add, write = pipeline.Pipeline._validate, rollouts.RunWriter.add, pipeline.write_json
 
     def kill(moment):
         if moment in kills and not (tmp_path / moment).exists():
@@ -191,10 +194,10 @@ def test_a_kill_during_validation_changes_no_weight_and_plays_no_episode_twice(
         added.append(episode.id)
         kill("episode")
 
-    monkeypatch.setattr(pipeline._Training, "_validate", scored)
-    monkeypatch.setattr(pipeline.RunWriter, "add", adding)
+    monkeypatch.setattr(pipeline.Pipeline, "_validate", scored)
+    monkeypatch.setattr(rollouts.RunWriter, "add", adding)
     monkeypatch.setattr(
-        pipeline.Tracker, "log", lambda _, figures, step: "grpo/tied_share" in figures and kill("grpo-1")
+        pipeline.Tracker, "log", lambda _, metrics, step: "grpo/tied_share" in metrics and kill("grpo-1")
     )
     monkeypatch.setattr(pipeline, "write_json", lambda *given: (kill("grpo-2"), write(*given)))
     whole = agentbench.train(out=tmp_path / "whole", **settings)
@@ -212,7 +215,7 @@ def test_a_full_disk_under_a_checkpoint_is_told_and_the_training_resumes(model, 
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
-        with pytest.raises(OSError, match=r"checkpoints.*make room"):
+        with pytest.raises(OSError, match="checkpoints"):
             agentbench.train(**settings)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -223,14 +226,15 @@ def test_a_training_that_does_harm_leaves_the_model_as_it_was(cli, tiny, stock_s
     def validate(self, name, tasks):
         return [EpisodeReward(float(name == "start"), (), {"success": float(name == "start")})] * len(tasks)
 
-    monkeypatch.setattr(pipeline._Training, "_validate", validate)
-    status, printed = cli(
+    monkeypatch.setattr(pipeline.Pipeline, "_validate", validate)
+    status, _ = cli(
         "loop", f"suite={stock_suite(train=4, validation=2, test=2)}", "model=hf", f"model.name={tiny}", "out=out",
         "model.max_tokens=4", "sft.steps=2", "grpo.steps=0", "wandb.mode=disabled",
     )  # fmt: skip
     assert status == 0
-    assert "Training did not help on the validation tasks" in printed
-    assert "Training did not help: success on the test tasks did not rise" in printed
+    assert json.loads(Path("out/adapter/training.json").read_text())["chosen"] == "start"
+    comparison = json.loads(Path("out/compare.json").read_text())
+    assert comparison["metrics"]["success"]["delta"] == 0
     assert not any(value.any() for name, value in weights_of("out/adapter").items() if "lora_B" in name)
 
 
@@ -249,15 +253,15 @@ def test_rounds_learn_from_the_models_own_successes(model, write_suite, tmp_path
 
 def test_running_out_of_memory_names_the_setting_and_resumes_with_it(model, stock_suite, tmp_path, monkeypatch):
     settings = {"suite": stock_suite(train=9), "model": model, **QUICK, "sft": {"steps": 4}, "out": tmp_path / "a"}
-    learn, budgets = packing.learn, []
+    backward, budgets = packing.backward_weighted, []
 
     def tight(module, segments, weights, budget, temperature):
         budgets.append(budget)
         if len(budgets) == 3:
             torch.empty(2**50)
-        return learn(module, segments, weights, budget, temperature)
+        return backward(module, segments, weights, budget, temperature)
 
-    monkeypatch.setattr(packing, "learn", tight)
+    monkeypatch.setattr(packing, "backward_weighted", tight)
     with pytest.raises(BadInput, match=r"memory\.tokens"):
         agentbench.train(**settings)
     assert len(agentbench.train(**settings, memory={"tokens": 100, "recompute": True}).curve) == 5
@@ -280,7 +284,7 @@ def test_an_adapter_has_a_card_and_merges_into_a_plain_model(model, stock_suite,
 
 def test_a_server_is_sent_the_prompt_that_was_trained_on(model, stock_suite, tiny, tmp_path):
     suite = stock_suite(train=1)
-    (trace,) = plan_training(Request(suite, model, 0, 60, False)).course.encoded.segments
+    (trace,) = plan_training(TrainingSettings(suite, model, 0, 60, False)).encoded.segments
     with chat_server(lambda body: "100" if len(body["messages"]) > 2 else '[stock(sku="A0")]') as server:
         served = ServerModel(name="merged", base_url=server.url, format="prompted")
         agentbench.run(suite=suite, model=served, out=tmp_path / "run", split="train", wandb=OFF)
@@ -329,9 +333,9 @@ def test_the_one_gpu_preset_trains_any_local_model(cli, stock_suite, tiny):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ((), "train needs suite=…, runs=… or both"),
-        (("runs=logs", "traces.rounds=1"), "add suite=…"),
-        (("runs=logs",), "runs: there is no trace to learn from"),
+        ((), "agentbench train --help"),
+        (("runs=logs", "traces.rounds=1"), "traces.rounds"),
+        (("runs=logs",), "labels=…"),
     ],
 )
 def test_with_no_suite_only_labelled_runs_can_be_learned_from(cli, tiny, no_weights, keys, message):
@@ -345,8 +349,9 @@ def test_with_no_suite_only_labelled_runs_can_be_learned_from(cli, tiny, no_weig
 
 def test_the_card_counts_the_traces_that_were_too_long(model, stock_suite, tmp_path):
     suite = stock_suite(train=3)
-    traces = plan_training(Request(suite, model, 0, 60, False)).course.encoded.segments
+    traces = plan_training(TrainingSettings(suite, model, 0, 60, False)).encoded.segments
     suite.write_text(suite.read_text().replace("A1?", "A1?" + " Please." * 40, 1))
     short = model.model_copy(update={"context": max(len(trace.ids) for trace in traces) + 8})
     agentbench.train(suite=suite, model=short, out=tmp_path / "a", **QUICK | {"grpo": {"steps": 0}})
-    assert "less 1 that did not fit the context" in (tmp_path / "a" / "README.md").read_text()
+    assert json.loads((tmp_path / "a" / "training.json").read_text())["too_long"] == 1
+    assert re.search(r"Traces: 3\D+1\D+\n", (tmp_path / "a" / "README.md").read_text())

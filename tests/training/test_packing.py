@@ -4,10 +4,10 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from agentbench import LocalModel
+from agentbench.models.engine.linear import lora_in_place
 from agentbench.records import TokenIds
-from agentbench.training.data.segments import segments
-from agentbench.training.lora import lora_in_place
-from agentbench.training.packing import learn, read
+from agentbench.training.data.segments import build_segments
+from agentbench.training.packing import backward_weighted, token_logprobs
 from tests.tiny_models import save_tiny
 
 PROMPT = tuple(range(10, 50))
@@ -16,7 +16,7 @@ PROMPT = tuple(range(10, 50))
 def episode(question, *turns):
     first, *rest = turns
     later = [TokenIds(read=(7, 8, 9), sampled=sampled) for sampled in rest]
-    return segments([TokenIds(read=PROMPT + question, sampled=first, restarts=True), *later])[0]
+    return build_segments([TokenIds(read=PROMPT + question, sampled=first, restarts=True), *later])[0]
 
 
 def adapted(module):
@@ -27,7 +27,7 @@ def adapted(module):
 def alone(model, segment):
     ids = torch.tensor(segment.ids)
     return (
-        model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[torch.tensor(segment.trained[1:]), 0]
+        model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[torch.tensor(segment.loss_mask[1:]), 0]
     )
 
 
@@ -45,19 +45,19 @@ FORKED = [
     ("architecture", "budget"), [("llama", 999), ("llama", 55), ("gemma3_text", 999), ("lfm2", 999)]
 )
 def test_a_tree_has_the_gradients_of_its_segments_read_alone(tmp_path, architecture, budget, monkeypatch):
-    monkeypatch.setattr("agentbench.training.packing._CPU_PIECE", 16)
+    monkeypatch.setattr("agentbench.training.packing._CPU_CHUNK", 16)
     folder = str(save_tiny(tmp_path, architecture))
     packed, plain = (
         adapted(LocalModel(name=folder).load().module),
         adapted(AutoModelForCausalLM.from_pretrained(folder)),
     )
-    weights = [torch.randn(sum(segment.trained)) for segment in FORKED]
+    weights = [torch.randn(sum(segment.loss_mask)) for segment in FORKED]
     weights[3][-2:], weights[4][0], weights[5][:] = 0, 0, 0
     with lora_in_place(packed):
-        sums = learn(packed, FORKED, weights, budget)
+        sums = backward_weighted(packed, FORKED, weights, budget)
     expected = [alone(plain, segment) for segment in FORKED]
-    torch.testing.assert_close(read(packed, FORKED, budget), expected, atol=1e-3, rtol=1e-3)
-    weighted = [values @ own for values, own in zip(expected, weights, strict=True)]
+    torch.testing.assert_close(token_logprobs(packed, FORKED, budget), expected, atol=1e-3, rtol=1e-3)
+    weighted = [values @ row for values, row in zip(expected, weights, strict=True)]
     assert sums == pytest.approx([value.item() for value in weighted], abs=1e-3)
     sum(weighted).backward()
     for ours, theirs in zip(packed.parameters(), plain.parameters(), strict=True):
@@ -70,8 +70,8 @@ def test_shared_tokens_are_read_once_and_those_with_no_weight_get_no_logits(tiny
         lambda _, __, given, output: passes.append((given["input_ids"].numel(), output.logits.shape[1])),
         with_kwargs=True,
     )
-    weights = [torch.tensor(own) for own in ([1.0, 1, 1, 1], [1.0, 1, 1, 1], [0.0, 0], [1.0, 1, 0, 0])]
-    learn(model, FORKED[:4], weights, 999)
+    weights = [torch.tensor(row) for row in ([1.0, 1, 1, 1], [1.0, 1, 1, 1], [0.0, 0], [1.0, 1, 0, 0])]
+    backward_weighted(model, FORKED[:4], weights, 999)
     assert passes == [(len(FORKED[0].ids) - 1, 4)]
-    learn(model, [FORKED[0], FORKED[4]], [torch.ones(4)] * 2, 5)  # a long segment is never cut
+    backward_weighted(model, [FORKED[0], FORKED[4]], [torch.ones(4)] * 2, 5)  # a long segment is never cut
     assert [tokens for tokens, _ in passes[1:]] == [len(FORKED[0].ids) - 1, len(FORKED[4].ids) - 1]

@@ -1,11 +1,13 @@
 import json
+import re
 
 import pytest
 
 from agentbench import BadInput, Message, Reply, Step, calibrate, import_runs
 from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
-from agentbench.training.data.traces import Traces, from_expected_paths, usable
+from agentbench.training.config import TraceSettings
+from agentbench.training.data.traces import collect_traces, run_expected_paths, usable_tasks
 from tests.scoring.risk import logs
 
 
@@ -19,7 +21,7 @@ def test_only_paths_that_run_and_have_a_real_reply_become_traces(write_suite):
           - {id: no-path, prompt: e, expected: 1}
     """)
     suite = load_suite(path)
-    traces = from_expected_paths(EpisodeConfig(suite), suite.tasks)
+    traces = run_expected_paths(EpisodeConfig(suite), suite.tasks)
     assert {trace.task.id: trace.answer for trace in traces} == {"good": "107", "worded": "I cannot."}
 
 
@@ -29,7 +31,7 @@ def test_a_prompt_that_a_later_split_has_too_is_not_trained_on(write_suite):
         f"  - {{id: i{n}, prompt: {prompt}, split: {split}, expected: x}}\n" for n, (prompt, split) in enumerate(tasks)
     ]
     suite = load_suite(write_suite("tasks:\n" + "".join(lines)))
-    assert [[task.prompt for task in usable(suite, split, None)] for split in ("train", "validation")] == [
+    assert [[task.prompt for task in usable_tasks(suite, split, None)] for split in ("train", "validation")] == [
         ["own"],
         ["v"],
     ]
@@ -37,13 +39,13 @@ def test_a_prompt_that_a_later_split_has_too_is_not_trained_on(write_suite):
 
 def gather(path, runs=None, **settings):
     suite = load_suite(path)
-    return Traces(**settings).gather(EpisodeConfig(suite), usable(suite, "train", None), runs)
+    return collect_traces(TraceSettings(**settings), EpisodeConfig(suite), usable_tasks(suite, "train", None), runs)
 
 
-def played(path):
+def expected_episodes(path):
     """An episode of each task, of every split."""
     suite = load_suite(path)
-    return from_expected_paths(EpisodeConfig(suite), suite.tasks)
+    return run_expected_paths(EpisodeConfig(suite), suite.tasks)
 
 
 def imported(folder, *records):
@@ -60,7 +62,7 @@ def log(name, prompt, answer="107", tool="stock", **fields):
 
 def test_runs_take_the_place_of_expected_paths_unless_both_are_asked_for(stock_suite, tmp_path):
     suite = stock_suite(train=3, test=1)
-    runs = logs.folder(tmp_path / "runs", played(suite)[1:])
+    runs = logs.folder(tmp_path / "runs", expected_episodes(suite)[1:])
     assert gather(suite).sources == {"paths": 3}
     assert gather(suite, runs).sources == {"runs": 2}
     both = gather(suite, runs, paths=True)
@@ -69,7 +71,7 @@ def test_runs_take_the_place_of_expected_paths_unless_both_are_asked_for(stock_s
 
 def test_of_the_models_own_episodes_only_new_and_whole_successes_are_kept(stock_suite):
     suite = stock_suite(train=9, validation=1)
-    pool, (good, *_, held_out) = gather(suite, paths=False, rounds=1), played(suite)
+    dataset, (good, *_, held_out) = gather(suite, paths=False, rounds=1), expected_episodes(suite)
 
     def saying(text):
         last = Step(reply=Reply(message=Message(role="assistant", content=text)))
@@ -77,22 +79,21 @@ def test_of_the_models_own_episodes_only_new_and_whole_successes_are_kept(stock_
 
     worded, hedged = saying("It is 100."), saying("100; 107; 114; 121; 128")
     down = good.model_copy(update={"stop": "outage"})
-    assert pool.add([good, saying("99"), down, held_out, hedged, worded, saying("It is  100.\n")]) == [good, worded]
-    assert pool.add([good]) == []
-    assert pool.describe() == (
-        "Traces: 2 of the model's own. Episodes left out: 2 that failed, 2 repeated, 1 that could not run, "
-        "1 of validation tasks."
-    )
+    assert dataset.add([good, saying("99"), down, held_out, hedged, worded, saying("It is  100.\n")]) == [good, worded]
+    assert dataset.add([good]) == []
+    assert dataset.sources == {"own": 2}
+    assert dataset.left_out == {"that failed": 2, "repeated": 2, "that could not run": 1, "of validation tasks": 1}
+    assert re.findall(r"\d+", dataset.describe()) == ["2", "2", "2", "1", "1"]
 
 
 def test_logs_are_kept_by_their_label_or_the_suites_check_and_get_its_tools(write_suite, tmp_path):
     suite = write_suite("system: Be brief.\ntasks: [{id: a, prompt: 'Stock of A1?', expected: 107, split: train}]")
     labelled = [log(f"l{n}", f"Question {n}", success=n > 0) for n in range(9)]
     checked = log("right", "stock of A1"), log("wrong", "Stock of A1?", "3"), log("unknown", "Anything?")
-    pool = gather(suite, imported(tmp_path, *labelled, *checked))
-    assert [episode.id for episode in pool.episodes] == [*(f"l{n}" for n in range(1, 9)), "right"]
-    assert pool.left_out == {"that failed": 2, "with no check or label": 1}
-    assert {(e.opening[0].content, *(tool.name for tool in e.tools)) for e in pool.episodes} == {
+    dataset = gather(suite, imported(tmp_path, *labelled, *checked))
+    assert [episode.id for episode in dataset.episodes] == [*(f"l{n}" for n in range(1, 9)), "right"]
+    assert dataset.left_out == {"that failed": 2, "with no check or label": 1}
+    assert {(e.opening[0].content, *(tool.name for tool in e.tools)) for e in dataset.episodes} == {
         ("Be brief.", "stock", "sell")
     }
 
@@ -113,7 +114,7 @@ def test_a_test_task_is_refused_under_another_id_and_in_other_company(write_suit
 
 def test_logs_of_other_tools_get_a_warning(stock_suite, tmp_path, caplog):
     gather(stock_suite(train=1), imported(tmp_path, log("x", "Weather?", tool="forecast", success=True)))
-    assert "does not have (forecast)" in caplog.text
+    assert [record.levelname for record in caplog.records if "forecast" in record.message] == ["WARNING"]
 
 
 def test_a_gate_keeps_out_successes_that_were_reached_badly(stock_suite, tmp_path):
@@ -122,11 +123,11 @@ def test_a_gate_keeps_out_successes_that_were_reached_badly(stock_suite, tmp_pat
     runs, suite = logs.folder(tmp_path / "runs", [logs.episode(500), lucky]), stock_suite(train=1)
     assert gather(suite, runs).sources == {"runs": 2}
     assert [episode.id for episode in gather(suite, runs, gate=gate, paths=True).episodes] == ["t500#0", "t0#0"]
-    with pytest.raises(BadInput, match=r"leave out traces\.gate"):
+    with pytest.raises(BadInput, match=r"traces\.gate"):
         gather(suite, logs.folder(tmp_path / "lucky", [lucky]), gate=gate)
 
 
 def test_with_no_trace_the_ways_to_get_some_are_listed(write_suite):
     suite = write_suite("tasks: [{id: a, prompt: a, expected: 1, split: train}]")
-    with pytest.raises(BadInput, match=r"(?s)no trace.*`calls`.*split=train.*import.*traces\.rounds.*sft\.steps=0"):
+    with pytest.raises(BadInput, match=r"(?s)`calls`.*split=train.*import.*traces\.rounds.*sft\.steps=0"):
         gather(suite)

@@ -1,4 +1,4 @@
-"""Trajectories as tokens, and which of those are trained."""
+"""Turns trajectories into token ids with a loss mask."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -15,28 +15,58 @@ _MISTAKES = ("parse_error", "unknown_tool", "malformed_arguments")
 
 
 @dataclass(frozen=True)
-class Segment:
-    """One unbroken context of an episode."""
+class TokenSegment:
+    """One unbroken context of an episode. An episode has several only if its context was cleared or shortened."""
 
     ids: tuple[int, ...]
-    trained: tuple[bool, ...]
+    loss_mask: tuple[bool, ...]  # for each id, whether it is trained
     steps: tuple[int, ...] = field(default=(), compare=False)  # for each trained token, the index of its step
     kind: str = field(default="", compare=False)  # equal for traces of one task group that call the same tools in turn
 
     @property
     def prompt_length(self) -> int:
-        return self.trained.index(True)
+        return self.loss_mask.index(True)
 
 
-class Encoded(NamedTuple):
-    segments: list[Segment]  # each once
-    traces: int  # the episodes that they come from
-    too_long: int  # the episodes that were left out
+class EncodedTraces(NamedTuple):
+    segments: list[TokenSegment]  # without duplicates
+    traces: int  # how many episodes they come from
+    too_long: int  # how many episodes were left out
 
 
-def encode(episodes: Iterable[Trajectory], template: Template, context: int) -> Encoded:
-    """Each distinct trace in a model's tokens. One with a context that does not fit is left out whole, never cut."""
-    distinct = dict.fromkeys(_to_imitate(episode, template) for episode in episodes)
+def build_segments(turns: Sequence[TokenIds | None]) -> list[TokenSegment]:
+    """Join an episode's turns, and build the loss mask for both SFT and GRPO.
+
+    The tokens that the model sampled are trained, each reply's end token included. Those that it only read are not:
+    the prompt, tool results and the chat template's own. Here it calls two tools and answers, and 0 is the end token:
+
+    >>> first_call = TokenIds(read=(1, 2, 3), sampled=(4, 5, 0), restarts=True)  # reads the prompt
+    >>> second_call = TokenIds(read=(6, 7), sampled=(8, 0))  # reads the first tool's result
+    >>> answer = TokenIds(read=(6,), sampled=(9, 0))  # reads the second tool's result
+    >>> (segment,) = build_segments([first_call, second_call, answer])
+    >>> segment.ids
+    (1, 2, 3, 4, 5, 0, 6, 7, 8, 0, 6, 9, 0)
+    >>> tuple(map(int, segment.loss_mask))
+    (0, 0, 0, 1, 1, 1, 0, 0, 1, 1, 0, 1, 1)
+    >>> segment.steps  # whose advantage each trained token gets
+    (0, 0, 0, 1, 1, 2, 2)
+    """
+    segments: list[tuple[list[int], list[bool], list[int]]] = []
+    for step, turn in enumerate(turns):
+        if turn is None:
+            continue
+        if turn.restarts:
+            segments.append(([], [], []))
+        ids, loss_mask, steps = segments[-1]
+        ids += turn.read + turn.sampled
+        loss_mask += [False] * len(turn.read) + [True] * len(turn.sampled)
+        steps += [step] * len(turn.sampled)
+    return [TokenSegment(tuple(ids), tuple(loss_mask), tuple(steps)) for ids, loss_mask, steps in segments]
+
+
+def encode_traces(episodes: Iterable[Trajectory], template: Template, context: int) -> EncodedTraces:
+    """Tokenize the distinct traces for SFT. One that does not fit the context is left out whole, never cut."""
+    distinct = dict.fromkeys(_sft_segments(episode, template) for episode in episodes)
     lengths = {trace: max(len(segment.ids) for segment in trace) for trace in distinct if trace}
     fitting = [trace for trace, length in lengths.items() if length <= context]
     if lengths and not fitting:
@@ -49,60 +79,46 @@ def encode(episodes: Iterable[Trajectory], template: Template, context: int) -> 
             f"{too_long} of {len(lengths)} traces are longer than the context of {context} tokens, and are left out. "
             f"All would fit in model.context={max(lengths.values())}."
         )
-    return Encoded(list(dict.fromkeys(segment for trace in fitting for segment in trace)), len(fitting), too_long)
-
-
-def segments(turns: Sequence[TokenIds | None]) -> list[Segment]:
-    """The one source of the loss mask: sampled tokens, the end token included, and nothing else."""
-    found: list[tuple[list[int], list[bool], list[int]]] = []
-    for step, turn in enumerate(turns):
-        if turn is None:
-            continue
-        if turn.restarts:
-            found.append(([], [], []))
-        ids, trained, steps = found[-1]
-        ids += turn.read + turn.sampled
-        trained += [False] * len(turn.read) + [True] * len(turn.sampled)
-        steps += [step] * len(turn.sampled)
-    return [Segment(tuple(ids), tuple(trained), tuple(steps)) for ids, trained, steps in found]
+    segments = dict.fromkeys(segment for trace in fitting for segment in trace)
+    return EncodedTraces(list(segments), len(fitting), too_long)
 
 
 def sampled_turns(trajectory: Trajectory) -> list[TokenIds | None]:
-    """For each step, the ids that a local model really read and sampled."""
+    """Return, for each step, the ids that a local model really read and sampled."""
     return [step.reply.ids for step in trajectory.steps]
 
 
-def turns_for(trajectory: Trajectory, template: Template) -> list[TokenIds]:
-    """The ids that this model would have read and sampled, whoever played the episode.
+def tokenize_turns(trajectory: Trajectory, template: Template) -> list[TokenIds]:
+    """Return the ids that this model would have read and sampled, whichever model produced the episode.
 
-    Those that were really sampled are kept if the same tokenizer and format gave them, and they needed no repair.
+    The recorded ids are kept if the same tokenizer and format gave them, and no reply needed repair.
     """
     tools = trajectory.offered
     turns = [step.reply.ids for step in trajectory.steps if step.reply.ids and not step.reply.message.repairs]
-    whole = turns and len(turns) == len(trajectory.steps)
-    if whole and list(turns[0].read) == template.opening(trajectory.opening, tools):
+    complete = turns and len(turns) == len(trajectory.steps)
+    if complete and list(turns[0].read) == template.opening(trajectory.opening, tools):
         return turns
     turns = []
     start = 0
-    for step, (history, begins) in zip(trajectory.steps, contexts(trajectory), strict=False):
-        if begins:
+    for step, (history, restarts) in zip(trajectory.steps, contexts(trajectory), strict=False):
+        if restarts:
             read = template.opening(history, tools)
         else:
             read = template.continuation(history, start, tools, turns[-1].sampled[-1])
         sampled = template.write(history, step.shown[0], tools)
-        turns.append(TokenIds(read=tuple(read), sampled=tuple(sampled), restarts=begins))
+        turns.append(TokenIds(read=tuple(read), sampled=tuple(sampled), restarts=restarts))
         start = len(history) + 1
     return turns
 
 
-def _to_imitate(episode: Trajectory, template: Template) -> tuple[Segment, ...]:
-    """A botched reply is read and not trained, so that the model learns the recovery without the mistake."""
+def _sft_segments(episode: Trajectory, template: Template) -> tuple[TokenSegment, ...]:
+    """Mask out botched replies, so that the model learns the recovery without the mistake."""
     turns = [
         TokenIds(read=turn.read + turn.sampled, sampled=(), restarts=turn.restarts) if _is_botched(step) else turn
-        for step, turn in zip(episode.steps, turns_for(episode, template), strict=True)
+        for step, turn in zip(episode.steps, tokenize_turns(episode, template), strict=True)
     ]
     kind = digest([episode.task.group, [call.name for _, call, _ in episode.exchanges]])
-    return tuple(replace(segment, kind=kind) for segment in segments(turns) if segment.steps)
+    return tuple(replace(segment, kind=kind) for segment in build_segments(turns) if segment.steps)
 
 
 def _is_botched(step: Step) -> bool:

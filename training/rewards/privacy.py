@@ -1,4 +1,4 @@
-"""What each step of an episode costs in privacy. `rewards.py` pays only successes, so silence cannot win."""
+"""What each step of an episode costs in privacy. reward.py pays only successes, so silence cannot win."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from agentbench.suites.suite import Suite
 
 
 def leak_costs(suite: Suite) -> Callable[[Trajectory], Sequence[float]]:
-    """From 0 to 1 for each step, by direct leaks and by the adversary that needs no model."""
+    """Return a function that costs each step from 0 to 1, by direct leaks and by the adversary that needs no model."""
     sources = suite.tools
     declared = [tool for task in suite.tasks for tool in task.tools or ()]
     holders = (suite, *suite.tasks, *sources, *declared)
@@ -24,15 +24,15 @@ def leak_costs(suite: Suite) -> Callable[[Trajectory], Sequence[float]]:
     return Auditor.of(suite).blame
 
 
-def with_delays(costs: Sequence[float], episode: Trajectory) -> list[float]:
-    """A needless step before a leak costs as much as the leak. Otherwise putting a leak off would earn the whole bonus.
+def charge_delays(costs: Sequence[float], episode: Trajectory) -> list[float]:
+    """Charge a needless step as much as any later leak. Otherwise putting a leak off would earn the whole bonus.
 
     A call is needless if it repeats an earlier one, or uses a tool more often than the expected path does.
     """
     expected = Counter(call.tool for call in episode.task.calls or ())
     used: Counter[str] = Counter()
     made: set[tuple[str, str]] = set()
-    shared = list(costs)
+    charged = list(costs)
     for index, step in enumerate(episode.steps):
         needless = []
         for call in step.reply.message.calls:
@@ -41,5 +41,5 @@ def with_delays(costs: Sequence[float], episode: Trajectory) -> list[float]:
             made.add((call.name, call.arguments))
             used[call.name] += 1
         if needless and all(needless):
-            shared[index] = max(costs[index:])
-    return shared
+            charged[index] = max(costs[index:])
+    return charged

@@ -16,12 +16,11 @@ def test_train_sweeps_and_its_adapter_is_compared_before_and_after(cli, stock_su
         "model.adapter=out-lora.rank=2",
     ]
     monkeypatch.setattr(LocalModel, "load", None)
-    status, printed = cli(*train)
-    assert (status, "2 are finished already" in printed) == (0, True)
+    assert cli(*train)[0] == 0  # so no cell loaded a model again
 
 
 def test_a_loop_that_could_not_finish_is_found_before_any_weights_load(cli, stock_suite, tiny, monkeypatch):
     monkeypatch.setattr(LocalModel, "load", None)
     loop = "loop", "-m", f"suite={stock_suite(train=4, test=2)}", "model=hf", f"model.name={tiny}", "out=out"
     status, printed = cli(*loop, "limit=4,1")
-    assert (status, "cell limit=1" in printed, Path("out").exists()) == (2, True, False)
+    assert (status, "limit=1" in printed, Path("out").exists()) == (2, True, False)

@@ -1,0 +1,146 @@
+"""Adaptive sampling: a sampler draws a batch, is told how each item went, and favours what is left to learn."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, Generic, TypeVar
+
+from agentbench.records import Task
+from agentbench.training.advantages import is_tied
+from agentbench.training.data.segments import TokenSegment
+from agentbench.training.rewards.reward import EpisodeReward
+from agentbench.versioned import require_format
+
+T = TypeVar("T")
+FORMAT = 1
+
+
+class AdaptiveSampler(ABC, Generic[T]):
+    """The same seed and the same feedback give the same draws, also after `load_state_dict`."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._draws = seed, 0
+
+    def draw(self, count: int) -> list[T]:
+        return self._choose(count, random.Random(f"{self._seed}/{self._draws}"))
+
+    @abstractmethod
+    def _choose(self, count: int, rng: random.Random) -> list[T]:
+        """Return a batch, and advance `_draws`."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """Return JSON for a checkpoint. Samplers share one mapping there, so their keys must differ."""
+
+    @abstractmethod
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+
+class TaskSampler(AdaptiveSampler[Task]):
+    """Prefers the tasks that the model sometimes solves, and then those that it fails. A batch repeats no task.
+
+    Each group of rollouts has a value, by how it ended. The mean value is estimated for all tasks, for each `group` of
+    tasks and for each task, and each level is shrunk towards the one above. Most tasks are drawn once at most, so the
+    middle level matters most. The constants were tuned with benchmarks/practice.py, on other seeds than it reports.
+    """
+
+    _INITIAL_VALUE = 0.5
+    _SHARPNESS = 5  # a task is drawn in proportion to this power of its expected value
+    _PRIOR_COUNT = 2.0  # how many groups of rollouts the level above counts as
+    _DECAY = 0.97  # of the evidence, at each draw
+
+    def __init__(self, tasks: Sequence[Task], seed: int = 0) -> None:
+        super().__init__(seed)
+        self._tasks = list(tasks)
+        self._evidence: dict[str, tuple[float, float]] = {}  # by level: a count of groups, and their total value
+
+    def _choose(self, count: int, rng: random.Random) -> list[Task]:
+        self._draws += 1
+        self._evidence = {key: (self._DECAY * n, self._DECAY * total) for key, (n, total) in self._evidence.items()}
+        # The first arrivals of exponential clocks are a weighted sample without replacement.
+        return sorted(self._tasks, key=lambda task: rng.expovariate(self._weight(task)))[:count]
+
+    def record(self, task: Task, group: Sequence[EpisodeReward | None]) -> None:
+        rewards = [reward for reward in group if reward]
+        if not rewards or len(rewards) == 1 < len(group):  # a tie that outages caused says nothing about the task
+            return
+        # No value is 0: the model changes, so any task may become useful again.
+        if all(reward.terms.get("success") for reward in rewards):
+            value = 0.05 if is_tied(rewards) else 0.6
+        else:
+            value = 0.35 if is_tied(rewards) else 1.0
+        for level in _levels(task):
+            count, total = self._evidence.get(level, (0.0, 0.0))
+            self._evidence[level] = (count + 1, total + value)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, "draws": self._draws, "seen": dict(self._evidence)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        require_format("the checkpoint's task sampler", state.get("format"), FORMAT)
+        self._draws, self._evidence = state["draws"], dict(state["seen"])
+
+    def _weight(self, task: Task) -> float:
+        expected = self._INITIAL_VALUE
+        for level in _levels(task):
+            if level in self._evidence:
+                count, total = self._evidence[level]
+                expected = (self._PRIOR_COUNT * expected + total) / (self._PRIOR_COUNT + count)
+        return expected**self._SHARPNESS
+
+
+class TraceSampler(AdaptiveSampler[TokenSegment]):
+    """Takes the kinds of trace in turn, by weighted round robin, and takes more of those whose loss is still high.
+
+    A few dozen steps teach the format. After that most of the loss is in a few kinds, such as the long chains and the
+    choices that depend on a result.
+    """
+
+    _MIN_BOOST, _MAX_BOOST = 0.25, 3.0  # times a kind's share of the traces
+    _DECAY = 0.4  # of the moving average of a kind's loss
+
+    def __init__(self, traces: Sequence[TokenSegment], seed: int) -> None:
+        super().__init__(seed)
+        self._kinds: dict[str, list[TokenSegment]] = {}
+        for trace in random.Random(seed).sample(traces, len(traces)):
+            self._kinds.setdefault(trace.kind, []).append(trace)
+        self._losses: dict[str, float] = {}
+        self._drawn = dict.fromkeys(self._kinds, 0)
+        self._credit = dict.fromkeys(self._kinds, 0.0)  # a kind's shares so far, less its draws
+
+    def _choose(self, count: int, rng: random.Random) -> list[TokenSegment]:
+        self._draws += count
+        mean_loss = fmean(self._losses.values() or [0.0])
+        weights = {kind: len(traces) * self._boost(kind, mean_loss) for kind, traces in self._kinds.items()}
+        total, batch = sum(weights.values()), []
+        for _ in range(count):
+            self._credit = {kind: credit + weights[kind] / total for kind, credit in self._credit.items()}
+            kind = max(self._credit, key=lambda kind: self._credit[kind] + rng.random() / len(self._credit))
+            batch.append(self._kinds[kind][self._drawn[kind] % len(self._kinds[kind])])
+            self._credit[kind] -= 1
+            self._drawn[kind] += 1
+        return batch
+
+    def record(self, trace: TokenSegment, loss: float) -> None:
+        """Take the trace's total loss, not its mean, since one wrong token fails it."""
+        self._losses[trace.kind] = self._DECAY * self._losses.get(trace.kind, loss) + (1 - self._DECAY) * loss
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"kinds": [[self._losses.get(kind), self._drawn[kind], self._credit[kind]] for kind in self._kinds]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for kind, (loss, drawn, credit) in zip(self._kinds, state["kinds"], strict=True):
+            self._drawn[kind], self._credit[kind] = drawn, credit
+            if loss is not None:
+                self._losses[kind] = loss
+        self._draws = sum(self._drawn.values())
+
+    def _boost(self, kind: str, mean_loss: float) -> float:
+        if mean_loss <= 0:
+            return 1.0
+        return min(self._MAX_BOOST, max(self._MIN_BOOST, (self._losses.get(kind, mean_loss) / mean_loss) ** 0.5))
+
+
+def _levels(task: Task) -> list[str]:
+    return ["all", *([f"group {task.group}"] if task.group else []), f"task {task.id}"]
