@@ -34,19 +34,19 @@ CATEGORIES = {
 Calls = list[tuple[str, str]]  # a name, and its arguments as the model wrote them
 
 
-def ours(task: Task, calls: Calls) -> bool | None:
-    made = tuple(Call(id=str(index), name=name, arguments=text) for index, (name, text) in enumerate(calls))
-    step = Step(reply=Reply(message=Message(role="assistant", calls=made)))
+def agentbench_verdict(task: Task, calls: Calls) -> bool | None:
+    tool_calls = tuple(Call(id=str(index), name=name, arguments=text) for index, (name, text) in enumerate(calls))
+    step = Step(reply=Reply(message=Message(role="assistant", calls=tool_calls)))
     return score_trajectory(Trajectory(id=task.id, task=task, steps=(step,), stop="answer")).success
 
 
-def their_checker(data: Path, category: str) -> Callable[[Task, Calls], bool]:
+def load_bfcl_checker(data: Path, category: str) -> Callable[[Task, Calls], bool]:
     from bfcl_eval.constants.enums import Language
     from bfcl_eval.eval_checker.ast_eval.ast_checker import ast_checker
 
     name = f"BFCL_v4_{category}.json"
-    functions = {row["id"]: row["function"] for row in rows(data / name)}
-    keys = {row["id"]: row["ground_truth"] for row in rows(data / "possible_answer" / name)}
+    functions = {row["id"]: row["function"] for row in read_rows(data / name)}
+    keys = {row["id"]: row["ground_truth"] for row in read_rows(data / "possible_answer" / name)}
 
     def verdict(task: Task, calls: Calls) -> bool:
         # BFCL's runner counts output that cannot be decoded as no call, before its checker sees it.
@@ -63,12 +63,14 @@ def their_checker(data: Path, category: str) -> Callable[[Task, Calls], bool]:
     return verdict
 
 
-def rows(path: Path) -> list[dict[str, Any]]:
+def read_rows(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
 
 
-def published(model: Path, category: str) -> list[Any]:
-    return [row["result"] for row in rows(model / f"gorilla_openfunctions_v1_test_{CATEGORIES[category]}_result.json")]
+def published_results(model: Path, category: str) -> list[Any]:
+    return [
+        row["result"] for row in read_rows(model / f"gorilla_openfunctions_v1_test_{CATEGORIES[category]}_result.json")
+    ]
 
 
 def as_calls(result: Any) -> Calls:
@@ -76,14 +78,14 @@ def as_calls(result: Any) -> Calls:
     return [(name.replace(".", "_"), text if isinstance(text, str) else json.dumps(text)) for name, text in entries]
 
 
-def mutated(value: Any, draw: random.Random) -> Any:
-    if isinstance(value, dict | list) and value and draw.random() < 0.85:
+def mutate(value: Any, rng: random.Random) -> Any:
+    if isinstance(value, dict | list) and value and rng.random() < 0.85:
         value = copy.copy(value)
-        key = draw.choice(list(value) if isinstance(value, dict) else range(len(value)))
-        if draw.random() < 0.2:
+        key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        if rng.random() < 0.2:
             del value[key]
         else:
-            value[key] = mutated(value[key], draw)
+            value[key] = mutate(value[key], rng)
         return value
     options = [None, True, "", [], {}, 0, 1, json.dumps(value), [value]]
     if isinstance(value, str):
@@ -92,16 +94,16 @@ def mutated(value: Any, draw: random.Random) -> Any:
         options += [float(value), int(value), value + 1] * 4
     elif isinstance(value, dict | list):
         options += [value | {"extra": 1} if isinstance(value, dict) else value[::-1]] * 9
-    return draw.choice(options)
+    return rng.choice(options)
 
 
 def mutants(task: Task, count: int) -> Iterator[Calls]:
-    draw = random.Random(task.id)
+    rng = random.Random(task.id)
     for _ in range(count if task.calls else 0):
         calls = [(call.tool, call.arguments) for call in task.calls or ()]
-        draw.shuffle(calls)
-        calls[0] = (calls[0][0], mutated(calls[0][1], draw))
-        calls = draw.choices([calls, calls[1:], calls + calls[:1]], weights=[18, 1, 1])[0]
+        rng.shuffle(calls)
+        calls[0] = (calls[0][0], mutate(calls[0][1], rng))
+        calls = rng.choices([calls, calls[1:], calls + calls[:1]], weights=[18, 1, 1])[0]
         yield [(name, json.dumps(arguments)) for name, arguments in calls]
 
 
@@ -117,17 +119,19 @@ def main() -> None:
     sys.modules["bfcl_eval.constants.model_config"] = table  # type: ignore[assignment]
     data = options.peer / "bfcl_eval" / "data"
     folders = sorted(options.results.iterdir())
-    models = [model for model in folders if any(isinstance(result, list) for result in published(model, "multiple"))]
+    models = [
+        model for model in folders if any(isinstance(result, list) for result in published_results(model, "multiple"))
+    ]
     counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for category in CATEGORIES:
-        theirs = their_checker(data, category)
-        outputs = [published(model, category) for model in models]  # in the order of the tasks
+        bfcl_verdict = load_bfcl_checker(data, category)
+        outputs = [published_results(model, category) for model in models]  # in the order of the tasks
         for index, task in enumerate(load_bfcl(data / f"BFCL_v4_{category}.json").tasks):
             real = [as_calls(results[index]) for results in outputs if index < len(results)]
             for source, answers in (("real", real), ("mutated", mutants(task, options.mutants))):
                 for calls, copies in Counter(map(tuple, answers)).items():
-                    verdict = theirs(task, list(calls))
-                    agrees = ours(task, list(calls)) == verdict
+                    verdict = bfcl_verdict(task, list(calls))
+                    agrees = agentbench_verdict(task, list(calls)) == verdict
                     if not agrees:
                         print(f"differs: {source} {task.id}, BFCL says {verdict}: {calls}")
                     for row in (category, "all"):
@@ -135,8 +139,8 @@ def main() -> None:
                         counts[source, row].update(agreed=copies * agrees)
     print(f"{len(models)} models")
     for (source, category), count in sorted(counts.items()):
-        figures = ", ".join(f"{count[name]:,} {name}" for name in ("outputs", "distinct", "passed", "agreed"))
-        print(f"{source:8}{category:18}{figures} ({count['agreed'] / count['outputs']:.2%})")
+        summary = ", ".join(f"{count[name]:,} {name}" for name in ("outputs", "distinct", "passed", "agreed"))
+        print(f"{source:8}{category:18}{summary} ({count['agreed'] / count['outputs']:.2%})")
 
 
 if __name__ == "__main__":

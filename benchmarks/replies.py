@@ -33,8 +33,19 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def read_rows(file: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in file.read_text(encoding="utf-8").split("\n") if line.strip()]
+
+
+def report(title: str, missed: list[dict[str, Any]], rows: list[dict[str, Any]]) -> None:
+    print(title)
+    for name, right in (("Wrong replies passed", False), ("Right replies failed", True)):
+        errors, total = (sum(row["right"] == right for row in group) for group in (missed, rows))
+        print(f"  {name}: {error_rate(errors, total)}")
+
+
 def error_rate(errors: int, total: int) -> str:
-    """The rate with its exact (Clopper-Pearson) 95% interval, which takes the replies to be independent."""
+    """Format the rate with its exact (Clopper-Pearson) 95% interval, which takes the replies to be independent."""
     if not total:
         return "no such replies"
     low, high = binomtest(errors, total).proportion_ci()
@@ -47,18 +58,17 @@ def main() -> None:
     parser.add_argument("--misses", action="store_true", help="print each reply that is graded against its label")
     options = parser.parse_args()
     for file in options.files:
-        rows = [json.loads(line) for line in file.read_text(encoding="utf-8").split("\n") if line.strip()]
+        rows = read_rows(file)
         started = time.process_time()
         grades = [grade(row) for row in rows]
         seconds = time.process_time() - started
-        misses = [(row, given) for row, given in zip(rows, grades, strict=True) if given.passed != row["right"]]
-        print(f"{file}: {len(rows)} replies, {1000 * seconds / max(len(rows), 1):.1f} ms each")
-        for name, right in (("Wrong replies passed", False), ("Right replies failed", True)):
-            errors, total = sum(row["right"] == right for row, _ in misses), sum(row["right"] == right for row in rows)
-            print(f"  {name}: {error_rate(errors, total)}")
-        for row, given in misses if options.misses else ():
+        misses = [(row, verdict) for row, verdict in zip(rows, grades, strict=True) if verdict.passed != row["right"]]
+        title = f"{file}: {len(rows)} replies, {1000 * seconds / max(len(rows), 1):.1f} ms each"
+        report(title, [row for row, _ in misses], rows)
+
+        for row, verdict in misses if options.misses else ():
             label = "right" if row["right"] else "wrong"
-            print(f"\n[{label}, {row['kind']}] {row['prompt']}\n  {row['reply']!r}\n  {given.reason}")
+            print(f"\n[{label}, {row['kind']}] {row['prompt']}\n  {row['reply']!r}\n  {verdict.reason}")
 
 
 if __name__ == "__main__":

@@ -7,20 +7,19 @@ A Gaussian prior keeps each weight near its value in `PRIOR`, and of that sign. 
 """
 
 import argparse
-import json
 import zlib
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from replies import error_rate, grade
+from replies import grade, read_rows, report
 from scipy.optimize import minimize
 
 from agentbench.scoring.matching.replies import claims, weights
 
 Row = dict[str, Any]
-Example = tuple[list[claims.Candidate], bool]
+Example = tuple[list[claims.RankedAnswer], bool]
 
 FOLDS = 5
 PENALTY = 0.25
@@ -43,27 +42,27 @@ PRIOR = {
 
 
 def example_of(row: Row) -> Example | None:
-    """Records the candidates that the check ranks for a reply. Gives None where a rule decides without the ranker."""
-    seen: list[list[claims.Candidate]] = []
+    """Record the candidates that the grader ranks for a reply. Return None where a rule decides without the ranker."""
+    seen: list[list[claims.RankedAnswer]] = []
     candidates = claims.candidates
 
-    def record(*arguments: Any) -> list[claims.Candidate]:
+    def record(*arguments: Any) -> list[claims.RankedAnswer]:
         seen.append(candidates(*arguments))
         return seen[-1]
 
-    favour_expected = property(lambda each: 1000 * each.is_expected + each.features.get("cues", 0))
-    with patch.object(claims, "candidates", record), patch.object(claims.Candidate, "score", favour_expected):
+    favour_expected = property(lambda answer: 1000 * answer.is_expected + answer.features.get("cues", 0))
+    with patch.object(claims, "candidates", record), patch.object(claims.RankedAnswer, "score", favour_expected):
         can_pass = grade(row).passed
     return (seen[0], row["right"]) if seen and can_pass else None
 
 
 def fit(examples: list[Example]) -> dict[str, float]:
-    """Minimises the penalised negative log-likelihood of the labels with L-BFGS."""
-    ranked = [(index, each, right) for index, (found, right) in enumerate(examples) for each in found]
-    names = sorted({name for _, each, _ in ranked for name in each.features} | PRIOR.keys())
-    features = np.array([[each.features.get(name, 0) for name in names] for _, each, _ in ranked], dtype=float)
+    """Minimise the penalised negative log-likelihood of the labels with L-BFGS."""
+    ranked = [(index, answer, right) for index, (answers, right) in enumerate(examples) for answer in answers]
+    names = sorted({name for _, answer, _ in ranked for name in answer.features} | PRIOR.keys())
+    features = np.array([[answer.features.get(name, 0) for name in names] for _, answer, _ in ranked], dtype=float)
     reply = np.array([index for index, _, _ in ranked])
-    agrees = np.array([each.is_expected == right for _, each, right in ranked])
+    agrees = np.array([answer.is_expected == right for _, answer, right in ranked])
     prior = np.array([PRIOR.get(name, 0.0) for name in names])
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -83,13 +82,6 @@ def misses(rows: list[Row], values: dict[str, float]) -> list[Row]:
         return [row for row in rows if grade(row).passed != row["right"]]
 
 
-def report(title: str, missed: list[Row], rows: list[Row]) -> None:
-    print(title)
-    for name, right in (("Wrong replies passed", False), ("Right replies failed", True)):
-        errors, total = (sum(row["right"] == right for row in each) for each in (missed, rows))
-        print(f"  {name}: {error_rate(errors, total)}")
-
-
 def write(values: dict[str, float]) -> None:
     lines = "".join(f'    "{name}": {values[name]},\n' for name in sorted(values, key=lambda name: -values[name]))
     Path(weights.__file__).write_text(
@@ -104,8 +96,7 @@ def main() -> None:
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--write", action="store_true", help="save the weights that are fitted to all the replies")
     options = parser.parse_args()
-    lines = [line for file in options.files for line in file.read_text(encoding="utf-8").split("\n") if line.strip()]
-    rows = [json.loads(line) for line in lines]
+    rows = [row for file in options.files for row in read_rows(file)]
     folds = [zlib.crc32(row["prompt"].encode()) % FOLDS for row in rows]
     examples = [(fold, example) for fold, row in zip(folds, rows, strict=True) if (example := example_of(row))]
     missed = []

@@ -1,1 +1,1 @@
-"""Tasks made from tools alone."""
+"""Generates verified tasks from a suite's tools alone, with no model. `tasks.py` is the entry point."""

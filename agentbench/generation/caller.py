@@ -1,4 +1,4 @@
-"""The only way in which `generate` calls a tool: counted, remembered, and on a fresh instance unless it only reads."""
+"""Makes every tool call for `generate`. It counts and caches calls, and runs a possible write only on fresh state."""
 
 import json
 import re
@@ -14,26 +14,26 @@ from agentbench.tools.effects import effect
 from agentbench.tools.session import Session
 from agentbench.tools.toolbox import Toolbox
 
-_CUT = re.compile(r"\n\[cut: \d+ more characters\]$")
+_TRUNCATED = re.compile(r"\n\[cut: \d+ more characters\]$")
 
 
-class Caller:
+class ToolCaller:
     def __init__(self, suite: Suite, toolbox: Toolbox, budget: int) -> None:
         self.readers = {tool.name for tool in toolbox.tools if effect(tool) == "reads"}
         self.writers: set[str] = set()  # seen to write, whatever their marks and names say
-        self.budget = budget  # calls left for exploring
-        self.made = 0
-        self.hung: set[str] = set()
+        self.budget = budget  # calls left for `explore`
+        self.call_count = 0
+        self.timed_out: set[str] = set()
         self.results: dict[tuple[str, str], Result] = {}
         self._suite, self._toolbox = suite.model_copy(update={"tasks": ()}), toolbox
         self._references = References()
         self._stack = AsyncExitStack()
         self._session: Session | None = None
-        self._touched = False  # the open session has run a tool that may write
+        self._dirty = False  # the open session has run a tool that may write
 
     @property
     def is_leaky(self) -> bool:
-        """Whether a write was seen to outlive its session, on state that claims to be fresh."""
+        """Tell whether a write was seen to outlive its session, on state that claims to be fresh."""
         return self._references.leaky
 
     def may_call(self, tool: str) -> bool:
@@ -45,56 +45,57 @@ class Caller:
     def successes(self, tool: str) -> list[Result]:
         return [result for result in self.results.values() if result.tool == tool and not result.refused]
 
-    def known(self, tool: str, arguments: Mapping[str, Any]) -> Result | None:
+    def cached(self, tool: str, arguments: Mapping[str, Any]) -> Result | None:
         return self.results.get((tool, json.dumps(arguments, sort_keys=True)))
 
     async def explore(self, tool: str, arguments: dict[str, Any]) -> Result | None:
-        """What a call returns on the untouched state, or None once the budget is spent."""
-        if (known := self.known(tool, arguments)) or self.budget <= 0 or tool in self.hung:
-            return known
+        """Return a call's result on the initial state, from the cache if possible, or None once the budget is spent."""
+        if (cached := self.cached(tool, arguments)) or self.budget <= 0 or tool in self.timed_out:
+            return cached
         self.budget -= 1
         await self.restore()
         result = self.results[tool, json.dumps(arguments, sort_keys=True)] = await self.call(tool, arguments)
         return result
 
     async def replay(self, calls: Sequence[ExpectedCall]) -> list[Result]:
-        """Runs calls one after another, from the untouched state."""
+        """Run calls in order, starting from the initial state."""
         await self.restore()
         return [await self.call(call.tool, call.arguments) for call in calls]
 
     async def observe(self, calls: Sequence[ExpectedCall], writes: Sequence[ExpectedCall]) -> Reference:
-        """Plays the `writes` among some calls as a task's reference, to see what the outcome check will see."""
+        """Run `writes` as a task's reference, and return what the outcome check will see."""
         await self.restore(always=True)  # on state that a hook resets, sessions take turns
         task, sessions = Task(id="", prompt="", calls=tuple(calls), writes=tuple(writes)), self._references.sessions
         reference = await self._references.of(task, self._suite, self._toolbox)
-        self.made += (self._references.sessions - sessions) * len(writes)
+        self.call_count += (self._references.sessions - sessions) * len(writes)
         return reference
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
-        """Runs a call on the state that the calls before it left."""
+        """Run a call on the state that the previous calls left."""
         if not self.may_call(tool):
             raise PermissionError(f"{tool} may write on shared state")
         if self._session is None:
             self._session = await self._stack.enter_async_context(self._toolbox.session())
-        self._touched |= tool not in self.readers
-        self.made += 1
+        self._dirty |= tool not in self.readers
+        self.call_count += 1
         message = await self._session.call(Call(id="1", name=tool, arguments=json.dumps(arguments)))
         if message.status == "timeout":
-            self.hung.add(tool)
-        if message.status == "ok" and _CUT.search(message.content) and tool in self.readers:
-            self.made += 1
-            return Result(tool, arguments, await self._session.probe(tool, arguments), ok=True, cut=True)
-        return Result(tool, arguments, message.content, message.status == "ok", cut=bool(_CUT.search(message.content)))
+            self.timed_out.add(tool)
+        text, ok, truncated = message.content, message.status == "ok", bool(_TRUNCATED.search(message.content))
+        if ok and truncated and tool in self.readers:
+            self.call_count += 1
+            text = await self._session.probe(tool, arguments)
+        return Result(tool, arguments, text, ok, truncated)
 
     async def restore(self, always: bool = False) -> None:
-        """Has the next call start a new episode, if this one may have changed anything."""
-        if self._touched or always:
+        """Close the session if it may have written, so that the next call starts from the initial state."""
+        if self._dirty or always:
             await self._stack.aclose()
-            self._session, self._touched = None, False
+            self._session, self._dirty = None, False
 
     async def close(self) -> None:
-        touched = self._touched or self._references.sessions
+        dirty = self._dirty or self._references.sessions
         await self.restore(always=True)
-        if touched and self._toolbox.serial:  # a reset hook runs as an episode starts: leave no trial write behind
+        if dirty and self._toolbox.serial:  # a reset hook runs as an episode starts: leave no trial write behind
             async with self._toolbox.session():
                 pass

@@ -1,4 +1,4 @@
-"""A task before it is verified."""
+"""A candidate task, before it is verified."""
 
 from dataclasses import dataclass
 
@@ -14,9 +14,9 @@ class Draft:
     prompt: str
     meaning: str  # the same for every wording of one request
     calls: tuple[ExpectedCall, ...]
-    seen: tuple[Result, ...]  # what the first of those calls returned when the draft was made
+    results: tuple[Result, ...]  # the results of the leading calls, when the draft was made
     entities: tuple[Entity, ...]  # the one that the prompt starts from comes first
     expected: str | None = None
     match: Match = "substring"
-    cost: float = 0  # how much less likely a person is to ask this
+    cost: float = 0  # a penalty: the higher, the less likely a person is to ask this
     by_user: bool = False

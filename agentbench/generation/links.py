@@ -1,54 +1,58 @@
-"""Which output feeds which input. That a tool accepts a value proves little: every table has a row 3."""
+"""Decides which output field feeds which parameter.
+
+That a tool accepts a value proves little, since every table has a row 3. So a link needs evidence too: names that
+agree, or distinctive values.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from agentbench.generation import vocabulary as english
-from agentbench.generation.results import moment
-from agentbench.generation.signatures import Parameter
-from agentbench.generation.vocabulary import Words, kind_of, stem
+from agentbench.generation.results import parse_datetime
+from agentbench.generation.signatures import Param
+from agentbench.generation.vocabulary import Words, kind_of, strip_id
 
-Ground = Literal["name", "value"]
+Evidence = Literal["name", "value"]
 
 
 @dataclass
-class Tally:
+class LinkStats:
     tried: int = 0
-    found: int = 0
+    hits: int = 0
     refused: int = 0  # the rest came back empty
 
-    def bears_out(self, ground: Ground) -> bool:
-        if ground == "name":
-            return self.found > 0 and self.found >= self.refused
-        return self.found >= max(0.8 * self.tried, 1)
+    def confirms(self, evidence: Evidence) -> bool:
+        if evidence == "name":
+            return self.hits > 0 and self.hits >= self.refused
+        return self.hits >= max(0.8 * self.tried, 1)
 
 
 def is_distinctive(value: Any) -> bool:
-    """Whether meeting this value twice is unlikely to be chance."""
+    """Tell whether seeing this value twice is unlikely to be chance."""
     text = str(value)
     return len(text.strip("-0")) >= 4 if text.lstrip("-").replace(".", "").isdigit() else len(text) >= 2
 
 
-def ground(sense: Words, values: Sequence[Any], parameter: Parameter, kinds: Collection[str]) -> Ground | None:
-    """Why a field may feed a parameter, before any call has shown it. `kinds` are those that some parameter takes."""
-    if not sense or not parameter.sense or sense[0] in ("count", "num", "number", "total"):
+def link_evidence(concept: Words, values: Sequence[Any], parameter: Param, kinds: Collection[str]) -> Evidence | None:
+    """Return the evidence that a field may feed a parameter. `kinds` are the entity kinds that the tools take."""
+    if not concept or not parameter.concept or concept[0] in ("count", "num", "number", "total"):
         return None
     distinctive = all(map(is_distinctive, values[:5]))
-    if _named_alike(sense, parameter.sense, distinctive):
+    if _named_alike(concept, parameter.concept, distinctive):
         return "name"
-    role = stem(sense)
-    if parameter.kind and not distinctive and role and kind_of(sense) not in kinds:
+    role = strip_id(concept)
+    if parameter.kind and not distinctive and role and kind_of(concept) not in kinds:
         # A role points at a person if just one kind of person can be looked up, and a parent at its own kind.
         people = [kind for kind in kinds if kind.split()[-1] in english.PEOPLE]
         is_role = role[-1] in english.PEOPLE or role[-1] == "by" or role in (("assigned", "to"), ("reports", "to"))
         return "name" if is_role and people == [parameter.kind] else None
-    if not distinctive or parameter.choices or any(moment(value) or len(str(value)) > 64 for value in values[:5]):
+    if not distinctive or parameter.choices or any(parse_datetime(v) or len(str(v)) > 64 for v in values[:5]):
         return None
     numeric = not isinstance(values[0], str)
-    if numeric and not (parameter.kind and (role != sense or sense[-1] in english.PEOPLE | {"by", "to"})):
+    if numeric and not (parameter.kind and (role != concept or concept[-1] in english.PEOPLE | {"by", "to"})):
         return None  # a year or a price may well equal an id
-    return None if numeric and kind_of(sense) in kinds else "value"
+    return None if numeric and kind_of(concept) in kinds else "value"
 
 
 def _named_alike(field: Words, parameter: Words, distinctive: bool) -> bool:

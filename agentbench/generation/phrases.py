@@ -1,4 +1,4 @@
-"""Noun phrases that nest: "the city of the customer of order 1042"."""
+"""Builds nested noun phrases for prompts: "the city of the customer of order 1042"."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentbench.generation import vocabulary as english
-from agentbench.generation.results import is_number, moment
-from agentbench.generation.signatures import Parameter
-from agentbench.generation.vocabulary import Words, spoken, words
+from agentbench.generation.results import is_number, parse_datetime
+from agentbench.generation.signatures import Param
+from agentbench.generation.vocabulary import Words, humanize, words
 
 _FROM = frozenset({"from", "origin", "source", "src", "base", "start"})
 _TO = frozenset({"to", "destination", "dest", "target", "end", "quote"})
@@ -18,17 +18,17 @@ _ATTRIBUTES = english.STATES | {"email", "phone", "tag", "color", "colour", "rol
 
 @dataclass(frozen=True)
 class Phrase:
-    """Said in the order: before, head, joint, inner, after."""
+    """A noun phrase, rendered in the order: before, head, prep (a preposition), inner, after."""
 
     head: str
     before: str = "the"
-    joint: str = ""
+    prep: str = ""
     inner: "Phrase | None" = None
     after: str = ""
     kind: str = ""  # what it is, where the head is only a role: an origin is an airport
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.before, self.head, self.joint, str(self.inner or ""), self.after)))
+        return " ".join(filter(None, (self.before, self.head, self.prep, str(self.inner or ""), self.after)))
 
     @property
     def levels(self) -> list["Phrase"]:
@@ -36,14 +36,14 @@ class Phrase:
 
     @property
     def is_name(self) -> bool:
-        """Short enough to take 's: "order 1042", "that customer"."""
+        """Tell whether it is short enough to take 's: "order 1042", "that customer"."""
         return self.inner is None and self.before != "the" and not self.after.endswith('"') and len(self.after) < 20
 
     def possessive(self) -> "Phrase":
-        """The innermost "the customer of order 7" as "order 7's customer"."""
+        """Rewrite the innermost "the customer of order 7" as "order 7's customer"."""
         if self.inner is None:
             return self
-        if self.joint == "of" and self.inner.is_name and self.inner.head and self.before.startswith("the"):
+        if self.prep == "of" and self.inner.is_name and self.inner.head and self.before.startswith("the"):
             return Phrase(self.head, f"{self.inner}'s{self.before.removeprefix('the')}", after=self.after)
         return replace(self, inner=self.inner.possessive())
 
@@ -51,10 +51,13 @@ class Phrase:
         return replace(self, inner=self.inner.with_level(depth - 1, phrase)) if depth and self.inner else phrase
 
 
-def shown(value: Any) -> str:
-    """A value as a person types it: quoted, unless it plainly is a number, a code or a name."""
+Modifier = tuple[str, Phrase]  # a preposition, and its object
+
+
+def format_value(value: Any) -> str:
+    """Format a value as a person types it: quoted, unless it is plainly a number, a code or a name."""
     if isinstance(value, list):
-        return " and ".join(map(shown, value))
+        return " and ".join(map(format_value, value))
     if not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     parts = value.split(" ")
@@ -63,65 +66,64 @@ def shown(value: Any) -> str:
     return value if is_code or is_name else f'"{value}"'
 
 
-def bare(value: Any) -> Phrase:
-    return Phrase("", before="", after=shown(value))
+def literal(value: Any) -> Phrase:
+    return Phrase("", before="", after=format_value(value))
 
 
-def mention(sense: Words, value: Any) -> Phrase:
-    """How a person names a value of this sort: "order 1042", "Paris", 'the team "red"'."""
-    sense = tuple(word for word in sense if word not in _FROM | _TO | {"new"}) or ()
-    if kind := english.kind_of(sense):
-        if sense[-1] in ("isbn", "vin", "iban", "plate"):
-            return Phrase(kind, after=f"with the {spoken(sense[-1:])} {shown(value)}")
+def mention(concept: Words, value: Any) -> Phrase:
+    """Name a value as a person would: "order 1042", "Paris", 'the team "red"'."""
+    concept = tuple(word for word in concept if word not in _FROM | _TO | {"new"})
+    if kind := english.kind_of(concept):
+        if concept[-1] in ("isbn", "vin", "iban", "plate"):
+            return Phrase(kind, after=f"with the {humanize(concept[-1:])} {format_value(value)}")
         if kind == "commit" and not re.fullmatch(r"[0-9a-f]{7,}", str(value)):
-            return Phrase("commit", "the latest", after=f"on {shown(value)}")
-        return Phrase(kind, before="", after=shown(value))
-    noun = spoken(sense[:-1] if sense[-1:] in (("name",), ("title",)) else sense)
-    if not noun or moment(value) or (isinstance(value, str) and not value.islower() and len(value) > 2):
-        return bare(value)
-    if is_number(value) and len(sense) > 1 and sense[-1] in english.UNITS:
-        return Phrase(spoken(sense[:-1]), before="a", after=f"of {value} {english.UNITS[sense[-1]]}")
+            return Phrase("commit", "the latest", after=f"on {format_value(value)}")
+        return Phrase(kind, before="", after=format_value(value))
+    noun = humanize(concept[:-1] if concept[-1:] in (("name",), ("title",)) else concept)
+    if not noun or parse_datetime(value) or (isinstance(value, str) and not value.islower() and len(value) > 2):
+        return literal(value)
+    if is_number(value) and len(concept) > 1 and concept[-1] in english.UNITS:
+        return Phrase(humanize(concept[:-1]), before="a", after=f"of {value} {english.UNITS[concept[-1]]}")
+    if is_number(value) and noun in english.PEOPLE | {"year"}:
+        return Phrase(noun, "", after=str(value))
     if is_number(value):
-        return (
-            Phrase(noun, before="an" if noun[0] in "aeio" else "a", after=f"of {value}")
-            if noun not in english.PEOPLE | {"year"}
-            else Phrase(noun, "", after=str(value))
-        )
-    return Phrase(noun, after=shown(value))
+        return Phrase(noun, before="an" if noun[0] in "aeio" else "a", after=f"of {value}")
+    return Phrase(noun, after=format_value(value))
 
 
-def joined(noun: str, parameter: Parameter, value: Any, phrase: Phrase | None, is_its: bool) -> tuple[str, Phrase]:
-    """How an argument attaches to the noun that it narrows. `phrase` stands for a value that must be looked up."""
-    said, sense = words(parameter.name), parameter.sense
-    named = phrase or mention(sense, value)
-    last = parameter.kind.rpartition(" ")[2] or (sense[-2] if len(sense) > 1 and sense[-1] == "name" else sense[-1])
-    if ends := _FROM.intersection(said) or _TO.intersection(said):
+def attach_argument(noun: str, parameter: Param, value: Any, phrase: Phrase | None, in_row: bool = False) -> Modifier:
+    """Return how an argument modifies a noun. `phrase` stands for a looked-up value; `in_row` says a field has it."""
+    name_words, concept = words(parameter.name), parameter.concept
+    named = phrase or mention(concept, value)
+    last = parameter.entity or (concept[-2] if len(concept) > 1 and concept[-1] == "name" else concept[-1])
+    if ends := _FROM.intersection(name_words) or _TO.intersection(name_words):
         return "from" if ends <= _FROM else "to", named
-    if phrase is None and said[-1] in ("name", "title") and spoken(sense[:-1]) in (noun, "", "full", "display"):
-        return ("named", bare(value)) if said[-1] == "name" else ("titled", Phrase("", "", after=f'"{value}"'))
-    if parameter.searches:
-        return "matching", phrase or bare(value)
-    if said == ("contains",):
+    is_name = name_words[-1] in ("name", "title") and humanize(concept[:-1]) in (noun, "", "full", "display")
+    if phrase is None and is_name:
+        return ("named", literal(value)) if name_words[-1] == "name" else ("titled", Phrase("", "", after=f'"{value}"'))
+    if parameter.is_search:
+        return "matching", phrase or literal(value)
+    if name_words == ("contains",):
         return "that contains", phrase or mention(("id",), value)
     if last in english.PEOPLE:
         return "by" if last in ("author", "artist", "director") else "of", named
     if last in english.PLACES or last == "year":
         return "in", named
-    if moment(value):
+    if parse_datetime(value):
         return "on", named
-    if not parameter.kind and (last in _ATTRIBUTES or is_its):
-        name = spoken(said).removeprefix(f"{noun} ")
-        return (f"whose {name} is", phrase) if phrase else (f"with the {name}", bare(value))
+    if not parameter.kind and (last in _ATTRIBUTES or in_row):
+        name = humanize(name_words).removeprefix(f"{noun} ")
+        return (f"whose {name} is", phrase) if phrase else (f"with the {name}", literal(value))
     return "for", named
 
 
-def narrowed(noun: str, parts: Sequence[tuple[str, Phrase]]) -> Phrase:
-    """A noun and its modifiers. The most deeply nested one stays a phrase, so that a prompt can start with it."""
+def with_modifiers(noun: str, parts: Sequence[Modifier]) -> Phrase:
+    """Join a noun and its modifiers. The most deeply nested stays a phrase, so that a prompt can start with it."""
     if not parts:
         return Phrase(noun)
     main = max(range(len(parts)), key=lambda index: len(parts[index][1].levels))
-    said = [f"{joint} {phrase}" for joint, phrase in parts]
+    texts = [f"{prep} {phrase}" for prep, phrase in parts]
     for index in range(1, len(parts)):
         if parts[index][0] == parts[index - 1][0] and index != main:
-            said[index] = f"and {parts[index][1]}"
-    return Phrase(noun, "the", " ".join([*said[:main], parts[main][0]]), parts[main][1], " ".join(said[main + 1 :]))
+            texts[index] = f"and {parts[index][1]}"
+    return Phrase(noun, "the", " ".join([*texts[:main], parts[main][0]]), parts[main][1], " ".join(texts[main + 1 :]))

@@ -1,22 +1,22 @@
-"""Reads a tool's plain-text result as the data that it lays out: labelled lines, a table, a list or a sentence."""
+"""Parses a plain-text tool result: labelled lines, a table, a list or a sentence."""
 
 import re
 from typing import Any
 
-from agentbench.generation.vocabulary import JOINTS
+from agentbench.generation.vocabulary import PREPOSITIONS
 
 _LABEL = r"[^\W\d][\w ]{0,28}"
 _BULLET = re.compile(r"^\s*(?:[-*•+]|\d+[.)])\s+")
 _IDENTIFIER = r"#?((?=[\w-]*\d)\w[\w-]*)"
-_FILLERS = JOINTS | {"is", "are", "was", "has", "have", "and", "the", "a", "costs", "about", "than", "found"}
+_FILLERS = PREPOSITIONS | {"is", "are", "was", "has", "have", "and", "the", "a", "costs", "about", "than", "found"}
 
 
-def read_text(text: str) -> Any:
+def parse_text(text: str) -> Any:
     head, *patch = re.split(r"^(?=diff --git |--- (?:a/|/dev/null))", text, maxsplit=1, flags=re.MULTILINE)
     lines = [line for line in head.splitlines() if line.strip() and not re.fullmatch(r"[\s|:=+-]+", line)]
-    titled = bool(lines) and lines[0].rstrip().endswith(":")
-    lines = lines[titled:]
-    data = _table(lines) or _labelled(lines) or _unlabelled([_BULLET.sub("", line).strip() for line in lines])
+    if lines and lines[0].rstrip().endswith(":"):  # a title
+        del lines[0]
+    data = _parse_table(lines) or _parse_labelled(lines) or _parse_unlabelled(lines)
     if patch:
         if not (isinstance(data, dict) and "commit" in data):
             return None  # only a commit's header says what a patch is a change from
@@ -34,7 +34,7 @@ def _scalar(text: str) -> Any:
     return float(text) if re.fullmatch(r"-?\d+\.\d+", text) and str(float(text)) == text else text
 
 
-def _table(lines: list[str]) -> list[dict[str, Any]] | None:
+def _parse_table(lines: list[str]) -> list[dict[str, Any]] | None:
     for separator in (r"\|", r"\t", ",", r"\s{2,}"):
         cells = [re.split(separator, line.strip().strip("|")) for line in lines]
         if len(cells) < 2 or {len(row) for row in cells} != {len(cells[0])} or len(cells[0]) < 2:
@@ -51,11 +51,11 @@ def _pairs(line: str) -> list[tuple[str, str]]:
     if named := re.fullmatch(rf"([A-Za-z]+) {_IDENTIFIER}(?::\s+(.*))?", line):  # "commit 9fceb02", "Order 7: …"
         return [(named[1], named[2]), *(_pairs(named[3] or "") or ([("name", named[3])] if named[3] else []))]
     parts = re.split(rf"\s*[,;|]\s+(?={_LABEL}(?::\s|=))", line)
-    found = [re.fullmatch(rf"({_LABEL})(?::\s+|\s*=\s*)(.+)", part) for part in parts]
-    return [(pair[1], pair[2]) for pair in found if pair and not re.search(r"\d", pair[1])]
+    matches = [re.fullmatch(rf"({_LABEL})(?::\s+|\s*=\s*)(.+)", part) for part in parts]
+    return [(pair[1], pair[2]) for pair in matches if pair and not re.search(r"\d", pair[1])]
 
 
-def _labelled(lines: list[str]) -> Any:
+def _parse_labelled(lines: list[str]) -> Any:
     rows: list[dict[str, Any]] = []
     for line in lines:
         if rows and "commit" in rows[-1] and line.startswith("    "):  # git indents a message, and gives it no label
@@ -72,7 +72,8 @@ def _labelled(lines: list[str]) -> Any:
     return rows[0] if len(rows) == 1 else rows
 
 
-def _unlabelled(lines: list[str]) -> Any:
+def _parse_unlabelled(lines: list[str]) -> Any:
+    lines = [_BULLET.sub("", line).strip() for line in lines]
     if len(lines) > 1:
         named = [re.fullmatch(rf"{_IDENTIFIER}(?::| -| –)?\s+(.+)", line) for line in lines]
         return [{"id": _scalar(m[1]), "name": m[2]} for m in named if m] if all(named) else list(map(_scalar, lines))

@@ -1,4 +1,4 @@
-"""A call's result as tables of plain values, whatever its shape."""
+"""Parses a tool's result, whatever its format, into tables of scalar values."""
 
 import ast
 import json
@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from agentbench.generation.plain_text import read_text
-from agentbench.generation.vocabulary import WRAPPERS
+from agentbench.generation.plain_text import parse_text
+from agentbench.generation.vocabulary import WRAPPERS, Words, words
 from agentbench.records import ExpectedCall
 from agentbench.tools.results import as_text, reports_failure
 
@@ -19,16 +19,26 @@ Keys = tuple[str, ...]
 Row = dict[Keys, Any]  # a bare value has the key ()
 
 
-class Field(NamedTuple):
+class FieldPath(NamedTuple):
+    """The address of one column in a tool's results."""
+
     tool: str
-    place: Keys  # where its list is in the result
-    key: Keys  # where it is in a row
+    path: Keys  # of the list, within the result
+    key: Keys  # of the value, within a row
+
+    @property
+    def name(self) -> Words:
+        return words(self.key[-1]) if self.key else ()
 
 
 class Table(NamedTuple):
-    place: Keys
+    tool: str
+    path: Keys
     rows: list[Row]
-    shape: Literal["record", "list", "nested"]  # a nested one is a list inside a row of another
+    shape: Literal["record", "list", "nested"]  # "nested" is a list inside a row of another list
+
+    def field(self, key: Keys) -> FieldPath:
+        return FieldPath(self.tool, self.path, key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +47,7 @@ class Result:
     arguments: dict[str, Any]
     text: str
     ok: bool
-    cut: bool = False  # a model would be shown only the start of it
+    truncated: bool = False  # a model would be shown only the start of it
 
     @property
     def call(self) -> ExpectedCall:
@@ -49,50 +59,54 @@ class Result:
 
     @cached_property
     def refused(self) -> bool:
-        """Many tools report a failure as an ordinary result."""
+        """Tell whether the call failed. Many tools report a failure as an ordinary result."""
         is_mapping = isinstance(self.data, dict) and self.text.lstrip().startswith("{")  # perhaps as Python prints it
         return not self.ok or reports_failure(as_text(self.data) if is_mapping else self.text)
 
     @cached_property
     def tables(self) -> list[Table]:
-        return [] if self.refused else [table for table in _tables(self.data, (), "list") if any(table.rows)]
+        return [] if self.refused else [table for table in _tables(self.tool, self.data, (), "list") if any(table.rows)]
+
+    @property
+    def record(self) -> Row:
+        """Return the values that are in no list."""
+        return next((table.rows[0] for table in self.tables if table.shape == "record"), {})
 
     @cached_property
-    def cells(self) -> list[tuple[Field, Row, Any]]:
-        rows = ((table.place, row) for table in self.tables for row in table.rows)
-        return [(Field(self.tool, place, key), row, value) for place, row in rows for key, value in row.items()]
+    def cells(self) -> list[tuple[FieldPath, Row, Any]]:
+        return [(t.field(key), row, value) for t in self.tables for row in t.rows for key, value in row.items()]
 
     @cached_property
-    def fields_by_value(self) -> dict[str, set[Field]]:
-        found: dict[str, set[Field]] = {}
+    def fields_by_value(self) -> dict[str, set[FieldPath]]:
+        fields: dict[str, set[FieldPath]] = {}
         for field, _, value in self.cells:
-            found.setdefault(str(value), set()).add(field)
-        return found
+            fields.setdefault(str(value), set()).add(field)
+        return fields
 
     @cached_property
-    def columns(self) -> dict[Field, list[Any]]:
-        found: dict[Field, list[Any]] = {}
+    def columns(self) -> dict[FieldPath, list[Any]]:
+        columns: dict[FieldPath, list[Any]] = {}
         for field, _, value in self.cells:
-            found.setdefault(field, []).append(value)
-        return found
+            columns.setdefault(field, []).append(value)
+        return columns
 
 
 def parse(text: str) -> Any:
     text = text.strip()
     if not text.startswith(("{", "[", "(", '"')):
-        return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), read_text(text))
+        return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), parse_text(text))
     blocks = "[" + re.sub(r"}\s*\n{", "},{", text) + "]"  # an MCP server may send a list as one object a block
     for read, source in ((json.loads, text), (json.loads, blocks), (ast.literal_eval, text)):
         try:
             data = read(source)
         except (ValueError, SyntaxError, TypeError, RecursionError):
             continue
-        return read_text(data) if isinstance(data, str) else data
-    return None if text[0] == "{" or text.startswith(("[{", '["')) else read_text(text)  # JSON that was cut short
+        return parse_text(data) if isinstance(data, str) else data
+    return None if text[0] == "{" or text.startswith(("[{", '["')) else parse_text(text)  # JSON that was cut short
 
 
-def moment(value: Any) -> datetime | None:
-    """The time that an ISO date or timestamp stands for."""
+def parse_datetime(value: Any) -> datetime | None:
+    """Parse an ISO date or timestamp, taking UTC where it has no zone. Return None for any other value."""
     if not isinstance(value, str) or not re.match(r"\d{4}-\d\d-\d\d", value):
         return None
     try:
@@ -106,22 +120,22 @@ def is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
-def _tables(data: Any, place: Keys, shape: Literal["list", "nested"]) -> Iterator[Table]:
+def _tables(tool: str, data: Any, path: Keys, shape: Literal["list", "nested"]) -> Iterator[Table]:
     lists: list[tuple[Keys, list[Any]]] = []
-    record = _flat(data, (), lists)
+    record = _flatten(data, (), lists)
     if shape == "list":
-        yield Table(place, [record], "record")
+        yield Table(tool, path, [record], "record")
     for keys, items in lists:
         # A row of a database comes as a tuple, whose fields have only their positions for names.
         rows = [{f"_{n}": v for n, v in enumerate(item)} if isinstance(item, list | tuple) else item for item in items]
-        yield Table(place + keys, [_flat(row, (), []) for row in rows], shape)
+        yield Table(tool, path + keys, [_flatten(row, (), []) for row in rows], shape)
         for item in items:
             if isinstance(item, dict):
-                yield from _tables(item, place + keys, "nested")
+                yield from _tables(tool, item, path + keys, "nested")
 
 
-def _flat(data: Any, keys: Keys, lists: list[tuple[Keys, list[Any]]]) -> Row:
-    """The plain values under `data`. Lists met on the way are added to `lists`."""
+def _flatten(data: Any, keys: Keys, lists: list[tuple[Keys, list[Any]]]) -> Row:
+    """Flatten nested mappings into one row, and append the lists met on the way to `lists`."""
     if isinstance(data, dict) and _is_keyed_by_data(data):
         label = "id" if any(re.search(r"\d", str(key)) for key in data) else "name"
         data = [{label: key, **(v if isinstance(v, dict) else {"value": v})} for key, v in data.items()]
@@ -132,18 +146,16 @@ def _flat(data: Any, keys: Keys, lists: list[tuple[Keys, list[Any]]]) -> Row:
         row: Row = {}
         for key, value in data.items():
             wraps = key in WRAPPERS and (isinstance(value, dict | list) or len(data) == 1)
-            row |= _flat(value, keys if wraps else (*keys, str(key)), lists)
+            row |= _flatten(value, keys if wraps else (*keys, str(key)), lists)
         return row
-    plain = (
-        (isinstance(data, int) and abs(data) < 10**30)
-        or (isinstance(data, float) and math.isfinite(data))
-        or (isinstance(data, str) and data)
-    )
-    return {keys: data} if plain else {}
+    if isinstance(data, int):
+        return {keys: data} if abs(data) < 10**30 else {}
+    is_scalar = math.isfinite(data) if isinstance(data, float) else isinstance(data, str) and data
+    return {keys: data} if is_scalar else {}
 
 
 def _is_keyed_by_data(data: dict[Any, Any]) -> bool:
     if len(data) < 2:
         return False
-    alike = all(isinstance(v, dict) for v in data.values()) and len({tuple(v) for v in data.values()}) == 1
-    return (alike and len(data) > 2) or all(re.fullmatch(r"[A-Z\d][A-Z\d-]*|.*-\d+", str(key)) for key in data)
+    same_keys = all(isinstance(v, dict) for v in data.values()) and len({tuple(v) for v in data.values()}) == 1
+    return (same_keys and len(data) > 2) or all(re.fullmatch(r"[A-Z\d][A-Z\d-]*|.*-\d+", str(key)) for key in data)

@@ -11,26 +11,27 @@ from agentbench.records import Task
 
 _SHARES = {3: 0.4, 2: 0.3, 1: 0.3}  # of the tasks, by their number of calls; 3 stands for three or more
 _PER_GROUP = 8  # enough for a template to be learned from the train split and met again in the test split
-_COMMONEST = 0.05  # the share of tasks that one answer may have
+_MAX_ANSWER_SHARE = 0.05  # the share of tasks that one answer may have
 _PATIENCE = 12  # drafts of one template that may fail in a row
 
 
-def unambiguous(drafts: Sequence[Draft]) -> list[Draft]:
-    """One draft for each meaning, the shortest; none where two ways to read a request disagree."""
+def drop_ambiguous(drafts: Sequence[Draft]) -> list[Draft]:
+    """Keep the shortest draft for each meaning, and none where two readings of a request disagree."""
     readings: dict[str, list[Draft]] = defaultdict(list)
     for draft in drafts:
         readings[draft.meaning.casefold()].append(draft)
     kept, beaten = [], Counter[str]()
-    for alike in readings.values():
-        best = min(alike, key=lambda draft: (len(draft.calls), draft.cost))
-        agree = len({draft.expected or repr(draft.calls[-1]) for draft in alike}) == 1
-        beaten.update({draft.group for draft in alike if not agree or len(draft.calls) > len(best.calls)})
-        kept += [best] * agree
+    for variants in readings.values():
+        best = min(variants, key=lambda draft: (len(draft.calls), draft.cost))
+        agree = len({draft.expected or repr(draft.calls[-1]) for draft in variants}) == 1
+        beaten.update({draft.group for draft in variants if not agree or len(draft.calls) > len(best.calls)})
+        if agree:
+            kept.append(best)
     sizes = Counter(draft.group for draft in drafts)
     answers: dict[str, Counter[str | None]] = defaultdict(Counter)
     for draft in drafts:
         answers[draft.group][draft.expected] += 1
-    # What is true of many instances is true of the template, whichever of them were tried both ways.
+    # Drop a whole template if many of its instances lost, since only some of them were tried both ways.
     dropped = {group for group, size in sizes.items() if beaten[group] > 0.3 * size}
     for group, counts in answers.items():
         answer, times = counts.most_common(1)[0]
@@ -47,29 +48,28 @@ class Selection:
     failures: dict[str, str] = field(default_factory=dict)  # the last one of each workflow and each final tool
     _answers: Counter[str] = field(default_factory=Counter)
     _prompts: set[str] = field(default_factory=set)
-    _attempts: int = 0
+    _failure_count: int = 0
 
     async def fill(self, drafts: Sequence[Draft], rng: random.Random) -> None:
         groups: dict[str, list[Draft]] = defaultdict(list)
         for draft in rng.sample(list(drafts), len(drafts)):
             groups[draft.group].append(draft)
-        own = [group for group in groups.values() if group[0].by_user]
-        await self._take(own, len(own), max(self.count // 2, min(len(own), self.count)))
+        workflows = [group for group in groups.values() if group[0].by_user]
+        await self._take(workflows, len(workflows), max(self.count // 2, min(len(workflows), self.count)))
         ranked = {}
         for length, share in _SHARES.items():
-            alike = [
-                group for group in groups.values() if group and _length(group[0]) == length and not group[0].by_user
-            ]
-            ranked[length] = _ranked(alike, {call.tool for draft, _ in self.chosen for call in draft.calls}, rng)
+            of_length = [g for g in groups.values() if g and _length(g[0]) == length and not g[0].by_user]
+            covered = {call.tool for draft, _ in self.chosen for call in draft.calls}
+            ranked[length] = _rank_templates(of_length, covered, rng)
             have = sum(_length(draft) == length for draft, _ in self.chosen)
             wanted = min(math.ceil(share * self.count) - have, self.count - len(self.chosen))
             await self._take(ranked[length], max(math.ceil(wanted / _PER_GROUP), min(wanted, 4)), wanted)
-        for rest in (own, ranked[3], ranked[2], ranked[1]):
+        for rest in (workflows, ranked[3], ranked[2], ranked[1]):
             await self._take(rest, _PER_GROUP, self.count - len(self.chosen))
         self._trim()
 
     async def _take(self, groups: list[list[Draft]], breadth: int, wanted: int) -> None:
-        """Takes turns among the best `breadth` templates. One that runs out makes room for the next."""
+        """Take tasks round-robin from the best `breadth` templates. One that runs out makes room for the next."""
         goal = len(self.chosen) + wanted
         while len(self.chosen) < goal and (active := [group for group in groups if group][:breadth]):
             for group in active:
@@ -81,7 +81,7 @@ class Selection:
         while group:
             draft = group.pop()
             answer = (draft.expected or "").casefold()
-            if draft.prompt in self._prompts or (answer and self._answers[answer] >= _most(self.count)):
+            if draft.prompt in self._prompts or (answer and self._answers[answer] >= _max_repeats(self.count)):
                 continue
             outcome = await self.verify(draft)
             if isinstance(outcome, Task):
@@ -90,34 +90,35 @@ class Selection:
                 self._prompts.add(draft.prompt)
                 return
             self.failures[draft.group if draft.by_user else draft.calls[-1].tool] = outcome
-            failed, self._attempts = failed + 1, self._attempts + 1
-            if failed >= _PATIENCE or self._attempts > 5 * self.count + 100:
+            failed, self._failure_count = failed + 1, self._failure_count + 1
+            if failed >= _PATIENCE or self._failure_count > 5 * self.count + 100:
                 group.clear()
 
     def _trim(self) -> None:
-        """With fewer tasks than were asked for, one answer's share may have grown."""
+        """Drop repeats of an answer whose share grew because there are fewer tasks than were asked for."""
         seen = Counter[str]()
         kept = []
         for draft, task in self.chosen:
-            seen[answer := (draft.expected or "").casefold()] += 1
-            if not answer or seen[answer] <= _most(2 * len(self.chosen)):
+            answer = (draft.expected or "").casefold()
+            seen[answer] += 1
+            if not answer or seen[answer] <= _max_repeats(2 * len(self.chosen)):
                 kept.append((draft, task))
         self.chosen = kept
 
 
-def _most(count: int) -> int:
-    return max(1, int(_COMMONEST * count))
+def _max_repeats(count: int) -> int:
+    return max(1, int(_MAX_ANSWER_SHARE * count))
 
 
 def _length(draft: Draft) -> int:
     return min(len(draft.calls), 3)
 
 
-def _ranked(groups: list[list[Draft]], covered: set[str], rng: random.Random) -> list[list[Draft]]:
-    """Templates from the most natural down, each marked down for what it shares with those before it."""
+def _rank_templates(groups: list[list[Draft]], covered: set[str], rng: random.Random) -> list[list[Draft]]:
+    """Order templates greedily by cost, penalising each for what it shares with those before it."""
     costs = [sum(d.cost for d in g) / len(g) + 3 / len(g) + 0.3 * len(g[0].calls) + 0.3 * rng.random() for g in groups]
     order: list[int] = []
-    left, used = list(range(len(groups))), Counter[object]()
+    remaining, used = list(range(len(groups))), Counter[object]()
 
     def traits(index: int) -> list[object]:
         draft = groups[index][0]
@@ -128,10 +129,10 @@ def _ranked(groups: list[list[Draft]], covered: set[str], rng: random.Random) ->
         is_new = any(call.tool not in covered for call in groups[index][0].calls)
         return costs[index] + 0.3 * sum(used[trait] for trait in traits(index) if trait) - 1.5 * is_new
 
-    while left and len(order) < 60:
-        best = min(left, key=cost)
+    while remaining and len(order) < 60:
+        best = min(remaining, key=cost)
         covered = covered | {call.tool for call in groups[best][0].calls}
-        left.remove(best)
+        remaining.remove(best)
         order.append(best)
         used.update(traits(best))
-    return [groups[index] for index in order + sorted(left, key=costs.__getitem__)]
+    return [groups[index] for index in order + sorted(remaining, key=costs.__getitem__)]

@@ -1,4 +1,4 @@
-"""What a tool's name and schema say about it."""
+"""Infers a tool's verb, its noun and the meaning of each parameter from its name and JSON Schema."""
 
 import re
 from collections.abc import Sequence
@@ -16,18 +16,23 @@ _ASPECTS = english.WRAPPERS | {"status", "history", "date", "price", "total", "c
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Param:
     tool: str
     name: str
     required: bool
-    sense: Words  # its name, with the tool's subject where the name alone is just "id" or "name"
+    concept: Words  # its name, qualified where it is generic: get_order's `id` is ("order", "id")
     type: str
-    many: bool  # it takes a list of such values
+    is_list: bool  # it takes a list of such values
     schema: dict[str, Any] = field(compare=False)
 
     @property
     def kind(self) -> str:
-        return english.kind_of(self.sense)
+        return english.kind_of(self.concept)
+
+    @property
+    def entity(self) -> str:
+        """Return the last word of `kind`: "account" for from_account_id."""
+        return self.kind.rpartition(" ")[2]
 
     @property
     def choices(self) -> list[Any]:
@@ -35,22 +40,25 @@ class Parameter:
         return [choice for choice in choices if choice is not None]
 
     @property
-    def searches(self) -> bool:
+    def is_search(self) -> bool:
         return bool(english.SEARCHES.intersection(words(self.name)))
 
     @property
-    def controls(self) -> bool:
-        """It pages, sorts or formats a result, and says nothing of what is asked."""
+    def is_control(self) -> bool:
+        """Tell whether it only pages, sorts or formats a result."""
         return self.type == "boolean" or bool(english.CONTROLS.intersection(words(self.name)))
 
     @property
-    def sizes_a_page(self) -> bool:
-        said = words(self.name)
-        return self.type == "integer" and said != ("page",) and english.PAGE_SIZES.issuperset(said)
+    def is_page_size(self) -> bool:
+        name = words(self.name)
+        return self.type == "integer" and name != ("page",) and english.PAGE_SIZES.issuperset(name)
 
-    def fit(self, value: Any) -> Any:
-        """The value as this parameter takes it, or None if it cannot."""
-        if self.many and isinstance(value, list):
+    def accepts(self, value: Any) -> bool:
+        return self.coerce(value) is not None
+
+    def coerce(self, value: Any) -> Any:
+        """Convert a value to this parameter's type. Return None if it does not fit."""
+        if self.is_list and isinstance(value, list):
             return value
         if self.type == "string" and type(value) is int:
             value = str(value)
@@ -59,7 +67,7 @@ class Parameter:
         types = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,), "object": (dict,)}
         if type(value) not in types.get(self.type, (type(value),)) or (self.choices and value not in self.choices):
             return None
-        return [value] if self.many else value
+        return [value] if self.is_list else value
 
 
 @dataclass(frozen=True)
@@ -68,26 +76,22 @@ class Signature:
     verb: str
     rest: Words  # the words of its name after the verb
     noun: Words  # what it is about, in the singular
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[Param, ...]
 
     @property
     def name(self) -> str:
         return self.tool.name
 
     @property
-    def required(self) -> list[Parameter]:
+    def required(self) -> list[Param]:
         return [parameter for parameter in self.parameters if parameter.required]
 
     @property
-    def kinds(self) -> list[str]:
-        return [parameter.kind for parameter in self.parameters if parameter.kind]
-
-    @property
     def lists(self) -> bool:
-        """Its name promises a list, so `items` in its result is only a wrapper."""
+        """Tell whether its name promises a list, in which case `items` in its result is only a wrapper."""
         return self.verb in ("list", "search") or any(map(english.is_plural, self.rest))
 
-    def parameter(self, name: str) -> Parameter:
+    def parameter(self, name: str) -> Param:
         return next(parameter for parameter in self.parameters if parameter.name == name)
 
 
@@ -95,49 +99,45 @@ def read_signatures(tools: Sequence[Tool]) -> dict[str, Signature]:
     names = [words(tool.name) for tool in tools]
     # A word that starts most names, and is followed by a verb in some, is a namespace: git_log, git_show.
     heads = [name[0] for name in names if len(name) > 1 and name[0] not in _VERBS]
-    spaces = {name[0] for name in names if len(name) > 2 and name[1] in english.READ_VERBS} & set(heads)
-    spaces |= {head for head in heads if heads.count(head) == len(names) > 3}
+    namespaces = {name[0] for name in names if len(name) > 2 and name[1] in english.READ_VERBS} & set(heads)
+    namespaces |= {head for head in heads if heads.count(head) == len(names) > 3}
     return {
-        tool.name: _signature(tool, name[1:] if len(name) > 1 and name[0] in spaces else name)
+        tool.name: _read_signature(tool, name[1:] if len(name) > 1 and name[0] in namespaces else name)
         for tool, name in zip(tools, names, strict=True)
     }
 
 
-def _signature(tool: Tool, name: Words) -> Signature:
+def _read_signature(tool: Tool, name: Words) -> Signature:
     verb, rest = "", name
     is_noun = len(name) > 1 and name[0] not in english.READ_VERBS and (name[-1] in _ASPECTS or tool.read_only)
     if name and name[0] in _VERBS and (not is_noun or name[0] in english.ACTION_VERBS or name[0] in _NEVER_NOUNS):
         verb, rest = name[0], name[1:]
     elif len(name) > 1 and name[-1] in english.READ_VERBS | {"create", "update", "delete"}:
         verb, rest = name[-1], name[:-1]
-    subject = tuple(word for word in rest if word not in ("up", "all", "my", "the", "a"))
-    subject = subject[: next((i for i, word in enumerate(subject) if word in english.JOINTS), None)]
+    subject = english.before_preposition(tuple(word for word in rest if word not in ("up", "all", "my", "the", "a")))
     while subject and subject[-1] in english.WRAPPERS - {"record", "records", "entries"}:
         subject = subject[:-1]
     noun = tuple(map(singular, subject))
     has_aspect = len(subject) > 1 and (subject[-1] in _ASPECTS or english.is_plural(subject[-1]))
-    owner = english.stem(noun[:-1] if has_aspect else noun)
+    owner = english.strip_id(noun[:-1] if has_aspect else noun)
     required = tool.parameters.get("required", ())
     parameters = []
     for key, raw in tool.parameters.get("properties", {}).items():
-        schema = _plain(raw, tool.parameters)
-        if many := schema["type"] == "array":
-            schema = {**schema, **_plain(schema.get("items", {}), tool.parameters)}
-        said = words(key)
-        said = (*said[:-1], singular(said[-1])) if many and said else said
-        sense = english.qualified(said, owner)
-        parameters.append(Parameter(tool.name, key, key in required, sense, schema["type"], many, schema))
+        schema = _simplify(raw, tool.parameters)
+        if is_list := schema["type"] == "array":
+            schema = {**schema, **_simplify(schema.get("items", {}), tool.parameters)}
+        concept = english.qualified(english.singular_head(words(key)) if is_list else words(key), owner)
+        parameters.append(Param(tool.name, key, key in required, concept, schema["type"], is_list, schema))
     return Signature(tool, verb, rest, noun, tuple(parameters))
 
 
-def _plain(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
-    """A schema with one `type`, its reference followed and null taken out."""
+def _simplify(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
+    """Reduce a schema to one `type`: follow its `$ref`, and drop null from a union."""
     if not isinstance(schema, dict):
         return {"type": "any"}
     options = [option for key in ("anyOf", "oneOf", "allOf") for option in schema.get(key, ())]
-    schema = (
-        next((option for option in options if isinstance(option, dict) and option.get("type") != "null"), {}) | schema
-    )
+    not_null = (option for option in options if isinstance(option, dict) and option.get("type") != "null")
+    schema = next(not_null, {}) | schema
     if isinstance(reference := schema.get("$ref"), str):
         schema = root.get("$defs", {}).get(reference.rpartition("/")[2], {}) | schema
     kind = schema.get("type", "any")

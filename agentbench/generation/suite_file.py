@@ -1,4 +1,4 @@
-"""A suite as the text of a suite file."""
+"""Writes a suite as YAML."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ _TASK_KEYS = ("id", "group", "split", "prompt", "expected", "match", "answer", "
 
 
 def suite_text(suite: Suite, folder: Path, comment: str) -> str:
-    """The file that gives this suite when it lies in `folder`."""
+    """Return the text of a suite file, with its paths relative to `folder`."""
     tools = tuple(source.relative_to(suite.folder, folder) for source in suite.tools)
     keys = {"tools", "system", "max_steps", "sandbox", "private", "share", "markers", "examples", "workflows", "tasks"}
     data = suite.model_copy(update={"tools": tools}).model_dump(mode="json", include=keys, exclude_defaults=True)

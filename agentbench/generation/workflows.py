@@ -1,16 +1,17 @@
-"""Fills in the workflows that a user wrote."""
+"""Validates the workflows that a user wrote, and fills in their blanks to make drafts."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agentbench.errors import BadInput, suggest
-from agentbench.generation.chains import entities
+from agentbench.generation.chains import entities_in
 from agentbench.generation.drafts import Draft
 from agentbench.generation.requests import values_for
 from agentbench.generation.results import Result
-from agentbench.generation.signatures import Parameter, Signature
+from agentbench.generation.signatures import Signature
 from agentbench.generation.survey import Survey
 from agentbench.suites.suite import Suite
 from agentbench.suites.workflows import Workflow
@@ -19,41 +20,41 @@ _BLANK = re.compile(r"\{([^\W\d]\w*|\d+(?:\.[^{}.]+)*)\}")
 
 
 def check_names(suite: Suite, signatures: Mapping[str, Signature]) -> None:
-    """Refuses an example or a workflow that names what does not exist, before any tool is called."""
+    """Reject an example or a workflow that names something unknown, before any tool is called."""
     known = {blank for workflow in suite.workflows for blank in _inputs(workflow)}
     parameters = [parameter for signature in signatures.values() for parameter in signature.parameters]
     known |= {name for p in parameters for name in (p.name, f"{p.tool}.{p.name}")}
     for name, values in suite.examples.items():
         if name not in known:
             raise BadInput(f'{suite.name}: examples has "{name}", which no tool takes; {suggest(name, known)}')
-        takers = [p for p in parameters if name in (p.name, f"{p.tool}.{p.name}")]
+        targets = [p for p in parameters if name in (p.name, f"{p.tool}.{p.name}")]
         for value in values:
-            if takers and all(parameter.fit(value) is None for parameter in takers):
-                wanted = f"one of {takers[0].choices}" if takers[0].choices else f"a value of type {takers[0].type}"
+            if targets and not any(parameter.accepts(value) for parameter in targets):
+                wanted = f"one of {targets[0].choices}" if targets[0].choices else f"a value of type {targets[0].type}"
                 raise BadInput(f'{suite.name}: the example {value!r} does not fit "{name}"; give {wanted}')
     for index, workflow in enumerate(suite.workflows):
-        place = f'{suite.name}: workflow "{workflow.name}"'
+        where = f'{suite.name}: workflow "{workflow.name}"'
         if any(other.name == workflow.name for other in suite.workflows[:index]):
-            raise BadInput(f"{place} appears twice; give each its own name")
+            raise BadInput(f"{where} appears twice; give each its own name")
         for number, call in enumerate(workflow.calls):
             if call.tool not in signatures:
-                raise BadInput(f'{place} calls "{call.tool}"; {suggest(call.tool, signatures)}')
+                raise BadInput(f'{where} calls "{call.tool}"; {suggest(call.tool, signatures)}')
             names = [parameter.name for parameter in signatures[call.tool].parameters]
             if wrong := next((name for name in call.arguments if name not in names), None):
-                raise BadInput(f'{place} gives {call.tool} "{wrong}"; {suggest(wrong, names)}')
+                raise BadInput(f'{where} gives {call.tool} "{wrong}"; {suggest(wrong, names)}')
             if missing := next((p for p in signatures[call.tool].required if p.name not in call.arguments), None):
-                raise BadInput(f'{place} calls {call.tool} without "{missing.name}"; add it to the arguments')
-            _check_order(place, call.arguments, number)
-        _check_order(place, [workflow.expected, workflow.prompt], len(workflow.calls))
+                raise BadInput(f'{where} calls {call.tool} without "{missing.name}"; add it to the arguments')
+            _check_order(where, call.arguments, number)
+        _check_order(where, [workflow.expected, workflow.prompt], len(workflow.calls))
         for wording in workflow.prompt:
-            if unsaid := next((name for name in _inputs(workflow) if name not in _blanks(wording)), None):
-                raise BadInput(f'{place} needs {{{unsaid}}}, which the prompt "{wording}" never gives; add it there')
+            if omitted := next((name for name in _inputs(workflow) if name not in _blanks(wording)), None):
+                raise BadInput(f'{where} needs {{{omitted}}}, which the prompt "{wording}" never gives; add it there')
 
 
-def _check_order(place: str, template: Any, made: int) -> None:
+def _check_order(where: str, template: Any, count: int) -> None:
     for blank in _blanks(template):
-        if blank[0].isdigit() and not 1 <= int(blank.partition(".")[0]) <= made:
-            raise BadInput(f"{place} uses {{{blank}}} after {made} calls; results count from 1, and only earlier ones")
+        if blank[0].isdigit() and not 1 <= int(blank.partition(".")[0]) <= count:
+            raise BadInput(f"{where} uses {{{blank}}} after {count} calls; results count from 1, and only earlier ones")
 
 
 def _blanks(template: Any) -> list[str]:
@@ -67,15 +68,15 @@ def _inputs(workflow: Workflow) -> list[str]:
     return list(dict.fromkeys(blank for blank in blanks if not blank[0].isdigit()))
 
 
-async def filled(survey: Survey, workflow: Workflow, width: int) -> tuple[list[Draft], str]:
-    """A workflow's drafts, and the last reason that an attempt gave none."""
+async def draft_workflow(survey: Survey, workflow: Workflow, width: int) -> tuple[list[Draft], str]:
+    """Return a workflow's drafts, and the reason why the last failed attempt gave none."""
     if shared := next((call.tool for call in workflow.calls if not survey.caller.may_call(call.tool)), None):
         return [], f"it calls {shared}, which may write on shared state"
     if workflow.expected is None and all(call.tool in survey.caller.readers for call in workflow.calls):
         return [], 'it writes nothing, so it needs an answer such as expected: "{1.name}"'
     options = {name: _options(survey, workflow, name) for name in _inputs(workflow)}
-    if lacking := next((name for name, values in options.items() if not values), None):
-        return [], f"no value is known for {{{lacking}}}; add one under examples"
+    if unknown := next((name for name, values in options.items() if not values), None):
+        return [], f"no value is known for {{{unknown}}}; add one under examples"
     drafts: list[Draft] = []
     tried, problem = set[str](), ""
     for number in range(3 * width):
@@ -92,26 +93,24 @@ async def filled(survey: Survey, workflow: Workflow, width: int) -> tuple[list[D
             problem = str(error.args[0])
             continue
         calls = tuple(result.call for result in results)
-        things = tuple(entities(survey, [(call.tool, call.arguments) for call in calls]))
-        seen = tuple(results if expected else results[:-1])
-        meaning = f"{workflow.name} {inputs}"
-        drafts.append(
-            Draft(workflow.name, prompt, meaning, calls, seen, things, expected, workflow.match, by_user=True)
-        )
+        entities = tuple(entities_in(survey, calls))
+        observed = tuple(results if expected else results[:-1])
+        draft = Draft(workflow.name, prompt, f"{workflow.name} {inputs}", calls, observed, entities, expected)
+        drafts.append(replace(draft, match=workflow.match, by_user=True))
     return drafts, problem
 
 
 def _options(survey: Survey, workflow: Workflow, name: str) -> list[Any]:
-    takers: list[Parameter] = [
+    targets = [
         survey.signatures[call.tool].parameter(key)
         for call in workflow.calls
         for key, value in call.arguments.items()
         if value == f"{{{name}}}"
     ]
     values = list(survey.suite.examples.get(name, ()))
-    if takers and (takers[0].kind or not values):
-        reads = takers[0].tool in survey.caller.readers
-        values += survey.accepted(takers[0]) if reads else sorted(values_for(survey, takers[0]), key=survey.rank)
+    if targets and (targets[0].kind or not values):
+        reads = targets[0].tool in survey.caller.readers
+        values += survey.accepted(targets[0]) if reads else sorted(values_for(survey, targets[0]), key=survey.rank)
     return values
 
 
@@ -121,7 +120,7 @@ async def _run(survey: Survey, workflow: Workflow, inputs: dict[str, Any]) -> li
     for call in workflow.calls:
         arguments = _fill(call.arguments, inputs, results)
         parameter = survey.signatures[call.tool].parameter
-        arguments = {k: v if (fitted := parameter(k).fit(v)) is None else fitted for k, v in arguments.items()}
+        arguments = {k: v if (fitted := parameter(k).coerce(v)) is None else fitted for k, v in arguments.items()}
         results.append(await survey.caller.call(call.tool, arguments))
         if results[-1].refused:
             raise LookupError(f"{call.tool} said: {results[-1].text[:120]}")
@@ -149,7 +148,7 @@ def _fill(template: Any, inputs: dict[str, Any], results: Sequence[Result], as_t
         return data
 
     def text(blank: re.Match[str]) -> str:
-        return found if isinstance(found := value(blank[1]), str) else json.dumps(found, ensure_ascii=False)
+        return filler if isinstance(filler := value(blank[1]), str) else json.dumps(filler, ensure_ascii=False)
 
     if isinstance(template, dict):
         return {key: _fill(part, inputs, results) for key, part in template.items()}

@@ -27,25 +27,25 @@ _REWRITES = [
         (r"\\sqrt[ ]?\{([^{}]{1,80})\}", r"√\1"),
     )
 ]
-_DEEPEST = 3  # as in \boxed{\frac{\text{a}}{b}}
+_MAX_DEPTH = 3  # as in \boxed{\frac{\text{a}}{b}}
 
 
-def without_latex(text: str) -> str:
-    r"""Gives `9,500` for `9\,500`, `2 1/2` for `2\frac{1}{2}` and `3 × 10^4` for `3 \times 10^{4}`."""
+def strip_latex(text: str) -> str:
+    r"""Return `9,500` for `9\,500`, `2 1/2` for `2\frac{1}{2}` and `3 × 10^4` for `3 \times 10^{4}`."""
     if "\\" not in text and "{" not in text:
         return text
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _SIGN.sub(lambda sign: _SIGNS[sign[1]], text)
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         text = _FRACTION.sub(_fraction, _WRAPPER.sub(r"\1", text))
     return text
 
 
-def _fraction(found: regex.Match[str]) -> str:
-    over, under = found["over"].strip(), found["under"].strip()
-    whole = f"{found['whole']} " if found["whole"] else ""
-    if not (_INTEGER.fullmatch(over) and _INTEGER.fullmatch(under)):
-        return f"{found['minus'] or ''}{whole}({over} ÷ {under})"
-    negative = (bool(found["minus"]) + over.startswith("-") + under.startswith("-")) % 2
-    return f"{'-' * negative}{whole}{over.lstrip('-')}/{under.lstrip('-')}"
+def _fraction(match: regex.Match[str]) -> str:
+    numerator, denominator = match["over"].strip(), match["under"].strip()
+    whole = f"{match['whole']} " if match["whole"] else ""
+    if not (_INTEGER.fullmatch(numerator) and _INTEGER.fullmatch(denominator)):
+        return f"{match['minus'] or ''}{whole}({numerator} ÷ {denominator})"
+    negative = (bool(match["minus"]) + numerator.startswith("-") + denominator.startswith("-")) % 2
+    return f"{'-' * negative}{whole}{numerator.lstrip('-')}/{denominator.lstrip('-')}"

@@ -1,4 +1,4 @@
-"""The ways to write a number, as patterns over folded text, and the value of each."""
+"""Regular expressions for the ways to write a number in folded text, and the value of a match."""
 
 from fractions import Fraction
 
@@ -60,33 +60,33 @@ NUMBER = rf"""(?:{_SIGN}|(?<!\+)\+)? (?:(?P<unit>(?!%){_UNIT})[ ]??(?P<minus>-)?
 
 
 def value_of(number: regex.Match[str]) -> Fraction:
-    """The value of a match of `NUMBER`."""
+    """Return the value of a match of `NUMBER`."""
     if number["words"]:
-        size = _spelled(number["words"])
+        magnitude = _parse_words(number["words"])
     elif number["over"]:
-        size = int(number["whole"] or 0) + Fraction(int(number["over"]), int(number["under"]))
+        magnitude = int(number["whole"] or 0) + Fraction(int(number["over"]), int(number["under"]))
     else:
         whole = "".join(filter(str.isdigit, number["grouped"] or "0"))
-        size = Fraction(f"{whole}.{number['decimals'] or 0}e{number['exponent'] or 0}")
-        size *= _SCALES.get(number["scale"], 1)
-    return -size if number["minus"] else size
+        magnitude = Fraction(f"{whole}.{number['decimals'] or 0}e{number['exponent'] or 0}")
+        magnitude *= _SCALES.get(number["scale"], 1)
+    return -magnitude if number["minus"] else magnitude
 
 
 def unit_of(number: regex.Match[str]) -> str | None:
-    """The sign of its currency, or %."""
+    """Return the currency sign of a match of `NUMBER`, or "%"."""
     if not number["unit"]:
         return None
     return next(sign for sign, names in _UNITS.items() if regex.fullmatch(names, number["unit"]))
 
 
 def same_value(first: Fraction | float, second: Fraction | float) -> bool:
-    """Equal but for the noise of floating point, as 0.1 + 0.2 and 0.3 are. Whole numbers must be just the same."""
+    """Compare up to floating-point noise, so that 0.1 + 0.2 is 0.3. Whole numbers must be equal."""
     if first == second or (first % 1 == 0 and second % 1 == 0):
         return first == second
     return abs(Fraction(first) - Fraction(second)) * 10**13 <= abs(Fraction(second))
 
 
-def _spelled(words: str) -> Fraction:
+def _parse_words(words: str) -> Fraction:
     whole, _, decimals = words.replace("点", "point").partition("point")
     parts = regex.findall(r"[a-z]+|[0-9.]+|\w", whole)
     if len(parts) == 4 and all(len(part) == 1 and part in _VALUES for part in parts):  # a year, digit by digit

@@ -1,4 +1,4 @@
-"""Folded text as words, numbers and signs, and the places where a reader would take a phrase to be said."""
+"""Splits folded text into words, numbers and signs, and finds a phrase among those tokens."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -66,58 +66,56 @@ class Token(NamedTuple):
     end: int
     value: Fraction | None = None
     unit: str | None = None
-    spelling_counts: bool = False  # as text, 1.10 may not be 1.1, nor 007 be 7
+    is_verbatim: bool = False  # as text, 1.10 may not be 1.1, nor 007 be 7
 
 
 def tokenize(folded: str) -> list[Token]:
-    """Commas, quotes and the hyphens between words are left out."""
+    """Split text into tokens, leaving out commas, quotes and the hyphens between words."""
     tokens = []
-    for found in _TOKEN.finditer(folded):
-        start, end = found.span()
-        if found["number"] and not (found["words"] and _NO_QUANTITY.match(folded, start)):
+    for match in _TOKEN.finditer(folded):
+        start, end = match.span()
+        if match["number"] and not (match["words"] and _NO_QUANTITY.match(folded, start)):
             is_name = _NAME.match(folded, start) is not None
-            tokens.append(Token(found[0], start, end, value_of(found), unit_of(found), is_name))
-        elif not found["skip"]:
-            tokens.append(Token(_american(found[0]), start, end))
+            tokens.append(Token(match[0], start, end, value_of(match), unit_of(match), is_name))
+        elif not match["skip"]:
+            tokens.append(Token(_american(match[0]), start, end))
     return tokens
 
 
 @lru_cache(maxsize=65536)
 def _american(word: str) -> str:
-    """Gives a British spelling and its American one the same form, as for cancelled, colour and authorised."""
+    """Map a British spelling to the American one, as for cancelled, colour and authorised."""
     return _BRITISH.sub(lambda part: _AMERICAN[part[0]], word)
 
 
-def places(phrase: list[Token], tokens: list[Token], folded: str) -> Iterator[int]:
-    """Each index of `tokens` at which the phrase stands whole and is not denied."""
+def find_phrase(phrase: list[Token], tokens: list[Token], folded: str) -> Iterator[int]:
+    """Yield each index of `tokens` at which the phrase occurs whole and is not negated."""
     for index in range(len(tokens) - len(phrase) + 1):
-        if stands_at(phrase, tokens, index, folded) and not is_denied(tokens[index : index + len(phrase)], folded):
+        start, end = tokens[index].start, tokens[index + len(phrase) - 1].end
+        if is_phrase_at(phrase, tokens, index, folded) and not is_denied(folded, start, end):
             yield index
 
 
-def stands_at(phrase: list[Token], tokens: list[Token], index: int, folded: str) -> bool:
-    """Whether the phrase stands whole at this index of `tokens`."""
+def is_phrase_at(phrase: list[Token], tokens: list[Token], index: int, folded: str) -> bool:
+    """Tell whether the phrase occurs whole at this index of `tokens`."""
     return (
         index + len(phrase) <= len(tokens)
-        and all(_same(tokens[index + offset], wanted) for offset, wanted in enumerate(phrase))
+        and all(_same_token(tokens[index + offset], expected) for offset, expected in enumerate(phrase))
         and not _INSIDE.match(folded, tokens[index].start)
         and not _INSIDE.match(folded, tokens[index + len(phrase) - 1].end)
     )
 
 
-def is_denied(phrase: list[Token], folded: str) -> bool:
-    """Whether "not" or the like stands right beside it."""
-    return bool(_DENIED.match(folded, phrase[0].start) or _DENIED_AFTER.match(folded, phrase[-1].end))
+def is_denied(folded: str, start: int, end: int) -> bool:
+    """Tell whether "not" or the like is right beside a span."""
+    return bool(_DENIED.match(folded, start) or _DENIED_AFTER.match(folded, end))
 
 
-def _same(said: Token, wanted: Token) -> bool:
-    if said.text == wanted.text:
+def _same_token(actual: Token, expected: Token) -> bool:
+    if actual.text == expected.text:
         return True
-    if said.value is None or wanted.value is None:
-        return (
-            len(wanted.text) > 2
-            and said.text.endswith(wanted.text)
-            and _PROCLITIC.fullmatch(said.text.removesuffix(wanted.text)) is not None
-        )
-    units_agree = wanted.unit in (None, said.unit) or (said.unit is None and wanted.unit != "%")
-    return units_agree and not (said.spelling_counts or wanted.spelling_counts) and same_value(said.value, wanted.value)
+    if actual.value is None or expected.value is None:
+        prefix = actual.text.removesuffix(expected.text)
+        return len(expected.text) > 2 and prefix != actual.text and _PROCLITIC.fullmatch(prefix) is not None
+    units_agree = expected.unit in (None, actual.unit) or (actual.unit is None and expected.unit != "%")
+    return units_agree and not (actual.is_verbatim or expected.is_verbatim) and same_value(actual.value, expected.value)

@@ -18,12 +18,14 @@ from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.tables import say
 from agentbench.suites.loading import load_suite
 
+_HEADING = "Written by agentbench generate"
+
 
 class Generated(Record):
     path: Path
     tasks: tuple[Task, ...]
     left_out: dict[str, str]  # each tool and workflow that is in no task, and why
-    shared: tuple[str, ...]  # kinds of thing that occur in more than one split
+    shared: tuple[str, ...]  # kinds of entity that occur in more than one split
     calls: int  # made to the tools
     excluded: tuple[str, ...] = ()  # tools that the file hides, since `run` would refuse them
     writing: int = 0  # how many of the tasks write
@@ -43,17 +45,17 @@ def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0
         raise BadInput(f"out={out}: this file exists, and generate did not write it; choose another")
     if not source.tools:
         raise BadInput(f"suite={suite}: it has no tools to run; add a source, such as `tools: [{{python: tools.py}}]`")
-    if holder := next((each for each in source.tools if each.written_keys), None):
+    if leaking := next((tools for tools in source.tools if tools.written_keys), None):
         fix = 'put it in an environment variable, and write "${NAME}" in its place'
-        raise BadInput(f"suite={suite}: {holder.label} holds a key, which would be copied into {out}; {fix}")
+        raise BadInput(f"suite={suite}: {leaking.label} holds a key, which would be copied into {out}; {fix}")
 
     grader = Grader(matches, lambda reply, task, results: grade_answer(reply, task, results).passed)
-    made = run_sync(make_tasks(source, count, seed, max_calls, grader))
-    spent = f" All {max_calls} exploring calls were used: raise max_calls." if made.out_of_calls else ""
-    if not made.tasks:
-        reasons = "".join(f"\n  {line}" for line in _by_reason(made.left_out))
-        raise BadInput(f"suite={suite}: no task could be made from these tools.{spent}{reasons}")
-    filled = source.model_copy(update={"tasks": tuple(made.tasks), "tools": made.sources})
+    generated = run_sync(make_tasks(source, count, seed, max_calls, grader))
+    budget_hint = f" All {max_calls} exploring calls were used: raise max_calls." if generated.out_of_calls else ""
+    if not generated.tasks:
+        reasons = "".join(f"\n  {line}" for line in _by_reason(generated.left_out))
+        raise BadInput(f"suite={suite}: no task could be made from these tools.{budget_hint}{reasons}")
+    filled = source.model_copy(update={"tasks": tuple(generated.tasks), "tools": generated.sources})
     text = suite_text(filled, path.parent, f"{_HEADING} count={count} seed={seed}")
     if path.exists() and path.read_bytes() != text.encode(errors="backslashreplace"):
         raise BadInput(f"out={out}: this file holds other tasks; choose another, or delete it first")
@@ -62,26 +64,25 @@ def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0
             file.write(text)
     except OSError as error:
         raise BadInput(f"out={out}: {error.strerror}; choose a place that can be written") from None
-    if len(made.tasks) < count:
-        more = spent or " More examples or workflows would give more."
-        logging.getLogger("agentbench").warning(f"Only {len(made.tasks)} of the {count} tasks could be made.{more}")
+    if len(generated.tasks) < count:
+        hint = budget_hint or " More examples or workflows would give more."
+        logging.getLogger("agentbench").warning(
+            f"Only {len(generated.tasks)} of the {count} tasks could be made.{hint}"
+        )
     return Generated(
         path=path,
-        tasks=tuple(made.tasks),
-        left_out=made.left_out,
-        shared=tuple(made.shared),
-        calls=made.calls,
-        excluded=tuple(made.excluded),
-        writing=made.writing,
+        tasks=tuple(generated.tasks),
+        left_out=generated.left_out,
+        shared=tuple(generated.shared),
+        calls=generated.calls,
+        excluded=tuple(generated.excluded),
+        writing=generated.writing,
     )
-
-
-_HEADING = "Written by agentbench generate"
 
 
 def _by_reason(left_out: dict[str, str]) -> list[str]:
     reasons = dict.fromkeys(left_out.values())
-    return [f"{', '.join(name for name in left_out if left_out[name] == why)}: {why}" for why in reasons]
+    return [f"{', '.join(name for name in left_out if left_out[name] == reason)}: {reason}" for reason in reasons]
 
 
 def show(generated: Generated) -> int:

@@ -1,7 +1,7 @@
 import pytest
 
-from agentbench.generation.links import ground
-from agentbench.generation.signatures import Parameter
+from agentbench.generation.links import link_evidence
+from agentbench.generation.signatures import Param
 from agentbench.generation.vocabulary import words
 
 
@@ -21,6 +21,6 @@ from agentbench.generation.vocabulary import words
         ("team_count", [1, 2], "team_id", None),
     ],
 )
-def test_a_number_that_a_tool_would_accept_is_no_link_unless_a_name_says_so(field, values, parameter, why):
-    taker = Parameter("tool", parameter, True, words(parameter), "any", False, {})
-    assert ground(words(field), values, taker, {"team", "user", "airport"}) == why
+def test_a_number_that_a_tool_would_accept_is_no_link_unless_a_name_says_so(field, values, parameter, evidence):
+    target = Param("tool", parameter, True, words(parameter), "any", False, {})
+    assert link_evidence(words(field), values, target, {"team", "user", "airport"}) == evidence

@@ -1,5 +1,5 @@
 from agentbench.generation.drafts import Draft
-from agentbench.generation.selection import unambiguous
+from agentbench.generation.selection import drop_ambiguous
 from agentbench.records import ExpectedCall
 
 
@@ -8,13 +8,13 @@ def draft(group, meaning, expected, calls=1):
 
 
 def test_a_request_that_two_tools_answer_differently_is_dropped():
-    assert unambiguous([draft("list", "price of A1", "10"), draft("quote", "price of A1", "12")]) == []
+    assert drop_ambiguous([draft("list", "price of A1", "10"), draft("quote", "price of A1", "12")]) == []
 
 
 def test_of_two_ways_to_one_answer_the_shorter_is_kept():
     short = draft("short", "city of 7", "Oslo")
-    assert unambiguous([draft("long", "city of 7", "Oslo", calls=3), short]) == [short]
+    assert drop_ambiguous([draft("long", "city of 7", "Oslo", calls=3), short]) == [short]
 
 
 def test_a_field_that_hardly_varies_is_not_asked_about():
-    assert unambiguous([draft("currency", f"order {n}", "EUR" if n else "USD") for n in range(9)]) == []
+    assert drop_ambiguous([draft("currency", f"order {n}", "EUR" if n else "USD") for n in range(9)]) == []

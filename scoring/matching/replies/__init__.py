@@ -1,1 +1,6 @@
-"""Reads a reply for the answer that it commits to. `scoring/matching/answers.py` is the way in."""
+"""Extracts the answer that a reply commits to. `scoring/matching/answers.py` is the entry point.
+
+In order: `pastes` drops copied tool results, and `final_answer` takes a marked answer. `mentions` finds the expected
+value and its rivals, and `roles` sets aside those that are not asserted. `claims` ranks the rest with a linear model
+over `features`. `sets` and `yes_no` take the ranker's place for those kinds of answer.
+"""

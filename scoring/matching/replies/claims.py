@@ -12,12 +12,12 @@ from agentbench.scoring.matching.replies.features import (
     clause_features,
     cue_weight,
     may_answer,
-    near,
+    nearby_text,
 )
 from agentbench.scoring.matching.replies.mentions import Mention
 from agentbench.scoring.matching.replies.prose import Prose
-from agentbench.scoring.matching.replies.question import FUNCTION_WORDS, Question, stems
-from agentbench.scoring.matching.replies.roles import MASK, UNABLE, Context, other_clauses
+from agentbench.scoring.matching.replies.question import FUNCTION_WORDS, ParsedPrompt, stems
+from agentbench.scoring.matching.replies.roles import UNABLE, MentionContext, other_clauses
 from agentbench.scoring.matching.replies.weights import WEIGHTS
 
 Outcome = Literal[
@@ -40,7 +40,7 @@ _COORDINATED = regex.compile(
       | (?:,|,?[ ]and)[ ][$€£]?\d[\d.,]{0,12}%?[ ](?:on|in|for|at|from)[ ]  # $220 on Monday, $149 on Tuesday""",
     regex.VERBOSE,
 )
-# Of two values that are told alike, the reply has chosen one only if that has more of one of these features.
+# Of two values in parallel wording, the reply has chosen one only if it is higher in one of these features.
 _SINGLES_OUT = ("cues", "concludes", "last_step", "corrects", "current", "contrast", "bare", "total_row")
 
 
@@ -49,8 +49,8 @@ class Commitment(NamedTuple):
     chosen: Mention | None = None  # the other value, or one that is listed beside the expected one
 
 
-class Candidate(NamedTuple):
-    context: Context | None  # None stands for an unknown value, or for no answer at all
+class RankedAnswer(NamedTuple):
+    context: MentionContext | None  # None stands for an unknown value, or for no answer at all
     features: Features
 
     @property
@@ -62,8 +62,8 @@ class Candidate(NamedTuple):
         return round(sum(WEIGHTS.get(name, 0.0) * value for name, value in self.features.items()), 6)
 
 
-def commitment(prose: Prose, contexts: Sequence[Context], question: Question) -> Commitment:
-    """The candidate with the highest score wins, and of equals the first."""
+def find_commitment(prose: Prose, contexts: Sequence[MentionContext], question: ParsedPrompt) -> Commitment:
+    """Rank the candidates, and report whether the expected answer wins. Of equal scores the first wins."""
     expected = [context for context in contexts if context.mention.kind == "expected"]
     if not expected:
         return Commitment("absent")
@@ -71,7 +71,7 @@ def commitment(prose: Prose, contexts: Sequence[Context], question: Question) ->
         return Commitment("in_passing")
     ranked = candidates(prose, contexts, question)
     if not any(candidate.is_expected for candidate in ranked):
-        return Commitment("listed", _listed(contexts, question).get(contexts.index(expected[0])))
+        return Commitment("listed", _find_listed(contexts, question).get(contexts.index(expected[0])))
     best = max(ranked, key=lambda candidate: candidate.score)
     if (winner := best.context) is None:
         return Commitment("in_passing")
@@ -85,15 +85,15 @@ def commitment(prose: Prose, contexts: Sequence[Context], question: Question) ->
         is_tied = all(features.get(name, 0) >= best.features.get(name, 0) for name in _SINGLES_OUT)
         if winner.mention.number and features["other_words"] > best.features["other_words"]:
             is_tied = False  # "Total budget: 50" is less of an answer than "Remaining: 12"
-        is_parallel = is_tied and all(_are_parallel(other, each) for each in (winner, expected[-1]))
+        is_parallel = is_tied and all(_are_parallel(other, context) for context in (winner, expected[-1]))
         if is_parallel or _is_second_guess(other, winner):
             return Commitment("listed", other.mention)
     return Commitment("committed")
 
 
-def candidates(prose: Prose, contexts: Sequence[Context], question: Question) -> list[Candidate]:
-    """Gives what the ranker chooses among: each claim outside a list, each other clause, and no answer at all."""
-    listed = _listed(contexts, question)
+def candidates(prose: Prose, contexts: Sequence[MentionContext], question: ParsedPrompt) -> list[RankedAnswer]:
+    """Return the ranker's candidates: each claim outside a list, each other clause, and no answer at all."""
+    listed = _find_listed(contexts, question)
     claims = [index for index, context in enumerate(contexts) if context.role == "claim"]
     # In "Pia lives in Lisbon" the two names are parts of one claim.
     clauses = {contexts[index].clause for index in claims if contexts[index].mention.kind == "expected"}
@@ -102,73 +102,70 @@ def candidates(prose: Prose, contexts: Sequence[Context], question: Question) ->
     unlisted = [index for index in unlisted if not is_enumerated(prose, contexts[index], question)]
     features = claim_features(contexts, unlisted, question)
     for index in partners & features.keys():
-        label = stems(contexts[index].before.rpartition(MASK)[2])[-1:]
+        label = stems(contexts[index].just_before)[-1:]
         features[index]["partner"] = question.answer_field.isdisjoint(label)
-    most_cues = max((each["cues"] for each in features.values()), default=0)
+    most_cues = max((vector["cues"] for vector in features.values()), default=0)
     is_number = any(context.mention.number for context in contexts)
     has_form = is_number or any(regex.search(r"[@\d]", contexts[index].mention.value) for index in features)
     clauses_left = other_clauses(prose, contexts, question)
     others = {clause.start: clause_features(clause, question, most_cues, has_form) for clause in clauses_left}
-    others = {start: each for start, each in others.items() if each["clause_cues"] or each["clause_opening"]}
-    answered_at = min((start for start, each in others.items() if may_answer(each)), default=len(prose.text))
+    others = {start: vector for start, vector in others.items() if vector["clause_cues"] or vector["clause_opening"]}
+    answered_at = min((start for start, vector in others.items() if may_answer(vector)), default=len(prose.text))
     gives_up = UNABLE.search(prose.text) is not None
-    for index, each in features.items():
-        each["preempted"] = not is_number and answered_at < contexts[index].mention.start
-        each["guesses"] = gives_up and (each["modal"] or each["generic"] or each["wished"])
+    for index, vector in features.items():
+        vector["preempted"] = not is_number and answered_at < contexts[index].mention.start
+        vector["guesses"] = gives_up and (vector["modal"] or vector["generic"] or vector["wished"])
     return [
-        *(Candidate(contexts[index], each) for index, each in features.items()),
-        *(Candidate(None, each) for each in others.values()),
-        Candidate(None, {"no_answer": True, "gives_up": gives_up}),
+        *(RankedAnswer(contexts[index], vector) for index, vector in features.items()),
+        *(RankedAnswer(None, vector) for vector in others.values()),
+        RankedAnswer(None, {"no_answer": True, "gives_up": gives_up}),
     ]
 
 
-def is_coordinated(context: Context) -> bool:
-    """Whether only a comma, "and" or a line break parts a mention from the one before."""
+def is_coordinated(context: MentionContext) -> bool:
+    """Tell whether only a comma, "and" or a line break separates a mention from the one before."""
     return _COORDINATED.fullmatch(context.gap) is not None
 
 
-def is_alternative(context: Context) -> bool:
-    """Whether "or" joins a mention to the one before."""
+def is_alternative(context: MentionContext) -> bool:
+    """Tell whether "or" joins a mention to the one before."""
     return _ALTERNATIVE.fullmatch(context.gap) is not None
 
 
-def _repeats_unit(context: Context) -> bool:
-    """Whether it goes on a list of measures, as in "120 ms, 175 ms"."""
+def _repeats_unit(context: MentionContext) -> bool:
+    """Tell whether a mention continues a list of measures, as in "120 ms, 175 ms"."""
     unit = regex.fullmatch(r"( ?\p{L}+),(?: and)? ", context.gap)
     return bool(context.mention.number and unit and context.after.rstrip(".,\n ").partition(",")[0] == unit[1])
 
 
-def _is_weak_text(context: Context) -> bool:
+def _is_weak_text(context: MentionContext) -> bool:
     return context.mention.kind in ("lookalike", "other_field") and not regex.search(r"[@\d]", context.mention.value)
 
 
-def _listed(contexts: Sequence[Context], question: Question) -> dict[int, Mention]:
-    """Gives the index of each mention in a run such as "A, B and C" or "A or B", and a rival from its run."""
+def _find_listed(contexts: Sequence[MentionContext], question: ParsedPrompt) -> dict[int, Mention]:
+    """Map the index of each mention in a run such as "A, B and C" or "A or B" to a rival from its run."""
     runs: list[list[int]] = []
     for index, context in enumerate(contexts):
         begins_sentence = "\n" in context.gap and len(stems(context.after)) > 1 and not context.is_item
-        joins = (
-            runs
-            and (is_coordinated(context) or is_alternative(context) or _repeats_unit(context))
-            and not begins_sentence
-        )
-        if joins and context.role == contexts[index - 1].role and not _differ_in_unit(contexts[index - 1], context):
+        is_joined = is_coordinated(context) or is_alternative(context) or _repeats_unit(context)
+        continues = runs and is_joined and not begins_sentence and context.role == contexts[index - 1].role
+        if continues and not _differ_in_unit(contexts[index - 1], context):
             runs[-1].append(index)
         else:
             runs.append([index])
     listed: dict[int, Mention] = {}
     for run in runs:
         members = [contexts[index] for index in run]
-        if len({each.mention.identity for each in members}) > 1 and (len(run) > 2 or _are_two_answers(*members)):
-            rival = next(each.mention for each in members if each.mention.kind != "expected")
+        if len({member.mention.identity for member in members}) > 1 and (len(run) > 2 or _are_two_answers(*members)):
+            rival = next(member.mention for member in members if member.mention.kind != "expected")
             # One line of a list may be marked as the answer: "South (highest)".
             marked = [index for index in run if contexts[index].is_item and cue_weight(contexts[index], question) > 3]
             listed |= {index: rival for index in run if [index] != marked}
     return listed
 
 
-def _are_two_answers(first: Context, second: Context) -> bool:
-    """Tells "Billing and Platform" from "Lisbon, Portugal", "paid and shipped" and "on page 3, 17 are open"."""
+def _are_two_answers(first: MentionContext, second: MentionContext) -> bool:
+    """Distinguish "Billing and Platform" from "Lisbon, Portugal", "paid and shipped" and "on page 3, 17 are open"."""
     if is_alternative(second):  # "$249, or $219 if you buy ten" gives the second for another case
         has_own_case = "," in second.gap and regex.match(r" (?:(?:if|when|with|for) \w+ \w|per |each\b)", second.after)
         return not (has_own_case and second.mention.number)
@@ -181,46 +178,42 @@ def _are_two_answers(first: Context, second: Context) -> bool:
         return False
     if not first.lead and not second.rest.strip(" .\n") and regex.search(r"[@\d]", second.mention.value):
         return True  # two ids, and nothing else
-    words = [each.mention.value for each in (first, second) if each.mention.kind == "expected"]
+    words = [context.mention.value for context in (first, second) if context.mention.kind == "expected"]
     are_names = not any(regex.fullmatch(r"[\p{Ll}_ -]+", word) for word in words)
     return "rival" in (first.mention.kind, second.mention.kind) or ("and" in second.gap and are_names)
 
 
-def _differ_in_unit(first: Context, second: Context) -> bool:
-    """Whether the second restates the first, as in "90 minutes, or 1.5 hours"."""
+def _differ_in_unit(first: MentionContext, second: MentionContext) -> bool:
+    """Tell whether the second restates the first, as in "90 minutes, or 1.5 hours"."""
     if not (first.mention.number and second.mention.number):
         return False
-    units = [each.mention.number_unit or _next_word(each).removesuffix("s") for each in (first, second)]
+    units = [context.mention.number_unit or _next_word(context).removesuffix("s") for context in (first, second)]
     units = ["" if not unit.strip(":(|=-") or {unit, f"{unit}s"} & FUNCTION_WORDS else unit for unit in units]
     return units[0] != units[1] and (all(units) or "%" in units)
 
 
-def _next_word(context: Context) -> str:
+def _next_word(context: MentionContext) -> str:
     word = regex.match(r"[ -]?(°?\p{L}+|[:(|=-])", context.after)
     return word[1] if word else ""
 
 
-def _is_second_guess(other: Context, winner: Context) -> bool:
-    """Whether another value is put forward too, as in "It is 5. It could also be 6"."""
+def _is_second_guess(other: MentionContext, winner: MentionContext) -> bool:
+    """Tell whether another value is put forward too, as in "It is 5. It could also be 6"."""
     if other.mention.start < winner.mention.start and not _GUESSES.search(winner.lead):
         return False
-    is_about_more = len(stems(_GUESSES.sub("", near(other)))) > 2
+    is_about_more = len(stems(_GUESSES.sub("", nearby_text(other)))) > 2
     return bool(_GUESSES.search(other.before)) and not is_about_more and not _differ_in_unit(winner, other)
 
 
-def _are_parallel(other: Context, winner: Context) -> bool:
-    """Whether two values are told in the same way, as the lines of a list are."""
-    if other.is_bold != winner.is_bold or winner.before.startswith(("but ", "so ")):
-        return False
-    if other.is_item != winner.is_item:
+def _are_parallel(other: MentionContext, winner: MentionContext) -> bool:
+    """Tell whether two values are worded in the same way, as the lines of a list are."""
+    if other.is_bold != winner.is_bold or other.is_item != winner.is_item or winner.before.startswith(("but ", "so ")):
         return False
     if other.is_item:
         return other.sentence != winner.sentence and (other.mention.kind == "rival" or not stems(other.before))
     if winner.mention.number and not winner.mention.number.text.isdigit():
         return False
-    before = [stems(each.before.rpartition(MASK)[2]) for each in (other, winner)]
-    after = [set(stems(each.after.partition(MASK)[0])) for each in (other, winner)]
-    is_subject = not winner.mention.number or bool(before[0])
-    return (
-        is_subject and before[0] == before[1] and after[0] <= after[1] and _next_word(other) == _next_word(winner) != ""
-    )
+    before, after = stems(other.just_before), set(stems(other.just_after))
+    if (winner.mention.number and not before) or before != stems(winner.just_before):
+        return False
+    return after <= set(stems(winner.just_after)) and _next_word(other) == _next_word(winner) != ""

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import regex
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.??"
+from agentbench.scoring.matching.normalization import MONTH, hour_of, month_of
+
+_MONTH = rf"{MONTH}\b\.??"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _DATE = rf"""(?: (?:{_MONTH}[ ](?:the[ ])?{_DAY}\b(?!:[0-9]) | {_DAY}\.?[ -](?:of[ ])?{_MONTH})
                  (?:\.?,?[ -](?P<year>[12][0-9]{{3}})\b)?
@@ -16,7 +17,7 @@ _TIME = r"""(?: (?P<hour>[01]?[0-9]|2[0-3])
       (?::(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9])(?:\.[0-9]{1,9})?)? | (?=[ ]?(?:[ap]\.?m\b|o'clock)))
       (?:[ ]?(?P<half>[ap])(?:m\b|\.m\b))? (?:z\b|(?<=:[0-9]{2}:[0-9.]{2,12})[-+][01][0-9]:?[03]0)?
   | (?:12[ ])?(?P<named>noon|midday|midnight)\b )"""
-_MOMENT = regex.compile(
+_DATE_OR_TIME = regex.compile(
     rf"""(?<![a-z0-9_]|[0-9][.:/]) (?: {_DATE} (?:(?:t|,?[ ](?:at[ ]|from[ ]|starting[ ]at[ ]|[-@][ ])?){_TIME})?
       | {_TIME} (?:\.?(?:[ ][a-z]{{2,3}}t|[ ]utc)?,?[ ](?:on[ ])?(?:[a-z]{{3,6}}day,?[ ])?(?:the[ ])?{_DATE})? )
       (?![0-9])""",
@@ -24,48 +25,43 @@ _MOMENT = regex.compile(
 )
 
 
-class Moment(NamedTuple):
+class DateSpan(NamedTuple):
     """A date, a time of day or both. A part that the text leaves out is None."""
 
     start: int
     end: int
     year: int | None
-    days: frozenset[tuple[int, int]]  # month and day. 03/05/2024 has two readings, so it gives none that counts
+    days: frozenset[tuple[int, int]]  # (month, day). 03/05/2024 gives two, and so equals no single day
     minutes: frozenset[int]  # since midnight; empty with no time
     second: int | None
 
-    def is_on(self, wanted: "Moment") -> bool:
-        """Whether it gives the wanted day, in that year or in none."""
+    def is_on(self, wanted: "DateSpan") -> bool:
+        """Tell whether it gives the wanted day, in that year or in none."""
         return self.days == wanted.days and (self.year is None or wanted.year in (None, self.year))
 
-    def is_at(self, wanted: "Moment") -> bool:
-        """Whether it gives the wanted time, with or without its seconds."""
+    def is_at(self, wanted: "DateSpan") -> bool:
+        """Tell whether it gives the wanted time, with or without its seconds."""
         return bool(self.minutes & wanted.minutes) and self.second in (None, wanted.second or 0)
 
 
-def moments(folded: str) -> list[Moment]:
-    return [
-        Moment(*found.span(), _int(found["year"]), _days(found), _minutes(found), _int(found["second"]))
-        for found in _MOMENT.finditer(folded)
-    ]
+def find_dates(folded: str) -> list[DateSpan]:
+    matches = _DATE_OR_TIME.finditer(folded)
+    return [DateSpan(*m.span(), _int(m["year"]), _days(m), _minutes(m), _int(m["second"])) for m in matches]
 
 
 def _int(digits: str | None) -> int | None:
     return int(digits) if digits else None
 
 
-def _days(found: regex.Match[str]) -> frozenset[tuple[int, int]]:
-    if not found["month"]:
+def _days(match: regex.Match[str]) -> frozenset[tuple[int, int]]:
+    if not match["month"]:
         return frozenset()
-    month = int(found["month"]) if found["month"].isdigit() else _MONTHS.index(found["month"]) + 1
-    readings = [(month, int(found["day"])), *([(int(found["day"]), month)] if found["slashed"] else [])]
+    month, day = month_of(match), int(match["day"])
+    readings = [(month, day), (day, month)] if match["slashed"] else [(month, day)]
     return frozenset(reading for reading in readings if reading[0] <= 12) or frozenset(readings)
 
 
-def _minutes(found: regex.Match[str]) -> frozenset[int]:
-    if found["named"]:
-        return frozenset([0 if found["named"] == "midnight" else 12 * 60])
-    if not found["hour"]:
-        return frozenset()
-    hour = int(found["hour"]) % 12 + 12 * (found["half"] == "p") if found["half"] else int(found["hour"])
-    return frozenset([60 * hour + int(found["minute"] or 0)])
+def _minutes(match: regex.Match[str]) -> frozenset[int]:
+    if match["named"]:
+        return frozenset([0 if match["named"] == "midnight" else 12 * 60])
+    return frozenset([60 * hour_of(match) + int(match["minute"] or 0)] if match["hour"] else [])

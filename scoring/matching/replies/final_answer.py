@@ -23,27 +23,27 @@ _SENTENCE_END = regex.compile(r"(?<=[^\s.]{2}|\d|\s\w(?=\.[ ]\w\w))[.!](?:[*_]*)
 _OPENS_A_LIST = regex.compile(r"(?:[-*•]|1[.)])[ ]|[^\n]*:\n")
 _POINTER = regex.compile(r"(?i)\W*(?:as follows|below|(?:shown|given|found|listed|based|in the|that|because)\b|\Z)")
 _RETRACTION = regex.compile(r"(?i)\b(?:wait|actually|correction|scratch that|on second thought|alternatively)\b")
-_BOX_JOINT = regex.compile(r"(?i)[\s$\\(),]{0,12}(?:or|and)?[\s$\\(),]{0,12}")
+_BETWEEN_BOXES = regex.compile(r"(?i)[\s$\\(),]{0,12}(?:or|and)?[\s$\\(),]{0,12}")
 
 
 def final_answer(reply: str) -> str | None:
-    r"""Gives what follows the last "Final answer" or "the answer is", or stands in `\boxed{}`, `<answer>` or `####`.
+    r"""Return what follows the last "Final answer" or "the answer is", or stands in `\boxed{}`, `<answer>` or `####`.
 
-    Gives None if there is no such mark, or if the reply goes on to take that answer back.
+    Return None if there is no such mark, or if the reply goes on to take that answer back.
     """
     for mark in _MARKS:
-        stated = [found for found in mark.finditer(reply) if not _POINTER.match(found["answer"])]
+        stated = [match for match in mark.finditer(reply) if not _POINTER.match(match["answer"])]
         if not stated:
             continue
         answer = stated[-1]["answer"].strip()
-        if not stated[-1][0].startswith("<") and not _OPENS_A_LIST.match(answer):
-            answer = answer.partition("\n")[0]
-        if not stated[-1][0].startswith("<") and (end := _SENTENCE_END.search(answer)) and "\n" not in answer:
-            answer = answer[: end.start()]
+        if not stated[-1][0].startswith("<"):  # only a tag marks where its answer ends
+            answer = answer if _OPENS_A_LIST.match(answer) else answer.partition("\n")[0]
+            if "\n" not in answer and (end := _SENTENCE_END.search(answer)):
+                answer = answer[: end.start()]
         if _RETRACTION.search(reply, stated[-1].start("answer") + len(answer)):
             return None
-        while len(stated) > 1 and _BOX_JOINT.fullmatch(reply, stated[-2].end(), stated[-1].start()):
-            joint = " or " if "or" in reply[stated[-2].end() : stated.pop().start()] else " and "
-            answer = stated[-1]["answer"] + joint + answer[:2000]
+        while len(stated) > 1 and _BETWEEN_BOXES.fullmatch(reply, stated[-2].end(), stated[-1].start()):
+            separator = " or " if "or" in reply[stated[-2].end() : stated.pop().start()] else " and "
+            answer = stated[-1]["answer"] + separator + answer[:2000]
         return answer.strip("*_ ") if answer.count("**") % 2 else answer
     return None

@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 from typing import Literal, NamedTuple
 
 import regex
 
-from agentbench.scoring.matching.normalization import fold
-from agentbench.scoring.matching.replies.dates import Moment, moments
+from agentbench.scoring.matching.normalization import CAMEL_BOUNDARY, fold
+from agentbench.scoring.matching.replies.dates import DateSpan, find_dates
 from agentbench.scoring.matching.replies.prose import Prose
-from agentbench.scoring.matching.replies.question import FUNCTION_WORDS, Question, holds_whole, stems
+from agentbench.scoring.matching.replies.question import FUNCTION_WORDS, ParsedPrompt, holds_whole, stems
 from agentbench.scoring.matching.replies.results import Field
-from agentbench.scoring.matching.tokens import Token, stands_at
+from agentbench.scoring.matching.tokens import Token, is_phrase_at
 from agentbench.scoring.matching.values import phrase_of, same_quantity
 
 Kind = Literal[
@@ -46,9 +47,7 @@ _PHONE = regex.compile(r"(?<![\w+])\+?\(?\d{1,4}(?:[ .()-]{1,2}\d{2,4}){2,5}(?!\
 _AFTER_A_NAME = regex.compile(r"[;\n]|$|,? (?:or|and|is|has) |, \p{Lu}\p{Ll}+[,\n]| / ")
 _IN_A_HEADER = regex.compile(r"[^\n]{0,200}+\n\|? ?:?--")
 _TITLE_OR_DAY = regex.compile(r"Dr|Mrs?|Ms|Prof|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day")
-_INTERJECTIONS = frozenset(
-    ("hi", "hello", "great", "done", "thanks", "sorry", "certainly", "note", "result", "summary")
-)
+_INTERJECTIONS = {"hi", "hello", "great", "done", "thanks", "sorry", "certainly", "note", "result", "summary"}
 _CODE = regex.compile(r"(?<![\w@./-])\w[\w@./+-]{0,80}(?<=\w)")
 _IN_OTHER_WORDS = regex.compile(
     r"""\b(?: (?P<one>(?:a|the)[ ](?:single|sole|lone)) | none | nothing | nobody | no[ ]one
@@ -63,7 +62,7 @@ _YEAR = regex.compile(
 _ANY_MATCH = frozenset(stems("matches results such units items records"))
 _ASKS_FOR_ID = regex.compile(r"\b(?:which|ids?|code|zip|year|port|list|(?:order|ticket|invoice|issue) number)\b")
 _SIGN = regex.compile(r"[√π^]")
-_LONGEST_VALUE = 300  # characters
+_MAX_VALUE = 300  # characters
 
 
 class Mention(NamedTuple):
@@ -82,78 +81,70 @@ class Mention(NamedTuple):
     def number_unit(self) -> str | None:
         return self.number.unit if self.number else None
 
+    def text_in(self, prose: Prose) -> str:
+        return prose.cased[self.start : self.end]
+
 
 @dataclass(frozen=True)
-class Search:
-    """What to look for in a reply."""
+class AnswerSearch:
+    """A reply, and what to look for in it."""
 
+    prose: Prose
     answers: Sequence[str]
     tolerance: float | None
-    question: Question
+    question: ParsedPrompt
     fields: Sequence[Field]  # of the tool results
     answer_fields: frozenset[str]  # the names of those that hold an answer
     is_set: bool  # the answers are the members of a set, and not ways to say one thing
 
 
 def same_text(first: str, second: str) -> bool:
-    """Whether two short texts are one value, as `12.50` and `12.5` or `in_progress` and `In progress` are."""
-    return max(len(first), len(second)) <= _LONGEST_VALUE and _key(first) == _key(second)
+    """Tell whether two short texts are one value, as `12.50` and `12.5` or `in_progress` and `In progress` are."""
+    return max(len(first), len(second)) <= _MAX_VALUE and _value_key(first) == _value_key(second)
 
 
 def number_in(answer: str) -> Token | None:
-    """Gives the number that an answer is, if it is nothing else."""
+    """Return the number that an answer is, if it is nothing else."""
     phrase = phrase_of(answer)
     return phrase[0] if len(phrase) == 1 and phrase[0].value is not None else None
 
 
-def find_mentions(prose: Prose, search: Search) -> list[Mention]:
-    """Gives them in order. Of two that overlap the longer stays, so York is not found in New York."""
-    starts: defaultdict[object, list[int]] = defaultdict(list)
-    for index, token in enumerate(prose.tokens):
-        starts[token.text if token.value is None else token.value].append(index)
-    found = [*_expected_phrases(prose, search, starts), *_dates(prose, search), *_numbers(prose, search)]
-    search = _with_capitals(prose, search, found)
-    found += _known_phrases(prose, search, starts)
-    found.sort(key=lambda mention: (mention.start - mention.end, mention.kind != "expected"))
+def find_mentions(search: AnswerSearch) -> list[Mention]:
+    """Return the reply's mentions in order. Of two that overlap the longer stays, so York is not found in New York."""
+    prose, in_prompt = search.prose, cache(search.question.mentions)
+    mentions = [*_expected_phrases(prose, search), *_dates(prose, search), *_numbers(prose, search)]
+    search = _with_capitals(prose, search, mentions)
+    mentions += _known_phrases(prose, search)
+    mentions.sort(key=lambda mention: (mention.start - mention.end, mention.kind != "expected"))
+    offers_choice = any(map(in_prompt, search.answers))
     taken = bytearray(len(prose.text))
     kept = []
-    for mention in (*found, *_lookalikes(prose, search)):
-        if not any(taken[mention.start : mention.end]):
-            taken[mention.start : mention.end] = b"\1" * (mention.end - mention.start)
+    for mention in (*mentions, *_lookalikes(prose, search)):
+        if any(taken[mention.start : mention.end]):
+            continue
+        taken[mention.start : mention.end] = b"\1" * (mention.end - mention.start)
+        # A name that the prompt gives is only a word of the question, unless the prompt offers it as a choice.
+        if mention.kind in ("expected", "rival") or mention.number or not in_prompt(mention.value):
             kept.append(mention)
-    if any(map(search.question.mentions, search.answers)):  # the prompt offers a choice, so the others are rivals
-        options = set(filter(search.question.mentions, {each.value for each in kept if each.kind == "lookalike"}))
-        kept = [
-            each._replace(kind="rival") if each.kind == "lookalike" and each.value in options else each for each in kept
-        ]
-    # A name that the prompt gives is a word of the question, and no answer.
-    weak = [each for each in kept if each.kind in ("lookalike", "other_field", "unrelated") and not each.number]
-    given = set(filter(search.question.mentions, {each.value for each in weak}))
-    dropped = {each.start for each in weak if each.value in given}
-    kept = [each for each in kept if each.start not in dropped]
+        elif offers_choice and mention.kind == "lookalike":
+            kept.append(mention._replace(kind="rival"))
     return sorted(kept, key=lambda mention: mention.start)
 
 
-def _with_capitals(prose: Prose, search: Search, found: Sequence[Mention]) -> Search:
-    """Adds "Thea Moss" to the answer "thea moss" where the reply writes it as a name, so that other names rival it."""
-    typed = [each for each in found if each.kind == "expected" and regex.fullmatch(r"[\p{Ll} ]+", each.value)]
-    said = (
-        prose.cased[each.start : each.end]
-        for each in typed
-        if " " in each.value or not _opens_a_sentence(prose, each.start)
-    )
-    names = [name for name in dict.fromkeys(said) if _NAME.fullmatch(name)]
+def _with_capitals(prose: Prose, search: AnswerSearch, mentions: Sequence[Mention]) -> AnswerSearch:
+    """Add "Thea Moss" to the answer "thea moss" where the reply writes it as a name, so that other names rival it."""
+    lower = [m for m in mentions if m.kind == "expected" and regex.fullmatch(r"[\p{Ll} ]+", m.value)]
+    written = (m.text_in(prose) for m in lower if " " in m.value or not _opens_a_sentence(prose, m.start))
+    names = [name for name in dict.fromkeys(written) if _NAME.fullmatch(name)]
     return replace(search, answers=[*search.answers, *names])
 
 
-def _key(value: str) -> tuple[object, ...]:
-    return tuple(
-        token.text if token.value is None or token.spelling_counts else token.value for token in phrase_of(value)
-    )
+def _value_key(value: str) -> tuple[object, ...]:
+    return tuple(t.text if t.value is None or t.is_verbatim else t.value for t in phrase_of(value))
 
 
 def _shape(value: str) -> str | None:
-    """The form that ids of one kind share, as T96264 and T55012 do. None for words."""
+    """Return the form that ids of one kind share, as T96264 and T55012 do, or None for words."""
     if "@" in value:
         return "@"
     if regex.fullmatch(r"[\w.-]*\p{L}[\w.-]*(?:/[\w.-]+)+|[\w-]*+(?:\.\p{Ll}[\w-]++)+", value):
@@ -168,41 +159,33 @@ def _shape(value: str) -> str | None:
 
 
 def _spans(prose: Prose, value: str, indices: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """A code such as US or A must keep its capitals among other words, where it would be "us" or the article."""
+    """Yield where a value occurs. In a sentence, a code such as US or A must keep its capitals."""
     phrase = phrase_of(value)
     is_code = len(prose.tokens) > 3 and len(phrase) == 1 and value.isalpha() and not value.islower()
     is_code = is_code and (phrase[0].text in FUNCTION_WORDS or (value.isupper() and len(value) < 3))
     for index in indices:
-        if stands_at(phrase, prose.tokens, index, prose.text):
+        if is_phrase_at(phrase, prose.tokens, index, prose.text):
             start, end = prose.tokens[index].start, prose.tokens[index + len(phrase) - 1].end
             if not is_code or (prose.cased[start:end] == value and not _is_a_word(prose, start, end)):
                 yield start, end
 
 
-def _indices(value: str, starts: dict[object, list[int]]) -> list[int]:
-    phrase = phrase_of(value)
-    return starts.get(phrase[0].text if phrase[0].value is None else phrase[0].value, []) if phrase else []
-
-
-def _expected_phrases(prose: Prose, search: Search, starts: dict[object, list[int]]) -> Iterator[Mention]:
+def _expected_phrases(prose: Prose, search: AnswerSearch) -> Iterator[Mention]:
     for answer in search.answers:
         if not phrase_of(answer):
             continue
         # Arabic and Hebrew join "and" or "in" to a word, so there it may begin any token.
-        indices = _indices(answer, starts) if answer.isascii() else range(len(prose.tokens))
+        indices = prose.starts_of(answer) if answer.isascii() else range(len(prose.tokens))
         for start, end in _spans(prose, answer, indices):
             if not (number_in(answer) and _is_part_of_a_term(prose, start, end)):
                 yield Mention(start, end, "expected", answer, number_in(prose.text[start:end]))
         for variant in _variants(answer):
-            spans = _spans(prose, variant, _indices(variant, starts))
+            spans = _spans(prose, variant, prose.starts_of(variant))
             yield from (Mention(start, end, "expected", answer) for start, end in spans)
         if answer.isascii() and not prose.text.isascii() and len(answer) > (2 if answer.istitle() else 4):  # Peru, Perú
-            spellings = regex.finditer(rf"(?<!\w){regex.escape(fold(answer))}(?!\w)", _without_accents(prose.text))
-            yield from (
-                Mention(*each.span(), "expected", answer)
-                for each in spellings
-                if not prose.text[slice(*each.span())].isascii()
-            )
+            for match in regex.finditer(rf"(?<!\w){regex.escape(fold(answer))}(?!\w)", _without_accents(prose.text)):
+                if not prose.text[match.start() : match.end()].isascii():
+                    yield Mention(*match.span(), "expected", answer)
         if _PHONE.fullmatch(answer) and len(digits := regex.sub(r"\D", "", answer)) > 8 and "." not in answer:
             phones = (phone for phone in _PHONE.finditer(prose.text) if regex.sub(r"\D", "", phone[0]) == digits)
             yield from (Mention(*phone.span(), "expected", answer) for phone in phones)
@@ -213,22 +196,22 @@ def _without_accents(text: str) -> str:
 
 
 def _variants(answer: str) -> Iterator[str]:
-    """Yields other ways to write an answer: a noun in the plural, "and" for "&", and words for camelCase."""
+    """Yield other ways to write an answer: a noun in the plural, "and" for "&", and words for camelCase."""
     is_noun = (answer.islower() or " " in answer) and not any(answer in vocabulary for vocabulary in _VOCABULARIES)
     if len(answer) > 3 and answer[-1].isalpha() and (is_noun or answer.endswith("day")):
         yield f"{answer}s"
     if " & " in answer:
         yield answer.replace(" & ", " and ")
     if regex.fullmatch(r"\p{L}\p{Ll}+(?:\p{Lu}\p{Ll}+)+", answer):
-        yield regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", answer)
+        yield CAMEL_BOUNDARY.sub(" ", answer)
 
 
 def _is_part_of_a_term(prose: Prose, start: int, end: int) -> bool:
     return bool(_SIGN.match(prose.text, max(start - 1, 0)) or _SIGN.match(prose.text, end))
 
 
-def _known_phrases(prose: Prose, search: Search, starts: dict[object, list[int]]) -> Iterator[Mention]:
-    """Finds the text values of the results, the options in the prompt, and the rest of an answer's vocabulary."""
+def _known_phrases(prose: Prose, search: AnswerSearch) -> Iterator[Mention]:
+    """Find the text values of the results, the options in the prompt, and the rest of an answer's vocabulary."""
     texts = [answer for answer in search.answers if not number_in(answer)]
     kinds: dict[str, Kind] = {}
     for vocabulary in _VOCABULARIES:
@@ -237,7 +220,7 @@ def _known_phrases(prose: Prose, search: Search, starts: dict[object, list[int]]
             kinds |= dict.fromkeys(vocabulary, "lookalike")
     for field in search.fields:
         value = field.value
-        if kinds.get(value) == "rival" or not _is_text(value) or not _indices(value, starts):
+        if kinds.get(value) == "rival" or not _is_text(value) or not prose.starts_of(value):
             continue
         if texts and field.name in search.answer_fields:
             kinds[value] = "rival"
@@ -251,43 +234,42 @@ def _known_phrases(prose: Prose, search: Search, starts: dict[object, list[int]]
         if any(same_text(answer, option) for answer in texts for option in pair):
             kinds |= dict.fromkeys(pair, "rival")
     for value, kind in sorted(kinds.items(), key=lambda item: item[1] != "rival"):
-        for start, end in _spans(prose, value, _indices(value, starts)):
+        for start, end in _spans(prose, value, prose.starts_of(value)):
             yield Mention(start, end, kind, prose.text[start:end])
 
 
 def _is_text(value: str) -> bool:
-    if not 0 < len(value) <= _LONGEST_VALUE or (value.casefold() in FUNCTION_WORDS and not value.isupper()):
+    if not 0 < len(value) <= _MAX_VALUE or (value.casefold() in FUNCTION_WORDS and not value.isupper()):
         return False
-    return not value[0].isdigit() or not (number_in(value) or _whole_moment(value))
+    return not value[0].isdigit() or not (number_in(value) or _as_date(value))
 
 
-def _holds_an_answer(field: Field, search: Search) -> bool:
-    """Whether the answer was taken from inside this value, as Alice is from "Alice Chen"."""
+def _holds_an_answer(field: Field, search: AnswerSearch) -> bool:
+    """Tell whether the answer was taken from inside this value, as Alice is from "Alice Chen"."""
     is_elsewhere = search.answer_fields and field.name
     return not is_elsewhere and any(holds_whole(fold(field.value), answer) for answer in search.answers)
 
 
 def _look_alike(value: str, answer: str, is_set: bool) -> bool:
-    """Beside the members of a set, a word in lower case is what is said of them, as "admin" is of "amy"."""
+    """Tell whether a value has the answer's form. In a set, lower-case words are traits, as "admin" is of "amy"."""
     if _shape(answer) or _shape(value):
         return _shape(answer) == _shape(value)
     return any(form.fullmatch(value) and form.fullmatch(answer) for form in ([_NAME] if is_set else [_NAME, _HANDLE]))
 
 
-def _lookalikes(prose: Prose, search: Search) -> Iterator[Mention]:
-    """Finds ids of an answer's form, and proper names where an answer is one."""
-    texts = [answer for answer in search.answers if not (number_in(answer) or _whole_moment(answer))]
+def _lookalikes(prose: Prose, search: AnswerSearch) -> Iterator[Mention]:
+    """Find ids of an answer's form, and proper names where an answer is one."""
+    texts = [answer for answer in search.answers if not (number_in(answer) or _as_date(answer))]
     if shapes := {shape for answer in texts if (shape := _shape(answer))}:
         for code in _CODE.finditer(prose.cased):
             if _shape(code[0]) in shapes and not _is_a_word(prose, *code.span()):
                 yield Mention(*code.span(), "lookalike", fold(code[0]))
-    for label in {found[1] for answer in texts if (found := regex.fullmatch(r"(\p{L}+) #?\d+", fold(answer)))}:
-        numbered = regex.finditer(rf"\b{label} #?\d+\b", prose.text)  # Sprint 15, beside Sprint 14
-        yield from (
-            Mention(*each.span(), "rival", each[0]) for each in numbered if not search.question.mentions(each[0])
-        )
+    for label in {match[1] for answer in texts if (match := regex.fullmatch(r"(\p{L}+) #?\d+", fold(answer)))}:
+        for match in regex.finditer(rf"\b{label} #?\d+\b", prose.text):  # Sprint 15, beside Sprint 14
+            if not search.question.mentions(match[0]):
+                yield Mention(*match.span(), "rival", match[0])
     if any(f"@{fold(answer)}" in prose.text for answer in texts):
-        yield from (Mention(*each.span(), "lookalike", each[0]) for each in regex.finditer(r"(?<=\B@)\w+", prose.text))
+        yield from (Mention(*tag.span(), "lookalike", tag[0]) for tag in regex.finditer(r"(?<=\B@)\w+", prose.text))
     if any(_NAME.fullmatch(answer) for answer in texts):
         for name in _NAME.finditer(prose.cased):
             if _is_a_name(prose, name, search.question):
@@ -299,14 +281,14 @@ def _opens_a_sentence(prose: Prose, start: int) -> bool:
 
 
 def _is_a_word(prose: Prose, start: int, end: int) -> bool:
-    """Whether a capital is only the pronoun I, or an "A" or a "May" that opens a sentence."""
-    said = prose.cased[start:end]
+    """Tell whether a capital is only the pronoun I, or an "A" or a "May" that opens a sentence."""
+    word = prose.cased[start:end]
     is_followed = regex.match(r" (?!(?:is|or|and|because|has)\b)\p{L}|'", prose.text, pos=end) is not None
-    return is_followed and (said == "I" or (said in ("A", "May", "Will") and _opens_a_sentence(prose, start)))
+    return is_followed and (word == "I" or (word in ("A", "May", "Will") and _opens_a_sentence(prose, start)))
 
 
-def _is_a_name(prose: Prose, name: regex.Match[str], question: Question) -> bool:
-    """A capital that opens a sentence shows nothing, unless the word stands as a subject or in a list does."""
+def _is_a_name(prose: Prose, name: regex.Match[str], question: ParsedPrompt) -> bool:
+    """Tell whether capitalised words are a name. One that opens a sentence must be a subject, or in a list."""
     words = fold(name[0]).split()
     if words[0] in FUNCTION_WORDS or words[0] in _INTERJECTIONS or _TITLE_OR_DAY.fullmatch(name[0]):
         return False
@@ -324,49 +306,45 @@ def _is_a_name(prose: Prose, name: regex.Match[str], question: Question) -> bool
     return bool(is_subject or _AFTER_A_NAME.match(prose.cased, name.end()))
 
 
-def _whole_moment(value: str) -> Moment | None:
+def _as_date(value: str) -> DateSpan | None:
     folded = fold(value[:60])
-    found = moments(folded)
-    return found[0] if found and found[0].start == 0 and folded[found[0].end :].strip() in ("", "utc") else None
+    dates = find_dates(folded)
+    return dates[0] if dates and dates[0].start == 0 and folded[dates[0].end :].strip() in ("", "utc") else None
 
 
-def _dates(prose: Prose, search: Search) -> Iterator[Mention]:
-    said = moments(prose.text)
-    wanted = {answer: moment for answer in search.answers if (moment := _whole_moment(answer))}
+def _dates(prose: Prose, search: AnswerSearch) -> Iterator[Mention]:
+    dates = find_dates(prose.text)
+    wanted = {answer: date for answer in search.answers if (date := _as_date(answer))}
     asks_for_time = regex.search(r"time|\b(?:start|begin|end|depart|leave|arrive|exact)", search.question.asked)
-    lone_days = [moment for moment in said if not moment.minutes][:50]
-    elsewhere = _dates_of_other_fields(search) if wanted else []
-    has_time = any(moment.minutes for moment in said)
-    for moment in said:
+    lone_days = [date for date in dates if not date.minutes][:50]
+    others = [field.value for field in search.fields if field.name not in search.answer_fields][:200] if wanted else []
+    elsewhere = [date for date in map(_as_date, others) if date and date.days]
+    has_time = any(date.minutes for date in dates)
+    for date in dates:
         kind: Kind = "unrelated"
-        value = prose.text[moment.start : moment.end]
+        value = prose.text[date.start : date.end]
         for answer, want in wanted.items():
             is_optional = want.days and not has_time and (not asks_for_time or 0 in want.minutes)
             needs_time = bool(want.minutes) and not is_optional
-            if needs_time and not moment.minutes and moment.is_on(want):
+            if needs_time and not date.minutes and date.is_on(want):
                 continue  # the time may follow
             if needs_time:
-                on_day = moment.is_on(want) if moment.days else any(day.is_on(want) for day in lone_days)
-                is_right = moment.is_at(want) and (on_day or not want.days or not (moment.days or lone_days))
+                on_day = date.is_on(want) if date.days else any(day.is_on(want) for day in lone_days)
+                is_right = date.is_at(want) and (on_day or not want.days or not (date.days or lone_days))
             else:
-                is_right = moment.is_on(want)
+                is_right = date.is_on(want)
             if is_right:
                 kind, value = "expected", answer
                 break
-            if (moment.days and want.days) or (moment.minutes and needs_time):
-                kind = "other_field" if any(map(moment.is_on, elsewhere)) and not moment.is_on(want) else "rival"
-        yield Mention(moment.start, moment.end, kind, value)
-        if moment.year and (year := str(moment.year)) in search.answers:
-            yield Mention(moment.start, moment.end, "expected", year)
+            if (date.days and want.days) or (date.minutes and needs_time):
+                kind = "other_field" if any(map(date.is_on, elsewhere)) and not date.is_on(want) else "rival"
+        yield Mention(date.start, date.end, kind, value)
+        if date.year and (year := str(date.year)) in search.answers:
+            yield Mention(date.start, date.end, "expected", year)
 
 
-def _dates_of_other_fields(search: Search) -> list[Moment]:
-    values = [field.value for field in search.fields if field.name not in search.answer_fields][:200]
-    return [moment for value in values if (moment := _whole_moment(value)) and moment.days]
-
-
-def _numbers(prose: Prose, search: Search) -> Iterator[Mention]:
-    """Every number is a rival to a number, unless the results hold it under another name or it is no such id."""
+def _numbers(prose: Prose, search: AnswerSearch) -> Iterator[Mention]:
+    """Find the numbers. Each is a rival, unless the results hold it under another name, or it is no possible id."""
     wanted = {answer: number for answer in search.answers if (number := number_in(answer) or _measure_in(answer))}
     if not wanted:
         return
@@ -381,8 +359,8 @@ def _numbers(prose: Prose, search: Search) -> Iterator[Mention]:
     for token in (*prose.tokens, *_numbers_in_other_words(prose, search.question)):
         if token.value is None or _is_part_of_a_term(prose, token.start, token.end):
             continue
-        close = (each for each, number in wanted.items() if _is_close(token, number, search.tolerance))
-        answer = next((each for each in close if number_in(each) or _has_unit_of(each, prose, token)), None)
+        close = (key for key, number in wanted.items() if _is_close(token, number, search.tolerance))
+        answer = next((key for key in close if number_in(key) or _has_unit_of(key, prose, token)), None)
         kind: Kind = "rival"
         if answer is not None:
             kind = "expected"
@@ -400,41 +378,42 @@ def _could_be_id(number: Token, lengths: set[int]) -> bool:
 
 
 def _measure_in(answer: str) -> Token | None:
-    """Gives the 90 of "90 minutes"."""
+    """Return the 90 of "90 minutes"."""
     phrase = phrase_of(answer)
-    is_measure = (
-        len(phrase) == 2 and phrase[0].value is not None and phrase[1].text.isascii() and phrase[1].text.isalpha()
-    )
-    return phrase[0] if is_measure and answer.split()[-1].islower() and not _whole_moment(answer) else None
+    if len(phrase) != 2 or phrase[0].value is None:
+        return None
+    is_measure = phrase[1].text.isascii() and phrase[1].text.isalpha()
+    return phrase[0] if is_measure and answer.split()[-1].islower() and not _as_date(answer) else None
 
 
 def _has_unit_of(answer: str, prose: Prose, number: Token) -> bool:
-    """Whether the number has the answer's unit, in full or cut short, or none."""
+    """Tell whether the number has the answer's unit, in full or cut short, or none."""
     word = regex.match(r"[ -]?(\p{L}+)", prose.text, pos=number.end)
-    unit, said = phrase_of(answer)[1].text.removesuffix("s"), word[1].removesuffix("s") if word else ""
-    return not number.unit and (not word or word[1] in FUNCTION_WORDS or unit.startswith(said) or said.startswith(unit))
+    unit, given = phrase_of(answer)[1].text.removesuffix("s"), word[1].removesuffix("s") if word else ""
+    is_abbreviated = unit.startswith(given) or given.startswith(unit)
+    return not number.unit and (not word or word[1] in FUNCTION_WORDS or is_abbreviated)
 
 
-def _numbers_in_other_words(prose: Prose, question: Question) -> Iterator[Token]:
-    """Reads "none" and "no cancelled orders" as 0, "a single" as 1, and "no problem" as nothing."""
-    for found in _IN_OTHER_WORDS.finditer(prose.text):
-        what = stems(found["what"] or "")[:1]
-        if (found[0] == "free" and "pric" not in question.cues) or (found[0] == "empty" and "empt" in question.cues):
+def _numbers_in_other_words(prose: Prose, question: ParsedPrompt) -> Iterator[Token]:
+    """Read "none" and "no cancelled orders" as 0, "a single" as 1, and "no problem" as nothing."""
+    for match in _IN_OTHER_WORDS.finditer(prose.text):
+        what = stems(match["what"] or "")[:1]
+        if (match[0] == "free" and "pric" not in question.cues) or (match[0] == "empty" and "empt" in question.cues):
             continue
         if not what or what[0] in question.stems or (question.counts and what[0] in _ANY_MATCH):
-            yield Token(found[0], *found.span(), Fraction(bool(found["one"])))
+            yield Token(match[0], *match.span(), Fraction(bool(match["one"])))
 
 
-def _is_close(said: Token, wanted: Token, tolerance: float | None) -> bool:
-    if wanted.spelling_counts and wanted.text.isdigit():  # 02134 is a code
-        return said.text == wanted.text
-    if said.spelling_counts and regex.fullmatch(r"\d+\.\d+", said.text):  # Python 3.10 is not 3.1
-        return said.text == wanted.text
-    if same_quantity(said, wanted):
+def _is_close(actual: Token, wanted: Token, tolerance: float | None) -> bool:
+    if wanted.is_verbatim and wanted.text.isdigit():  # 02134 is a code
+        return actual.text == wanted.text
+    if actual.is_verbatim and regex.fullmatch(r"\d+\.\d+", actual.text):  # Python 3.10 is not 3.1
+        return actual.text == wanted.text
+    if same_quantity(actual, wanted):
         return True
-    if tolerance is None or said.value is None or wanted.value is None:
+    if tolerance is None or actual.value is None or wanted.value is None:
         return False
-    if said.unit and wanted.unit and said.unit != wanted.unit:
+    if actual.unit and wanted.unit and actual.unit != wanted.unit:
         return False
-    readings = [said.value, *([said.value / 100] if said.unit == "%" and not wanted.unit else [])]
+    readings = [actual.value, *([actual.value / 100] if actual.unit == "%" and not wanted.unit else [])]
     return any(abs(value - wanted.value) <= Fraction(str(tolerance)) for value in readings)

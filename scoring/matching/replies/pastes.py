@@ -7,8 +7,8 @@ import regex
 
 from agentbench.scoring.matching.replies.prose import TICK
 from agentbench.scoring.matching.replies.question import stems
-from agentbench.scoring.matching.replies.results import PAIR, cells_of, fields_of
-from agentbench.scoring.matching.values import mentioned
+from agentbench.scoring.matching.replies.results import PAIR, fields_of, split_cells
+from agentbench.scoring.matching.values import find_values
 
 _BRACKET = regex.compile(r"""[\[\]{}]|(?<=[\[{(,:][ ]?)(?:"[^"\n]{0,2000}+"|'[^'\n]{0,2000}+')""")
 _DATA = regex.compile(r"""["']\s*:|^\[\s*[-\d"'(\[{]|^\[\w+\(""")
@@ -18,49 +18,49 @@ _REMARK = regex.compile(r"(?:\(|← ?)(?P<word>\p{L}{4,})")
 _LEAD_IN = regex.compile(r"\A[\p{L}' ]{1,60}:\s")
 _WORD = regex.compile(r"\p{L}+")
 _WORD_OR_DIGIT = regex.compile(r"\w")
-_MOST_PARAGRAPHS = 50
-_MOST_ROWS = 200
-_LONGEST_LABEL = 5  # words. What stands before a colon in a sentence is longer
-_MOST_OF_A_RECORD = 0.75
-_MOST_VALUES = 5000
+_MAX_PARAGRAPHS = 50
+_MAX_ROWS = 200
+_MAX_LABEL = 5  # words. What stands before a colon in a sentence is longer
+_RETOLD_SHARE = 0.75
+_MAX_VALUES = 5000
 
 
-def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], prompt: str, is_list: bool) -> str:
-    """Gives the reply less the parts that copy several values of the results, not all of them `answers`.
+def strip_pastes(reply: str, results: Sequence[str], answers: Sequence[str], prompt: str, is_list: bool) -> str:
+    """Return the reply without the parts that copy several values of the results, not all `answers`.
 
     A copy is a result word for word, a JSON or Python literal, a string of bare values, or a block of rows or labelled
     lines that retells most of a record. Where the answer `is_list`, the last two are how one writes it, and stay.
     """
     fields = [(index, field) for index, result in enumerate(results) for field in fields_of(result) if not field.is_key]
-    values = list(dict.fromkeys(field.value for _, field in fields))[:_MOST_VALUES]
+    values = list(dict.fromkeys(field.value for _, field in fields))[:_MAX_VALUES]
     if len(fields) < 2 or not (others := {value for value in values if not _is_answer(value, answers)}):
         return reply
-    if mentioned(prompt, others) == others and not mentioned(prompt, answers):  # as in {"sku": "A1", "stock": 17}
+    if find_values(prompt, others) == others and not find_values(prompt, answers):  # as in {"sku": "A1", "stock": 17}
         return reply
-    whole = reply
+    original = reply
     literals = _literals(reply)
-    copied = mentioned("\n".join(reply[start:end] for start, end in literals), values) if literals else set()
+    copied = find_values("\n".join(reply[start:end] for start, end in literals), values) if literals else set()
     if len(copied) > 1 and copied & others:
         edges = [0, *(edge for span in literals for edge in span), len(reply)]
         reply = "\n".join(reply[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
     for result in dict.fromkeys(results):
-        own = [field.value for field in fields_of(result) if not field.is_key]
-        if len(own) > 1 and not others.isdisjoint(own) and not _is_sentence(result):
+        its_values = [field.value for field in fields_of(result) if not field.is_key]
+        if len(its_values) > 1 and not others.isdisjoint(its_values) and not _is_sentence(result):
             reply = reply.replace(result.strip(), "\n")
     # A result that is only the answer is one more paste where it stands among others.
     alone = {result.strip() for result in results} & {line.strip() for line in reply.split("\n")} - {""}
-    if reply != whole or (len(alone) > 1 and not is_list):
+    if reply != original or (len(alone) > 1 and not is_list):
         reply = "\n".join(line for line in reply.split("\n") if line.strip() not in alone)
     if _points_to_the_answer(reply.split("\n"), results, answers, prompt):
         return reply
     if not is_list:
-        reply = _without_bare_values(reply, values, others - mentioned("\n".join([prompt, *answers]), others))
+        reply = _without_bare_values(reply, values, others - find_values("\n".join([prompt, *answers]), others))
     lines = reply.split("\n")
     rows = _rows(lines)
     if is_list or (len(rows) < 2 and not any(len(PAIR.findall(row)) > 1 for row in rows)):
         return reply
-    given = mentioned(prompt, values)
-    copied = mentioned("\n".join(", ".join(cells_of(line)) for line in lines if line in rows), values) - given
+    given = find_values(prompt, values)
+    copied = find_values("\n".join(", ".join(split_cells(line)) for line in lines if line in rows), values) - given
     records: defaultdict[tuple[int, int], set[str]] = defaultdict(set)
     for index, field in fields:
         if field.value not in given:
@@ -68,7 +68,7 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
     retold = {
         value
         for record in records.values()
-        if len(record & copied) >= _MOST_OF_A_RECORD * len(record)
+        if len(record & copied) >= _RETOLD_SHARE * len(record)
         for value in record & copied
     }
     rest = "\n".join(line for line in lines if line not in rows)
@@ -77,27 +77,28 @@ def without_pastes(reply: str, results: Sequence[str], answers: Sequence[str], p
 
 
 def _points_to_the_answer(lines: list[str], results: Sequence[str], answers: Sequence[str], prompt: str) -> bool:
-    """Whether the model composed its rows for the reader: it marks the answer's row, or labels it in its own words."""
+    """Tell whether the model composed its rows: it marks the answer's row, or labels it in its own words."""
     is_row, source, asked = _rows(lines), "\n".join(results), set(stems(prompt.casefold()))
-    rows = [line for line in lines if line in is_row and _WORD_OR_DIGIT.search(line)][:_MOST_ROWS]
+    rows = [line for line in lines if line in is_row and _WORD_OR_DIGIT.search(line)][:_MAX_ROWS]
     table = [row for row in rows if row.count("|") > 1]
     marked = [row for row in table[1:] or rows if "**" in row or TICK.search(row)]
-    for row in (row for row in rows if mentioned(row, answers)):
+    for row in (row for row in rows if find_values(row, answers)):
         if marked == [row] and row not in source:
             return True
         labels = [label["label"]] if (label := _READERS_LABEL.match(row)) else []
-        cells = cells_of(row) if row in table else []
+        cells = split_cells(row) if row in table else []
         if cells and table[1:] == [row]:  # one record, under its headers
-            cells = [name for name, cell in zip(cells_of(table[0]), cells, strict=False) if mentioned(cell, answers)]
-        remarks = [each.strip("* ") for each in (*cells, *_REMARK.findall(row)) if not mentioned(each, answers)]
-        labels += [each for each in remarks if asked.intersection(stems(each.casefold())) or each == "Total"]
+            headers = split_cells(table[0])
+            cells = [name for name, cell in zip(headers, cells, strict=False) if find_values(cell, answers)]
+        remarks = [remark.strip("* ") for remark in (*cells, *_REMARK.findall(row)) if not find_values(remark, answers)]
+        labels += [remark for remark in remarks if asked.intersection(stems(remark.casefold())) or remark == "Total"]
         if any(label not in source for label in labels):
             return True
     return False
 
 
 def _without_bare_values(reply: str, values: Sequence[str], others: set[str]) -> str:
-    """Drops each paragraph that, past any lead-in, only strings together values of the results."""
+    """Drop each paragraph that, past any lead-in, only strings together values of the results."""
     words = set(_WORD.findall(" ".join([*values, "and or"]).casefold()))
     kept = []
     for index, paragraph in enumerate(reply.split("\n\n")):
@@ -105,8 +106,8 @@ def _without_bare_values(reply: str, values: Sequence[str], others: set[str]) ->
         if lead_in and words.issuperset(_WORD.findall(lead_in[0].casefold())):  # "Ines: 94" opens with a value
             lead_in = None
         body = paragraph[lead_in.end() :] if lead_in else paragraph
-        is_bare = index < _MOST_PARAGRAPHS and words.issuperset(_WORD.findall(body.casefold()))
-        if not is_bare or regex.search(r"[=(*]|\.\s", body.strip()) or len(mentioned(body, others)) < 2:
+        is_bare = index < _MAX_PARAGRAPHS and words.issuperset(_WORD.findall(body.casefold()))
+        if not is_bare or regex.search(r"[=(*]|\.\s", body.strip()) or len(find_values(body, others)) < 2:
             kept.append(paragraph)
         elif lead_in:
             kept.append(lead_in[0])
@@ -114,7 +115,7 @@ def _without_bare_values(reply: str, values: Sequence[str], others: set[str]) ->
 
 
 def _is_answer(value: str, answers: Sequence[str]) -> bool:
-    return any(len(value) <= 2 * len(answer) + 4 and mentioned(value, [answer]) for answer in answers)
+    return any(len(value) <= 2 * len(answer) + 4 and find_values(value, [answer]) for answer in answers)
 
 
 def _is_sentence(result: str) -> bool:
@@ -122,29 +123,32 @@ def _is_sentence(result: str) -> bool:
 
 
 def _literals(text: str) -> list[tuple[int, int]]:
-    """The spans of the outermost brackets that hold data. One that is cut off runs to the end of its paragraph."""
+    """Return the spans of the outermost brackets that hold data. One that is cut off runs to its paragraph's end."""
     spans, depth, start = [], 0, 0
     for mark in _BRACKET.finditer(text):
         if mark[0] in ("[", "{"):
-            start, depth = start if depth else mark.start(), depth + 1
-        elif mark[0] in ("]", "}") and depth and not (depth := depth - 1):
-            spans.append((start, mark.end()))
+            start = start if depth else mark.start()
+            depth += 1
+        elif mark[0] in ("]", "}") and depth:
+            depth -= 1
+            if not depth:
+                spans.append((start, mark.end()))
     if depth:
         spans.append((start, start + len(text[start:].partition("\n\n")[0])))
     return [(start, end) for start, end in spans if _DATA.search(text[start:end])]
 
 
 def _rows(lines: list[str]) -> set[str]:
-    """Gives the rows of tables and the labelled lines. One that stands apart from a block of them is a headline."""
+    """Return the rows of tables and the labelled lines. One that stands apart from a block of them is a headline."""
     is_row = [False, *map(_is_row, lines), False]
-    in_blocks = {line for at, line in enumerate(lines) if is_row[at + 1] and (is_row[at] or is_row[at + 2])}
-    return in_blocks or {line for at, line in enumerate(lines) if is_row[at + 1]}
+    in_blocks = {line for index, line in enumerate(lines) if is_row[index + 1] and (is_row[index] or is_row[index + 2])}
+    return in_blocks or {line for index, line in enumerate(lines) if is_row[index + 1]}
 
 
 def _is_row(line: str) -> bool:
-    if len(cells := cells_of(line)) > 1 and (line.count("|") > 1 or all(cell.count(" ") < 6 for cell in cells)):
+    if len(cells := split_cells(line)) > 1 and (line.count("|") > 1 or all(cell.count(" ") < 6 for cell in cells)):
         return not line.rstrip().endswith((".", ":"))
     if len(PAIR.findall(line[:2000])) > 1 and not line.rstrip().endswith("."):
         return True
     label = _LABELLED.match(line)
-    return label is not None and len(label[0].split()) <= _LONGEST_LABEL and not regex.search(r"\w\.[ ]\p{Lu}", line)
+    return label is not None and len(label[0].split()) <= _MAX_LABEL and not regex.search(r"\w\.[ ]\p{Lu}", line)

@@ -1,4 +1,4 @@
-"""What a prompt asks for: the words that show which value in a reply is meant as the answer."""
+"""Parses a prompt into cues: the words that show which value in a reply is meant as the answer."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import regex
 
-from agentbench.scoring.matching.normalization import fold
+from agentbench.scoring.matching.normalization import CAMEL_BOUNDARY, fold
 from agentbench.scoring.matching.replies.results import Field
 from agentbench.scoring.matching.tokens import tokenize
-from agentbench.scoring.matching.values import respell
+from agentbench.scoring.matching.values import normalize_spelling
 
 _WORD = regex.compile(r"\p{L}{2,}+(?!\d)|\p{L}+\d\w*|(?<=\p{L} )[b-dx-z]\b(?![-./])")
 FUNCTION_WORDS = frozenset(
@@ -76,13 +76,13 @@ _ORDINALS = ("second", "2nd", "third", "3rd", "fourth", "4th", "fifth", "5th")
 _ORDINAL = regex.compile(rf"\b(?:{'|'.join(_ORDINALS)})\b")
 _RANKED = regex.compile(rf"{_ORDINAL.pattern}[- ](?:most|least|worst|place|\p{{L}}+est)\b")
 _FORMS = frozenset(("ip", "addres", "number", "nam"))  # stems that give the form of every rival too
-_MOST_FIELDS = 2000
+_MAX_FIELDS = 2000
 _SYNONYM_OF = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
 _SUPERLATIVE_WEIGHT, FOCUS_WEIGHT, _WORD_WEIGHT, _SUBJECT_WEIGHT = 3.5, 2.0, 1.25, 0.25
 
 
 @dataclass(frozen=True)
-class Question:
+class ParsedPrompt:
     text: str  # the whole prompt, folded
     asked: str  # its sentence that asks
     cues: dict[str, float]  # a stem → how well it marks the value beside it as the answer
@@ -100,21 +100,21 @@ class Question:
     stands_alone: bool  # no result has fields, so the reply works from the prompt
 
     def mentions(self, value: str) -> bool:
-        """Whether the prompt has this value as whole words."""
+        """Tell whether the prompt has this value as whole words."""
         return holds_whole(self.text, value)
 
 
 def holds_whole(folded: str, value: str) -> bool:
-    """Whether a folded text has this value as whole words."""
+    """Tell whether a folded text has this value as whole words."""
     value = fold(value)
     return value in folded and regex.search(rf"(?<!\w){regex.escape(value)}(?!\w)", folded) is not None
 
 
-def read_question(prompt: str, fields: Sequence[Field] = (), holders: Sequence[Field] = ()) -> Question:
-    """`fields` are those of the tool results, and `holders` those among them that hold the expected answer."""
-    text = fold(respell(prompt))
+def parse_prompt(prompt: str, fields: Sequence[Field] = (), holders: Sequence[Field] = ()) -> ParsedPrompt:
+    """Parse a prompt. `fields` are those of the tool results, and `holders` the ones that hold the answer."""
+    text = fold(normalize_spelling(prompt))
     sentences = regex.split(r"(?<=[.?!])\s+|\n", text[-4000:])
-    asking = [each for each in sentences if each.endswith("?")] or [each for each in sentences if _ASKS.search(each)]
+    asking = [sentence for sentence in sentences if sentence.endswith("?")] or list(filter(_ASKS.search, sentences))
     asked = asking[-1] if asking else " ".join(sentences)
     cues = dict.fromkeys(stems(asked), _WORD_WEIGHT)
     holder_names = {field.name for field in holders}
@@ -134,10 +134,11 @@ def read_question(prompt: str, fields: Sequence[Field] = (), holders: Sequence[F
     undone = stems(" ".join(regex.findall(r"\bun(\p{L}{3,}(?:ed|d|able))\b", asked)))
     contraries = frozenset({*opposites_of(cues.keys(), (*OPPOSITES, *_POLES)), *undone}) - known
     records = {field.record for field in holders}
-    labels = [field for field in fields[:_MOST_FIELDS] if not field.is_key and len(field.value) < 30]
-    own = _stems_of_names(field.value for field in labels if field.record in records)
-    others = _stems_of_names(field.value for field in labels if field.record not in records) if records else own
-    return Question(
+    labels = [field for field in fields[:_MAX_FIELDS] if not field.is_key and len(field.value) < 30]
+    in_record = [field for field in labels if field.record in records]
+    answer_values = _stems_of_names(field.value for field in in_record)
+    other_values = _stems_of_names(field.value for field in labels if records and field.record not in records)
+    return ParsedPrompt(
         text,
         asked,
         cues,
@@ -145,12 +146,10 @@ def read_question(prompt: str, fields: Sequence[Field] = (), holders: Sequence[F
         answer_field=names,
         other_fields=all_names - known,
         contraries=contraries,
-        selectors=(own - others).intersection(cues),
-        other_selectors=others - own - known,
-        result_words=own | others,
-        record_words=_stems_of_names(
-            field.value for field in labels if field.record in records and field.name not in holder_names
-        ),
+        selectors=(answer_values - other_values).intersection(cues),
+        other_selectors=other_values - answer_values - known,
+        result_words=answer_values | other_values,
+        record_words=_stems_of_names(field.value for field in in_record if field.name not in holder_names),
         numbers=numbers,
         rank=rank_in(asked) if _RANKED.search(asked) else None,
         counts=count is not None,
@@ -159,25 +158,24 @@ def read_question(prompt: str, fields: Sequence[Field] = (), holders: Sequence[F
 
 
 def rank_in(folded: str) -> int | None:
-    """Gives the place in a ranking that a text speaks of: 2 for "second largest", and 1 for "largest"."""
+    """Return the place in a ranking that a text speaks of: 2 for "second largest", and 1 for "largest"."""
     if ordinal := _ORDINAL.search(folded):
         return _ORDINALS.index(ordinal[0]) // 2 + 2
     return 1 if _SUPERLATIVE.search(folded) or {"most", "least"}.intersection(stems(folded)) else None
 
 
 def opposites_of(words: Collection[str], rows: Iterable[str] = OPPOSITES) -> set[str]:
-    """Gives the stems that say the opposite of any of these stems."""
+    """Return the stems that say the opposite of any of these stems."""
     pairs = [[set(stems(side)) for side in row.split("/")] for row in rows]
     return {stem for pair in pairs for side, other in (pair, pair[::-1]) if side & set(words) for stem in other}
 
 
 def _stems_of_names(names: Iterable[str]) -> frozenset[str]:
-    words = regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", " ".join(names))
-    return frozenset(stems(words.casefold())) - {"id", "key", "nam"}
+    return frozenset(stems(CAMEL_BOUNDARY.sub(" ", " ".join(names)).casefold())) - {"id", "key", "nam"}
 
 
 def stems(folded: str) -> list[str]:
-    """Gives the content words of a text, each in a form that its inflections and synonyms share."""
+    """Return the content words of a text, each in a form that its inflections and synonyms share."""
     return [_stem(word) for word in _WORD.findall(folded) if word not in FUNCTION_WORDS]
 
 

@@ -20,8 +20,8 @@ _CELL_BORDER = regex.compile(r"[ ]*\|[ ]*|\t|[ ]{2,}|,(?![ ])")
 _NAMED_ROW = regex.compile(r"\p{Ll}[\w./-]*+(?= [\d$A-Z])")  # as a command prints them: "numpy 1.24"
 _RULE = regex.compile(r"[-+=|: ]*")
 _BULLET = regex.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ ]")
-_LONGEST_READ = 200_000  # characters of one result
-_DEEPEST = 30
+_MAX_CHARACTERS = 200_000  # characters of one result
+_MAX_DEPTH = 30
 
 
 class Field(NamedTuple):
@@ -33,16 +33,16 @@ class Field(NamedTuple):
 
 @lru_cache(maxsize=256)
 def fields_of(result: str) -> tuple[Field, ...]:
-    """Gives every plain value of a result. A sentence is one value."""
-    result = result[:_LONGEST_READ].strip()
+    """Return every plain value of a result. A sentence is one value."""
+    result = result[:_MAX_CHARACTERS].strip()
     if (data := _parse(result)) is not None:
         return tuple(_walk(data, "", 0, {}, 0))
     lines = [_BULLET.sub("", line).strip() for line in result.splitlines() if not _RULE.fullmatch(line)]
-    return tuple(_table(lines) or _lines(lines))
+    return tuple(_table_fields(lines) or _line_fields(lines))
 
 
-def cells_of(line: str) -> list[str]:
-    """Splits a row of a Markdown, CSV or aligned table."""
+def split_cells(line: str) -> list[str]:
+    """Split a row of a Markdown, CSV or aligned table."""
     return [cell.strip('" ') for cell in _CELL_BORDER.split(line.strip().strip("|").strip())]
 
 
@@ -60,7 +60,7 @@ def _parse(result: str) -> Any:
 
 
 def _walk(data: Any, name: str, record: int, records: dict[int, int], depth: int) -> Iterator[Field]:
-    if depth > _DEEPEST or data is None:
+    if depth > _MAX_DEPTH or data is None:
         return
     if isinstance(data, dict):
         record = records.setdefault(id(data), len(records))
@@ -75,8 +75,8 @@ def _walk(data: Any, name: str, record: int, records: dict[int, int], depth: int
         yield Field(name, text, record)
 
 
-def _table(lines: list[str]) -> list[Field]:
-    rows = [cells_of(line) for line in lines]
+def _table_fields(lines: list[str]) -> list[Field]:
+    rows = [split_cells(line) for line in lines]
     if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) - len(rows[0]) not in (0, 1) for row in rows):
         return []
     return [  # a data frame's rows begin with an index that has no header
@@ -87,7 +87,7 @@ def _table(lines: list[str]) -> list[Field]:
     ]
 
 
-def _lines(lines: list[str]) -> Iterator[Field]:
+def _line_fields(lines: list[str]) -> Iterator[Field]:
     for line in lines:
         pairs = list(PAIR.finditer(line))
         for pair in pairs:

@@ -1,8 +1,9 @@
-"""Tells in which role a reply names a value: as a claim, or only in passing."""
+"""Classifies each mention in a reply by its role: a claim, or only named in passing."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -10,8 +11,8 @@ import regex
 
 from agentbench.scoring.matching.replies.mentions import Mention
 from agentbench.scoring.matching.replies.prose import Prose
-from agentbench.scoring.matching.replies.question import Question, rank_in, stems
-from agentbench.scoring.matching.tokens import Token, is_denied
+from agentbench.scoring.matching.replies.question import ParsedPrompt, rank_in, stems
+from agentbench.scoring.matching.tokens import is_denied
 
 Role = Literal[
     "claim",
@@ -20,7 +21,7 @@ Role = Literal[
     "aside",  # a runner-up, an earlier value, a comparison or a sample
 ]
 MASK = "¤"  # stands for each character of a mention, so that a title's own words and stops are not read as the reply's
-_REACH = 160  # characters on each side of a mention. It keeps the work linear in the reply's length
+_WINDOW = 160  # characters on each side of a mention. It keeps the work linear in the reply's length
 
 _SENTENCE_END = regex.compile(
     r"""(?<!\b(?:mr|mrs|ms|dr|st|vs|no|approx|e\.g|i\.e))[.!?]+["')]*(?=\s|$)|(?<=\bno)\.(?![ ]?[¤\d])|[。\n]""",
@@ -38,8 +39,7 @@ _FILLER = r"""(?:[ ](?:the|an?|about|around|only|just|its|their|your|as|in|at|to
               marked|set|considered|order|ticket|option))*+ [ ]?["'\#]?$"""
 
 
-def _pattern(verbose: str) -> regex.Pattern[str]:
-    return regex.compile(verbose, regex.VERBOSE)
+_pattern = partial(regex.compile, flags=regex.VERBOSE)
 
 
 UNABLE = _pattern(
@@ -66,7 +66,7 @@ _DENIED_AFTER = _pattern(
 )
 _NEGATED_VERB = _pattern(
     r"""["']?(?:[ ](?:is|are|was|were|does|do|did|has|will))?[ ](?:not|no[ ]longer)[ ](?:(?:be|the|an?|your)[ ])*
-        (?P<said>(?:(?:on|in)[ ])?\w+)"""
+        (?P<predicate>(?:(?:on|in)[ ])?\w+)"""
 )
 _CONDITION = _pattern(
     r"""\b(?: if | unless | once | until[ ]\w | in[ ]case | suppose | assuming | let[ ](?:me|us)[ ]know | feel[ ]free
@@ -126,7 +126,7 @@ _ALWAYS_ASIDE = ("from", "than", "out")
 
 
 @dataclass(frozen=True)
-class Context:
+class MentionContext:
     """A mention and the text around it, in which every mention is masked."""
 
     mention: Mention
@@ -145,6 +145,19 @@ class Context:
     heading: str  # the line that leads in to that list
     role: Role = "claim"
 
+    @property
+    def just_before(self) -> str:
+        """Return `before`, from the previous mention on."""
+        return self.before.rpartition(MASK)[2]
+
+    @property
+    def just_after(self) -> str:
+        return self.after.partition(MASK)[0]
+
+    @property
+    def is_bracketed(self) -> bool:
+        return self.lead.count("(") > self.lead.count(")")
+
 
 @dataclass(frozen=True)
 class Clause:
@@ -158,12 +171,12 @@ class Clause:
     names: list[str]  # its words that are capitalised, bold or shaped like an identifier
 
 
-def read_roles(prose: Prose, mentions: Sequence[Mention], question: Question) -> list[Context]:
-    """Gives the context of each mention that is not unrelated to the answer."""
-    contexts: list[Context] = []
+def assign_roles(prose: Prose, mentions: Sequence[Mention], question: ParsedPrompt) -> list[MentionContext]:
+    """Return the context of each mention that is not unrelated to the answer."""
+    contexts: list[MentionContext] = []
     for context in _contexts(prose, mentions):
         role = _role(context, question)
-        if is_denied([Token("", context.mention.start, context.mention.end)], prose.text):
+        if is_denied(prose.text, context.mention.start, context.mention.end):
             role = "denied"
         elif role == "claim" and contexts and _shares_role(contexts[-1], context):
             role = contexts[-1].role
@@ -171,34 +184,30 @@ def read_roles(prose: Prose, mentions: Sequence[Mention], question: Question) ->
     return contexts
 
 
-def other_clauses(prose: Prose, contexts: Sequence[Context], question: Question) -> Iterator[Clause]:
-    """Yields the clauses that have no mention. Questions, offers and the lines that lead in to a list are left out."""
+def other_clauses(prose: Prose, contexts: Sequence[MentionContext], question: ParsedPrompt) -> Iterator[Clause]:
+    """Yield the clauses that have no mention. Questions, offers and the lines that lead in to a list are left out."""
     text = _masked(prose.text, [context.mention for context in contexts])
     first = min((context.mention.start for context in contexts), default=0)
     claims = [context.mention.start for context in contexts if context.role == "claim"]
     for start, end in pairwise(_clause_ends(text, _sentence_ends(text))):
         clause = text[start:end].strip()
-        if (
-            MASK in clause
-            or clause.endswith(("?", ":", "(", ")"))
-            or _NARRATES.match(clause)
-            or _CONDITION.search(clause)
-            or not stems(clause)
-        ):
+        if MASK in clause or clause.endswith(("?", ":", "(", ")")) or not stems(clause):
+            continue
+        if _NARRATES.match(clause) or _CONDITION.search(clause):
             continue
         if text[end - 1] == "\n" and (_HEADING.fullmatch(clause) or clause.count("|") > 1):
             continue
         words = list(_WORD.finditer(prose.cased, start, end))
         marked = [word for word in words if prose.is_bold(word.start()) or _IS_NAME.match(prose.cased, word.start())]
-        goes_on = _REACHES_A_VALUE.match(text, end - 1, end + _REACH) is not None
-        following = claims[(at := bisect_right(claims, start)) : at + 1]
-        between = text[end - 1 : following[0]] if following and following[0] - end < _REACH else ""
+        goes_on = _REACHES_A_VALUE.match(text, end - 1, end + _WINDOW) is not None
+        following = claims[index] if (index := bisect_right(claims, start)) < len(claims) else None
+        between = text[end - 1 : following] if following is not None and following - end < _WINDOW else ""
         is_caveat = bool(_CONCEDES.search(between) or gives_the_reason(between, question))
         yield Clause(clause, start, start < first, goes_on, is_caveat, [word[0].casefold() for word in marked])
 
 
-def gives_the_reason(text: str, question: Question) -> bool:
-    """Whether it has a "because", where the question asks why."""
+def gives_the_reason(text: str, question: ParsedPrompt) -> bool:
+    """Tell whether it has a "because", where the question asks why."""
     return "because" in text and regex.search(r"\b(?:why|caus\w+|reason)\b", question.asked) is not None
 
 
@@ -210,28 +219,28 @@ def _clause_ends(text: str, sentence_ends: list[int]) -> list[int]:
     return sorted({*sentence_ends, *(end.end() for end in _CLAUSE_END.finditer(text))})
 
 
-def _contexts(prose: Prose, mentions: Sequence[Mention]) -> Iterator[Context]:
+def _contexts(prose: Prose, mentions: Sequence[Mention]) -> Iterator[MentionContext]:
     text = _masked(prose.text, mentions)
     sentence_ends = _sentence_ends(text)
     clause_ends = _clause_ends(text, sentence_ends)
     line_ends = [*(end.start() for end in regex.finditer("\n", text)), len(text)]
     headings = [""]
     for line_text, line_end in zip(text.split("\n"), line_ends, strict=True):
-        headings.append(headings[-1] if line_end in prose.item_ends else line_text[-_REACH:].rpartition(". ")[2])
-    previous = -_REACH
+        headings.append(headings[-1] if line_end in prose.item_ends else line_text[-_WINDOW:].rpartition(". ")[2])
+    previous = -_WINDOW
     for mention in (mention for mention in mentions if mention.kind != "unrelated"):
         start, end = mention.start, mention.end
         sentence, clause, line = (bisect_right(ends, start) for ends in (sentence_ends, clause_ends, line_ends))
-        yield Context(
+        yield MentionContext(
             mention,
             sentence - 1,
             clause,
             line,
-            lead=text[max(sentence_ends[sentence - 1], start - _REACH) : start].lstrip(),
-            before=text[max(clause_ends[clause - 1], start - _REACH) : start].lstrip(),
-            after=text[end : min(clause_ends[clause], end + _REACH)],
-            rest=text[end : min(sentence_ends[sentence], end + _REACH)],
-            gap=text[previous:start] if start - previous < _REACH else MASK,
+            lead=text[max(sentence_ends[sentence - 1], start - _WINDOW) : start].lstrip(),
+            before=text[max(clause_ends[clause - 1], start - _WINDOW) : start].lstrip(),
+            after=text[end : min(clause_ends[clause], end + _WINDOW)],
+            rest=text[end : min(sentence_ends[sentence], end + _WINDOW)],
+            gap=text[previous:start] if start - previous < _WINDOW else MASK,
             is_bold=prose.is_bold(start),
             is_capitalized=prose.cased[start:end] != prose.text[start:end],
             is_inside_name=_IN_A_NAME.match(prose.cased, start) is not None,
@@ -249,22 +258,21 @@ def _masked(text: str, mentions: Sequence[Mention]) -> str:
     return "".join([*parts, text[position:]])
 
 
-def _shares_role(previous: Context, context: Context) -> bool:
-    """Whether it goes on a list, as in "not A or B". After a comma alone, "not A, B" puts B forward."""
+def _shares_role(previous: MentionContext, context: MentionContext) -> bool:
+    """Tell whether a mention continues a list, as in "not A or B". After a comma alone, "not A, B" asserts B."""
     gap = regex.sub(r"^ \([^()]*\)", "", context.gap)
     if regex.match(r" (?:is|has|was)\b", context.after) or (MASK not in context.before and gap == context.gap):
         return False
     return bool(regex.fullmatch(r",? (?:and|or|nor) ", gap)) or (gap == ", " and previous.role != "denied")
 
 
-def _role(context: Context, question: Question) -> Role:
+def _role(context: MentionContext, question: ParsedPrompt) -> Role:
     if _DENIES.search(context.before) or _DENIED_AFTER.match(context.after.rstrip(".;,) \n")):
         return "denied"
     if _DENIES_VERB.search(context.before) and not regex.search(r"\b(?:not|never|cannot)\b", question.asked):
         return "denied"
-    if not context.mention.number and (_is_the_opposite(context, question) or _NO.search(context.before)):
-        return "denied"
-    if not context.mention.number and _denies_the_question(context, question):
+    is_contradicted = _is_the_opposite(context, question) or _denies_the_question(context, question)
+    if not context.mention.number and (is_contradicted or _NO.search(context.before)):
         return "denied"
     if _is_unasserted(context, question):
         return "unasserted"
@@ -273,29 +281,30 @@ def _role(context: Context, question: Question) -> Role:
     return "aside" if _is_aside(context, question) else "claim"
 
 
-def _denies_the_question(context: Context, question: Question) -> bool:
-    """Whether it is said not to do just what the question asks about: "Walter is no longer running it"."""
+def _denies_the_question(context: MentionContext, question: ParsedPrompt) -> bool:
+    """Tell whether the reply denies of a mention just what was asked: "Walter is no longer running it"."""
     negated = _NEGATED_VERB.match(context.after)
     if not negated or regex.search(r"\b(?:not|no|never|cannot)\b", question.asked):
         return False
-    said = negated["said"]
-    return question.mentions(said) if " " in said else any(question.cues.get(stem, 0) > 1 for stem in stems(said))
+    if " " in negated["predicate"]:
+        return question.mentions(negated["predicate"])
+    return any(question.cues.get(stem, 0) > 1 for stem in stems(negated["predicate"]))
 
 
-def _rank_of(context: Context) -> int | None:
+def _rank_of(context: MentionContext) -> int | None:
     if context.before.endswith("followed by "):
         return 2
-    return rank_in(f"{context.before.rpartition(MASK)[2]} {context.after.partition(MASK)[0]}")
+    return rank_in(f"{context.just_before} {context.just_after}")
 
 
-def _is_the_opposite(context: Context, question: Question) -> bool:
-    """Whether it is called the lowest, where the question asks for the highest."""
+def _is_the_opposite(context: MentionContext, question: ParsedPrompt) -> bool:
+    """Tell whether it is called the lowest, where the question asks for the highest."""
     extremes = {"most", "least"}
-    asked, said = extremes & question.cues.keys(), extremes.intersection(stems(f"{context.before} {context.after}"))
-    return len(asked) == len(said) == 1 and asked != said
+    asked, stated = extremes & question.cues.keys(), extremes.intersection(stems(f"{context.before} {context.after}"))
+    return len(asked) == len(stated) == 1 and asked != stated
 
 
-def _is_unasserted(context: Context, question: Question) -> bool:
+def _is_unasserted(context: MentionContext, question: ParsedPrompt) -> bool:
     before, after = context.before, context.after
     if context.rest.rstrip("\"')").endswith("?") and not _TAG.search(context.rest):
         return True
@@ -317,7 +326,7 @@ def _is_unasserted(context: Context, question: Question) -> bool:
     return bool(regex.fullmatch(r"[a-z_ ]+", context.mention.value) and (is_verb or is_future))
 
 
-def _is_aside(context: Context, question: Question) -> bool:
+def _is_aside(context: MentionContext, question: ParsedPrompt) -> bool:
     before, after = context.before, context.after
     if _REPLACED.match(after) or (_CHANGED_FROM.search(before) and _UP_TO.match(after)):
         return not regex.search(r"\b(?:previous|original|old|before|from)", question.asked)
@@ -328,10 +337,8 @@ def _is_aside(context: Context, question: Question) -> bool:
     marks = [_ASIDE_BEFORE.search(before), _ASIDE_AFTER.match(after)]
     if context.mention.number:
         elapsed = question.counts and _ELAPSED.match(after)
-        is_whole = _SHARE_OF.search(before) and not any(
-            question.cues.get(stem, 0) >= 2 and stem != "total" for stem in stems(after)[:1]
-        )
-        if is_whole or (elapsed and question.stems.isdisjoint(stems(elapsed[0]))):
+        is_focus = any(question.cues.get(stem, 0) >= 2 and stem != "total" for stem in stems(after)[:1])
+        if (_SHARE_OF.search(before) and not is_focus) or (elapsed and question.stems.isdisjoint(stems(elapsed[0]))):
             return True
         if not context.mention.number.unit:
             marks.append(_SAMPLE.search(before))

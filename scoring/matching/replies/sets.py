@@ -8,9 +8,9 @@ from typing import NamedTuple
 import regex
 
 from agentbench.scoring.matching.replies.claims import is_alternative, is_coordinated
-from agentbench.scoring.matching.replies.mentions import Mention, Search
+from agentbench.scoring.matching.replies.mentions import AnswerSearch, Mention
 from agentbench.scoring.matching.replies.question import stems
-from agentbench.scoring.matching.replies.roles import MASK, Context
+from agentbench.scoring.matching.replies.roles import MASK, MentionContext
 
 _NEGATES = regex.compile(r"\b(?:not|never|cannot|no longer|neither|excluded?|left out|skipped|omitted|declined)\b")
 _ADDS = regex.compile(r"\b(?:also|too|as well|plus|so (?:is|are|was|does|did)|along with|possibly|maybe|perhaps)\b")
@@ -36,31 +36,27 @@ class Members(NamedTuple):
 class _Group(NamedTuple):
     """The values of one list, and what the reply says of them."""
 
-    contexts: list[Context]
-    said: str
-    words: frozenset[str]  # the stems of that, less those that only negate or add
+    contexts: list[MentionContext]
+    predicate: str
+    words: frozenset[str]  # the stems of `predicate`, less those that only negate or add
     members: list[str]
 
 
-def _is_ranked(context: Context) -> bool:
-    """A runner-up is no single answer, but it is a member of a ranking: "Pia, followed by Quin and Ola"."""
+def _is_ranked(context: MentionContext) -> bool:
+    """Tell whether it is a runner-up, which is still a member of a ranking: "Pia, followed by Quin and Ola"."""
     return context.mention.kind == "expected" and context.role == "aside" and "followed by" in context.lead
 
 
-def members_given(contexts: Sequence[Context], search: Search) -> Members:
-    """A value is given if it stands in one list with a member, or the reply says the same of it as of a member."""
+def find_members(contexts: Sequence[MentionContext], search: AnswerSearch) -> Members:
+    """Find the members that a reply gives: values in one list with an expected one, or described in the same words."""
     question = search.question
     asked = {stem for stem, weight in question.cues.items() if weight > 1}
     selected, contraries = _selection(search, asked)
-    claims = [each for each in contexts if (each.role == "claim" or _is_ranked(each)) and not _is_a_count(each)]
+    claims = [c for c in contexts if (c.role == "claim" or _is_ranked(c)) and not _is_a_count(c)]
     claims = [context for context in claims if not _is_struck_off(context, search)]
-    groups = list(accumulate(map(_describe, _lists(claims)), _carried_on))
+    groups = list(accumulate(map(_describe, _group_into_lists(claims)), _inherit_predicate))
     groups = [group for group in groups if not _is_ruled_out(group, search, asked)]
-    groups = [
-        group
-        for group in groups
-        if group.words & selected or not group.words & contraries or _NEGATES.search(group.said)
-    ]
+    groups = [g for g in groups if g.words & selected or not g.words & contraries or _NEGATES.search(g.predicate)]
     # A closing list of all the members outranks the working before it.
     last = next((group for group in reversed(groups) if group.members), None)
     is_on_topic = last and (last.words & asked or len(last.words & question.cues.keys()) > 1)
@@ -68,16 +64,16 @@ def members_given(contexts: Sequence[Context], search: Search) -> Members:
         groups = [group for group in groups if group is last or not group.members]
     # A list that answers in the question's words outranks one that only recounts what was looked at.
     answering = {member for group in groups if group.words & asked for member in group.members}
-    groups = [each for each in groups if each.words & asked or not (each.members and answering >= set(each.members))]
+    groups = [g for g in groups if g.words & asked or not (g.members and answering >= set(g.members))]
     if answering:  # a member of which something else is said stands in contrast to those
-        groups = [each for each in groups if each.words & asked or not _says_otherwise(each, question.stems)]
+        groups = [g for g in groups if g.words & asked or not _has_other_predicate(g, question.stems)]
     wordings = {group.words for group in groups if group.members and group.words}
     extra: list[Mention] = []
     for group in groups:
-        is_plain = group.words <= question.stems and not _CONTRASTS.search(group.said)
-        is_added = _ADDS.search(group.said) or not _VERB.search(group.said) or group.words & asked
+        is_plain = group.words <= question.stems and not _CONTRASTS.search(group.predicate)
+        is_added = _ADDS.search(group.predicate) or not _VERB.search(group.predicate) or group.words & asked
         if group.members or group.words in wordings or (is_plain and is_added):
-            extra += [each.mention for each in group.contexts if _could_be_member(each, search, group)]
+            extra += [context.mention for context in group.contexts if _could_be_member(context, search, group)]
         if len(group.members) > 1:
             extra += _unknown_members(group.contexts[-1])
     return Members(
@@ -87,8 +83,8 @@ def members_given(contexts: Sequence[Context], search: Search) -> Members:
     )
 
 
-def _selection(search: Search, asked: set[str]) -> tuple[set[str], set[str]]:
-    """Gives the values that the question selects, such as "paid", and the field's others, such as "pending"."""
+def _selection(search: AnswerSearch, asked: set[str]) -> tuple[set[str], set[str]]:
+    """Return the values that the question selects, such as "paid", and the field's others, such as "pending"."""
     are_keys = any(field.is_key and field.name in search.answer_fields for field in search.fields)
     values: defaultdict[str, set[str]] = defaultdict(set)
     for field in search.fields:
@@ -98,9 +94,9 @@ def _selection(search: Search, asked: set[str]) -> tuple[set[str], set[str]]:
     return of_field & asked, of_field - search.question.stems
 
 
-def _lists(contexts: Sequence[Context]) -> list[list[Context]]:
-    """Joins the mentions of one list: those parted by commas or "and", and the first on each line of a list."""
-    lists: list[list[Context]] = []
+def _group_into_lists(contexts: Sequence[MentionContext]) -> list[list[MentionContext]]:
+    """Join the mentions of one list: those parted by commas or "and", and the first on each line of a list."""
+    lists: list[list[MentionContext]] = []
     for previous, context in zip([None, *contexts], contexts, strict=False):
         in_one_block = previous and previous.is_item and context.is_item and previous.heading == context.heading
         if previous and (_continues(previous, context) or (in_one_block and previous.line != context.line)):
@@ -112,7 +108,7 @@ def _lists(contexts: Sequence[Context]) -> list[list[Context]]:
     return lists
 
 
-def _continues(previous: Context, context: Context) -> bool:
+def _continues(previous: MentionContext, context: MentionContext) -> bool:
     if previous.is_item != context.is_item or (";" in context.gap and _VERB.match(context.after.lstrip())):
         return False
     if _VERB.search(previous.before) and _VERB.match(context.after.lstrip()) and not previous.before.endswith("that "):
@@ -122,63 +118,62 @@ def _continues(previous: Context, context: Context) -> bool:
     return is_coordinated(context) or is_alternative(context) or repeats_label
 
 
-def _describe(contexts: list[Context]) -> _Group:
+def _describe(contexts: list[MentionContext]) -> _Group:
     first, last = contexts[0], contexts[-1]
-    said = f"{first.before} {last.after}"
+    predicate = f"{first.before} {last.after}"
     if last.after.endswith("("):  # the verb follows the brackets
-        said += regex.split(r"[,;¤]", last.rest.partition(")")[2])[0]
+        predicate += regex.split(r"[,;¤]", last.rest.partition(")")[2])[0]
     if first.is_item:
-        said = first.heading if len(contexts) > 1 else f"{first.heading} {said}"
+        predicate = first.heading if len(contexts) > 1 else f"{first.heading} {predicate}"
     elif first.lead.endswith("("):
-        said = f"{first.lead.rpartition(',')[2]} {last.rest.partition(',')[0]}"
+        predicate = f"{first.lead.rpartition(',')[2]} {last.rest.partition(',')[0]}"
     members = [context.mention.value for context in contexts if context.mention.kind == "expected"]
-    return _Group(contexts, said, frozenset(stems(_NEGATES.sub("", _ADDS.sub("", said)))), members)
+    return _Group(contexts, predicate, frozenset(stems(_NEGATES.sub("", _ADDS.sub("", predicate)))), members)
 
 
-def _carried_on(previous: _Group, group: _Group) -> _Group:
-    """Reads "Ivy was also absent" as saying of Ivy what was said of the list before, whatever its words."""
+def _inherit_predicate(previous: _Group, group: _Group) -> _Group:
+    """Read "Ivy was also absent" as saying of Ivy what was said of the list before, whatever its words."""
     first, last = group.contexts[0], group.contexts[-1]
     is_qualified = last.rest != last.after or _NEGATES.search(last.after)
     if stems(first.lead) or first.is_item or is_qualified or not _ALSO.match(last.after):
         return group
-    return group._replace(said=f"{previous.said} also", words=previous.words)
+    return group._replace(predicate=f"{previous.predicate} also", words=previous.words)
 
 
-def _says_otherwise(group: _Group, known: frozenset[str]) -> bool:
+def _has_other_predicate(group: _Group, known: frozenset[str]) -> bool:
     first, last = group.contexts[0], group.contexts[-1]
     is_subject = not first.is_item and not stems(first.before) and len(set(stems(last.after)) - known) > 1
-    return bool(group.members) and is_subject and not _ADDS.search(group.said) and not last.after.endswith("(")
+    return bool(group.members) and is_subject and not _ADDS.search(group.predicate) and not last.after.endswith("(")
 
 
-def _is_struck_off(context: Context, search: Search) -> bool:
-    """Whether its own line of a checklist says no, as "Paris: no warning" does."""
+def _is_struck_off(context: MentionContext, search: AnswerSearch) -> bool:
+    """Tell whether its own line of a checklist says no, as "Paris: no warning" does."""
     verdict = _SAYS_NO.match(context.rest) if context.is_item and not _asks_for_a_lack(search) else None
     return verdict is not None and search.question.stems.issuperset(stems(verdict["what"] or ""))
 
 
-def _asks_for_a_lack(search: Search) -> bool:
+def _asks_for_a_lack(search: AnswerSearch) -> bool:
     return bool(_NEGATES.search(search.question.asked) or _LACKS.search(search.question.asked))
 
 
-def _is_ruled_out(group: _Group, search: Search, asked: set[str]) -> bool:
+def _is_ruled_out(group: _Group, search: AnswerSearch, asked: set[str]) -> bool:
     question = search.question
     is_about_question = bool(group.words & asked) or group.words <= question.stems | _MEMBERSHIP
-    if _NEGATES.search(group.said) and is_about_question and not _asks_for_a_lack(search):
+    if _NEGATES.search(group.predicate) and is_about_question and not _asks_for_a_lack(search):
         return True
     rest = group.contexts[-1].rest
-    said = f"{group.said} {'' if MASK in rest or len(group.contexts) > 1 else rest}"
-    contraries = question.contraries.intersection(stems(said)) | asked.intersection(
-        stems(" ".join(_UNDONE.findall(said)))
-    )
-    if contraries and not group.words & asked and not regex.search(r"\b(?:no|not|never)\b", said):
+    predicate = f"{group.predicate} {'' if MASK in rest or len(group.contexts) > 1 else rest}"
+    undone = stems(" ".join(_UNDONE.findall(predicate)))
+    contraries = question.contraries.intersection(stems(predicate)) | asked.intersection(undone)
+    if contraries and not group.words & asked and not regex.search(r"\b(?:no|not|never)\b", predicate):
         return True
     if _NEGATES.search(group.contexts[-1].after) and not _asks_for_a_lack(search) and not group.words & asked:
         return len(group.words) < 2  # "Cyril cannot make it"
     return bool(_IS_FINE.match(group.contexts[-1].after)) and not group.words & asked
 
 
-def _unknown_members(last: Context) -> list[Mention]:
-    """Gives the words with which a list of words goes on to the end of its sentence."""
+def _unknown_members(last: MentionContext) -> list[Mention]:
+    """Return the words with which a list of words goes on to the end of its sentence."""
     run = _RUN_AFTER.fullmatch(last.rest)
     if run is None or last.mention.number or " and " in last.gap:
         return []
@@ -186,11 +181,11 @@ def _unknown_members(last: Context) -> list[Mention]:
     return [Mention(last.mention.end + start, last.mention.end + end, "lookalike", "") for start, end in spans]
 
 
-def _is_a_count(context: Context) -> bool:
+def _is_a_count(context: MentionContext) -> bool:
     return bool(context.mention.number and _COUNTS.match(context.after)) and not is_coordinated(context)
 
 
-def _could_be_member(context: Context, search: Search, group: _Group) -> bool:
+def _could_be_member(context: MentionContext, search: AnswerSearch, group: _Group) -> bool:
     mention = context.mention
     if mention.kind == "expected":
         return False
@@ -198,5 +193,5 @@ def _could_be_member(context: Context, search: Search, group: _Group) -> bool:
         return bool(group.members) or mention.kind == "rival"
     if mention.number:
         is_id = mention.number.text.isdigit() and mention.number.value not in search.question.numbers
-        return mention.kind == "rival" and is_id and bool(stems(group.said) or "#" in context.before)
-    return mention.kind == "rival" or (mention.kind == "lookalike" and bool(_ADDS.search(group.said)))
+        return mention.kind == "rival" and is_id and bool(stems(group.predicate) or "#" in context.before)
+    return mention.kind == "rival" or (mention.kind == "lookalike" and bool(_ADDS.search(group.predicate)))

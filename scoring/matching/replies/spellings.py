@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import regex
 
-from agentbench.scoring.matching.values import mentioned
+from agentbench.scoring.matching.values import find_values
 
 _NAMES = (
     "January February March April June July August September October November December "
@@ -17,9 +17,9 @@ _PHONE_DIGITS = 10  # fewer may be an amount, or a date
 _SHORTEST, _LONGEST = 5, 80
 
 
-def respelled(reply: str, answers: Sequence[str]) -> str:
-    """An answer that the reply already holds is left alone."""
-    for answer in set(answers) - mentioned(reply, answers):
+def unify_spellings(reply: str, answers: Sequence[str]) -> str:
+    """Rewrite each answer's other spellings in the reply, unless it already holds that answer."""
+    for answer in set(answers) - find_values(reply, answers):
         if pattern := _pattern(answer):
             reply = pattern.sub(answer.replace("\\", r"\\"), reply)
     return reply
@@ -38,12 +38,12 @@ def _pattern(answer: str) -> regex.Pattern[str] | None:
         body = " ?".join(regex.escape(part) for part in regex.findall(r"\w+|\S", answer))
     else:
         words = regex.findall(r"[\d.]+|\p{L}+|[^\s_-]", answer)
-        body = "[ _-]?".join(_word(word) for word in words)
+        body = "[ _-]?".join(_word_pattern(word) for word in words)
     return regex.compile(rf"(?<![\w.-]){body}(?![\w-]|\.\d)", regex.IGNORECASE)
 
 
-def _word(word: str) -> str:
-    """A compound may be hyphenated, and "and" may be "&"."""
+def _word_pattern(word: str) -> str:
+    """Return a pattern for a word: a compound may be hyphenated, and "and" may be "&"."""
     if word.casefold() in ("and", "&"):
         return "(?:and|&)"
     return "-?".join(word) if word.isalpha() else regex.escape(word)

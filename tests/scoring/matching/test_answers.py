@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agentbench.records import Task
 from agentbench.scoring.matching.answers import grade_answer, problem_with
 
-DEVELOPMENT = Path(__file__).parents[2] / "benchmarks/replies/development.jsonl"
+DEVELOPMENT = Path(__file__).parents[3] / "benchmarks/replies/development.jsonl"
 TICKET = {"id": 7, "status": "open", "priority": "high", "assignee": "Dana Wu"}
 
 

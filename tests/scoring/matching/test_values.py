@@ -160,28 +160,34 @@ def test_a_match_agrees_with_a_reader(match, expected, right, wrong):
 
 
 @pytest.mark.parametrize(
-    ("expected", "match", "reason"),
+    ("expected", "match", "carried"),
     [
-        (" \u200b", "substring", "empty"),
-        ("", "judge", "empty"),
-        ("(a", "regex", "not a regular expression"),
-        ("many", "number", "not one number"),
-        ("3 or 4", "number", "not one number"),
-        ("nan", "number", "not one number"),
-        ("{'a': 1}", "json", "not JSON"),
-        ("NaN", "json", "not JSON"),
-        ('[{"a": 1}]', "set", "not a list of plain values"),
+        ("(a", "regex", "position 2"),
+        ("many", "number", "1234.5"),
+        ("3 or 4", "number", "1234.5"),
+        ("nan", "number", "1234.5"),
+        ("{'a': 1}", "json", "column 2"),
+        ("NaN", "json", "NaN"),
+        ('[{"a": 1}]', "set", "match: json"),
     ],
 )
-def test_an_unusable_expected_value_is_explained_and_matches_nothing(expected, match, reason):
-    assert reason in problem(expected, match)
+def test_a_value_that_does_not_suit_its_match_is_explained_and_matches_nothing(expected, match, carried):
+    assert carried in problem(expected, match)
+    assert problem(expected, "substring") is None
     assert not matches(expected, expected, match)
+
+
+@pytest.mark.parametrize("expected", ["", " \u200b"])
+def test_an_empty_value_has_one_fault_under_every_match(expected):
+    (fault,) = {problem(expected, match) for match in (*TABLES, "judge")}
+    assert fault is not None
+    assert not matches(expected, expected)
 
 
 def test_a_pattern_that_backtracks_for_ever_is_cut_off(monkeypatch, caplog):
     monkeypatch.setattr(values, "PATTERN_SECONDS", 0.02)
     assert not matches("a" * 80 + "!", r"^(a|aa)+$", "regex")
-    assert "nested repeats" in caplog.text
+    assert [(record.levelname, record.args) for record in caplog.records] == [("WARNING", (r"^(a|aa)+$", 0.02))]
 
 
 @pytest.mark.parametrize("flood", ["9", "[", '{"', "*a ", "1,", "十", "one hundred ", "\ud800"])

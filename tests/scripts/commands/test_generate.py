@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from agentbench.errors import BadInput
+from agentbench.generation.tasks import UNSTABLE
 from agentbench.models.replay import ScriptedPolicy
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.episode.score import score_trajectory
@@ -20,7 +21,7 @@ from agentbench.suites.loading import load_suite
 from tests.generation.toolsets import museum
 from tests.generation.toolsets.tracker import Tracker
 
-TOOLSETS = Path(__file__).parents[1] / "generation" / "toolsets"
+TOOLSETS = Path(__file__).parents[2] / "generation" / "toolsets"
 TRACKER = {"python": "tracker.py:Tracker"}
 AIRLINE = {"python": "airline.py", "read_only": True}
 LAMPS = """
@@ -46,28 +47,28 @@ def write_suite(folder, source, **keys):
     return str(folder / "suite.yaml")
 
 
-def made_from(folder, source, count=40, **keys):
+def generate_from(folder, source, count=40, **keys):
     return generate(write_suite(folder, source, **keys), str(folder / "elsewhere" / "tasks.yaml"), count)
 
 
 @pytest.fixture(scope="module")
 def tracker(tmp_path_factory):
-    return made_from(tmp_path_factory.mktemp("tracker"), TRACKER, 120)
+    return generate_from(tmp_path_factory.mktemp("tracker"), TRACKER, 120)
 
 
 @pytest.fixture(scope="module")
 def airline(tmp_path_factory):
-    return made_from(tmp_path_factory.mktemp("airline"), AIRLINE, 120)
+    return generate_from(tmp_path_factory.mktemp("airline"), AIRLINE, 120)
 
 
 @pytest.fixture(params=["tracker", "airline"])
-def made(request):
+def generated(request):
     return request.getfixturevalue(request.param)
 
 
-def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_no_calls_do_not(made):
-    suite = load_suite(made.path)
-    assert suite.tasks == made.tasks
+def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_no_calls_do_not(generated):
+    suite = load_suite(generated.path)
+    assert suite.tasks == generated.tasks
 
     def verdicts(script):
         episodes = []
@@ -83,8 +84,8 @@ def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_n
     assert verdicts(lambda task, _: ScriptedPolicy.expected_path(task.model_copy(update={"calls": ()}))) == {False}
 
 
-def test_tasks_are_distinct_often_long_and_cannot_be_guessed(made):
-    tasks = made.tasks
+def test_tasks_are_distinct_often_long_and_cannot_be_guessed(generated):
+    tasks = generated.tasks
     assert len({task.prompt for task in tasks}) == len({task.id for task in tasks}) == 120
     assert sum(len(task.calls) >= 3 for task in tasks) >= 40
     assert not any(task.expected.lower() in task.prompt.lower() for task in tasks if task.expected)
@@ -98,7 +99,7 @@ def test_splits_share_no_thing_unless_that_is_reported_and_test_templates_are_tr
             if name.endswith("_id") and name.removesuffix("_id") not in tracker.shared:
                 splits[name, value].add(task.split)
     assert splits
-    assert all(len(found) == 1 for found in splits.values())
+    assert all(len(names) == 1 for names in splits.values())
     assert {task.split for task in tracker.tasks} == {"train", "validation", "calibration", "test"}
     trained = {task.group for task in tracker.tasks if task.split == "train"}
     tested = [task.group in trained for task in tracker.tasks if task.split == "test"]
@@ -122,8 +123,8 @@ def test_unmarked_writes_are_found_out_and_clocks_and_constants_are_not_asked_ab
     assert not any(call.tool in writers for task in tracker.tasks if task.expected for call in task.calls)
     assert not any(re.search("trace|currency|ticks", task.prompt) for task in tracker.tasks)
     assert show(tracker) == 0
-    said = capsys.readouterr().out
-    assert "server_info: its results differ" in said
+    assert tracker.left_out["server_info"] == UNSTABLE
+    assert f"server_info: {UNSTABLE}" in capsys.readouterr().out
     assert "send_reminder" in tracker.left_out
     assert tracker.writing == sum(task.expected is None for task in tracker.tasks)
     assert load_suite(tracker.path).tools[0].may_write == ("shelve",)
@@ -148,57 +149,59 @@ def test_another_process_writes_the_same_bytes(tracker):
 def test_a_shared_service_is_only_read_and_one_page_is_not_taken_for_the_whole(tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps(museum.SPEC))
     with museum.serving() as (url, methods):
-        made = made_from(tmp_path, {"openapi": {"spec": "spec.json", "base_url": url}, "allow_writes": True})
+        generated = generate_from(tmp_path, {"openapi": {"spec": "spec.json", "base_url": url}, "allow_writes": True})
     assert set(methods) == {"GET"}
-    assert made.calls == len(methods)
-    assert "read_only" in made.left_out["deleteArtwork"]
-    assert sum(len(task.calls) >= 3 for task in made.tasks) >= 14
-    assert not any(re.search(r"listArtworks\.(highest|lowest|first|last)", task.group) for task in made.tasks)
+    assert generated.calls == len(methods)
+    assert "read_only" in generated.left_out["deleteArtwork"]
+    assert sum(len(task.calls) >= 3 for task in generated.tasks) >= 14
+    assert not any(re.search(r"listArtworks\.(highest|lowest|first|last)", task.group) for task in generated.tasks)
 
 
 def test_the_file_hides_the_writes_for_which_run_would_refuse_it(tmp_path, cli):
     (tmp_path / "spec.json").write_text(json.dumps(museum.SPEC))
     with museum.serving() as (url, _):
-        made = made_from(tmp_path, {"openapi": {"spec": "spec.json", "base_url": url}}, count=4)
-        assert "`run`, `train` and `loop` need" in cli("check", "suite=suite.yaml")[1]
-        shown = [tool.name for tool in prepare(made.path, training=True).tools]
-    assert "deleteArtwork" in made.excluded
-    assert "listArtworks" in shown and set(shown).isdisjoint(made.excluded)
+        generated = generate_from(tmp_path, {"openapi": {"spec": "spec.json", "base_url": url}}, count=4)
+        assert "allow_writes" in cli("check", "suite=suite.yaml")[1]
+        shown = [tool.name for tool in prepare(generated.path, training=True).tools]
+    assert "deleteArtwork" in generated.excluded
+    assert "listArtworks" in shown and set(shown).isdisjoint(generated.excluded)
 
 
 def test_odd_names_and_results_still_give_a_file_that_reads_back_the_same(tmp_path):
-    made = made_from(tmp_path, {"python": "oddities.py:Oddities"})
-    assert load_suite(made.path).tasks == made.tasks
-    assert {task.calls[-1].tool for task in made.tasks if task.expected is None} == {"set"}
+    generated = generate_from(tmp_path, {"python": "oddities.py:Oddities"})
+    assert load_suite(generated.path).tasks == generated.tasks
+    assert {task.calls[-1].tool for task in generated.tasks if task.expected is None} == {"set"}
 
 
 def test_shared_state_with_a_reset_hook_gives_writes_and_is_left_as_the_hook_leaves_it(tmp_path):
     (tmp_path / "lamps.py").write_text(LAMPS)
-    made = made_from(tmp_path, {"python": "lamps.py", "read_only": ["get_lamp"], "reset": "restore"}, count=12)
-    assert any(re.search(r"the brightness of lamp \d to \d+", task.prompt) for task in made.tasks)
+    generated = generate_from(tmp_path, {"python": "lamps.py", "read_only": ["get_lamp"], "reset": "restore"}, count=12)
+    assert any(re.search(r"the brightness of lamp \d to \d+", task.prompt) for task in generated.tasks)
     assert json.loads((tmp_path / "lamps.json").read_text()) == {"1": 50, "2": 60, "3": 70}
 
 
 def test_a_tool_that_is_marked_to_read_and_seen_to_write_is_a_writer(tmp_path):
-    made = made_from(tmp_path, TRACKER | {"read_only": ["get_*", "list_*", "shelve"]})
-    assert not any(call.tool == "shelve" for task in made.tasks if task.expected for call in task.calls)
-    assert "shelved" not in {task.expected for task in made.tasks}
-    assert [tool.writes for tool in prepare(made.path, training=True).tools if tool.name == "shelve"] == [True]
+    generated = generate_from(tmp_path, TRACKER | {"read_only": ["get_*", "list_*", "shelve"]})
+    assert not any(call.tool == "shelve" for task in generated.tasks if task.expected for call in task.calls)
+    assert "shelved" not in {task.expected for task in generated.tasks}
+    assert [tool.writes for tool in prepare(generated.path, training=True).tools if tool.name == "shelve"] == [True]
 
 
 def test_the_file_keeps_the_sources_descriptions_snapshot_and_marks(tmp_path):
     (tmp_path / "lamps.py").write_text(f"{LAMPS}\ndef dump():\n    return json.loads(_FILE.read_text())\n")
     keys = {"snapshot": "dump", "descriptions": {"get_lamp": "One lamp."}, "may_write": ["set_brightness"]}
-    made = made_from(tmp_path, {"python": "lamps.py", "reset": "restore", **keys}, count=6)
-    (source,) = yaml.safe_load(made.path.read_text())["tools"]
+    generated = generate_from(tmp_path, {"python": "lamps.py", "reset": "restore", **keys}, count=6)
+    (source,) = yaml.safe_load(generated.path.read_text())["tools"]
     assert {key: source[key] for key in keys} == keys
-    assert made.writing
+    assert generated.writing
 
 
 def test_an_example_opens_a_tool_and_too_few_tasks_are_written_with_a_warning(tmp_path, caplog):
-    made = made_from(tmp_path, AIRLINE | {"include": ["loyalty_tier"]}, examples={"passphrase": "correct horse"})
-    assert [task.expected for task in load_suite(made.path).tasks] == ["Platinum"]
-    assert "Only 1 of the 40" in caplog.text
+    generated = generate_from(
+        tmp_path, AIRLINE | {"include": ["loyalty_tier"]}, examples={"passphrase": "correct horse"}
+    )
+    assert [task.expected for task in load_suite(generated.path).tasks] == ["Platinum"]
+    assert [re.findall(r"\d+", record.getMessage()) for record in caplog.records] == [["1", "40"]]
 
 
 def test_workflows_are_filled_in(tmp_path):
@@ -215,9 +218,9 @@ def test_workflows_are_filled_in(tmp_path):
         {"name": "wrap", "prompt": ["Wrap up #{ticket}.", "#{ticket} is finished."], "calls": [close]},
         {"name": "typo", "prompt": "Who has #{ticket}?", "calls": [ticket, user], "expected": "{2.nmae}"},
     ]
-    made = made_from(tmp_path, TRACKER, workflows=workflows)
+    generated = generate_from(tmp_path, TRACKER, workflows=workflows)
     groups = defaultdict(list)
-    for task in made.tasks:
+    for task in generated.tasks:
         groups[task.group].append(task)
     assert len(groups["chase"]) >= 5
     for task in groups["chase"]:
@@ -227,32 +230,33 @@ def test_workflows_are_filled_in(tmp_path):
     assert all(
         Tracker().get_ticket(task.calls[0].arguments["ticket_id"])["status"] != "closed" for task in groups["wrap"]
     )
-    assert 'did you mean "name"?' in made.left_out["workflow typo"]
+    assert re.findall(r'"(\w+)"', generated.left_out["workflow typo"]) == ["nmae", "name"]
 
 
 @pytest.mark.parametrize(
-    ("source", "keys", "message"),
+    ("source", "keys", "carried"),
     [
-        ({"python": "airline.py"}, {}, "list it under read_only"),
-        (AIRLINE | {"include": ["loyalty_tier"]}, {}, "passphrase.*under examples"),
-        (AIRLINE, {"examples": {"pasphrase": "x"}}, 'did you mean "passphrase"'),
-        (TRACKER, {"examples": {"team_id": "red"}}, "does not fit"),
-        (AIRLINE, {"workflows": [{"name": "w", "prompt": "?", "calls": [{"tool": "boking"}]}]}, 'mean "booking"'),
+        ({"python": "airline.py"}, {}, "booking.*read_only"),
+        (AIRLINE | {"include": ["loyalty_tier"]}, {}, "loyalty_tier.*passphrase.*examples"),
+        (AIRLINE, {"examples": {"pasphrase": "x"}}, '"pasphrase".*"passphrase"'),
+        (TRACKER, {"examples": {"team_id": "red"}}, "'red'.*team_id.*integer"),
+        (AIRLINE, {"workflows": [{"name": "w", "prompt": "?", "calls": [{"tool": "boking"}]}]}, '"boking".*"booking"'),
     ],
 )
-def test_what_is_missing_is_named_and_nothing_is_written(tmp_path, source, keys, message):
-    with pytest.raises(BadInput, match=message):
-        made_from(tmp_path, source, **keys)
+def test_what_is_missing_is_named_and_nothing_is_written(tmp_path, source, keys, carried):
+    with pytest.raises(BadInput, match=carried):
+        generate_from(tmp_path, source, **keys)
     assert not (tmp_path / "elsewhere").exists()
 
 
-def test_a_different_file_is_never_replaced(airline):
+def test_a_different_file_is_never_replaced(airline, monkeypatch):
     suite, before = str(airline.path.parents[1] / "suite.yaml"), airline.path.read_bytes()
-    with pytest.raises(BadInput, match="did not write it"):
-        generate(suite, suite)
-    with pytest.raises(BadInput, match="other tasks"):
+    with pytest.raises(BadInput, match=re.escape(f"out={airline.path}")):
         generate(suite, str(airline.path), count=5)
     assert airline.path.read_bytes() == before
+    monkeypatch.delattr("agentbench.scripts.commands.generate.make_tasks")  # a foreign file is refused before any call
+    with pytest.raises(BadInput, match=re.escape(f"out={suite}")):
+        generate(suite, suite)
 
 
 def test_values_are_found_beyond_the_page_that_a_tool_gives_unasked(tmp_path):
@@ -263,6 +267,6 @@ def test_values_are_found_beyond_the_page_that_a_tool_gives_unasked(tmp_path):
         "def get_parcel(parcel_id: str):\n"
         "    return {'city': _CITIES[parcel_id]}\n"
     )
-    made = made_from(tmp_path, {"python": "parcels.py", "read_only": True}, count=20)
-    assert len(made.tasks) == 20
-    assert not any("max_count" in call.arguments for task in made.tasks for call in task.calls)
+    generated = generate_from(tmp_path, {"python": "parcels.py", "read_only": True}, count=20)
+    assert len(generated.tasks) == 20
+    assert not any("max_count" in call.arguments for task in generated.tasks for call in task.calls)
