@@ -6,7 +6,7 @@ from agentbench.generation.vocabulary import words
 
 
 @pytest.mark.parametrize(
-    ("field", "values", "parameter", "why"),
+    ("field", "values", "parameter", "evidence"),
     [
         ("team_id", [1, 2], "teamId", "name"),
         ("team", [1, 2], "team_id", "name"),
