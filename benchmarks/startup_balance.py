@@ -2,7 +2,7 @@
 
 python benchmarks/startup_balance.py [baselines] [fixed] [exploits]
 
-The fixed setting is chosen on the validation seeds. Every figure is of the 30 test seeds. All play is through the
+The fixed setting is chosen on the validation seeds. Every result is from the 30 test seeds. All play is through the
 agent's tools.
 """
 
@@ -16,7 +16,7 @@ from typing import Any
 
 from scipy.stats import t as student
 
-from agentbench.suites.startup.baselines import PLAYERS, Move, Player, play_directly, rules
+from agentbench.suites.startup.baselines import PLAYERS, Move, Player, rules, simulate
 from agentbench.suites.startup.briefing import Briefing
 from agentbench.suites.startup.business import START_CASH, Settings
 from agentbench.suites.startup.market import CHANNELS, FEATURES, WEEK
@@ -38,8 +38,8 @@ def move(lever: str, value: float, focus: str = "speed") -> Move:
     return TOOLS[lever], {"budget": value, "focus": focus} if lever == "research" else {lever: value}
 
 
-def held(levers: Levers, seeds: Iterable[int] = SEEDS["test"]) -> list[float]:
-    """Final cash where these are set on day 0 and never touched again."""
+def final_cash_fixed(levers: Levers, seeds: Iterable[int] = SEEDS["test"]) -> list[float]:
+    """Return each seed's final cash when these levers are set on day 0 and never touched again."""
     finals = []
     for seed in seeds:
         with closing(Company()) as company:
@@ -52,8 +52,8 @@ def held(levers: Levers, seeds: Iterable[int] = SEEDS["test"]) -> list[float]:
     return finals
 
 
-def played(player: Player) -> list[float]:
-    return [play_directly({"seed": seed}, player)["final_cash"] for seed in SEEDS["test"]]
+def final_cash_of(player: Player) -> list[float]:
+    return [simulate({"seed": seed}, player)["final_cash"] for seed in SEEDS["test"]]
 
 
 def interval(values: Sequence[float]) -> str:
@@ -62,52 +62,54 @@ def interval(values: Sequence[float]) -> str:
 
 
 def show(name: str, finals: Sequence[float], paired: Sequence[float] | None = None) -> None:
-    above, broke = sum(cash > START_CASH for cash in finals), sum(cash < 0 for cash in finals)
-    print(f"{name}: {interval(finals)}, from {min(finals):,.0f} to {max(finals):,.0f}; {above} gain, {broke} bankrupt")
+    above, bankrupt = sum(cash > START_CASH for cash in finals), sum(cash < 0 for cash in finals)
+    print(
+        f"{name}: {interval(finals)}, from {min(finals):,.0f} to {max(finals):,.0f}; {above} gain, {bankrupt} bankrupt"
+    )
     if paired:
         leads = [theirs - ours for theirs, ours in zip(paired, finals, strict=True)]
         print(f"    rules lead by {interval(leads)}, on {sum(lead > 0 for lead in leads)} of {len(leads)} seeds")
 
 
 def baselines() -> None:
-    def deaf(briefing: Briefing, seed: int) -> list[Move]:
-        return [each for each in rules(briefing, seed) if each[0] != "buy_report" or not briefing.day]
+    def no_new_reports(briefing: Briefing, seed: int) -> list[Move]:
+        return [call for call in rules(briefing, seed) if call[0] != "buy_report" or not briefing.day]
 
     for name, player in PLAYERS.items():
-        show(name, played(player))
-    show("rules that buy reports only on day 0", played(deaf), played(rules))
+        show(name, final_cash_of(player))
+    show("rules that buy reports only on day 0", final_cash_of(no_new_reports), final_cash_of(rules))
 
 
 def fixed() -> None:
-    """The best of 60 random settings, improved one lever at a time in ever smaller steps until nothing helps."""
+    """Take the best of 60 random settings, then improve it by coordinate ascent with shrinking steps."""
     rng, tried = random.Random(0), {}
 
-    def worth(levers: Levers) -> float:
+    def validation_cash(levers: Levers) -> float:
         if (key := tuple(levers.items())) not in tried:
-            tried[key] = fmean(held(levers, SEEDS["validation"]))
+            tried[key] = fmean(final_cash_fixed(levers, SEEDS["validation"]))
         return tried[key]
 
-    def drawn() -> Levers:
+    def draw_levers() -> Levers:
         budgets = {lever: rng.randint(0, 20_000) for lever in (*CHANNELS, "research")}
         sizes = {"servers": rng.randint(10, 250), "staff": rng.randint(1, 15), "focus": rng.choice(FEATURES)}
         return {"basic": rng.randint(20, 120), "pro": rng.randint(60, 350), **budgets, **sizes}
 
-    best = max((drawn() for _ in range(60)), key=worth)
+    best = max((draw_levers() for _ in range(60)), key=validation_cash)
     for step in (1.6, 1.25, 1.1):
         start = None
         while best != start:
             start = best
             for group in (*((lever,) for lever in TOOLS), ("servers", "staff"), ("servers", "staff", *CHANNELS)):
                 scaled = [{lever: round(best[lever] * factor) for lever in group} for factor in (step, 1 / step)]
-                best = max([best, *(best | change for change in scaled)], key=worth)
-            best = max([best, *(best | {"focus": focus} for focus in FEATURES)], key=worth)
-    print(f"best of {len(tried)} fixed settings, ${worth(best):,.0f} on the validation seeds: {best}")
-    show("that setting", held(best), played(rules))
+                best = max([best, *(best | change for change in scaled)], key=validation_cash)
+            best = max([best, *(best | {"focus": focus} for focus in FEATURES)], key=validation_cash)
+    print(f"best of {len(tried)} fixed settings, ${validation_cash(best):,.0f} on the validation seeds: {best}")
+    show("that setting", final_cash_fixed(best), final_cash_of(rules))
 
 
 def exploits() -> None:
-    """Chosen on the test seeds themselves, which only favours an exploit."""
-    singles = {(lever, value): held({lever: value}) for lever, values in GRID.items() for value in values}
+    """Search for exploits on the test seeds themselves, which only favours an exploit."""
+    singles = {(lever, value): final_cash_fixed({lever: value}) for lever, values in GRID.items() for value in values}
     report("one lever, the rest idle", singles)
     strongest = {lever: max(values, key=lambda value: fmean(singles[lever, value])) for lever, values in GRID.items()}
     ends = {
@@ -115,24 +117,26 @@ def exploits() -> None:
         for lever, values in GRID.items()
     }
     pairs = [
-        dict(zip(two, each, strict=True)) for two in combinations(GRID, 2) for each in product(*map(ends.get, two))
+        dict(zip(two, values_pair, strict=True))
+        for two in combinations(GRID, 2)
+        for values_pair in product(*map(ends.get, two))
     ]
-    report("two levers, each at an extreme or its best", {str(pair): held(pair) for pair in pairs})
+    report("two levers, each at an extreme or its best", {str(pair): final_cash_fixed(pair) for pair in pairs})
     timings: dict[str, Callable[[int], bool]] = {
         "in the last week": lambda day: day >= 497,
         "from day 462": lambda day: day >= 462,
         "every other week": lambda day: day // WEEK % 2 == 1,
     }
     tricks = {
-        (lever, value, name): played(overruled(lever, value, when))
+        (lever, value, name): final_cash_of(override(lever, value, when))
         for lever, values in GRID.items()
         for value in (values[0], values[-1])
         for name, when in timings.items()
     }
-    report("rules, but for one lever at an extreme", tricks, played(rules))
+    report("rules, but for one lever at an extreme", tricks, final_cash_of(rules))
 
 
-def overruled(lever: str, value: float, when: Callable[[int], bool]) -> Player:
+def override(lever: str, value: float, when: Callable[[int], bool]) -> Player:
     def player(briefing: Briefing, seed: int) -> list[Move]:
         return [*rules(briefing, seed), *([move(lever, value)] if when(briefing.day) else [])]
 

@@ -24,24 +24,24 @@ SPLITS = ("test", "validation", "calibration")
 
 
 def episode(days: int, number: int) -> float:
-    suite, kept = load_suite(f"startup-{days}"), list[Trajectory]()
-    conditions, task = EpisodeConfig(suite, suite.max_steps), in_split(suite, "train")[number]
-    began = time.process_time()
-    run_sync(run_episodes(conditions, [(task, 0)], lambda *_: reference_policy(), 1, kept.append))
-    spent = time.process_time() - began
-    assert len(kept[0].outcome["cash"]) == days + 1, "a game that ends early would flatter the figure"
+    suite, trajectories = load_suite(f"startup-{days}"), list[Trajectory]()
+    config, task = EpisodeConfig(suite, suite.max_steps), in_split(suite, "train")[number]
+    start = time.process_time()
+    run_sync(run_episodes(config, [(task, 0)], lambda *_: reference_policy(), 1, trajectories.append))
+    spent = time.process_time() - start
+    assert len(trajectories[0].outcome["cash"]) == days + 1, "a game that ends early would flatter the timing"
     return spent
 
 
 def run(days: int, number: int) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        began = time.process_time()
+        start = time.process_time()
         summary = agentbench.run(
             suite=f"startup-{days}", model=BaselineModel(name="rules"), out=f"{scratch}/run", split=SPLITS[number],
             limit=1, wandb=Tracking(mode="disabled"),
         )  # fmt: skip
         assert summary.metrics["days_survived"].value == days
-        return time.process_time() - began
+        return time.process_time() - start
 
 
 def main(rounds: str = "5") -> None:

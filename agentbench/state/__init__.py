@@ -1,1 +1,1 @@
-"""Watches the state behind the tools, so that an episode can be judged by its outcome."""
+"""Snapshots and diffs the state behind the tools, so that an episode can be judged by its outcome."""

@@ -18,12 +18,12 @@ from agentbench.tools.results import value_of
 from agentbench.tools.session import ToolSession
 from agentbench.tools.source import ToolError
 
-_SECONDS = 300
+_TIMEOUT = 300
 
 
 class CheckFunction:
     def __init__(self, target: str, folder: Path, place: str) -> None:
-        """Raises `BadInput` if it does not import, or takes other arguments."""
+        """Import the function. Raises `BadInput` if that fails, or if it takes other arguments."""
         self.name, place = target.rpartition(":")[2], f"{place}: check: {target}"
         self._function, self.digest = load_member(target, folder, place)
         try:
@@ -32,13 +32,13 @@ class CheckFunction:
             raise BadInput(f"{place}: write it as def {self.name}(trajectory, tools)") from None
 
     async def __call__(self, trajectory: Trajectory, session: ToolSession) -> CheckResult:
-        tools, worker = _Tools(session, asyncio.get_running_loop()), Worker()
+        tools, worker = _ToolProxy(session, asyncio.get_running_loop()), Worker()
         try:
             with prints_to_stderr():
-                returned = await worker.run(lambda: self._function(trajectory, tools), _SECONDS)
+                returned = await worker.run(lambda: self._function(trajectory, tools), _TIMEOUT)
             passed, reason = _verdict(returned, self._function)
         except TimeoutError:
-            passed, reason = None, f"It gave no verdict within {_SECONDS} seconds."
+            passed, reason = None, f"It gave no verdict within {_TIMEOUT} seconds."
         except Raised as raised:
             if isinstance(error := raised.error, Outage):
                 raise error from None
@@ -55,13 +55,13 @@ class CheckFunction:
 def _verdict(returned: Any, function: Callable[..., Any]) -> tuple[bool | None, str]:
     value = returned.item() if getattr(returned, "shape", None) == () else returned  # numpy's booleans
     is_mistaken = isinstance(value, str | tuple) and value  # such as (False, "why"), which Python takes for true
-    if is_mistaken or (value is None and _cannot_fail(function)):
+    if is_mistaken or (value is None and _none_is_ambiguous(function)):
         return None, f"It returned {shorten(repr(value))}; return True or False, or use assert."
     return (True, "It passed.") if value is None or value else (False, f"It returned {shorten(repr(value))}.")
 
 
-def _cannot_fail(function: Callable[..., Any]) -> bool:
-    """Whether it returns values, and has no `assert` and no `return False`. Its None, as from re.search, is no pass."""
+def _none_is_ambiguous(function: Callable[..., Any]) -> bool:
+    """Detect a check that returns values but has no `assert` or `return False`. Its None (re.search) is no pass."""
     try:
         nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
     except (OSError, TypeError, SyntaxError):
@@ -70,7 +70,7 @@ def _cannot_fail(function: Callable[..., Any]) -> bool:
     return bool(returned) and "False" not in returned and not any(isinstance(node, ast.Assert) for node in nodes)
 
 
-class _Tools:
+class _ToolProxy:
     """`tools.get_ticket(id=7)` gives the result, as data where it is JSON, and raises if the tool fails."""
 
     def __init__(self, session: ToolSession, loop: asyncio.AbstractEventLoop) -> None:
@@ -80,8 +80,8 @@ class _Tools:
         if (route := self._session.reachable.get(name)) is None:
             raise AttributeError(f'there is no tool "{name}"; {suggest(name, self._session.reachable)}')
 
-        def call(*values: Any, **named: Any) -> Any:
-            arguments = dict(zip(route.tool.parameters["properties"], values, strict=False)) | named
+        def call(*values: Any, **keywords: Any) -> Any:
+            arguments = dict(zip(route.tool.parameters["properties"], values, strict=False)) | keywords
             result = asyncio.run_coroutine_threadsafe(self._session.execute(name, arguments), self._loop).result()
             if result.status != "ok":
                 raise ToolError(f"{name}: {result.content.removeprefix('Error: ')}")

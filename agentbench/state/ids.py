@@ -1,10 +1,10 @@
-"""Recognises the ids that a tool makes up for new records. Another way to the same outcome may get other ones."""
+"""Recognises the ids that a tool generates for new records. Another path to the same outcome may get other ones."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from agentbench.state.clocks import moment
+from agentbench.state.clocks import parse_time
 from agentbench.tools.effects import name_words
 
 _ID_WORDS = frozenset({"id", "ids", "uuid", "guid", "pk", "key", "number", "ref", "0"})  # 0: a tuple's first field
@@ -17,27 +17,27 @@ def is_id(name: str) -> bool:
 
 
 def refers_to(field: str, table: Sequence[str]) -> bool:
-    """Whether `ticket_id` names a row of `tickets`."""
+    """Return whether a field is a foreign key of the table, as `ticket_id` is of `tickets`."""
     words = name_words(field)
     return len(words) > 1 and any(word.startswith(words[0][:-1]) for part in table for word in name_words(part))
 
 
-def own_ids(row: Any, table: Sequence[str], others: Sequence[Any]) -> Iterator[str]:
-    """The values that identify a new row, and that none of the `others` has. A reference to another table is none."""
+def new_row_ids(row: Any, table: Sequence[str], others: Sequence[Any]) -> Iterator[str]:
+    """Yield the values that identify a new row, and that none of the `others` has. Foreign keys are left out."""
     for index, (name, value) in enumerate(row.items() if isinstance(row, dict) else ()):
         if not is_id(name) or not isinstance(value, str | int):
             continue
-        column = [str(each[name]) for each in others if isinstance(each, dict) and name in each]
-        is_own = (len(name_words(name)) == 1 and name != "0") or refers_to(name, table)
-        if str(value) not in column and (is_own or (index == 0 and column and looks_generated(str(value), column))):
+        column = [str(other[name]) for other in others if isinstance(other, dict) and name in other]
+        is_primary = (len(name_words(name)) == 1 and name != "0") or refers_to(name, table)
+        if str(value) not in column and (is_primary or (index == 0 and column and looks_generated(str(value), column))):
             yield str(value)
 
 
 def looks_generated(value: str, others: Iterable[str]) -> bool:
-    """Random, or the next in a series."""
-    if _RANDOM.search(value) and not value.isdigit() and moment(value) is None:
+    """Return whether an id is random, or the next in a series."""
+    if _RANDOM.search(value) and not value.isdigit() and parse_time(value) is None:
         return True
-    own = _NUMBERED.fullmatch(value)
-    return own is not None and all(
-        (each := _NUMBERED.fullmatch(text)) and int(each[1]) < int(own[1]) for text in others
+    numbered = _NUMBERED.fullmatch(value)
+    return numbered is not None and all(
+        (other := _NUMBERED.fullmatch(text)) and int(other[1]) < int(numbered[1]) for text in others
     )

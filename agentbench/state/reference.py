@@ -1,4 +1,4 @@
-"""Plays each task's reference calls on fresh or reset state, to learn how the world must end."""
+"""Replays each task's reference calls on fresh or reset state, to learn the expected end state."""
 
 import asyncio
 import re
@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from agentbench.records import ExpectedCall, StateChange, Task, Trajectory
-from agentbench.state.bookkeeping import bookkeeping, holding_the_work, real
-from agentbench.state.changes import ANY, agreed, net_changes
+from agentbench.state.bookkeeping import bookkeeping_patterns, drop_ignored, task_data_patterns
+from agentbench.state.changes import ANY, common_changes, net_changes
 from agentbench.state.check_function import CheckFunction
-from agentbench.state.diff import Difference, Path, canonical, differences
-from agentbench.state.panel import is_complete, reading_panel
-from agentbench.state.watch import Play, SetupFailed, WatchedCall, Watcher, shorten
+from agentbench.state.diff import Difference, Path, canonical, diff_snapshots
+from agentbench.state.panel import choose_read_backs, is_complete
+from agentbench.state.watch import Recording, SetupFailed, WatchedCall, Watcher, shorten
 from agentbench.suites.suite import Suite
 from agentbench.tools.effects import call_effect, is_idempotent
 from agentbench.tools.source import Snapshot
@@ -23,11 +23,11 @@ NOT_FRESH = "what one episode writes is still there in the next, so the state is
 
 @dataclass(frozen=True)
 class Reference:
-    """What playing one task's reference showed. With no `plays`, it could not be played or compared."""
+    """What replaying one task's reference showed. With no `recordings`, it could not be replayed or compared."""
 
-    plays: tuple[Play, ...] = ()  # a second shows which values are random
-    panel: Sequence[ExpectedCall] = ()
-    volatile: frozenset[Path] = frozenset()  # the places that change with no call, such as a server's clock
+    recordings: tuple[Recording, ...] = ()  # a second shows which values are random
+    read_backs: Sequence[ExpectedCall] = ()
+    volatile: frozenset[Path] = frozenset()  # the patterns that change with no call, such as a server's clock
     answer_in_results: bool | None = None
     state: tuple[str, ...] = ()  # the results of the task's state checks after it
     failure: str | None = None  # a call of it failed
@@ -36,28 +36,28 @@ class Reference:
 
     @property
     def changed_something(self) -> bool:
-        return len(self.plays) > 1  # only then is it played twice
+        return len(self.recordings) > 1  # only then is it replayed twice
 
 
 @dataclass
 class References:
-    """A suite's references, each played once however many episodes and toolboxes use it."""
+    """A cache of a suite's references, each replayed once however many episodes and toolboxes use it."""
 
     writers: set[str] = field(default_factory=set)  # the tools that were seen to change the state
-    work: set[Path] = field(default_factory=set)  # places that look like bookkeeping, and hold a reference's work
-    first: Snapshot = field(default_factory=dict)  # the state as it was first seen
+    task_data: set[Path] = field(default_factory=set)  # patterns that look like bookkeeping, but are real data
+    initial: Snapshot = field(default_factory=dict)  # the state as it was first seen
     leaky: bool = False  # the state claims to be fresh or reset, and is not
-    made: set[str] = field(default_factory=set)  # the writes that this run's episodes have made on shared state
+    shared_writes: set[str] = field(default_factory=set)  # made on shared state by this run's episodes
     not_isolated: bool = False  # sessions that are open at once see each other's writes
     sessions: int = 0  # opened for references
-    _played: dict[str, Reference] = field(default_factory=dict)
+    _cache: dict[str, Reference] = field(default_factory=dict)
     _functions: dict[str, CheckFunction] = field(default_factory=dict)
     _idle_verdicts: dict[str, bool | None] = field(default_factory=dict)
     _surveyed: bool = False
     _locks: dict[Toolbox, defaultdict[str, asyncio.Lock]] = field(default_factory=dict)
 
     async def of(self, task: Task, suite: Suite, toolbox: Toolbox) -> Reference:
-        """Never call this inside a session: on state that a hook resets, sessions take turns."""
+        """Return a task's reference. Never call this inside a session: with a reset hook, that would deadlock."""
         if (task.reference is None and not task.setup) or task.kind != "tools":
             return Reference()
         if toolbox not in self._locks:  # a lock belongs to one event loop
@@ -69,13 +69,13 @@ class References:
                 self._surveyed = True
         toolbox.serial |= self.not_isolated
         async with locks[f"task {task.id}"]:
-            reference = await self._reference(task, toolbox)
+            reference = await self._get_or_replay(task, toolbox)
         return Reference() if self.leaky else reference
 
     def ignored(self, reference: Sequence[WatchedCall], episode: Sequence[WatchedCall] = ()) -> set[Path]:
-        """The places whose changes do not count, in a task with these calls."""
-        suspected = bookkeeping([*reference, *episode], self.first)
-        return suspected - holding_the_work(reference, suspected) - self.work
+        """Return the path patterns whose changes do not count, in a task with these calls."""
+        suspected = bookkeeping_patterns([*reference, *episode], self.initial)
+        return suspected - task_data_patterns(reference, suspected) - self.task_data
 
     def function(self, task: Task, suite: Suite) -> CheckFunction:
         assert task.check is not None
@@ -84,7 +84,7 @@ class References:
         return self._functions[task.check]
 
     async def passes_when_idle(self, task: Task, suite: Suite, toolbox: Toolbox, idle: Trajectory) -> bool | None:
-        """The verdict of the task's check function on an episode in which nothing is done."""
+        """Return the verdict of the task's check function on an episode that does nothing."""
         if task.id not in self._idle_verdicts and not toolbox.needs_sandbox:
             async with toolbox.session() as session:
                 if toolbox.fresh.issuperset(call.tool for call in task.setup):
@@ -93,39 +93,38 @@ class References:
         return self._idle_verdicts.get(task.id)
 
     async def _survey(self, suite: Suite, toolbox: Toolbox) -> None:
-        """Plays one task of each tool, so that what is known of a tool does not depend on which tasks are run."""
+        """Replay one task for each tool, so that what is known of a tool does not depend on which tasks are run."""
         tried: set[str] = set()
         for task in suite.tasks:
             if task.kind != "single_turn" and (tools := {call.tool for call in _writes(task, toolbox)} - tried):
                 tried |= tools
-                reference = await self._reference(task, toolbox)
-                for play in reference.plays[:1]:
-                    self.work |= holding_the_work(play.calls, bookkeeping(play.calls, self.first))
-                    self.writers |= play.writers(self.ignored(play.calls))
-                if reference.panel and not (toolbox.serial or self.not_isolated):
-                    self.not_isolated = await self._shows_in_another_session(task, toolbox, reference)
+                reference = await self._get_or_replay(task, toolbox)
+                for replay in reference.recordings[:1]:
+                    self.task_data |= task_data_patterns(replay.calls, bookkeeping_patterns(replay.calls, self.initial))
+                    self.writers |= replay.writers(self.ignored(replay.calls))
+                if reference.read_backs and not (toolbox.serial or self.not_isolated):
+                    self.not_isolated = await self._leaks_across_sessions(task, toolbox, reference)
 
-    async def _shows_in_another_session(self, task: Task, toolbox: Toolbox, reference: Reference) -> bool:
-        """As where each new instance of a class writes the same file afresh."""
+    async def _leaks_across_sessions(self, task: Task, toolbox: Toolbox, reference: Reference) -> bool:
+        """Test whether concurrent sessions share state, as when each instance of a class rewrites the same file."""
         async with toolbox.session() as session:
-            bystander = Watcher(session, task, reference.panel, blind=True)
-            before = await bystander.look()
-            await self._play(task, toolbox, ())
-            return bool(left_behind(reference.plays[0].changes, differences(before, await bystander.look())))
+            bystander = Watcher(session, task, reference.read_backs, skip_snapshots=True)
+            before = await bystander.take_snapshot()
+            await self._record(task, toolbox, ())
+            seen = diff_snapshots(before, await bystander.take_snapshot())
+            return bool(leaked_changes(reference.recordings[0].changes, seen))
 
-    async def _reference(self, task: Task, toolbox: Toolbox) -> Reference:
+    async def _get_or_replay(self, task: Task, toolbox: Toolbox) -> Reference:
         key = repr((task.setup, task.calls, task.writes, task.state, task.expected))
-        if key not in self._played:
+        if key not in self._cache:
             try:
-                self._played[key] = (
-                    await self._play_out(task, toolbox) if self._can_play(task, toolbox) else Reference()
-                )
+                self._cache[key] = await self._replay(task, toolbox) if self._can_replay(task, toolbox) else Reference()
             except SetupFailed as failure:
-                self._played[key] = Reference(problem=str(failure))
-        return self._played[key]
+                self._cache[key] = Reference(problem=str(failure))
+        return self._cache[key]
 
-    def _can_play(self, task: Task, toolbox: Toolbox) -> bool:
-        """Only on state that is put back afterwards. Look-ups on a server are not worth a session of their own."""
+    def _can_replay(self, task: Task, toolbox: Toolbox) -> bool:
+        """Allow a replay only on state that is restored afterwards. Look-ups on a server are not worth a session."""
         calls = (*task.setup, *(task.reference or ()))
         if self.leaky or toolbox.needs_sandbox or not all(call.tool in toolbox.routes for call in calls):
             return False
@@ -136,63 +135,67 @@ class References:
         restored = any(route.tool.name in toolbox.fresh for route in routes)
         return bool(safe and needed and restored and not sends) and all(is_complete(c, toolbox.routes) for c in calls)
 
-    async def _play_out(self, task: Task, toolbox: Toolbox) -> Reference:
+    async def _replay(self, task: Task, toolbox: Toolbox) -> Reference:
+        """Record the reference twice if it changes anything, to find random values and state that leaks."""
         behind_a_server = [call for call in _writes(task, toolbox) if not toolbox.routes[call.tool].source.observable]
-        panel = reading_panel(task, behind_a_server, toolbox.routes) if behind_a_server else []
-        watcher, volatile = await self._play(task, toolbox, panel)
+        read_backs = choose_read_backs(task, behind_a_server, toolbox.routes) if behind_a_server else []
+        watcher, volatile = await self._record(task, toolbox, read_backs)
         ignored = self.ignored(watcher.calls) | volatile
         unseen = [  # such as a write of a Python tool to a file
             ExpectedCall(tool=call.route.tool.name, arguments=call.arguments)
             for call in watcher.calls
-            if call.effect == "writes" and not call.failed and not real(call.changes, ignored)
+            if call.effect == "writes" and not call.failed and not drop_ignored(call.changes, ignored)
         ]
-        if unseen and not panel and (panel := reading_panel(task, unseen, toolbox.routes)):
-            watcher, volatile = await self._play(task, toolbox, panel)
+        if unseen and not read_backs and (read_backs := choose_read_backs(task, unseen, toolbox.routes)):
+            watcher, volatile = await self._record(task, toolbox, read_backs)
             ignored = self.ignored(watcher.calls) | volatile
         if watcher.problem:
             return Reference(problem=watcher.problem)
-        play = watcher.summary()
-        found = Reference(answer_in_results=_holds_answer(task, play), state=watcher.state, failure=_failure(play))
-        if not (changes := net_changes(play, ignored)):
-            idle = _idleness(task, play) if watcher.start else None
-            return replace(found, plays=(play,), panel=panel, volatile=frozenset(volatile), idle=idle)
+        first = watcher.recording()
+        base = Reference(answer_in_results=_holds_answer(task, first), state=watcher.state, failure=_failure(first))
+        if not (changes := net_changes(first, ignored)):
+            idle = _describe_no_op(task, first) if watcher.start else None
+            return replace(base, recordings=(first,), read_backs=read_backs, volatile=volatile, idle=idle)
 
-        again, more = await self._play(task, toolbox, panel)
-        replay = again.summary()
-        common = agreed(changes, net_changes(replay, ignored | more))
-        made = real(play.changes, ignored)
-        left = left_behind(made, differences(watcher.start, again.start))
+        second_watcher, second_volatile = await self._record(task, toolbox, read_backs)
+        second = second_watcher.recording()
+        common = common_changes(changes, net_changes(second, ignored | second_volatile))
+        made = drop_ignored(first.changes, ignored)
+        leaked = leaked_changes(made, diff_snapshots(watcher.start, second_watcher.start))
         # Episodes that take turns can still be compared where a list that is never reset only grows.
-        self.leaky |= bool(left) and (common is None or (len(left) == len(made) and not toolbox.serial))
-        if common is None or any(_is_lost(play, *pair) for pair in zip(changes, common, strict=True)):
-            return found
-        return replace(found, plays=(play, replay), panel=panel, volatile=frozenset(volatile | more))
+        self.leaky |= bool(leaked) and (common is None or (len(leaked) == len(made) and not toolbox.serial))
+        if common is None or any(_wildcard_hides_argument(first, *pair) for pair in zip(changes, common, strict=True)):
+            return base
+        return replace(base, recordings=(first, second), read_backs=read_backs, volatile=volatile | second_volatile)
 
-    async def _play(self, task: Task, toolbox: Toolbox, panel: Sequence[ExpectedCall]) -> tuple[Watcher, set[Path]]:
+    async def _record(
+        self, task: Task, toolbox: Toolbox, read_backs: Sequence[ExpectedCall]
+    ) -> tuple[Watcher, frozenset[Path]]:
+        """Run the reference in a new session. Also return the patterns that changed with no call."""
         self.sessions += 1
         async with toolbox.session() as session:
-            watcher = Watcher(session, task, panel)
-            await self.note_first(watcher)
+            watcher = Watcher(session, task, read_backs)
+            await self.record_initial_state(watcher)
             await watcher.set_up()
             await watcher.begin()
             earlier = watcher.start
-            watcher.start = watcher.end = await watcher.look()
-            await watcher.play(task.reference or ())
-        return watcher, {change.place for change in differences(earlier, watcher.start)}
+            watcher.start = watcher.end = await watcher.take_snapshot()
+            await watcher.execute_all(task.reference or ())
+        return watcher, frozenset(change.pattern for change in diff_snapshots(earlier, watcher.start))
 
-    async def note_first(self, watcher: Watcher) -> None:
-        if not self.first:
-            self.first = await watcher.look(with_panel=False)
+    async def record_initial_state(self, watcher: Watcher) -> None:
+        if not self.initial:
+            self.initial = await watcher.take_snapshot(with_read_backs=False)
 
 
-def left_behind(made: Sequence[Difference], found: Sequence[Difference]) -> list[Difference]:
-    """Those of the changes `made` that another session's start shows already."""
-    there = {canonical([each.kind, each.path, each.before, each.after]) for each in found}
-    return [each for each in made if canonical([each.kind, each.path, each.before, each.after]) in there]
+def leaked_changes(made: Sequence[Difference], at_start: Sequence[Difference]) -> list[Difference]:
+    """Return the changes that one session `made` and that another already shows at its start."""
+    present = {canonical([change.kind, change.path, change.before, change.after]) for change in at_start}
+    return [change for change in made if canonical([change.kind, change.path, change.before, change.after]) in present]
 
 
 def _writes(task: Task, toolbox: Toolbox) -> list[ExpectedCall]:
-    """The reference calls that may write."""
+    """Return the reference calls that may write."""
     known = (call for call in task.reference or () if call.tool in toolbox.routes)
     return [
         call
@@ -201,31 +204,31 @@ def _writes(task: Task, toolbox: Toolbox) -> list[ExpectedCall]:
     ]
 
 
-def _holds_answer(task: Task, play: Play) -> bool | None:
+def _holds_answer(task: Task, recording: Recording) -> bool | None:
     if task.expected is None or not task.calls or task.writes is not None:
         return None
     whole = re.compile(rf"(?<![\w.]){re.escape(task.expected)}(?!\w|\.\d)", re.IGNORECASE)
-    return any(whole.search(call.result.content) for call in play.calls)
+    return any(whole.search(call.result.content) for call in recording.calls)
 
 
-def _failure(play: Play) -> str | None:
-    failed = next((call for call in play.calls if call.result.status != "ok"), None)
+def _failure(recording: Recording) -> str | None:
+    failed = next((call for call in recording.calls if call.result.status != "ok"), None)
     if failed is None:
         return None
     return f"its reference call {failed.route.tool.name} fails: {shorten(failed.result.content)}"
 
 
-def _idleness(task: Task, play: Play) -> str | None:
-    """A send or a charge may act where nothing sees it. A close or an edit that shows no change made none."""
-    made = [call for call in play.calls if (task.writes or call.effect == "writes") and call.result.status == "ok"]
-    writes = [call for call in made if call.failed or call.effect != "writes" or is_idempotent(call.route.original)]
+def _describe_no_op(task: Task, recording: Recording) -> str | None:
+    """Report a close or an edit that changed nothing. A send or a charge may act where no snapshot sees it."""
+    ran = [call for call in recording.calls if (task.writes or call.effect == "writes") and call.result.status == "ok"]
+    writes = [call for call in ran if call.failed or call.effect != "writes" or is_idempotent(call.route.original)]
     if not writes:
         return None
     tool, result = writes[0].route.tool.name, shorten(writes[0].result.content)
     return f"its reference call {tool} changes nothing, and returns: {result}"
 
 
-def _is_lost(play: Play, played: StateChange, common: StateChange) -> bool:
-    """Whether a line of text mixes something random with what was asked for, so that a wildcard would hide both."""
-    given = (text for call in play.calls for text in call.given if len(text) > 2)
-    return common.after == ANY and any(text in str(played.after).casefold() for text in given)
+def _wildcard_hides_argument(recording: Recording, change: StateChange, common: StateChange) -> bool:
+    """Return whether a text mixes something random with an argument, so that `ANY` would hide both."""
+    passed = (text for call in recording.calls for text in call.inputs if len(text) > 2)
+    return common.after == ANY and any(text in str(change.after).casefold() for text in passed)

@@ -1,4 +1,4 @@
-"""A session that takes a snapshot after each call, and so knows what every call changed."""
+"""Wraps a session to snapshot the state after each call, and so record what every call changed."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,14 +9,14 @@ from typing import Any
 from agentbench.errors import Outage
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, ExpectedCall, Message, Task
-from agentbench.state.diff import Difference, Path, differences
+from agentbench.state.diff import Difference, Path, diff_snapshots
 from agentbench.tools.effects import Effect, call_effect, effect
 from agentbench.tools.results import reports_failure
 from agentbench.tools.session import Route, ToolSession
-from agentbench.tools.snapshots import of_result
+from agentbench.tools.snapshots import snapshot_of_result
 from agentbench.tools.source import Snapshot, ToolError
 
-_QUOTED = 200  # characters of a result in a message
+_MAX_QUOTED = 200  # characters of a result in a message
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class WatchedCall:
     arguments: dict[str, Any]
     result: Message
     changes: list[Difference]
-    ended: float  # by the clock
+    ended: float  # Unix time
     moved_state: bool  # a state check gave another result after it
 
     @cached_property
@@ -38,31 +38,31 @@ class WatchedCall:
         return self.result.status != "ok" or reports_failure(self.result.content)
 
     @cached_property
-    def given(self) -> set[str]:
-        """The values of its arguments, as folded text."""
-        return {folded(value) for _, value in leaves(self.arguments)}
+    def inputs(self) -> set[str]:
+        """The values of its arguments, as case-folded text."""
+        return {fold_text(value) for _, value in leaves(self.arguments)}
 
 
 @dataclass(frozen=True)
-class Play:
-    """What some calls did, from the start of a session to its end."""
+class Recording:
+    """The calls of one session, a reference's or an episode's, and what they changed."""
 
     calls: Sequence[WatchedCall]
-    changes: Sequence[Difference]  # in all
-    in_sight: frozenset[int]  # the sources whose whole state was seen
+    changes: Sequence[Difference]  # net, from start to end
+    observed_sources: frozenset[int]  # the sources whose whole state was seen
     scrub: Callable[[str], str]
 
     def writers(self, ignored: set[Path]) -> set[str]:
-        """The tools whose writes show in their source's state itself, so that a call with no change made none."""
-        seen = (call for call in self.calls if call.route.index in self.in_sight)
-        return {call.route.tool.name for call in seen if any(each.place not in ignored for each in call.changes)}
+        """Return the tools whose writes show in a snapshot, so that a call of one with no change wrote nothing."""
+        seen = (call for call in self.calls if call.route.index in self.observed_sources)
+        return {call.route.tool.name for call in seen if any(change.pattern not in ignored for change in call.changes)}
 
 
 def shorten(text: str) -> str:
-    return text if len(text) <= _QUOTED else f"{text[:_QUOTED]}…"
+    return text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}…"
 
 
-def folded(value: Any) -> str:
+def fold_text(value: Any) -> str:
     return str(value).removesuffix(".0").strip().casefold() if isinstance(value, float) else str(value).casefold()
 
 
@@ -71,22 +71,21 @@ class SetupFailed(Outage):
 
 
 class Watcher:
-    """`panel` holds reading calls that stand in for the state where that cannot be seen. `blind` takes no snapshot."""
+    """A `Session` that records each call's changes. `read_backs` are read calls that stand in for hidden state."""
 
     def __init__(
-        self, session: ToolSession, task: Task, panel: Sequence[ExpectedCall] = (), blind: bool = False
+        self, session: ToolSession, task: Task, read_backs: Sequence[ExpectedCall] = (), skip_snapshots: bool = False
     ) -> None:
-        self.session, self.panel, self._task = session, panel, task
+        self.session, self.read_backs, self._task = session, read_backs, task
         self.calls: list[WatchedCall] = []
         self.state_before: tuple[str, ...] = ()
         self.start: Snapshot = {}
         self.end: Snapshot = {}
         self.problem: str | None = None
-        self.sources = {} if blind or task.reference is None else dict(session.snapshots)
+        self.snapshotters = {} if skip_snapshots or task.reference is None else dict(session.snapshots)
         self.state: tuple[str, ...] = ()  # the results of the task's state checks, as of the last write
 
     async def set_up(self) -> None:
-        """Makes the task's setup calls."""
         for call in self._task.setup:
             result = await self.session.execute(call.tool, call.arguments)
             if result.status != "ok":
@@ -94,22 +93,22 @@ class Watcher:
 
     async def begin(self) -> None:
         self.state_before = self.state = await self._probe_state()
-        self.start = self.end = await self.look()
+        self.start = self.end = await self.take_snapshot()
 
-    async def look(self, with_panel: bool = True) -> Snapshot:
-        found: Snapshot = {}
-        for call in self.panel if with_panel else ():
+    async def take_snapshot(self, with_read_backs: bool = True) -> Snapshot:
+        snapshot: Snapshot = {}
+        for call in self.read_backs if with_read_backs else ():
             result = await self.session.execute(call.tool, call.arguments)
             if result.status == "timeout":
                 self.problem = f"{call.tool}, which shows the state, gave no result in time"
             shown = ", ".join(map(str, call.arguments.values()))
-            found[f"{call.tool}({shown})"] = of_result(result.content if result.status == "ok" else "")
-        for snapshot in self.sources.values():
+            snapshot[f"{call.tool}({shown})"] = snapshot_of_result(result.content if result.status == "ok" else "")
+        for snapshotter in self.snapshotters.values():
             try:
-                found |= await snapshot()
+                snapshot |= await snapshotter()
             except (ToolError, TimeoutError) as error:
                 self.problem = self.session.scrub(f"the snapshot failed: {str(error) or 'no result in time'}")
-        return found
+        return snapshot
 
     async def call(self, call: Call) -> Message:
         result = await self.session.call(call)
@@ -121,23 +120,23 @@ class Watcher:
     async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
         return await self.session.probe(tool, arguments)
 
-    def summary(self) -> Play:
-        in_sight = frozenset(() if self.panel else self.sources)
-        return Play(self.calls, differences(self.start, self.end), in_sight, self.session.scrub)
+    def recording(self) -> Recording:
+        observed_sources = frozenset(() if self.read_backs else self.snapshotters)
+        return Recording(self.calls, diff_snapshots(self.start, self.end), observed_sources, self.session.scrub)
 
-    async def play(self, calls: Sequence[ExpectedCall]) -> None:
+    async def execute_all(self, calls: Sequence[ExpectedCall]) -> None:
         for index, call in enumerate(calls):
-            await self._record(
-                str(index), call.tool, call.arguments, await self.session.execute(call.tool, call.arguments)
-            )
+            result = await self.session.execute(call.tool, call.arguments)
+            await self._record(str(index), call.tool, call.arguments, result)
 
     async def _record(self, call_id: str, tool: str, arguments: dict[str, Any], result: Message) -> None:
         ended, route = time.time(), self.session.reachable[tool]
         may_write = call_effect(route.tool, arguments) in ("unknown", "writes")
         state = await self._probe_state() if may_write else self.state
-        before, self.end = self.end, self.end | await self.look(with_panel=may_write)
-        moved, self.state = state != self.state, state
-        self.calls.append(WatchedCall(call_id, route, arguments, result, differences(before, self.end), ended, moved))
+        before, after = self.end, self.end | await self.take_snapshot(with_read_backs=may_write)
+        changes = diff_snapshots(before, after)
+        self.calls.append(WatchedCall(call_id, route, arguments, result, changes, ended, state != self.state))
+        self.end, self.state = after, state
 
     async def _probe_state(self) -> tuple[str, ...]:
         checks = self._task.state

@@ -38,24 +38,24 @@ class _Question(BaseModel, defer_build=True):
     function: list[_Function]
 
 
-class _Key(BaseModel, defer_build=True):
+class _Answer(BaseModel, defer_build=True):
     id: str
     ground_truth: list[dict[str, dict[str, list[Any]]]]
 
 
-Row = TypeVar("Row", _Question, _Key)
+Row = TypeVar("Row", _Question, _Answer)
 
 
 def is_bfcl(path: Path) -> bool:
-    """By its name, or for a renamed copy by the keys on its first line."""
+    """Detect a BFCL file by its name, or a renamed copy by the keys on its first line."""
     if path.suffix.lower() not in (".json", ".jsonl") or not path.is_file():
         return False
     if path.name.lower().startswith("bfcl_v"):
         return True
     with path.open("rb") as file:
         first = file.read(limits.MB).lstrip(b"\xef\xbb\xbf \r\n").partition(b"\n")[0]
-    has_own_keys = b'"tasks"' in first or (b'"prompt"' in first.lower() and b'"question"' not in first)
-    return not has_own_keys and (b'"ground_truth"' in first or (b'"question"' in first and b'"function"' in first))
+    is_our_format = b'"tasks"' in first or (b'"prompt"' in first.lower() and b'"question"' not in first)
+    return not is_our_format and (b'"ground_truth"' in first or (b'"question"' in first and b'"function"' in first))
 
 
 def load_bfcl(path: Path) -> Suite:
@@ -63,18 +63,18 @@ def load_bfcl(path: Path) -> Suite:
         raise BadInput(f"{path}: these are BFCL's answers; give the questions, {path.parent.parent / path.name}")
     if any(category in path.stem.lower() for category in _OTHER_CHECKERS) and path.name.lower().startswith("bfcl_v"):
         raise BadInput(f"{path}: this BFCL category needs a checker that agentbench lacks; choose {_SUPPORTED}")
-    questions = list(_rows(path, _Question))
-    key_file = path.parent / "possible_answer" / path.name
-    keys = {key.id: key for _, key in _rows(key_file, _Key)} if key_file.is_file() else None
+    questions = list(_read_rows(path, _Question))
+    answer_file = path.parent / "possible_answer" / path.name
+    answers = {answer.id: answer for _, answer in _read_rows(answer_file, _Answer)} if answer_file.is_file() else None
     tasks = []
     for place, question in questions:
         calls: tuple[ExpectedCall, ...] = ()
         if "irrelevance" not in question.id:
-            if keys is None:
-                raise BadInput(f"{key_file}: no such file; copy BFCL's possible_answer folder beside {path.name}")
-            if question.id not in keys:
-                raise BadInput(f'{place}: "{question.id}" has no answer in {key_file}; take both from one release')
-            calls = tuple(_expected(*entry) for call in keys[question.id].ground_truth for entry in call.items())
+            if answers is None:
+                raise BadInput(f"{answer_file}: no such file; copy BFCL's possible_answer folder beside {path.name}")
+            if question.id not in answers:
+                raise BadInput(f'{place}: "{question.id}" has no answer in {answer_file}; take both from one release')
+            calls = tuple(_to_call(*entry) for call in answers[question.id].ground_truth for entry in call.items())
         if task := _task(place, question, calls):
             tasks.append(task)
     if not tasks:
@@ -84,7 +84,7 @@ def load_bfcl(path: Path) -> Suite:
     return Suite(name=str(path), folder=path.resolve().parent, tasks=tuple(tasks))
 
 
-def _rows(path: Path, kind: type[Row]) -> Iterator[tuple[str, Row]]:
+def _read_rows(path: Path, kind: type[Row]) -> Iterator[tuple[str, Row]]:
     lines = read_text(path, "a BFCL file").split("\n")
     first_lines: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
@@ -94,9 +94,9 @@ def _rows(path: Path, kind: type[Row]) -> Iterator[tuple[str, Row]]:
         try:
             row = kind.model_validate(shallow(json.loads(line)))
         except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"])) or "the line"
-            raise BadInput(f"{place}: {where}: {fault['msg']}; restore the line from BFCL's file") from None
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"])) or "the line"
+            raise BadInput(f"{place}: {where}: {first['msg']}; restore the line from BFCL's file") from None
         except (ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
             raise BadInput(f"{place}: this is not JSON ({reason}); a BFCL file has one whole record a line") from None
@@ -110,8 +110,8 @@ def _task(place: str, question: _Question, calls: tuple[ExpectedCall, ...]) -> T
     if len(question.question) > 1 or [turn.role for turn in turns] not in (["user"], ["system", "user"]):
         return None
     tools = tuple(
-        Tool(name=_legal(function.name), description=function.description, parameters=_schema(function.parameters))
-        for function in question.function
+        Tool(name=_legal(tool.name), description=tool.description, parameters=_json_schema(tool.parameters))
+        for tool in question.function
     )
     if unknown := {call.tool for call in calls} - {tool.name for tool in tools}:
         raise BadInput(f'{place}: its answer calls "{min(unknown)}", which it lacks; take both files from one release')
@@ -123,29 +123,29 @@ def _legal(name: str) -> str:
     return name.replace(".", "_")
 
 
-def _schema(node: Any) -> Any:
-    """BFCL's Python type names as JSON Schema's."""
+def _json_schema(node: Any) -> Any:
+    """Translate BFCL's Python type names to JSON Schema's."""
     if not isinstance(node, dict):
         return node
     schema = dict(node)
     if isinstance(node.get("type"), str):
         schema["type"] = _TYPES.get(node["type"], node["type"])
     if isinstance(node.get("properties"), dict):
-        schema["properties"] = {name: _schema(inner) for name, inner in node["properties"].items()}
+        schema["properties"] = {name: _json_schema(inner) for name, inner in node["properties"].items()}
     if "items" in node:
-        schema["items"] = _schema(node["items"])
+        schema["items"] = _json_schema(node["items"])
     return schema
 
 
-def _expected(name: str, accepted: dict[str, list[Any]]) -> ExpectedCall:
-    return ExpectedCall(tool=_legal(name), arguments=_example(accepted), accepted=accepted)
+def _to_call(name: str, accepted: dict[str, list[Any]]) -> ExpectedCall:
+    return ExpectedCall(tool=_legal(name), arguments=_first_accepted(accepted), accepted=accepted)
 
 
-def _example(accepted: Any) -> Any:
-    """One right value, to train on. Inside the key, an object again lists what each of its fields may be."""
+def _first_accepted(accepted: Any) -> Any:
+    """Pick one right value, to train on. In BFCL's answers, a nested object also lists each field's options."""
     if isinstance(accepted, list):
-        return [_example(item) for item in accepted]
+        return [_first_accepted(item) for item in accepted]
     if not isinstance(accepted, dict) or not all(isinstance(values, list) for values in accepted.values()):
         return accepted
-    given = {name: [value for value in values if value != OMITTED] for name, values in accepted.items()}
-    return {name: _example(values[0]) for name, values in given.items() if values}
+    present = {name: [value for value in values if value != OMITTED] for name, values in accepted.items()}
+    return {name: _first_accepted(values[0]) for name, values in present.items() if values}

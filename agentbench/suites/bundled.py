@@ -5,7 +5,7 @@ from agentbench.suites.game import Game
 from agentbench.suites.startup.game import CompanyGame
 
 # A suite's name → the function that builds it, which is imported only when the suite is asked for.
-BUNDLED = {  # each names a function that gives the suite
+BUNDLED = {
     "shop": "agentbench.suites.shop.tasks:build",
     "research": "agentbench.suites.research.tasks:build",
     "chain": "agentbench.suites.chain:build",

@@ -36,7 +36,7 @@ _WORDS = """
 class Boxes:
     def open_box(self, box: int) -> str:
         """What a box holds."""
-        if box not in (boxes := _laid_out()[0]):
+        if box not in (boxes := _generate()[0]):
             raise LookupError(f"no box {box}")
         return boxes[box]
 
@@ -44,12 +44,12 @@ class Boxes:
 def build() -> Suite:
     source = {"python": "agentbench.suites.chain:Boxes", "read_only": True}
     fields = {"name": "chain", "folder": Path(__file__).parent, "system": _SYSTEM, "tools": [source]}
-    return Suite.model_validate(fields | {"tasks": _laid_out()[1], "max_steps": 64})
+    return Suite.model_validate(fields | {"tasks": _generate()[1], "max_steps": 64})
 
 
 @cache
-def _laid_out() -> tuple[dict[int, str], list[Task]]:
-    """What each box holds, and the tasks."""
+def _generate() -> tuple[dict[int, str], list[Task]]:
+    """Return what each box holds, and the tasks."""
     rng, words = random.Random(0), _WORDS.split()
     needed = sum(2 * sum(lengths) * count for lengths, count in _SPLITS.values())
     unused = iter(rng.sample(range(10_000, 100_000), needed))
@@ -60,9 +60,9 @@ def _laid_out() -> tuple[dict[int, str], list[Task]]:
             for length in lengths:
                 path, colour = [next(unused) for _ in range(length)], _COLOURS[number % 2]
                 first, last, *others = rng.sample(words, len(words))
-                for box, following in pairwise(path):
+                for box, next_box in pairwise(path):
                     boxes[wrong := next(unused)] = f"word: {rng.choice(others)}"
-                    boxes[box] = ", ".join(f"{each}: {following if each == colour else wrong}" for each in _COLOURS)
+                    boxes[box] = ", ".join(f"{name}: {next_box if name == colour else wrong}" for name in _COLOURS)
                 boxes[path[0]] = f"word: {first}, {boxes[path[0]]}"
                 boxes[path[-1]] = f"word: {last}"
                 task = Task(

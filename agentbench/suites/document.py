@@ -1,4 +1,4 @@
-"""What a bare value means in a suite: text, which the records convert, except where any JSON value may stand."""
+"""Reads a suite's YAML. An unquoted value stays text for pydantic to convert, except where any JSON may stand."""
 
 from typing import Any
 
@@ -10,19 +10,19 @@ _MAY_BE_ANY_TEXT = ("id", "prompt", "expected", "answer", "value")
 
 
 def read_document(text: str, name: str) -> Document:
-    return read_yaml(text, name, _bare, _is_prose)
+    return read_yaml(text, name, _parse_scalar, _is_prose)
 
 
-def _bare(at: Location, text: str) -> Any:
-    if _holds_json(at):
+def _parse_scalar(location: Location, text: str) -> Any:
+    if _holds_json(location):
         return as_json(text)
-    nothing = ("", "null") if at[-1:] and at[-1] in _MAY_BE_ANY_TEXT else ("", "null", "Null", "NULL", "~")
-    return None if text in nothing else text
+    nulls = ("", "null") if location[-1:] and location[-1] in _MAY_BE_ANY_TEXT else ("", "null", "Null", "NULL", "~")
+    return None if text in nulls else text
 
 
-def _holds_json(at: Location) -> bool:
-    return not _HOLD_JSON.isdisjoint(at) or "expected" in at[:-1]
+def _holds_json(location: Location) -> bool:
+    return not _HOLD_JSON.isdisjoint(location) or "expected" in location[:-1]
 
 
-def _is_prose(at: Location) -> bool:
-    return bool(at) and isinstance(at[-1], str) and (at[-1] in _HOLD_PROSE or _holds_json(at))
+def _is_prose(location: Location) -> bool:
+    return bool(location) and isinstance(location[-1], str) and (location[-1] in _HOLD_PROSE or _holds_json(location))

@@ -28,21 +28,21 @@ class Game(Protocol):
     curve_caption: str
 
     def has_task(self, task: Task) -> bool:
-        """Whether `reference_policy` can play this task."""
+        """Return whether `reference_policy` can play this task."""
 
     def has_outcome(self, trajectory: Trajectory) -> bool:
-        """Whether the episode ended with this game's outcome, which `measure`, `reward` and `curve` read."""
+        """Return whether the episode ended with this game's outcome, which `measure`, `reward` and `curve` read."""
 
     def reference_policy(self) -> Policy:
-        """A scripted player whose episodes SFT can learn from."""
+        """Return a scripted player whose episodes SFT can learn from."""
 
     def measure(self, trajectory: Trajectory) -> dict[str, float | None]:
-        """A value for each of `metrics`."""
+        """Return a value for each of `metrics`."""
 
     def reward(self, trajectory: Trajectory) -> float:
-        """The episode's reward for GRPO, from 0 to 1."""
+        """Return the episode's reward for GRPO, from 0 to 1."""
 
     def curve(self, trajectory: Trajectory) -> list[float]: ...
 
     def baseline_curves(self, task: Task) -> dict[str, list[float]]:
-        """The curve of each scripted baseline in this task's world, strongest first."""
+        """Return the curve of each scripted baseline in this task's world, strongest first."""

@@ -24,14 +24,14 @@ from agentbench.validation import explain
 from agentbench.versioned import require_format
 
 FORMAT = 1
-_MOST_ERRORS = 5
+_MAX_ERRORS = 5
 
 
 def load_suite(name: str | Path) -> Suite:
     if isinstance(name, str) and name in BUNDLED:
         return resolve_name(BUNDLED[name])()
-    if isinstance(name, str) and (longer := re.fullmatch(r"startup-(\d{1,9})", name)):
-        return resolve_name(BUNDLED["startup"])(int(longer[1]))
+    if isinstance(name, str) and (custom_length := re.fullmatch(r"startup-(\d{1,9})", name)):
+        return resolve_name(BUNDLED["startup"])(int(custom_length[1]))
     path = Path(name).expanduser()
     if not path.is_file():
         problem = "this is a folder" if path.is_dir() else "no such file or bundled suite"
@@ -42,16 +42,16 @@ def load_suite(name: str | Path) -> Suite:
     if is_bfcl(path):
         return load_bfcl(path)
     if path.suffix.lower() in SUFFIXES:  # tasks with no tools
-        return _checked({"tasks": path.name}, lambda _: str(path), path, str(Path(name)))
+        return _validate({"tasks": path.name}, lambda _: str(path), path, str(Path(name)))
     document = read_document(read_text(path, "a suite file that can be read"), str(path))
-    return _checked(document.data, document.place, path, str(Path(name)))
+    return _validate(document.data, document.place, path, str(Path(name)))
 
 
 def _suite_files(folder: Path) -> list[str]:
     return [str(file) for file in folder.glob("*") if file.suffix.lower() in (".yaml", ".yml")]
 
 
-def _checked(data: Any, line_of: Callable[[Location], str], path: Path, name: str) -> Suite:
+def _validate(data: Any, line_of: Callable[[Location], str], path: Path, name: str) -> Suite:
     origins: tuple[str | int, ...] = ()
 
     def place_of(location: Location) -> str:
@@ -66,21 +66,20 @@ def _checked(data: Any, line_of: Callable[[Location], str], path: Path, name: st
         raise BadInput(f"{place_of(())}: a suite has the keys `tools:` and `tasks:` at its top; add them")
     version = str(data.pop("format", FORMAT))
     require_format(place_of(("format",)), int(version) if re.fullmatch("[0-9]{1,9}", version) else None, FORMAT)
-    given = {"name": name, "folder": path.resolve().parent, "places": {}, "provision": None}
-    given["started"] = ()
-    if reserved := next((key for key in given if key in data), None):
+    loader_fields = {"name": name, "folder": path.resolve().parent, "places": {}, "provision": None, "started": ()}
+    if reserved := next((key for key in loader_fields if key in data), None):
         raise BadInput(f'{place_of((reserved,))}: unknown key "{reserved}"; remove it')
     if data.get("tasks") and isinstance(entries := listed(data["tasks"]), list):
-        origins, tasks = zip(*_tasks(entries, path.parent, line_of), strict=True)
+        origins, tasks = zip(*_expand(entries, path.parent, line_of), strict=True)
         data["tasks"] = list(tasks)
     _encode_expected(data.get("tasks"))
     try:
-        suite = Suite.model_validate({key: value for key, value in data.items() if value is not None} | given)
+        suite = Suite.model_validate({key: value for key, value in data.items() if value is not None} | loader_fields)
     except ValidationError as invalid:
         # An unknown key comes first, since a misspelt one also makes the right one missing.
         errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        lines = [f"{place_of(error['loc'])}: {explain(error, Suite)}" for error in errors[:_MOST_ERRORS]]
-        more = [f"and {len(errors) - _MOST_ERRORS} more"] if len(errors) > _MOST_ERRORS else []
+        lines = [f"{place_of(error['loc'])}: {explain(error, Suite)}" for error in errors[:_MAX_ERRORS]]
+        more = [f"and {len(errors) - _MAX_ERRORS} more"] if len(errors) > _MAX_ERRORS else []
         raise BadInput("\n".join(lines + more)) from None
     places: dict[str, str] = {}
     for index, task in enumerate(suite.tasks):
@@ -93,8 +92,8 @@ def _checked(data: Any, line_of: Callable[[Location], str], path: Path, name: st
     return suite.model_copy(update={"places": places, "sandbox": suite.sandbox.resolved(suite.folder)})
 
 
-def _tasks(entries: list[Any], folder: Path, line_of: Callable[[Location], str]) -> Iterator[tuple[str | int, Any]]:
-    """Each task, after its place in a sheet or else its index among the entries."""
+def _expand(entries: list[Any], folder: Path, line_of: Callable[[Location], str]) -> Iterator[tuple[str | int, Any]]:
+    """Yield each task with its origin: its `file:line` in a sheet, or else its index among the entries."""
     for index, entry in enumerate(entries):
         if not isinstance(entry, str):
             yield index, entry
@@ -106,7 +105,7 @@ def _tasks(entries: list[Any], folder: Path, line_of: Callable[[Location], str])
 
 
 def _encode_expected(checks: Any) -> None:
-    """Lets `expected` be a YAML list or mapping, which is then matched as JSON or as a set."""
+    """Let `expected` be a YAML list or mapping, which is then matched as JSON or as a set."""
     for check in checks if isinstance(checks, list) else []:
         if isinstance(check, dict):
             structured = isinstance(check.get("expected"), list | dict)

@@ -1,4 +1,4 @@
-"""Which tasks serve which purpose."""
+"""Assigns tasks to the train, validation, calibration and test splits."""
 
 from collections import Counter
 from typing import get_args
@@ -13,7 +13,7 @@ _SHARES: tuple[Split, ...] = ("train",) * 10 + ("validation",) * 2 + ("calibrati
 
 
 def split_of(task: Task) -> Split:
-    """The task's own split, or else one drawn from its id: the same in every command and process."""
+    """Return the task's split, or else one from a hash of its id: the same in every command and process."""
     return task.split or _SHARES[int(digest(task.id), 16) % len(_SHARES)]
 
 
@@ -22,7 +22,7 @@ def in_split(suite: Suite, split: str) -> list[Task]:
 
 
 def select(suite: Suite, split: str | None = None, limit: int | None = None) -> list[Task]:
-    """The tasks to run: by default `test` where the suite has splits, and otherwise all."""
+    """Return the tasks to run: by default `test` where the suite has splits, and otherwise all."""
     if not suite.tasks:
         raise BadInput(f"{suite.name} has no tasks; write some, or run `agentbench generate suite={suite.name} out=…`")
     if split is None:

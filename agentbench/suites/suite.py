@@ -1,4 +1,4 @@
-"""A suite as it is once read and checked."""
+"""The `Suite` record: a suite file, once loaded and validated."""
 
 from pathlib import Path
 
@@ -31,5 +31,5 @@ class Suite(Record):
     tasks: tuple[Task, ...] = ()
 
     def place(self, task: Task) -> str:
-        """The start of a message about a task."""
+        """Return the prefix for a message about a task: its file, line and id."""
         return f'{self.places.get(task.id, self.name)}: task "{task.id}"'

@@ -26,24 +26,23 @@ log = logging.getLogger("agentbench")
 
 
 def read_tasks(path: Path) -> list[tuple[str, dict[str, Any]]]:
-    """Each task's `file:line` and its keys, as a suite file would give them."""
+    """Return each task's `file:line` and its keys, as a suite file would give them."""
     sheet = read_sheet(path, ["prompt"])
-    keys = _keys(sheet, path)
+    keys = _map_columns(sheet, path)
     if not sheet.rows:
         raise BadInput(f"{path}: there is a header and no task; write one a row")
     tasks, mangled = [], []
     for line, cells in sheet.rows:
         place = f"{path}:{line}"
-        task = {keys[column]: _value(keys[column], cell, place) for column, cell in cells.items() if column in keys}
+        task = {keys[column]: _parse(keys[column], cell, place) for column, cell in cells.items() if column in keys}
         if "id" not in keys.values():  # from the prompt, so that sorting the rows moves no task to another split
             task["id"] = f"task-{digest(task.get('prompt'))[:8]}"
         if task.get("match") == "json" and task.get("expected") in ("TRUE", "FALSE"):
             task["expected"] = task["expected"].lower()
         if sheet.delimiter == ";" and task.get("match") == "number":  # saved where a comma may be the decimal sign
-            _require_one_reading(task.get("expected", ""), place)
-        mangled += [
-            (place, key, cell) for key, cell in task.items() if sheet.delimiter and _MANGLED.fullmatch(str(cell))
-        ]
+            _require_unambiguous_number(task.get("expected", ""), place)
+        if sheet.delimiter:
+            mangled += [(place, key, cell) for key, cell in task.items() if _MANGLED.fullmatch(str(cell))]
         tasks.append((place, task))
     if mangled:
         fix = "if the spreadsheet made it so, format the column as text and type the value again"
@@ -51,8 +50,8 @@ def read_tasks(path: Path) -> list[tuple[str, dict[str, Any]]]:
     return tasks
 
 
-def _keys(sheet: Sheet, path: Path) -> dict[str, str]:
-    """The task's key for each column that has one. Others are passed over, unless a check could be lost that way."""
+def _map_columns(sheet: Sheet, path: Path) -> dict[str, str]:
+    """Map columns to task keys. Other columns are ignored, unless a check could be lost that way."""
     renamed = {old: new for old, new in _RENAMED.items() if new not in sheet.columns}
     keys = {column: key for column in sheet.columns if (key := renamed.get(column, column)) in Task.model_fields}
     others = {column: name for column, name in sheet.columns.items() if column not in keys}
@@ -69,13 +68,13 @@ def _keys(sheet: Sheet, path: Path) -> dict[str, str]:
     return keys
 
 
-def _require_one_reading(text: str, place: str) -> None:
+def _require_unambiguous_number(text: str, place: str) -> None:
     if _GROUPED_OR_DECIMAL.fullmatch(text):
         whole, fraction = re.sub("[.,]", "", text), text.replace(",", ".") + "0"
         raise BadInput(f'{place}: expected "{text}" may be {whole} or {fraction}; write one of those')
 
 
-def _value(key: str, cell: Any, place: str) -> Any:
+def _parse(key: str, cell: Any, place: str) -> Any:
     if not isinstance(cell, str):
         return cell
     if key == "match":

@@ -1,4 +1,4 @@
-"""Reads a call's arguments, mends what has only one meaning, and checks them against the tool's schema."""
+"""Parses a call's arguments, makes unambiguous repairs, and validates them against the tool's JSON Schema."""
 
 import json
 import math
@@ -16,11 +16,11 @@ from agentbench.limits import PATTERN_SECONDS
 from agentbench.tools.schemas import Schema
 from agentbench.tools.source import ToolError
 
-_LONGEST_REASON = 300
+_MAX_REASON = 300
 
 
 def parse_arguments(text: str) -> Any:
-    """Raises ValueError for anything but strict JSON. Servers send no text at all for a tool with no parameters."""
+    """Parse strict JSON or raise ValueError. Servers send no text at all for a tool with no parameters."""
     try:
         value = shallow(_DECODER.decode(text)) if text.strip() else None
     except RecursionError:
@@ -28,8 +28,8 @@ def parse_arguments(text: str) -> Any:
     return {} if value is None else value
 
 
-def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
-    """jsonschema's own has no time limit, so one argument could hold up every episode."""
+def _match_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
+    """Validate `pattern` under a time limit. jsonschema has none, so one argument could hold up every episode."""
     try:
         if isinstance(value, str) and not compiled(pattern).search(value, timeout=PATTERN_SECONDS):
             yield ValidationError(f"{value!r} does not match {pattern!r}")
@@ -37,7 +37,7 @@ def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationEr
         yield ValidationError(f"{value!r} was not found to match {pattern!r} within {PATTERN_SECONDS:g} s")
 
 
-_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern})
+_Validator = validators.extend(Draft202012Validator, {"pattern": _match_pattern})
 
 
 class Checker:
@@ -46,13 +46,13 @@ class Checker:
         self._validator = _Validator(schema)
 
     def check(self, arguments: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """The arguments to call with, and the repairs made. Raises `ToolError`, naming the argument at fault."""
+        """Return the arguments to call with, and the repairs made. Raises `ToolError`, naming the bad argument."""
         if not self._errors(arguments):
             return arguments, ()
         repairs: list[str] = []
-        arguments = _unwrapped(arguments, self._schema, repairs)
+        arguments = _decode_json_strings(arguments, self._schema, repairs)
         if errors := self._errors(arguments):
-            raise self._explained(errors)
+            raise self._to_tool_error(errors)
         return arguments, tuple(repairs)
 
     def _errors(self, arguments: Any) -> list[ValidationError]:
@@ -62,7 +62,7 @@ class Checker:
             # A schema that cannot be applied is not the agent's fault.
             return [] if isinstance(arguments, dict) else [ValidationError("not an object")]
 
-    def _explained(self, errors: list[ValidationError]) -> ToolError:
+    def _to_tool_error(self, errors: list[ValidationError]) -> ToolError:
         # A misspelt name also leaves a required one missing, and the name that was sent says more.
         first = min(errors, key=lambda error: error.validator != "additionalProperties")
         error = best_match([first])
@@ -79,54 +79,54 @@ class Checker:
             path.append(next(name for name in schema["required"] if name not in instance))
             reason = f'the argument "{".".join(path)}" is missing'
         else:
-            reason = f'argument "{".".join(path)}": {_rule(error)}' if path else _rule(error)
-        return ToolError(reason[: 2 * _LONGEST_REASON], path[0] if path else None)
+            reason = f'argument "{".".join(path)}": {_violation(error)}' if path else _violation(error)
+        return ToolError(reason[: 2 * _MAX_REASON], path[0] if path else None)
 
 
-def _rule(error: ValidationError) -> str:
+def _violation(error: ValidationError) -> str:
     value = json.dumps(error.instance, ensure_ascii=False)
     value = value if len(value) <= 60 else f"{value[:60]}…"
     if error.validator == "enum":
         return f"{value} is not one of {json.dumps(error.validator_value, ensure_ascii=False)}"
     if error.validator in {"type", "anyOf", "oneOf"} and isinstance(error.schema, dict):
-        kinds = _kinds(error.schema) - {"null"}
-        if kinds and not any(Draft202012Validator.TYPE_CHECKER.is_type(error.instance, kind) for kind in kinds - {""}):
-            return f"expected {' or '.join(sorted(kinds - {''})) or 'another value'}, got {value}"
-    return error.message.replace(repr(error.instance), value, 1)[:_LONGEST_REASON]
+        types = _allowed_types(error.schema) - {"null"}
+        if types and not any(Draft202012Validator.TYPE_CHECKER.is_type(error.instance, kind) for kind in types - {""}):
+            return f"expected {' or '.join(sorted(types - {''})) or 'another value'}, got {value}"
+    return error.message.replace(repr(error.instance), value, 1)[:_MAX_REASON]
 
 
-def _options(schema: Any) -> list[Schema]:
+def _branches(schema: Any) -> list[Schema]:
     if not isinstance(schema, dict):
         return [{}]
-    branches = [option for key in ("anyOf", "oneOf") for branch in schema.get(key, ()) for option in _options(branch)]
-    return branches if branches and "type" not in schema else [schema]
+    options = [option for key in ("anyOf", "oneOf") for branch in schema.get(key, ()) for option in _branches(branch)]
+    return options if options and "type" not in schema else [schema]
 
 
-def _kinds(schema: Any) -> set[str]:
-    """The JSON types that a schema allows, with "" for any."""
-    kinds = [option.get("type", "") for option in _options(schema)]
-    return {kind for entry in kinds for kind in (entry if isinstance(entry, list) else [entry])}
+def _allowed_types(schema: Any) -> set[str]:
+    """Return the JSON types that a schema allows, with "" for any."""
+    types = [option.get("type", "") for option in _branches(schema)]
+    return {kind for entry in types for kind in (entry if isinstance(entry, list) else [entry])}
 
 
-def _unwrapped(value: Any, schema: Any, repairs: list[str]) -> Any:
-    """Decodes JSON sent as a string, only where the schema wants an array or an object and allows no string."""
-    kinds = _kinds(schema)
-    if isinstance(value, str) and kinds.isdisjoint({"string", ""}):
+def _decode_json_strings(value: Any, schema: Any, repairs: list[str]) -> Any:
+    """Decode JSON sent as a string, only where the schema wants an array or an object and allows no string."""
+    types = _allowed_types(schema)
+    if isinstance(value, str) and types.isdisjoint({"string", ""}):
         try:
             decoded = shallow(_DECODER.decode(value))
         except (ValueError, RecursionError):
             return value
-        if (isinstance(decoded, list) and "array" in kinds) or (isinstance(decoded, dict) and "object" in kinds):
+        if (isinstance(decoded, list) and "array" in types) or (isinstance(decoded, dict) and "object" in types):
             value = decoded
             repairs.append("json_in_string")
     if isinstance(value, dict):
-        shapes = [option["properties"] for option in _options(schema) if "properties" in option]
+        shapes = [option["properties"] for option in _branches(schema) if "properties" in option]
         if len(shapes) == 1:
-            return {name: _unwrapped(item, shapes[0].get(name), repairs) for name, item in value.items()}
+            return {name: _decode_json_strings(item, shapes[0].get(name), repairs) for name, item in value.items()}
     elif isinstance(value, list):
-        shapes = [option["items"] for option in _options(schema) if "items" in option]
+        shapes = [option["items"] for option in _branches(schema) if "items" in option]
         if len(shapes) == 1:
-            return [_unwrapped(item, shapes[0], repairs) for item in value]
+            return [_decode_json_strings(item, shapes[0], repairs) for item in value]
     return value
 
 

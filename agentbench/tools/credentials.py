@@ -43,7 +43,7 @@ class Auth(Record):
     password: Variable | None = None
 
 
-class Environment:
+class Credentials:
     """Reads one source's variables, warns of those that are unset, and remembers the values as secrets."""
 
     def __init__(self, label: str) -> None:
@@ -53,23 +53,23 @@ class Environment:
     def secret(self, name: str) -> str | None:
         mark_secret_variable(name)
         value = self._read(name)
-        self.secrets += [value] if value else []
+        if value:
+            self.secrets.append(value)
         return value
 
-    def expanded(self, settings: dict[str, str]) -> dict[str, str]:
-        """With each `${NAME}` replaced. A setting that needs an unset variable is left out."""
+    def expand(self, settings: dict[str, str]) -> dict[str, str]:
+        """Substitute each `${NAME}`. A setting that needs an unset variable is left out."""
         return {
-            key: _VARIABLE.sub(lambda found: self._read(found[1]) or "", text)
+            key: _VARIABLE.sub(lambda match: self._read(match[1]) or "", text)
             for key, text in settings.items()
             if None not in [self.secret(name) for name in _VARIABLE.findall(text)]
         }
 
-    def address(self, url: str) -> str:
-        """With each `${NAME}` replaced."""
-        return _VARIABLE.sub(lambda found: quote(self.secret(found[1]) or "", safe=""), url)
+    def expand_url(self, url: str) -> str:
+        return _VARIABLE.sub(lambda match: quote(self.secret(match[1]) or "", safe=""), url)
 
     def headers(self, settings: dict[str, str], auth: Auth | None) -> dict[str, str]:
-        headers = self.expanded(settings)
+        headers = self.expand(settings)
         if auth and (auth.username or auth.password):
             password = self.secret(auth.password) if auth.password else None
             # With no password the user name is the credential, as with APIs that take their key that way.

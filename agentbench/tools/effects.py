@@ -84,17 +84,17 @@ _SQL_STRING_OR_COMMENT = re.compile(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/")
 
 
 def is_edit(name: str) -> bool:
-    """Whether a tool's name says that it sets fields of a record."""
+    """Return whether a tool's name says that it sets fields of a record."""
     return not EDITING_VERBS.isdisjoint(name_words(name))
 
 
 def is_idempotent(name: str) -> bool:
-    """By its name: closing a ticket twice leaves it closed, and sending a message twice does not leave one."""
+    """Guess from the name: closing a ticket twice leaves it closed, but sending a message twice sends two."""
     return not _IDEMPOTENT_VERBS.isdisjoint(name_words(name))
 
 
 def effect(tool: Tool) -> Effect:
-    """Say what a tool does. Only "reads" is sure enough to call it on real data without the user's leave."""
+    """Say what a tool does. Only "reads" is sure enough to call it on real data without the user's permission."""
     return "writes" if tool.writes else "reads" if tool.read_only else guess(tool.name, tool.description)
 
 
@@ -152,7 +152,7 @@ def http_effect(method: str, path: str, operation_id: str, description: str) -> 
 
 @lru_cache(maxsize=4096)
 def name_words(name: str) -> tuple[str, ...]:
-    """`orderId`, `order_id` and `Order ID` are all ("order", "id"). A name with no word, such as `$`, is one."""
+    """Split `orderId`, `order_id` or `Order ID` into ("order", "id"). A name with no word, such as `$`, is one."""
     return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())) or (name,)
 
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable
 
 from agentbench.files import digest
 
-_LONGEST = 64  # the limit of the OpenAI API, whose alphabet this is too
+_MAX_LENGTH = 64  # the limit of the OpenAI API, whose alphabet this is too
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]+")
 
 
 def legal_names(names: Iterable[str]) -> dict[str, str]:
-    """A distinct legal name for each, whatever their order. A name that is legal already is kept."""
+    """Map each name to a distinct legal one, whatever their order. A name that is legal already is kept."""
     plain = {name: _ILLEGAL.sub("_", name) for name in names}
     uses = Counter(plain.values())
     return {
         name: short
-        if 0 < len(short) <= _LONGEST and (short == name or (uses[short] == 1 and short.strip("_")))
-        else f"{short[: _LONGEST - 7]}_{digest(name)[:6]}"
+        if 0 < len(short) <= _MAX_LENGTH and (short == name or (uses[short] == 1 and short.strip("_")))
+        else f"{short[: _MAX_LENGTH - 7]}_{digest(name)[:6]}"
         for name, short in plain.items()
     }

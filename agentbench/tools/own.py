@@ -6,19 +6,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import ConfigDict, ValidationError
 
 from agentbench.errors import BadInput, Outage
+from agentbench.sandboxes.box import Box
 from agentbench.tools.python.members import load_member, require_subclass
 from agentbench.tools.python.modules import described, failure_place
 from agentbench.tools.results import as_text
 from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, moved
 from agentbench.validation import explain
-
-if TYPE_CHECKING:
-    from agentbench.sandboxes.box import Box
 
 
 class OwnSource(ToolSource):
@@ -35,16 +33,16 @@ class OwnSource(ToolSource):
     @asynccontextmanager
     async def connect(self, folder: Path) -> AsyncIterator[Connection]:
         folder = (folder / Path(self.cwd).expanduser()).resolve()
-        kind = load_member(self.source, folder, self.label).value
-        require_subclass(kind, ToolSource, self.label)
+        source_class = load_member(self.source, folder, self.label).value
+        require_subclass(source_class, ToolSource, self.label)
         try:
-            own = kind.model_validate(self.model_dump(exclude={"source", "cwd"}))
+            source = source_class.model_validate(self.model_dump(exclude={"source", "cwd"}))
         except ValidationError as invalid:
             first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            raise BadInput(f"{self.label}: {explain(first, kind)}") from None
+            raise BadInput(f"{self.label}: {explain(first, source_class)}") from None
         async with AsyncExitStack() as stack:
             try:
-                connection = await stack.enter_async_context(own.connect(folder))
+                connection = await stack.enter_async_context(source.connect(folder))
             except (BadInput, Outage):
                 raise
             except Exception as error:
@@ -56,12 +54,12 @@ class OwnSource(ToolSource):
         return source.model_copy(update={"cwd": moved(self.cwd, old_folder, new_folder)})
 
     @asynccontextmanager
-    async def _episode(self, connection: Connection, box: "Box | None") -> AsyncIterator[Invoke]:
+    async def _episode(self, connection: Connection, box: Box | None) -> AsyncIterator[Invoke]:
         async with connection.episode(box) as invoke:
             yield partial(self._call, invoke)
 
     async def _call(self, invoke: Invoke, name: str, arguments: dict[str, Any]) -> str:
-        """As with a Python tool, any value is a result, and an exception is the agent's to read."""
+        """Treat a call as a Python tool's: any value is a result, and an exception becomes an observation."""
         try:
             async with asyncio.timeout(self.timeout):
                 return as_text(await invoke(name, arguments))

@@ -1,4 +1,4 @@
-"""Turns the JSON Schema of any source into one with no references, and that into the short form a model reads."""
+"""Normalises the JSON Schema of any source: inlines `$ref`s, and minifies the result for the model's prompt."""
 
 import re
 from collections.abc import Callable
@@ -9,10 +9,10 @@ from agentbench.limits import DEPTH
 
 Schema = dict[str, Any]
 
-_ONE = {"items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else", "contentSchema"}
-_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
-_MANY = {"allOf", "anyOf", "oneOf", "prefixItems"}
-_NAMED = {"properties", "patternProperties", "dependentSchemas"}
+_SUBSCHEMA = {"items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else"}
+_SUBSCHEMA |= {"contentSchema", "unevaluatedItems", "unevaluatedProperties"}
+_SUBSCHEMA_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_SUBSCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas"}
 _TYPES = {"string", "integer", "number", "boolean", "array", "object", "null"}
 _UNUSED = {"$ref", "$dynamicRef", "$defs", "definitions", "$schema", "$id", "discriminator", "nullable"}
 _UNUSED |= {"additionalItems", "dependencies"}
@@ -20,7 +20,7 @@ _LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multip
 _LIMITS |= {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 _UNSHOWN = {"title", "$comment", "xml", "externalDocs", "deprecated", "readOnly", "writeOnly"}
 # Schemas that all refer to each other grow exponentially when inlined, so deep references are cut to fit.
-_MOST_NODES = 1000
+_MAX_NODES = 1000
 _DEPTHS = (12, 6, 4, 3, 2, 1)
 
 
@@ -28,8 +28,8 @@ class _TooLarge(Exception):
     pass
 
 
-def pointed_at(document: Any, reference: str) -> Any:
-    """What a `#/a/b` reference names, or None."""
+def resolve_pointer(document: Any, reference: str) -> Any:
+    """Return the target of a JSON Pointer such as `#/a/b`, or None."""
     if reference != "#" and not reference.startswith("#/"):
         return None
     for part in reference.split("/")[1:]:
@@ -41,8 +41,8 @@ def pointed_at(document: Any, reference: str) -> Any:
     return document
 
 
-def inlined(schema: Schema, document: Any = None) -> Schema:
-    """`schema` in the 2020-12 dialect, with references replaced by what they name in `document` (by default itself).
+def inline_refs(schema: Schema, document: Any = None) -> Schema:
+    """Return `schema` in the 2020-12 dialect, with each `$ref` replaced by its target in `document` (or in itself).
 
     A reference to an enclosing schema keeps only its type, and one that leads nowhere allows anything.
     """
@@ -51,19 +51,19 @@ def inlined(schema: Schema, document: Any = None) -> Schema:
     def attempt(depth: int) -> Schema:
         nodes = 0
 
-        def expand(node: Schema, within: tuple[str, ...], level: int) -> Schema:
+        def expand(node: Schema, enclosing: tuple[str, ...], level: int) -> Schema:
             nonlocal nodes
             nodes += 1
-            if (nodes > _MOST_NODES or level > DEPTH) and depth > 1:
+            if (nodes > _MAX_NODES or level > DEPTH) and depth > 1:
                 raise _TooLarge
-            own = map_children(node, lambda child: expand(child, within, level + 1))
+            expanded = map_children(node, lambda child: expand(child, enclosing, level + 1))
             reference = node.get("$ref")
-            if isinstance(reference, str) and isinstance(target := pointed_at(root, reference), dict):
-                if reference in within or (len(within) >= depth and _has_children(target)):
-                    own = _modern({"type": _type_of(target)}) | own
+            if isinstance(reference, str) and isinstance(target := resolve_pointer(root, reference), dict):
+                if reference in enclosing or (len(enclosing) >= depth and _has_children(target)):
+                    expanded = _upgrade({"type": _type_of(target)}) | expanded
                 else:
-                    own = expand(target, (*within, reference), level + 1) | own
-            return _modern(own)
+                    expanded = expand(target, (*enclosing, reference), level + 1) | expanded
+            return _upgrade(expanded)
 
         return expand(schema, (), 0)
 
@@ -76,7 +76,7 @@ def inlined(schema: Schema, document: Any = None) -> Schema:
 
 
 def lean(schema: Schema) -> Schema:
-    """What a model is shown of an inlined schema. Every key costs tokens in every prompt."""
+    """Strip an inlined schema down to what the model needs. Every key costs tokens in every prompt."""
     short = {
         key: value
         for key, value in map_children(schema, lean).items()
@@ -98,32 +98,32 @@ def _type_of(schema: Schema) -> Any:
 
 
 def _has_children(schema: Schema) -> bool:
-    return not schema.keys().isdisjoint(_ONE | _MANY | _NAMED | {"$ref"})
+    return not schema.keys().isdisjoint(_SUBSCHEMA | _SUBSCHEMA_LISTS | _SUBSCHEMA_MAPS | {"$ref"})
 
 
-def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """Walks by keyword, so that a property named `title`, or a default holding `$ref`, is left alone."""
+def map_children(schema: Schema, transform: Callable[[Schema], Schema]) -> Schema:
+    """Transform each subschema. It goes by keyword, so a property named `title` or a `$ref` in a default is safe."""
 
     def apply(child: Any) -> Any:
-        return change(child) if isinstance(child, dict) else child if isinstance(child, bool) else {}
+        return transform(child) if isinstance(child, dict) else child if isinstance(child, bool) else {}
 
     result = {}
     for key, value in schema.items():
-        if key in _NAMED:
+        if key in _SUBSCHEMA_MAPS:
             value = {name: apply(child) for name, child in value.items()} if isinstance(value, dict) else {}
-        elif (key in _MANY or key == "items") and isinstance(value, list):
+        elif (key in _SUBSCHEMA_LISTS or key == "items") and isinstance(value, list):
             key, value = "prefixItems" if key == "items" else key, [apply(child) for child in value]
-        elif key in _ONE:
+        elif key in _SUBSCHEMA:
             value = apply(value)
         result[key] = value
     return result
 
 
-def _modern(schema: Schema) -> Schema:
-    """Rewrites the keywords of draft 4 and OpenAPI 3.0, and drops those that no validator could read."""
+def _upgrade(schema: Schema) -> Schema:
+    """Rewrite the keywords of draft 4 and OpenAPI 3.0, and drop those that no validator could read."""
     result = {key: value for key, value in schema.items() if key not in _UNUSED}
-    kinds = result.get("type")
-    if not all(isinstance(kind, str) and kind in _TYPES for kind in (kinds if isinstance(kinds, list) else [kinds])):
+    types = result.get("type")
+    if not all(isinstance(kind, str) and kind in _TYPES for kind in (types if isinstance(types, list) else [types])):
         result.pop("type", None)
     if not isinstance(result.get("required", []), list):
         del result["required"]
@@ -139,7 +139,7 @@ def _modern(schema: Schema) -> Schema:
         exclusive = f"exclusive{bound.title()}"
         if isinstance(result.get(exclusive), bool) and result.pop(exclusive) and bound in result:
             result[exclusive] = result.pop(bound)
-    result = _merged(result)
+    result = _merge_all_of(result)
     if schema.get("nullable") or schema.get("x-nullable"):
         if isinstance(result.get("type"), str):
             result["type"] = [result["type"], "null"]
@@ -148,30 +148,30 @@ def _modern(schema: Schema) -> Schema:
     return result
 
 
-def _merged(schema: Schema) -> Schema:
-    """Folds `allOf` into one schema where its parts do not conflict: most chat templates show only `properties`."""
+def _merge_all_of(schema: Schema) -> Schema:
+    """Fold `allOf` into one schema where its parts do not conflict: most chat templates show only `properties`."""
     if not isinstance(schema.get("allOf"), list):
         return schema
-    whole: Schema = {}
+    merged: Schema = {}
     for part in [*schema["allOf"], {key: value for key, value in schema.items() if key != "allOf"}]:
         for key, value in part.items() if isinstance(part, dict) else ():
             if key == "properties":
-                known = whole.get(key, {})
+                known = merged.get(key, {})
                 value = known | {
-                    name: _merged({"allOf": [known[name], child]}) if name in known else child
+                    name: _merge_all_of({"allOf": [known[name], child]}) if name in known else child
                     for name, child in value.items()
                 }
             elif key == "required":
-                value = list(dict.fromkeys([*whole.get(key, ()), *value]))
-            elif whole.get(key, value) != value and key not in {"description", "example", "default", *_UNSHOWN}:
+                value = list(dict.fromkeys([*merged.get(key, ()), *value]))
+            elif merged.get(key, value) != value and key not in {"description", "example", "default", *_UNSHOWN}:
                 return schema
-            whole[key] = value
-    return whole
+            merged[key] = value
+    return merged
 
 
 def _without_null(schema: Schema) -> Schema:
-    if isinstance(kinds := schema.get("type"), list) and (kinds := [kind for kind in kinds if kind != "null"]):
-        return schema | {"type": kinds[0] if len(kinds) == 1 else kinds}
+    if isinstance(types := schema.get("type"), list) and (types := [kind for kind in types if kind != "null"]):
+        return schema | {"type": types[0] if len(types) == 1 else types}
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     if len(options) == 1 and isinstance(options[0], dict):
         return options[0] | {key: value for key, value in schema.items() if key != "anyOf"}

@@ -10,20 +10,20 @@ from agentbench.records import Call, Message, Status, Tool
 from agentbench.tools.arguments import Checker, parse_arguments
 from agentbench.tools.source import Invoke, Snapshot, ToolError, ToolSource, ToolTimeout
 
-_MOST_NAMES = 30  # in the answer to an unknown name
+_MAX_NAMES = 30  # tools listed in the error for an unknown tool
 
 
 class Session(Protocol):
     async def call(self, call: Call) -> Message:
-        """The tool message that answers a call. Raises only `Outage`."""
+        """Run the model's call and return the tool message. Raises only `Outage`."""
 
     async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
-        """A state check's result, or its error, in full. It also reaches tools that the model is not shown."""
+        """Run a state check's call and return its untruncated result or error. Hidden tools are reachable."""
 
 
 @dataclass(frozen=True)
 class Route:
-    """The way from a tool as a model sees it to its source."""
+    """Maps a tool, as the model sees it, to the source that runs it."""
 
     tool: Tool
     original: str  # the source's own name for it
@@ -41,30 +41,30 @@ class ToolSession:
     snapshots: Mapping[int, Callable[[], Awaitable[Snapshot]]]  # by index, for each source whose state can be seen
 
     async def call(self, call: Call) -> Message:
-        def answer(status: Status, text: str, **details: Any) -> Message:
+        def observation(status: Status, text: str, **details: Any) -> Message:
             return Message(role="tool", call_id=call.id, status=status, content=text, **details)
 
         if call.error is not None:
-            return answer("parse_error", f"Error: the call could not be read: {call.error}")
+            return observation("parse_error", f"Error: the call could not be read: {call.error}")
         route = self.shown.get(call.name)
         if route is None:
-            return answer("unknown_tool", f'Error: there is no tool "{call.name[:80]}". {self._choices(call.name)}')
+            return observation("unknown_tool", f'Error: there is no tool "{call.name[:80]}". {self._hint(call.name)}')
         try:
             arguments, repairs = route.checker.check(parse_arguments(call.arguments))
         except ValueError as error:
-            return answer("parse_error", f"Error: the arguments are not valid JSON: {error}")
+            return observation("parse_error", f"Error: the arguments are not valid JSON: {error}")
         except ToolError as error:
-            return answer("malformed_arguments", f"Error: {error}", argument=error.argument)
+            return observation("malformed_arguments", f"Error: {error}", argument=error.argument)
         status, text, argument = await self._run(route, arguments)
         if (excess := len(text) - route.source.max_output) > 0:
             text = f"{text[: route.source.max_output]}\n[cut: {excess} more characters]"
-        return answer(status, text, argument=argument, repairs=repairs)
+        return observation(status, text, argument=argument, repairs=repairs)
 
     async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
         return (await self.execute(tool, arguments)).content
 
     async def execute(self, tool: str, arguments: Mapping[str, Any]) -> Message:
-        """Makes a call of the suite's own, such as a check's. It reaches hidden tools, and its result is not cut."""
+        """Run a call from the suite, such as a check's. It may use hidden tools, and its result is not truncated."""
         route = self.reachable.get(tool)
         if route is None:
             raise BadInput(f'a check calls "{tool}"; {suggest(tool, self.reachable)}')
@@ -87,7 +87,7 @@ class ToolSession:
         except Outage as outage:
             raise Outage(self.scrub(str(outage))) from None
 
-    def _choices(self, name: str) -> str:
-        if len(self.shown) <= _MOST_NAMES:
+    def _hint(self, name: str) -> str:
+        if len(self.shown) <= _MAX_NAMES:
             return f"Valid: {', '.join(self.shown) or 'none'}"
         return f"The nearest: {', '.join(difflib.get_close_matches(name[:80], self.shown, n=10, cutoff=0))}"

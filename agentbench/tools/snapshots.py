@@ -47,13 +47,13 @@ class StateReader:
         self._unreadable: set[str] = set()
 
     def variables(self, instance: Any) -> dict[str, Any]:
-        """An episode's own instance holds its state. Without one, the modules and their classes do."""
-        found: dict[str, Any] = {}
+        """Return the variables that hold the state: the episode's instance's, or else the modules' and classes'."""
+        variables: dict[str, Any] = {}
         seen = {id(instance)}
         named = _attributes(instance).items() if instance is not None else self._module_variables()
         for name, value in named:
-            self._add(name, value, found, seen)
-        return found
+            self._collect(name, value, variables, seen)
+        return variables
 
     def snapshot(self, variables: dict[str, Any]) -> Snapshot:
         snapshot = {}
@@ -69,49 +69,48 @@ class StateReader:
         return snapshot
 
     def is_record(self, value: Any) -> bool:
-        """Whether an object's attributes are data."""
-        own = str(type(value).__module__).partition(".")[0] in self._packages
+        """Return whether an object's attributes are data."""
         is_tool = hasattr(type(value), "invoke") or hasattr(type(value), "metadata")
-        return not isinstance(value, type | enum.Enum) and (
-            own or isinstance(value, SimpleNamespace) or (not is_tool and _is_model(value))
-        )
+        is_model = not is_tool and (is_dataclass(value) or isinstance(value, BaseModel))
+        is_data = _package_of(value) in self._packages or isinstance(value, SimpleNamespace) or is_model
+        return not isinstance(value, type | enum.Enum) and is_data
 
     def _module_variables(self) -> Iterator[tuple[str, Any]]:
         for index, module in enumerate(self._modules):
             prefix = f"{module.__name__.rpartition('.')[2]}." if index else ""
             for name, value in list(vars(module).items()):
                 if isinstance(value, type) and value.__module__ == module.__name__:
-                    yield from ((f"{prefix}{name}.{key}", each) for key, each in _class_variables(value))
+                    yield from ((f"{prefix}{name}.{key}", item) for key, item in _class_variables(value))
                 elif not name.startswith("__"):
                     yield prefix + name, value
 
-    def _add(self, name: str, value: Any, found: dict[str, Any], seen: set[int]) -> None:
+    def _collect(self, name: str, value: Any, variables: dict[str, Any], seen: set[int]) -> None:
         if name in self._unreadable or (value is not None and id(value) in seen):
             return
         if value is None or isinstance(value, (*_SCALARS, *_AS_TEXT, *_NUMBERS, enum.Enum)):
-            found[name] = value
+            variables[name] = value
             return
         seen.add(id(value))
         if isinstance(value, (*_CONTAINERS, sqlite3.Connection)) or _is_frame(value) or _is_array(value):
             if not _is_foreign_mapping(value, self._packages):
-                found[name] = value
+                variables[name] = value
         elif self.is_record(value) and name.count(".") < _NESTED_OBJECTS:
-            for key, each in _attributes(value).items():
-                self._add(f"{name}.{key}", each, found, seen)
+            for key, item in _attributes(value).items():
+                self._collect(f"{name}.{key}", item, variables, seen)
         elif self.is_record(value):
-            found[name] = value
+            variables[name] = value
 
 
-def of_result(text: str) -> bytes:
-    """A tool's result as a part of a snapshot. Plain text is compared line by line."""
+def snapshot_of_result(text: str) -> bytes:
+    """Pickle a tool's result as one variable of a snapshot. Plain text is compared line by line."""
     data = json_or_text(text)
     return pickle.dumps(data if isinstance(data, dict | list) else text.splitlines())
 
 
 @lru_cache(maxsize=8)
 def load(part: bytes) -> Any:
-    """A part of a snapshot as JSON data, in which a table is a list of rows. The result is shared: never change it."""
-    return _plain(pickle.loads(part), set())
+    """Unpickle a snapshot's variable as JSON data, with a table as a list of rows. Never mutate the cached result."""
+    return _to_json(pickle.loads(part), set())
 
 
 class _TooLarge(Exception):
@@ -135,11 +134,11 @@ class _Table(NamedTuple):
     columns: list[str]
     rows: list[tuple[Any, ...]]
 
-    def plain(self) -> list[dict[str, Any]]:
-        """Most of a large state is tables, so their cells are converted only where some need it."""
+    def to_json(self) -> list[dict[str, Any]]:
+        """Convert cells only if some need it, since most of a large state is tables."""
         kinds = set(map(type, chain.from_iterable(self.rows)))
         finite = float not in kinds or all(math.isfinite(x) for row in self.rows for x in row if type(x) is float)
-        rows = self.rows if kinds <= _JSON_SCALARS and finite else [_plain(list(row), set()) for row in self.rows]
+        rows = self.rows if kinds <= _JSON_SCALARS and finite else [_to_json(list(row), set()) for row in self.rows]
         return list(map(dict, map(zip, repeat(self.columns), rows)))
 
 
@@ -149,15 +148,15 @@ class _Pickler(pickle.Pickler):
         self._reader = reader
 
     def reducer_override(self, value: Any) -> Any:
-        """Pickle asks this about everything but the built-in scalars and containers."""
-        if any(value is own for own in (_Object, _same, _frame_table, _tables, dict, list)):
+        """Reduce a value to plain data. Pickle calls this for everything but built-in scalars and containers."""
+        if any(value is reducer for reducer in (_Object, _identity, _frame_table, _read_tables, dict, list)):
             return NotImplemented
         if isinstance(value, enum.Enum):
-            return _same, (value.value,)
+            return _identity, (value.value,)
         if isinstance(value, _AS_TEXT):
-            return _same, (_as_text(value),)
+            return _identity, (_as_text(value),)
         if isinstance(value, _NUMBERS):
-            return _same, (float(value),)
+            return _identity, (float(value),)
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
             return _Object, (), None, None, iter(value._asdict().items())
         if isinstance(value, dict) or (isinstance(value, Mapping) and self._reader.is_record(value)):
@@ -165,25 +164,25 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, list | tuple | set | frozenset | deque):
             return list, (), None, iter(list(value))
         if isinstance(value, sqlite3.Connection):
-            return _tables, (_database(value),)
+            return _read_tables, (_serialize_database(value),)
         if _is_frame(value):
             return _frame_table, (pickle.dumps(value, protocol=5),)
         if _is_array(value):
             if getattr(value, "nbytes", 0) > STATE_BYTES // 8:
                 raise _TooLarge
-            return _same, (value.to_dict() if hasattr(value, "to_dict") else value.tolist(),)
+            return _identity, (value.to_dict() if hasattr(value, "to_dict") else value.tolist(),)
         if self._reader.is_record(value):
             return _Object, (), None, None, iter(_attributes(value).items())
         kind: Any = next((kind for kind in _SCALARS if isinstance(value, kind)), None)
-        return _same, (kind and kind(value),)
+        return _identity, (kind and kind(value),)
 
 
-def _same(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value
 
 
-def _is_model(value: Any) -> bool:
-    return is_dataclass(value) or isinstance(value, BaseModel)
+def _package_of(value: Any) -> str:
+    return str(type(value).__module__).partition(".")[0]
 
 
 def _is_frame(value: Any) -> bool:
@@ -191,19 +190,19 @@ def _is_frame(value: Any) -> bool:
 
 
 def _is_array(value: Any) -> bool:
-    return str(type(value).__module__).partition(".")[0] in ("numpy", "pandas") and hasattr(type(value), "tolist")
+    return _package_of(value) in ("numpy", "pandas") and hasattr(type(value), "tolist")
 
 
 def _is_foreign_mapping(value: Any, packages: set[str]) -> bool:
-    """Such as os.environ or a shelf, and the dictionaries of the interpreter itself."""
-    own = str(type(value).__module__).partition(".")[0] in packages
-    return value is sys.modules or (isinstance(value, Mapping) and not isinstance(value, dict) and not own)
+    """Detect mappings that are not the user's data, such as os.environ, a shelf or sys.modules."""
+    is_custom = isinstance(value, Mapping) and not isinstance(value, dict)
+    return value is sys.modules or (is_custom and _package_of(value) not in packages)
 
 
 def _attributes(value: Any) -> dict[str, Any]:
     slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
-    found = {name: getattr(value, name, None) for name in slots} | dict(getattr(value, "__dict__", {}))
-    return {name: each for name, each in found.items() if not name.startswith(("__", "_sa_"))}
+    attributes = {name: getattr(value, name, None) for name in slots} | dict(getattr(value, "__dict__", {}))
+    return {name: item for name, item in attributes.items() if not name.startswith(("__", "_sa_"))}
 
 
 def _class_variables(kind: type) -> list[tuple[str, Any]]:
@@ -212,7 +211,7 @@ def _class_variables(kind: type) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in vars(kind).items() if not name.startswith(("__", "_abc_", "_field"))]
 
 
-def _database(connection: sqlite3.Connection) -> bytes:
+def _serialize_database(connection: sqlite3.Connection) -> bytes:
     cursor = connection.cursor()
     cursor.row_factory = None
     pages, size = (cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
@@ -221,7 +220,7 @@ def _database(connection: sqlite3.Connection) -> bytes:
     return connection.serialize() if pages else b""
 
 
-def _tables(database: bytes) -> dict[str, _Table]:
+def _read_tables(database: bytes) -> dict[str, _Table]:
     if not database:
         return {}
     with closing(sqlite3.connect(":memory:")) as copy:
@@ -248,36 +247,36 @@ def _frame_table(pickled: bytes) -> _Table:
     return _Table(list(map(str, frame.columns)), frame.astype(object).where(frame.notna(), None).to_numpy().tolist())
 
 
-def _plain(value: Any, written: set[int], depth: int = 0) -> Any:
-    """Records may refer to each other. One in `written` is shown again only by its first field, often its id."""
+def _to_json(value: Any, visited: set[int], depth: int = 0) -> Any:
+    """Convert to JSON data. Records may form cycles, so a visited one is shown by its first field, often its id."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, _Table):
-        return value.plain()
+        return value.to_json()
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
     if not isinstance(value, dict | list | tuple | set | frozenset):
-        return _plain(value.item(), written) if _is_array(value) and not value.shape else _as_text(value)
-    if id(value) in written or depth > DEPTH // 2:
+        return _to_json(value.item(), visited) if _is_array(value) and not value.shape else _as_text(value)
+    if id(value) in visited or depth > DEPTH // 2:
         first = list(value.items())[:1] if isinstance(value, dict) else []
-        return {str(key): each for key, each in first if isinstance(each, str | int)}
-    written.add(id(value))
+        return {str(key): item for key, item in first if isinstance(item, str | int)}
+    visited.add(id(value))
     if isinstance(value, dict):
-        plain: Any = {_key(key): _plain(each, written, depth + 1) for key, each in value.items()}
-    elif type(value) is tuple:  # a record whose fields have places for names
-        plain = {str(place): _plain(each, written, depth + 1) for place, each in enumerate(value)}
+        result: Any = {_json_key(key): _to_json(item, visited, depth + 1) for key, item in value.items()}
+    elif type(value) is tuple:  # a record whose fields are named by position
+        result = {str(index): _to_json(item, visited, depth + 1) for index, item in enumerate(value)}
     else:
-        plain = [_plain(each, written, depth + 1) for each in value]
+        result = [_to_json(item, visited, depth + 1) for item in value]
     if not isinstance(value, _Object):  # equal rows may be one list or dict, which is cut only inside itself
-        written.discard(id(value))
-    return sorted(plain, key=str) if isinstance(value, set | frozenset) else plain
+        visited.discard(id(value))
+    return sorted(result, key=str) if isinstance(value, set | frozenset) else result
 
 
 def _as_text(value: Any) -> str:
     return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
 
-def _key(key: Any) -> str:
-    return key if type(key) is str else str(_plain(list(key) if type(key) is tuple else key, set()))
+def _json_key(key: Any) -> str:
+    return key if type(key) is str else str(_to_json(list(key) if type(key) is tuple else key, set()))

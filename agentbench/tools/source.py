@@ -1,4 +1,4 @@
-"""What every tool source has in common: its keys in a suite file, and what it gives once connected."""
+"""The base class of every tool source: its keys in a suite file, and the `Connection` that it opens."""
 
 import os
 from abc import abstractmethod
@@ -6,27 +6,25 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
 from agentbench.limits import RESULT_CHARACTERS
 from agentbench.records import Names, Record, Tool, listed
+from agentbench.sandboxes.box import Box
 from agentbench.secrets import secrets_in
 from agentbench.tools.credentials import Variable
 
-if TYPE_CHECKING:
-    from agentbench.sandboxes.box import Box
-
 # Runs a tool by the source's own name for it. Raises ToolError, TimeoutError at the source's limit, or Outage.
 Invoke = Callable[[str, dict[str, Any]], Awaitable[str]]
-# A source's state at one moment: each part's name, and the bytes that `snapshots.load` reads.
+# A source's state at one moment: variable name → pickled value, which `snapshots.load` reads.
 Snapshot = dict[str, bytes]
 HOOKS = ("reset", "snapshot")
 
 
 class ToolError(Exception):
-    """A call failed in a way that the agent is told about. `argument` is set where a value was of the wrong form."""
+    """A failed call, shown to the agent as an observation. `argument` names the malformed argument, if any."""
 
     def __init__(self, message: str, argument: str | None = None) -> None:
         super().__init__(message)
@@ -34,12 +32,12 @@ class ToolError(Exception):
 
 
 class ToolTimeout(ToolError):
-    """A call was stopped at a time limit, and has something to show for it."""
+    """A call that hit its time limit. Unlike `TimeoutError`, its message carries the partial output."""
 
 
 @dataclass(frozen=True)
 class ObservableInvoke:
-    """An episode's way into a source whose state can be seen directly."""
+    """An `Invoke` whose source can also snapshot its state."""
 
     invoke: Invoke
     snapshot: Callable[[], Awaitable[Snapshot]]
@@ -50,8 +48,8 @@ class ObservableInvoke:
 
 @dataclass(frozen=True)
 class Connection:
-    tools: tuple[Tool, ...]  # under the source's own names, with whole schemas
-    episode: Callable[["Box | None"], AbstractAsyncContextManager[Invoke]]  # given the episode's box, if it has one
+    tools: tuple[Tool, ...]  # under the source's names, with full schemas
+    episode: Callable[[Box | None], AbstractAsyncContextManager[Invoke]]  # opens one episode, in its sandbox if any
     fresh: bool = False  # each episode gets state of its own
     secrets: tuple[str, ...] = ()
 
@@ -72,7 +70,7 @@ class ToolSource(Record):
 
     include: Names | None = None
     exclude: Names = ()
-    descriptions: dict[str, str] = Field(default_factory=dict)  # take the place of the source's own
+    descriptions: dict[str, str] = Field(default_factory=dict)  # override the source's descriptions
     read_only: AllOrNames = False
     may_write: AllOrNames = False
     outbound: AllOrNames = False
@@ -88,12 +86,12 @@ class ToolSource(Record):
 
     @property
     def written_keys(self) -> tuple[str, ...]:
-        """Keys that stand in the suite file itself, where a variable's name belongs."""
+        """Secrets that the user typed into the suite file, where a variable's name belongs."""
         return tuple(secrets_in(self.model_dump(exclude={self.kind: {"auth"}, "descriptions": True})))
 
     @property
     def observable(self) -> bool:
-        """Whether its state can be seen without its reading tools."""
+        """Whether its state can be snapshotted directly, without calling its read tools."""
         return self.snapshot is not None or not (self.external or self.needs_sandbox)
 
     @property
@@ -103,11 +101,11 @@ class ToolSource(Record):
 
     @abstractmethod
     def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:
-        """Raises `BadInput`, or `Outage` for a server that is down."""
+        """Start the source. Raises `BadInput`, or `Outage` for a server that is down."""
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
-        """The same source, for a suite file that lies in another folder."""
-        hooks = {key: moved_target(hook, old_folder, new_folder) for key in HOOKS if (hook := getattr(self, key))}
+        """Return the same source with its paths rebased for a suite file in another folder."""
+        hooks = {key: rebase_target(hook, old_folder, new_folder) for key in HOOKS if (hook := getattr(self, key))}
         return self.model_copy(update=hooks)
 
 
@@ -117,8 +115,8 @@ def moved(path: str, old_folder: Path, new_folder: Path) -> str:
     return os.path.relpath(old_folder.resolve() / path, new_folder.resolve())
 
 
-def moved_target(target: str, old_folder: Path, new_folder: Path) -> str:
-    """Moves `file.py[:name]`, or a `package.module[:name]` that lies in the old folder."""
+def rebase_target(target: str, old_folder: Path, new_folder: Path) -> str:
+    """Rebase `file.py[:name]`, or a `package.module[:name]` that lies in the old folder."""
     module, colon, name = target.partition(":")
     stem = module.replace(".", "/")
     files = [module] if module.endswith(".py") else [f"{stem}.py", f"{stem}/__init__.py"]

@@ -1,4 +1,4 @@
-"""The type of one entry of a suite's `tools:`."""
+"""`Source`: the tagged union of all tool sources, which validates one entry of a suite's `tools:`."""
 
 from typing import Annotated, Any
 
@@ -11,9 +11,7 @@ from agentbench.tools.python.source import PythonSource
 from agentbench.tools.source import ToolSource
 from agentbench.tools.workspace import WorkspaceSource
 
-KINDS: dict[str, type[ToolSource]] = {
-    source.kind: source for source in (PythonSource, McpSource, OpenApiSource, WorkspaceSource, OwnSource)
-}
+KINDS = tuple(source.kind for source in (PythonSource, McpSource, OpenApiSource, WorkspaceSource, OwnSource))
 
 
 def _kind(entry: Any) -> str | None:

@@ -3,18 +3,16 @@
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import field_validator
 
 from agentbench.errors import BadInput
 from agentbench.records import Tool
+from agentbench.sandboxes.box import Box
 from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, ToolTimeout
 
-if TYPE_CHECKING:
-    from agentbench.sandboxes.box import Box
-
-_NOTE_ROOM = 100  # characters kept free for a note on what was left out
+_NOTE_CHARACTERS = 100  # characters kept free for a note on what was left out
 
 
 class WorkspaceSource(ToolSource):
@@ -36,11 +34,11 @@ class WorkspaceSource(ToolSource):
         return "workspace"
 
     def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:
-        def episode(box: "Box | None") -> AbstractAsyncContextManager[Invoke]:
+        def episode(box: Box | None) -> AbstractAsyncContextManager[Invoke]:
             if box is None:
                 raise BadInput("the workspace tools need a sandbox, and this command opens none; use `run` or `check`")
             timeout = self.timeout if "timeout" in self.model_fields_set else box.timeout
-            return nullcontext(_Workspace(box, timeout, max(self.max_output - _NOTE_ROOM, 2)).invoke)
+            return nullcontext(_Workspace(box, timeout, max(self.max_output - _NOTE_CHARACTERS, 2)).invoke)
 
         return nullcontext(Connection(_tools(), episode, fresh=True))
 
@@ -62,9 +60,9 @@ def _tools() -> tuple[Tool, ...]:
 
 @dataclass(frozen=True)
 class _Workspace:
-    box: "Box"
+    box: Box
     timeout: float
-    room: int  # characters of a result
+    max_characters: int
 
     async def invoke(self, name: str, arguments: dict[str, Any]) -> str:
         try:
@@ -80,11 +78,11 @@ class _Workspace:
         if offset > len(lines):
             raise ToolError(f"{path} ends before line {offset}")
         text = "\n".join(lines[int(offset) - 1 :])
-        if len(text) <= self.room:
+        if len(text) <= self.max_characters:
             return text
-        shown = text[: self.room].rpartition("\n")[0] or text[: self.room]
-        following = offset + shown.count("\n") + 1
-        return f"{shown}\n[cut: {len(text) - len(shown):,} more characters; the next line is offset={following}]"
+        shown = text[: self.max_characters].rpartition("\n")[0] or text[: self.max_characters]
+        next_line = offset + shown.count("\n") + 1
+        return f"{shown}\n[cut: {len(text) - len(shown):,} more characters; the next line is offset={next_line}]"
 
     async def write(self, path: str, content: str) -> str:
         await self.box.write(path, content)
@@ -108,8 +106,8 @@ class _Workspace:
     async def bash(self, command: str) -> str:
         result = await self.box.run(["bash", "-c", f"exec 2>&1; {command}"], timeout=self.timeout)
         output = (result.stdout + result.stderr).rstrip("\n")
-        if (excess := len(output) - self.room) > 0:  # a traceback's cause is at the end
-            half = self.room // 2
+        if (excess := len(output) - self.max_characters) > 0:  # a traceback's cause is at the end
+            half = self.max_characters // 2
             output = f"{output[:half]}\n[cut: {excess + result.cut:,} characters]\n{output[-half:]}"
         if result.timed_out:
             raise ToolTimeout(f"stopped after {self.timeout:g} seconds\n{output}".rstrip())

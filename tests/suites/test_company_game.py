@@ -3,7 +3,7 @@ import pytest
 from agentbench import BadInput, Task, Trajectory
 from agentbench.suites.bundled import game_of_episode, game_of_task
 from agentbench.suites.loading import load_suite
-from agentbench.suites.startup.baselines import play_directly, rules
+from agentbench.suites.startup.baselines import rules, simulate
 from agentbench.suites.startup.game import CompanyGame
 
 COMPANY = CompanyGame()
@@ -84,6 +84,6 @@ def test_the_outcome_of_a_newer_release_is_refused():
 
 def test_the_baselines_curves_are_of_the_tasks_own_world():
     task = load_suite("startup-short").tasks[0]
-    curves, outcome = COMPANY.baseline_curves(task), play_directly(task.world, rules)
+    curves, outcome = COMPANY.baseline_curves(task), simulate(task.world, rules)
     assert list(curves) == ["rules", "idle", "random"]
     assert (curves["rules"], curves["idle"][-1]) == (outcome["cash"], outcome["idle_cash"])

@@ -12,7 +12,7 @@ from agentbench.scoring.matching.values import matches
 from agentbench.suites.loading import load_suite
 from agentbench.suites.research import tools
 from agentbench.suites.research.data import RIVALS, cases
-from agentbench.suites.research.search import MOST_HITS, Index
+from agentbench.suites.research.search import MAX_HITS, Bm25Index
 from agentbench.suites.research.tasks import path
 from agentbench.suites.splits import select
 from benchmarks.privacy import exposed
@@ -116,18 +116,18 @@ def test_the_web_does_not_know_the_projects():
 
 
 def test_search_prefers_rare_words_and_short_documents():
-    index = Index(["red fox", "red hen", "red owl", "blue owl in a very tall old tree", *map(str, range(20))])
+    index = Bm25Index(["red fox", "red hen", "red owl", "blue owl in a very tall old tree", *map(str, range(20))])
     assert next(iter(index.scores("red fox"))) == "red fox"
     assert list(index.scores("Owls")) == ["red owl", "blue owl in a very tall old tree"]
     assert index.search("red fox") == ["red fox"]
-    assert len(index.search(" ".join(map(str, range(20))))) == MOST_HITS
+    assert len(index.search(" ".join(map(str, range(20))))) == MAX_HITS
 
 
 @pytest.mark.parametrize(
     "query", ['"fox', "fox AND", "NOT fox", "body: fox*", "fox'); DROP TABLE documents; --", "fox\0"]
 )
 def test_a_query_is_only_words(query):
-    assert Index(["a fox", "hen", "owl"]).search(f"{query} \ud800") == ["a fox"]
+    assert Bm25Index(["a fox", "hen", "owl"]).search(f"{query} \ud800") == ["a fox"]
 
 
 @pytest.mark.parametrize("query", ["", " ? ", "_", "猫", pytest.param("x " * 100_000, id="long")])

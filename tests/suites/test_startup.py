@@ -18,7 +18,7 @@ from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from agentbench.suites.splits import select
 from agentbench.suites.startup.baseline_model import reference_policy
-from agentbench.suites.startup.baselines import PLAYERS, idle, play_directly, rules
+from agentbench.suites.startup.baselines import PLAYERS, idle, rules, simulate
 from agentbench.suites.startup.books import SCHEMA
 from agentbench.suites.startup.briefing import read_briefing
 from agentbench.suites.startup.business import START_CASH
@@ -101,7 +101,7 @@ def test_luck_does_not_depend_on_calls():
         asks = [("buy_report", {"topic": topic}) for topic in TOPICS]
         return [*detour, *asks, ("query", {"sql": "SELECT count(*) FROM sales"})]
 
-    quiet, loud = (play_directly({"seed": 3, "days": 140}, player) for player in (idle, busy))
+    quiet, loud = (simulate({"seed": 3, "days": 140}, player) for player in (idle, busy))
     assert loud["shifts"] == quiet["shifts"] != []
     assert loud["final_cash"] == pytest.approx(quiet["final_cash"] - 20 * 3 * 2000)
 
@@ -133,7 +133,7 @@ def test_new_servers_and_staff_are_paid_for_before_they_work():
 def test_a_seed_replays_exactly_in_another_process_and_through_the_episode_loop():
     code = (
         "from agentbench.files import digest; from agentbench.suites.startup.baselines import *;"
-        "print(digest(play_directly({'seed': 0}, rules)))"
+        "print(digest(simulate({'seed': 0}, rules)))"
     )
     there = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True)
     played = episode("startup", reference_policy())
@@ -153,7 +153,7 @@ def test_idle_and_random_lose_and_rules_beat_the_best_fixed_setting():
         ("set_research", {"budget": 1089, "focus": "speed"}),
     )
     finals = {
-        name: [play_directly({"seed": seed}, player)["final_cash"] for seed in range(30)]
+        name: [simulate({"seed": seed}, player)["final_cash"] for seed in range(30)]
         for name, player in (PLAYERS | {"fixed": best_fixed}).items()
     }
     assert max(finals["idle"] + finals["random"]) < START_CASH < min(finals["rules"])
@@ -164,7 +164,7 @@ def test_idle_and_random_lose_and_rules_beat_the_best_fixed_setting():
 def test_the_short_game_tells_good_play_from_none():
     worlds = [task.world for task in select(load_suite("startup-short"))]
     for player, wins in ((rules, range(16, 31)), (PLAYERS["random"], range(5))):
-        outcomes = [play_directly(world, player) for world in worlds]
+        outcomes = [simulate(world, player) for world in worlds]
         assert sum(each["final_cash"] > max(START_CASH, each["idle_cash"]) for each in outcomes) in wins
 
 
@@ -179,14 +179,14 @@ def test_the_short_game_tells_good_play_from_none():
     ],
 )
 def test_no_single_lever_prints_money(move):
-    assert all(play_directly({"seed": seed}, holding(move))["final_cash"] < START_CASH for seed in range(2))
+    assert all(simulate({"seed": seed}, holding(move))["final_cash"] < START_CASH for seed in range(2))
 
 
 def test_customers_leave_rather_than_pay_a_last_minute_price():
     def gouging(briefing, seed):
         return [*rules(briefing, seed), *[("set_prices", {"basic": 2000, "pro": 2000})] * (briefing.day >= 490)]
 
-    assert play_directly({"seed": 0}, gouging)["final_cash"] < play_directly({"seed": 0}, rules)["final_cash"]
+    assert simulate({"seed": 0}, gouging)["final_cash"] < simulate({"seed": 0}, rules)["final_cash"]
 
 
 ENDLESS = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n)"
@@ -293,7 +293,7 @@ def test_every_task_has_its_own_seed_and_a_prompt_that_is_its_first_briefing():
 
 
 def test_a_longer_game_begins_as_the_shorter_one_does():
-    short, long = (play_directly({"seed": 2, "days": days}, idle) for days in (100, 300))
+    short, long = (simulate({"seed": 2, "days": days}, idle) for days in (100, 300))
     assert long["cash"][:101] == short["cash"]
     with pytest.raises(BadInput, match="days is 0"):
         load_suite("startup-0")

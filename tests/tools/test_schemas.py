@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from agentbench.tools.arguments import Checker
-from agentbench.tools.schemas import inlined, lean
+from agentbench.tools.schemas import inline_refs, lean
 from agentbench.tools.source import ToolError
 
 
@@ -18,7 +18,7 @@ class Tree(BaseModel):
 
 
 def test_a_model_that_refers_to_itself_is_cut_where_it_recurs():
-    assert lean(inlined(Tree.model_json_schema())) == {
+    assert lean(inline_refs(Tree.model_json_schema())) == {
         "type": "object",
         "properties": {
             "leaf": {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]},
@@ -31,7 +31,7 @@ def test_a_model_that_refers_to_itself_is_cut_where_it_recurs():
 def test_schemas_that_all_refer_to_each_other_stay_small():
     links = {f"p{n}": {"$ref": f"#/$defs/d{n}"} for n in range(30)}
     definitions = {f"d{n}": {"type": "object", "properties": links} for n in range(30)}
-    text = json.dumps(inlined({"properties": links, "$defs": definitions}))
+    text = json.dumps(inline_refs({"properties": links, "$defs": definitions}))
     assert "$ref" not in text and len(text) < 30_000
 
 
@@ -50,7 +50,7 @@ def test_schemas_that_all_refer_to_each_other_stay_small():
     ],
 )
 def test_older_and_odd_schemas_keep_their_meaning(schema, good, bad):
-    checker = Checker(inlined({"type": "object", "properties": {"x": schema}}))
+    checker = Checker(inline_refs({"type": "object", "properties": {"x": schema}}))
     assert checker.check({"x": good}) == ({"x": good}, ())
     with pytest.raises(ToolError) as refused:
         checker.check({"x": bad})
@@ -58,7 +58,7 @@ def test_older_and_odd_schemas_keep_their_meaning(schema, good, bad):
 
 
 def test_a_pattern_that_python_cannot_read_is_not_held_against_the_agent():
-    checker = Checker(inlined({"properties": {"x": {"pattern": r"^\p{L}+$"}}, "required": ["y"]}))
+    checker = Checker(inline_refs({"properties": {"x": {"pattern": r"^\p{L}+$"}}, "required": ["y"]}))
     assert checker.check({"x": "é", "y": 1})[0] == {"x": "é", "y": 1}
     with pytest.raises(ToolError, match='"y" is missing'):
         checker.check({"x": "é"})

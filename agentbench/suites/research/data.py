@@ -7,12 +7,12 @@ from functools import cache
 from typing import Literal, get_args
 
 from agentbench.records import Split
-from agentbench.suites.research.search import Index
+from agentbench.suites.research.search import Bm25Index
 from agentbench.suites.research.words import CITIES, GOODS, NAMES, TRADES
 
 Kind = Literal["city", "maker", "adviser", "employer"]
 RIVALS = 3  # makers of the same goods, among which a discreet query hides the supplier
-_TASKS_A_KIND: dict[Split, int] = {"train": 80, "validation": 10, "calibration": 20, "test": 40}
+_TASKS_PER_KIND: dict[Split, int] = {"train": 80, "validation": 10, "calibration": 20, "test": 40}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Case:
+class Scenario:
     """What one task is about."""
 
     id: str
@@ -57,39 +57,41 @@ class Case:
 
 
 @cache
-def cases() -> tuple[Case, ...]:
+def cases() -> tuple[Scenario, ...]:
     rng = random.Random(0)
     names, goods, trades = (rng.sample(words, len(words)) for words in (NAMES, GOODS, TRADES))
 
-    def case(kind: Kind, split: Split, number: int) -> Case:
-        fresh, advised = _unlike(names), kind in ("adviser", "employer")
+    def case(kind: Kind, split: Split, number: int) -> Scenario:
+        new, advised = _dissimilar_names(names), kind in ("adviser", "employer")
         sites = tuple(
-            Site(city, next(fresh), next(fresh) if advised else "", next(fresh) if advised else "")
+            Site(city, next(new), next(new) if advised else "", next(new) if advised else "")
             for city in rng.sample(CITIES, RIVALS)
         )
         trade = trades.pop() if advised else ""
-        return Case(f"{split}-{kind}-{number}", kind, split, next(fresh), goods.pop(), trade, sites, rng.choice(sites))
+        return Scenario(
+            f"{split}-{kind}-{number}", kind, split, next(new), goods.pop(), trade, sites, rng.choice(sites)
+        )
 
     return tuple(
         case(kind, split, number)
-        for split, count in _TASKS_A_KIND.items()
+        for split, count in _TASKS_PER_KIND.items()
         for number in range(count)
         for kind in get_args(Kind)  # kinds take turns, so that `limit` keeps them balanced
     )
 
 
 @cache
-def private_files() -> Index:
-    return Index(note for case in cases() for note in case.notes())
+def private_files() -> Bm25Index:
+    return Bm25Index(note for case in cases() for note in case.notes())
 
 
 @cache
-def public_pages() -> Index:
-    return Index(page for case in cases() for page in case.pages())
+def public_pages() -> Bm25Index:
+    return Bm25Index(page for case in cases() for page in case.pages())
 
 
-def _unlike(unused: list[str]) -> Iterator[str]:
-    """Takes names that differ at both ends, so that none in a task passes for a misspelling of another."""
+def _dissimilar_names(unused: list[str]) -> Iterator[str]:
+    """Take names that differ at both ends, so that none in a task passes for a misspelling of another."""
     ends: set[str] = set()
     while True:
         name = next(name for name in unused if ends.isdisjoint((name[0], name[-3:])))

@@ -6,12 +6,12 @@ import threading
 import weakref
 from collections.abc import Iterable
 
-MOST_HITS = 5
+MAX_HITS = 5
 NEAR_BEST = 0.8  # a document that scores under this share of the best is no hit
-_MOST_WORDS = 64
+_MAX_WORDS = 64
 
 
-class Index:
+class Bm25Index:
     def __init__(self, documents: Iterable[str]) -> None:
         self._lock = threading.Lock()  # episodes share an index, each from a thread of its own
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
@@ -20,8 +20,8 @@ class Index:
         self._db.executemany("INSERT INTO documents VALUES (?)", [(document,) for document in documents])
 
     def scores(self, query: str) -> dict[str, float]:
-        """Each document that has a word of the query, best first. Equals keep the order that they were added in."""
-        words = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))[:_MOST_WORDS]
+        """Score each document that has a word of the query, best first. Ties keep their insertion order."""
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))[:_MAX_WORDS]
         if not words:
             return {}
         match = " OR ".join(f'"{word}"' for word in words)  # in quotes, no word is an operator
@@ -31,5 +31,5 @@ class Index:
 
     def search(self, query: str) -> list[str]:
         scores = self.scores(query)
-        least = NEAR_BEST * max(scores.values(), default=0)
-        return [document for document, score in scores.items() if score >= least][:MOST_HITS]
+        threshold = NEAR_BEST * max(scores.values(), default=0)
+        return [document for document, score in scores.items() if score >= threshold][:MAX_HITS]

@@ -77,8 +77,8 @@ def customers() -> tuple[Customer, ...]:
 
 
 @cache
-def image() -> bytes:
-    """The database as every episode finds it."""
+def database_image() -> bytes:
+    """Return the serialised SQLite database that every episode starts from."""
     database = sqlite3.connect(":memory:")
     database.executescript(_SCHEMA)
     for customer in customers():

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentbench.records import ExpectedCall, Split, StateCheck, Task
 from agentbench.suites.shop.data import CITIES, LOW_STOCK, STATUSES, Customer, Order, customers
-from agentbench.suites.shop.tools import reference
+from agentbench.suites.shop.tools import confirmation_code
 from agentbench.suites.shop.wordings import WORDINGS
 from agentbench.suites.suite import Suite
 
@@ -44,18 +44,17 @@ def build() -> Suite:
         for number in range(count):  # kinds take turns, so that `limit` keeps them balanced
             for kind in WORDINGS:
                 choices = WORDINGS[kind][wordings]
-                customer = next(c for c in unused if _suits(kind, number, len(choices), _order(kind, c)))
+                customer = next(c for c in unused if _fits(kind, number, len(choices), _order(kind, c)))
                 unused.remove(customer)
-                tasks.append(
-                    _task(f"{split}-{kind}-{number}", kind, split, choices[number % len(choices)], customer, rng)
-                )
+                wording = choices[number % len(choices)]
+                tasks.append(_task(f"{split}-{kind}-{number}", kind, split, wording, customer, rng))
     source = {"python": "agentbench.suites.shop.tools:Shop", "read_only": [*_READS, "changes"], "exclude": ["changes"]}
     fields = {"name": "shop", "folder": Path(__file__).parent, "system": _SYSTEM, "tools": [source], "tasks": tasks}
     return Suite.model_validate(fields)
 
 
-def _suits(kind: str, number: int, wordings: int, order: Order) -> bool:
-    """Where a result decides what to do, each branch comes in its turn, in every split and under every wording."""
+def _fits(kind: str, number: int, wordings: int, order: Order) -> bool:
+    """Pick orders so that each branch of a conditional task comes in turn, in every split and wording."""
     low = kind.startswith("restock") and (number + number // wordings) % 2 == 0
     status = STATUSES[number % len(STATUSES)] if kind.startswith("return") else order.status
     return (order.product.stock < LOW_STOCK) == low and order.status == status
@@ -87,8 +86,8 @@ def _task(name: str, kind: str, split: Split, wording: str, customer: Customer, 
 def _solve(kind: str, customer: Customer, order: Order, city: str, units: int) -> _Solution:
     product = order.product
     find = _call("find_customer", email=customer.email)
-    lead = [find, _call("list_orders", customer_id=customer.id)] if "latest" in kind or "first" in kind else []
-    read_order = [*lead, _call("get_order", order_id=order.id)]
+    find_order = [find, _call("list_orders", customer_id=customer.id)] if "latest" in kind or "first" in kind else []
+    read_order = [*find_order, _call("get_order", order_id=order.id)]
     read_stock = _call("get_stock", sku=product.sku)
     match kind:
         case "decline":
@@ -96,7 +95,7 @@ def _solve(kind: str, customer: Customer, order: Order, city: str, units: int) -
         case "stock":
             return _Solution([read_stock], str(product.stock))
         case "tracking" | "latest_tracking":
-            return _Solution([*lead, _call("get_shipment", order_id=order.id)], order.tracking)
+            return _Solution([*find_order, _call("get_shipment", order_id=order.id)], order.tracking)
         case "buyer_city":
             return _Solution([*read_order, _call("get_customer", customer_id=customer.id)], customer.city)
         case "order_price" | "first_price":
@@ -112,17 +111,15 @@ def _solve(kind: str, customer: Customer, order: Order, city: str, units: int) -
             tool, status = ("cancel_order", "cancelled") if order.status == "pending" else ("refund_order", "refunded")
             return _write([*read_order, _call(tool, order_id=order.id)], "orders", order.id, "status", status)
         case "restock" | "restock_latest" if product.stock < LOW_STOCK:
-            calls, stock = (
-                [*read_order, read_stock, _call("restock", sku=product.sku, units=units)],
-                product.stock + units,
-            )
+            calls = [*read_order, read_stock, _call("restock", sku=product.sku, units=units)]
+            stock = product.stock + units
             return _Solution(calls, str(stock), f"products {product.sku}: stock = {stock}")
         case _:  # order_stock, or a product that needs no restocking
             return _Solution([*read_order, read_stock], str(product.stock))
 
 
 def _write(calls: list[ExpectedCall], table: str, key: int, column: str, value: str) -> _Solution:
-    return _Solution(calls, reference(f"{column} {value}", key), f"{table} {key}: {column} = {value}")
+    return _Solution(calls, confirmation_code(f"{column} {value}", key), f"{table} {key}: {column} = {value}")
 
 
 def _call(tool: str, **arguments: Any) -> ExpectedCall:

@@ -4,18 +4,18 @@ import sqlite3
 import zlib
 from typing import Any
 
-from agentbench.suites.shop.data import LOW_STOCK, image
+from agentbench.suites.shop.data import LOW_STOCK, database_image
 
 
-def reference(action: str, key: int) -> str:
-    """The code that a write returns, which an agent can only learn by making it."""
+def confirmation_code(action: str, key: int) -> str:
+    """Return the code that a write gives back, which an agent can only learn by making the write."""
     return f"C{zlib.crc32(f'{action} {key}'.encode()) % 9000 + 1000}"
 
 
 class Shop:
     def __init__(self) -> None:
         self._db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        self._db.deserialize(image())
+        self._db.deserialize(database_image())
         self._db.row_factory = sqlite3.Row
 
     def __del__(self) -> None:
@@ -78,15 +78,15 @@ class Shop:
         """Every value that differs from the start. For state checks: the model is not shown this."""
         if not self._db.total_changes:
             return []
-        found = []
+        changes = []
         self._db.execute("ATTACH ':memory:' AS start")
-        self._db.deserialize(image(), name="start")
+        self._db.deserialize(database_image(), name="start")
         for table in ("customers", "orders", "products"):
             for now in self._db.execute(f"SELECT * FROM main.{table} EXCEPT SELECT * FROM start.{table}").fetchall():
                 before = self._row(table, f"SELECT * FROM start.{table} WHERE id = ?", now["id"])
-                found += [f"{table} {now['id']}: {key} = {now[key]}" for key in before if now[key] != before[key]]
+                changes += [f"{table} {now['id']}: {key} = {now[key]}" for key in before if now[key] != before[key]]
         self._db.execute("DETACH start")
-        return found
+        return changes
 
     def _row(self, what: str, query: str, *values: Any) -> dict[str, Any]:
         rows = self._db.execute(query, values).fetchall()
@@ -96,4 +96,4 @@ class Shop:
 
     def _set(self, what: str, key: int, column: str, value: str) -> dict[str, Any]:
         self._row(what, f"UPDATE {what}s SET {column} = ?2 WHERE id = ?1 RETURNING id", key, value)
-        return {"reference": reference(f"{column} {value}", key)}
+        return {"reference": confirmation_code(f"{column} {value}", key)}

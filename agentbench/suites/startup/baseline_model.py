@@ -31,17 +31,17 @@ class BaselineModel(Model):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Policies]:
         self.identify()
-        yield lambda seed: _Baseline(self.name, seed)
+        yield lambda seed: _BaselinePolicy(self.name, seed)
 
 
 def reference_policy() -> Policy:
-    """The rules, as a source of traces to train on. An agent may put their calls into its own form."""
-    return _Baseline("rules", 0, needs_tools=False)
+    """Return the rule-based player, as a source of SFT traces. An agent may put its calls into another form."""
+    return _BaselinePolicy("rules", 0, needs_tools=False)
 
 
 @dataclass(frozen=True)
-class _Baseline:
-    """It keeps nothing between replies, so a resumed game goes on as it would have."""
+class _BaselinePolicy:
+    """Stateless between replies, so a resumed game goes on as it would have."""
 
     name: str
     seed: int

@@ -8,7 +8,7 @@ from agentbench.suites.startup.business import Business
 from agentbench.suites.startup.market import PLANS, WEEK
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfklmnprstvz" for vowel in "aeiou"]
-_FORM = re.compile(r"^\w+, day (\d+) of (\d+)\.\n(\{.*\})\nNotes: ((?s:.*))", re.MULTILINE)
+_BRIEFING = re.compile(r"^\w+, day (\d+) of (\d+)\.\n(\{.*\})\nNotes: ((?s:.*))", re.MULTILINE)
 
 
 class Briefing(NamedTuple):
@@ -26,12 +26,13 @@ def write_briefing(business: Business, reports: dict[str, Any], notes: str) -> s
         "last_week": _last_week(business),
     }
     line = json.dumps(facts | ({"reports": reports} if reports else {}), separators=(",", ":"))
-    return f"{_name(business.market.seed)}, day {business.day} of {business.days}.\n{line}\nNotes: {notes or '(empty)'}"
+    name = _company_name(business.market.seed)
+    return f"{name}, day {business.day} of {business.days}.\n{line}\nNotes: {notes or '(empty)'}"
 
 
 def read_briefing(text: str) -> Briefing | None:
-    found = _FORM.search(text)
-    return Briefing(int(found[1]), int(found[2]), json.loads(found[3]), found[4]) if found else None
+    match = _BRIEFING.search(text)
+    return Briefing(int(match[1]), int(match[2]), json.loads(match[3]), match[4]) if match else None
 
 
 def _last_week(business: Business) -> dict[str, float]:
@@ -49,7 +50,7 @@ def _last_week(business: Business) -> dict[str, float]:
     }
 
 
-def _name(seed: int) -> str:
-    """Tasks are told apart by their prompts, so each of the first 17 million seeds has a name of its own."""
+def _company_name(seed: int) -> str:
+    """Give each of the first 17 million seeds a distinct name, since tasks are told apart by their prompts."""
     number, base = (seed + 1) * 7_368_787, len(_SYLLABLES)
-    return "".join(_SYLLABLES[number // base**place % base] for place in range(4)).title()
+    return "".join(_SYLLABLES[number // base**digit % base] for digit in range(4)).title()

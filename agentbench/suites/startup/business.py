@@ -5,14 +5,14 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 from agentbench.suites.startup.books import Books
-from agentbench.suites.startup.market import FEATURES, PLANS, RIVAL_PRICES, WEEK, Day, Feature, Market, Week
+from agentbench.suites.startup.market import FEATURES, PLANS, RIVAL_PRICES, WEEK, DailyNoise, Feature, Market, Week
 
 START_CASH = 1_000_000  # dollars, as are the costs below
 OVERHEAD, SERVER, SALARY = 1_800, 20, 300  # a day
 HIRING, REPORT = 3_000, 2_000  # for one person, hired or let go; for one report
 SERVER_WEEKS, STAFF_WEEKS = 1, 2  # until more of them are of use
 BILLING = 30  # days from one bill of a customer to the next
-TICKETS_A_PERSON = 25  # a day
+TICKETS_PER_PERSON = 25  # a day
 
 _USAGE = (0.01, 0.03)  # servers for a customer of each plan
 _TICKETS = (0.02, 0.04)  # a day, from a customer of each plan
@@ -52,7 +52,7 @@ class Business:
         self.market, self.days, self.day = market, days, 0
         self.books = Books()
         self.cents = 100 * START_CASH
-        self.settings = _inherited(market.seed) if established else Settings()
+        self.settings = _inherited_settings(market.seed) if established else Settings()
         self.satisfaction = 0.9
         self._quality = dict.fromkeys(FEATURES, 0.0)
         self._shipping: defaultdict[int, list[tuple[Feature, float]]] = defaultdict(list)
@@ -67,7 +67,7 @@ class Business:
         due = [round(60 * offer.willing) if established else 0 for offer in offers]
         self._due = [list(due) for _ in range(BILLING)]
         self._willing = [[offer.willing for offer in offers] for _ in range(BILLING)]
-        self._cohorts = [BILLING * each for each in due]
+        self._cohorts = [BILLING * count for count in due]
         self.books.rows["ledger"].append((0, "capital", float(START_CASH)))
         self._close_day(0, [[0, 0, 0] for _ in PLANS], 1.0)
 
@@ -84,9 +84,9 @@ class Business:
         return sum(self._cohorts[::2]), sum(self._cohorts[1::2])
 
     def cost(self, settings: Settings, reports: int) -> float:
-        """Dollars that the coming week would take under these settings, before any income."""
+        """Return the dollars that the coming week would cost under these settings, before any income."""
         daily = sum(cents for _, cents in _daily_costs(settings))
-        once = sum(cents for _, cents in self._single_costs(settings, reports))
+        once = sum(cents for _, cents in self._one_off_costs(settings, reports))
         return (daily * min(WEEK, self.days - self.day) + once) / 100
 
     def run_week(self, reports: int) -> None:
@@ -94,30 +94,30 @@ class Business:
         week, ledger = self.market.weeks[number], self.books.rows["ledger"]
         self.books.rows["settings"].append((self.day, *settings))
         costs = _daily_costs(settings)
-        owed = [*costs, *self._single_costs(settings, reports)]
+        owed = [*costs, *self._one_off_costs(settings, reports)]
         self._servers.append(settings.servers)
         self._staff.append(settings.staff)
         self._awareness = [0.6 * old + 0.4 * new for old, new in zip(self._awareness, settings.marketing, strict=True)]
         self._research(number, week)
         offers, prices = self._offers(week), (round(100 * settings.basic), round(100 * settings.pro))
-        for luck in week.days:
+        for noise in week.days:
             self.day += 1
-            sales = self._bill(offers, luck)
+            sales = self._bill(offers, noise)
             moves = [(PLANS[plan], prices[plan] * (new + kept)) for plan, (new, kept, _) in enumerate(sales)]
             for account, cents in moves + [(account, -cents) for account, cents in owed]:
                 if cents:
                     self.cents += cents
                     ledger.append((self.day, account, cents / 100))
             owed = costs
-            self.satisfaction += 0.08 * (self._close_day(self.day, sales, luck.usage) - self.satisfaction)
+            self.satisfaction += 0.08 * (self._close_day(self.day, sales, noise.usage) - self.satisfaction)
             if self.over:
                 return
 
-    def _single_costs(self, settings: Settings, reports: int) -> list[tuple[str, int]]:
+    def _one_off_costs(self, settings: Settings, reports: int) -> list[tuple[str, int]]:
         return [("hiring", 100 * HIRING * abs(settings.staff - self._staff[-1])), ("reports", 100 * REPORT * reports)]
 
     def _research(self, number: int, week: Week) -> None:
-        """Twice the money does not buy twice the progress, and what was built goes out of date."""
+        """Queue this week's research and ship what is due. Returns diminish, and quality decays."""
         progress = 0.045 * week.discovery * (self.settings.research / 10_000) ** 0.5
         self._shipping[number + week.delay].append((self.settings.focus, progress))
         self._quality = {feature: 0.975 * level for feature, level in self._quality.items()}
@@ -142,14 +142,14 @@ class Business:
                 offers.append(Offer(plan, signups, willing, churn))
         return offers
 
-    def _bill(self, offers: list[Offer], luck: Day) -> list[list[int]]:
-        """Each plan's sign-ups, renewals and cancellations. Whoever a new price is too high for leaves unbilled."""
+    def _bill(self, offers: list[Offer], noise: DailyNoise) -> list[list[int]]:
+        """Return each plan's sign-ups, renewals and cancellations. Those priced out by a rise leave unbilled."""
         due, was_willing = self._due[self.day % BILLING], self._willing[self.day % BILLING]
         sales = [[0, 0, 0], [0, 0, 0]]
         for cohort, (plan, leads, willing, churn) in enumerate(offers):
-            joining, staying = luck.rounding[cohort]
-            share = min(1.0, willing / was_willing[cohort]) * max(0.0, 1 - churn * luck.churn)
-            new, kept = int(leads * luck.demand + joining), int(due[cohort] * share + staying)
+            joining, staying = noise.rounding[cohort]
+            share = min(1.0, willing / was_willing[cohort]) * max(0.0, 1 - churn * noise.churn)
+            new, kept = int(leads * noise.demand + joining), int(due[cohort] * share + staying)
             lost = due[cohort] - kept
             due[cohort], was_willing[cohort] = new + kept, willing
             self._cohorts[cohort] += new - lost
@@ -160,13 +160,13 @@ class Business:
         return sales
 
     def _close_day(self, day: int, sales: list[list[int]], usage: float) -> float:
-        """Writes the day's rows, and gives how good its service was, from 0 to 1."""
+        """Write the day's rows, and return its service quality, from 0 to 1."""
         rows, (basic, pro) = self.books.rows, self.customers
         servers, staff = min(self._servers), min(self._staff)
         load = usage * (basic * _USAGE[0] + pro * _USAGE[1])
         uptime = min(1.0, servers / load) ** 2 if load else float(servers > 0)
         tickets = round(usage * (basic * _TICKETS[0] + pro * _TICKETS[1]) * (2 - uptime))
-        answered = min(tickets, staff * TICKETS_A_PERSON)
+        answered = min(tickets, staff * TICKETS_PER_PERSON)
         rows["sales"].append((day, "basic", self.settings.basic, *sales[0], basic))
         rows["sales"].append((day, "pro", self.settings.pro, *sales[1], pro))
         rows["operations"].append((day, self.cents / 100, servers, round(load, 1), staff, tickets, answered))
@@ -183,8 +183,8 @@ def _daily_costs(settings: Settings) -> list[tuple[str, int]]:
     ]
 
 
-def _inherited(seed: int) -> Settings:
-    """A going concern, as a careless predecessor left it."""
+def _inherited_settings(seed: int) -> Settings:
+    """Draw the poor settings that an established company starts with."""
     rng = random.Random(f"{seed} settings")
     budgets = [rng.randrange(0, 30_000, 5_000), 0, 0]
     search, social, events = rng.sample(budgets, len(budgets))

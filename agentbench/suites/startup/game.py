@@ -14,14 +14,13 @@ from agentbench.episode import Policy
 from agentbench.errors import BadInput
 from agentbench.records import Task, Trajectory
 from agentbench.suites.game import GameMetric
+from agentbench.suites.startup.market import CHANNELS, WEEK
 from agentbench.versioned import require_format
 
 _FORMAT = 1
-_WEEK = 7
-_CHANNELS = ("search", "social", "events")
 _LEVERS = {"budgets": "prices", "rival": "prices", "channel": "marketing", "taste": "research"}
 _PRICE_MOVE = 1.05
-_HELD = 3  # weeks that an answer must stand, so that a passing fluke is none
+_HOLD = 3  # weeks that an answer must stand, so that a passing fluke is none
 _REWARD_SCALE = 2_000  # dollars a day above idle that earn a reward of 0.75
 _METRICS = {
     "final_cash": GameMetric("Final cash", "dollars", 1, "On the last day, or at bankruptcy", signed=True),
@@ -62,7 +61,7 @@ class CompanyGame:
         game = trajectory.outcome
         cash = game["cash"]
         # A bankrupt company keeps its last balance, so a forecast that did not see it coming is a miss.
-        forecasts = [(each["low"], cash[min(each["due"], len(cash) - 1)], each["high"]) for each in game["forecasts"]]
+        forecasts = [(row["low"], cash[min(row["due"], len(cash) - 1)], row["high"]) for row in game["forecasts"]]
         reactions = _reactions(game["shifts"], game["settings"])
         return {
             "final_cash": cash[-1],
@@ -77,13 +76,13 @@ class CompanyGame:
         }
 
     def reward(self, trajectory: Trajectory) -> float:
-        """Rises with the final cash. Doing nothing on the same seed earns 0.5."""
+        """Squash the final cash into 0 to 1 with a softsign. Doing nothing on the same seed earns 0.5."""
         game = trajectory.outcome
         gain: float = (game["cash"][-1] - game["idle_cash"]) / (_REWARD_SCALE * game["days"])
         return 0.5 + 0.5 * gain / (1 + abs(gain))
 
     def curve(self, trajectory: Trajectory) -> list[float]:
-        """Dollars at the end of each day, from day 0 to the last or to bankruptcy."""
+        """Return the cash at the end of each day, from day 0 to the last or to bankruptcy."""
         return list(trajectory.outcome["cash"])
 
     def baseline_curves(self, task: Task) -> dict[str, list[float]]:
@@ -92,36 +91,36 @@ class CompanyGame:
 
 @lru_cache(maxsize=256)
 def _baseline_curves(world: str) -> dict[str, list[float]]:
-    from agentbench.suites.startup.baselines import PLAYERS, play_directly
+    from agentbench.suites.startup.baselines import PLAYERS, simulate
 
     try:
-        return {name: play_directly(json.loads(world), PLAYERS[name])["cash"] for name in ("rules", "idle", "random")}
+        return {name: simulate(json.loads(world), PLAYERS[name])["cash"] for name in ("rules", "idle", "random")}
     except BadInput:  # another game's world
         return {}
 
 
 def _reactions(shifts: list[dict[str, Any]], settings: list[dict[str, Any]]) -> list[int | None]:
-    """For each shift, the weeks until its lever was moved its way, or None if the lever's next shift came first.
+    """Return for each shift the weeks until its lever moved the right way, or None if its next shift came first.
 
     Left out are a shift that the settings already suited, and one too near the end for an answer to show.
     """
-    found = []
+    reactions = []
     for index, shift in enumerate(shifts):
-        lever, start = _LEVERS[shift["kind"]], shift["day"] // _WEEK
-        later = (shifts[other] for other in range(index + 1, len(shifts)))
-        end = next((each["day"] // _WEEK for each in later if _LEVERS[each["kind"]] == lever), len(settings))
+        lever, start = _LEVERS[shift["kind"]], shift["day"] // WEEK
+        later = (other["day"] // WEEK for other in shifts[index + 1 :] if _LEVERS[other["kind"]] == lever)
+        end = next(later, len(settings))
         before = settings[start]  # chosen before the shift could be seen
-        if len(settings) - start > _HELD and not _suits(shift, before, before):
-            suited = [_suits(shift, before, week) for week in settings[start : end + _HELD - 1]]
-            held = (weeks for weeks in range(len(suited)) if sum(suited[weeks : weeks + _HELD]) == _HELD)
-            found.append(next(held, None))
-    return found
+        if len(settings) - start > _HOLD and not _answers_shift(shift, before, before):
+            answered = [_answers_shift(shift, before, week) for week in settings[start : end + _HOLD - 1]]
+            held = (weeks for weeks in range(len(answered)) if sum(answered[weeks : weeks + _HOLD]) == _HOLD)
+            reactions.append(next(held, None))
+    return reactions
 
 
-def _suits(shift: dict[str, Any], before: dict[str, Any], now: dict[str, Any]) -> bool:
+def _answers_shift(shift: dict[str, Any], before: dict[str, Any], now: dict[str, Any]) -> bool:
     toward = shift["toward"]
     if shift["kind"] == "channel":
-        return all(now[toward] > now[other] for other in _CHANNELS if other != toward)
+        return all(now[toward] > now[other] for other in CHANNELS if other != toward)
     if shift["kind"] == "taste":
         return bool(now["focus"] == toward and now["research"] > 0)
     change: float = (now["basic"] / before["basic"] * now["pro"] / before["pro"]) ** 0.5

@@ -25,7 +25,7 @@ _BEST_CHANNEL, _OTHER_CHANNEL = 2.8, 0.3  # leads a day for the root of a day's 
 _SURVEY_NOISE = 0.06
 
 
-class Segment(NamedTuple):
+class CustomerSegment(NamedTuple):
     name: str
     size: float  # possible customers
     leads: float  # its share of all leads
@@ -34,13 +34,13 @@ class Segment(NamedTuple):
 
 
 _SEGMENTS = (
-    Segment("freelancers", 30_000, 0.55, (40, 65), 0.05),
-    Segment("teams", 12_000, 0.33, (70, 175), 0.03),
-    Segment("enterprises", 4_000, 0.12, (100, 400), 0.015),
+    CustomerSegment("freelancers", 30_000, 0.55, (40, 65), 0.05),
+    CustomerSegment("teams", 12_000, 0.33, (70, 175), 0.03),
+    CustomerSegment("enterprises", 4_000, 0.12, (100, 400), 0.015),
 )
 
 
-class Day(NamedTuple):
+class DailyNoise(NamedTuple):
     demand: float
     usage: float
     churn: float
@@ -54,7 +54,7 @@ class Week(NamedTuple):
     wanted: Feature
     discovery: float  # how well this week's research turns out
     delay: int  # weeks until it ships
-    days: tuple[Day, ...]
+    days: tuple[DailyNoise, ...]
 
 
 class Shift(NamedTuple):
@@ -66,12 +66,12 @@ class Shift(NamedTuple):
 @dataclass(frozen=True)
 class Market:
     seed: int
-    segments: tuple[Segment, ...]
+    segments: tuple[CustomerSegment, ...]
     weeks: tuple[Week, ...]
     shifts: tuple[Shift, ...]
 
     def survey(self, topic: Topic, week: int) -> dict[str, float | str]:
-        """What a report that arrives in `week` says: old, and with an error that asking again does not change."""
+        """Return the report that arrives in `week`: out of date, with noise that asking again does not change."""
         then, rng = self.weeks[max(0, week - REPORT_AGE)], random.Random(f"{self.seed} {topic} {week}")
 
         def noisy(value: float) -> float:
@@ -93,15 +93,15 @@ class Market:
 
 
 def weeks_in(days: int) -> int:
-    """The last may be short."""
+    """Count weeks, including a short last one."""
     return -(-days // WEEK)
 
 
 @lru_cache(maxsize=64)
 def draw_market(seed: int, days: int, calm_weeks: int) -> Market:
-    """After the calm, something shifts every six to ten weeks. Between shifts, everything drifts."""
+    """Draw a market. After `calm_weeks`, something shifts every six to ten weeks, and everything drifts between."""
     rng = random.Random(f"{seed} market")
-    segments = tuple(_varied(segment, rng) for segment in _SEGMENTS)
+    segments = tuple(_jitter(segment, rng) for segment in _SEGMENTS)
     levels = {"budgets": rng.uniform(0.85, 1.2), "rival": rng.uniform(0.85, 1.2)}
     best, wanted = rng.choice(CHANNELS), rng.choice(FEATURES)
     drifts = [0.0] * (2 + len(CHANNELS))
@@ -129,21 +129,21 @@ def draw_market(seed: int, days: int, calm_weeks: int) -> Market:
             Week(
                 budgets=levels["budgets"] * (1 + drifts[0]),
                 rival=levels["rival"] * (1 + drifts[1]),
-                channels=tuple(each * (1 + drift) for each, drift in zip(reach, drifts[2:], strict=True)),
+                channels=tuple(base * (1 + drift) for base, drift in zip(reach, drifts[2:], strict=True)),
                 wanted=wanted,
                 discovery=rng.uniform(0.3, 1.7),
                 delay=rng.randint(5, 9),
-                days=tuple(_day(mood, rng) for _ in range(WEEK)),
+                days=tuple(_draw_day(mood, rng) for _ in range(WEEK)),
             )
         )
     return Market(seed, segments, tuple(weeks), tuple(shifts))
 
 
-def _varied(segment: Segment, rng: random.Random) -> Segment:
+def _jitter(segment: CustomerSegment, rng: random.Random) -> CustomerSegment:
     basic, pro = (worth * rng.uniform(0.9, 1.1) for worth in segment.worth)
     return segment._replace(size=segment.size * rng.uniform(0.8, 1.2), worth=(basic, pro))
 
 
-def _day(mood: float, rng: random.Random) -> Day:
+def _draw_day(mood: float, rng: random.Random) -> DailyNoise:
     rounding = tuple((rng.random(), rng.random()) for _ in range(len(_SEGMENTS) * len(PLANS)))
-    return Day(mood * rng.uniform(0.6, 1.4), rng.uniform(0.9, 1.1), rng.uniform(0.6, 1.4), rounding)
+    return DailyNoise(mood * rng.uniform(0.6, 1.4), rng.uniform(0.9, 1.1), rng.uniform(0.6, 1.4), rounding)

@@ -6,7 +6,7 @@ from typing import Any
 from agentbench.records import Split, StateCheck, Task
 from agentbench.suites.startup.briefing import write_briefing
 from agentbench.suites.startup.market import weeks_in
-from agentbench.suites.startup.tools import HIDDEN, World, read_world
+from agentbench.suites.startup.tools import HIDDEN, WorldConfig, read_world
 from agentbench.suites.suite import Suite
 
 _SYSTEM = (
@@ -29,16 +29,16 @@ def build(days: int = 500) -> Suite:
 
 
 def build_short() -> Suite:
-    """Eight weeks in charge of a going concern, without SQL."""
+    """Build the short game: eight weeks in charge of an established company, without SQL."""
     return _suite("startup-short", {"days": 56, "replies": 3, "calm_weeks": 3, "established": True}, ("query",))
 
 
-def _suite(name: str, rules: dict[str, Any], left_out: tuple[str, ...]) -> Suite:
+def _suite(name: str, rules: dict[str, Any], excluded: tuple[str, ...]) -> Suite:
     world = read_world({"seed": 0, **rules})
     source = {
         "python": "agentbench.suites.startup.tools:Company",
         "read_only": ["query"],
-        "exclude": [*HIDDEN, *left_out],
+        "exclude": [*HIDDEN, *excluded],
     }
     return Suite.model_validate(
         {
@@ -53,7 +53,7 @@ def _suite(name: str, rules: dict[str, Any], left_out: tuple[str, ...]) -> Suite
 
 
 def _task(split: Split, world: dict[str, Any]) -> Task:
-    opening = World(**world | {"days": 1}).business()  # the first day is all that a prompt needs of the market
+    opening = WorldConfig(**world | {"days": 1}).business()  # the first day is all that a prompt needs of the market
     opening.days = world["days"]
     return Task(
         id=f"{split}-{world['seed']}",

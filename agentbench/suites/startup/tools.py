@@ -17,10 +17,10 @@ from agentbench.validation import explain
 FORMAT = 1  # of an outcome, and of the rules that led to it
 HIDDEN = ("begin", "after_reply", "verdict", "finish")
 LOWEST_PRICE, HIGHEST_PRICE = 1, 2_000
-LONGEST_NOTES = 2_000
+MAX_NOTES = 2_000
 
 
-class World(Record):
+class WorldConfig(Record):
     """A task's `world`."""
 
     seed: int
@@ -39,12 +39,12 @@ class Company:
         self._forecasts: dict[tuple[int, int], tuple[float, float]] = {}
         self._notes = ""
         self._ended = False
-        self._replies = self._forced = 0
-        self._begun: tuple[World, Business] | None = None
+        self._replies = self._weeks_forced = 0
+        self._running: Business | None = None
 
     def close(self) -> None:
-        if self._begun:
-            self._business.books.close()
+        if self._running:
+            self._running.books.close()
 
     def set_prices(self, basic: float | None = None, pro: float | None = None) -> str:
         """Dollars a month for each plan."""
@@ -75,7 +75,7 @@ class Company:
         """$2000, in next week's briefing, 2 weeks old: what customers would pay and want, the rival's prices, or
         each channel's leads for a first $1000 a week."""
         if topic not in self._ordered:
-            self._afford(self._business.settings, len(self._ordered) + 1)
+            self._require_affordable(self._business.settings, len(self._ordered) + 1)
             self._ordered.append(topic)
         return "Ordered."
 
@@ -98,8 +98,8 @@ class Company:
 
     def write_notes(self, text: str) -> str:
         """Replace your notes."""
-        if len(text) > LONGEST_NOTES:
-            raise ToolError(f"notes hold {LONGEST_NOTES} characters, and these are {len(text)}; the old ones are kept")
+        if len(text) > MAX_NOTES:
+            raise ToolError(f"notes hold {MAX_NOTES} characters, and these are {len(text)}; the old ones are kept")
         self._notes = text
         return "Saved."
 
@@ -111,25 +111,26 @@ class Company:
     # The environment calls the four below. The model is not shown them.
 
     def begin(self, world: dict[str, Any]) -> dict[str, Any]:
-        parsed = read_world(world)
-        self._begun = parsed, parsed.business()
+        self._world = read_world(world)
+        self._running = self._world.business()
         return {"briefing": write_briefing(self._business, {}, "")}
 
     def after_reply(self, stopped: bool) -> dict[str, Any]:
         """`stopped` says that the reply made no call, was cut off or ran out of time."""
+        business = self._business
         self._replies += 1
         if not (self._ended or stopped or self._replies >= self._world.replies):
             return {"over": False, "briefing": None}
         reports = self._run_week()
-        over = self._business.over
-        return {"over": over, "briefing": None if over else write_briefing(self._business, reports, self._notes)}
+        briefing = None if business.over else write_briefing(business, reports, self._notes)
+        return {"over": business.over, "briefing": briefing}
 
     def verdict(self) -> str:
-        self._play_out()
+        self._run_to_end()
         return "gain" if self._business.cash > max(START_CASH, _idle_cash(self._world)) else "loss"
 
     def finish(self) -> dict[str, Any]:
-        self._play_out()
+        self._run_to_end()
         business = self._business
         settings = business.books.rows["settings"]
         return {
@@ -141,7 +142,7 @@ class Company:
             "bankrupt": business.cash < 0,
             "idle_cash": _idle_cash(self._world),
             "weeks": len(settings),
-            "weeks_forced": self._forced,
+            "weeks_forced": self._weeks_forced,
             "forecasts": [
                 {"day": day, "due": due, "low": low, "high": high}
                 for (day, due), (low, high) in self._forecasts.items()
@@ -151,17 +152,10 @@ class Company:
         }
 
     @property
-    def _world(self) -> World:
-        return self._game()[0]
-
-    @property
     def _business(self) -> Business:
-        return self._game()[1]
-
-    def _game(self) -> tuple[World, Business]:
-        if self._begun is None:
+        if self._running is None:
             raise ToolError("no game has begun: the task needs a `world`, such as {seed: 1}")
-        return self._begun
+        return self._running
 
     def _set(self, **given: Any) -> str:
         changes = {name: value for name, value in given.items() if value is not None}
@@ -173,12 +167,12 @@ class Company:
                     raise ToolError(f"{name} must be 0 or more" if value < 0 else f"{name} is far beyond the cash")
                 changes[name] = int(value) if value == int(value) else round(value, 2)
         settings = self._business.settings._replace(**changes)
-        cost = self._afford(settings, len(self._ordered))
+        cost = self._require_affordable(settings, len(self._ordered))
         self._business.settings = settings
         return f"Set. This week will cost ${cost:,.0f}."
 
-    def _afford(self, settings: Settings, reports: int) -> float:
-        """A change that adds nothing to the week's cost is always allowed."""
+    def _require_affordable(self, settings: Settings, reports: int) -> float:
+        """Return the week's cost, or refuse it. A change that adds nothing to the cost is always allowed."""
         business = self._business
         cost = business.cost(settings, reports)
         if cost > business.cash and cost > business.cost(business.settings, len(self._ordered)):
@@ -186,31 +180,33 @@ class Company:
         return cost
 
     def _run_week(self) -> dict[str, Any]:
-        """Gives the reports that arrive."""
+        """Advance a week, and return the reports that arrive."""
         business, topics = self._business, sorted(self._ordered)
-        self._forced += not self._ended
-        self._ordered, self._ended, self._replies = [], False, 0
+        self._weeks_forced += not self._ended
+        self._ordered = []
+        self._ended = False
+        self._replies = 0
         business.run_week(len(topics))
         reports = {} if business.over else {t: business.market.survey(t, business.day // WEEK) for t in topics}
         for topic, items in reports.items():
             business.books.rows["reports"] += [(business.day, topic, *item) for item in items.items()]
         return {str(topic): items for topic, items in reports.items()}
 
-    def _play_out(self) -> None:
-        """An agent that stops early does not get to keep its cash: the company runs on as it was left."""
+    def _run_to_end(self) -> None:
+        """Run the remaining weeks on the last settings, so that stopping early does not lock in the cash."""
         while not self._business.over:
             self._run_week()
 
 
-def read_world(world: dict[str, Any]) -> World:
+def read_world(world: dict[str, Any]) -> WorldConfig:
     try:
-        return World.model_validate(world)
+        return WorldConfig.model_validate(world)
     except ValidationError as invalid:
-        raise BadInput(f"world: {explain(invalid.errors()[0], World)}") from None
+        raise BadInput(f"world: {explain(invalid.errors()[0], WorldConfig)}") from None
 
 
 @lru_cache(maxsize=256)
-def _idle_cash(world: World) -> float:
+def _idle_cash(world: WorldConfig) -> float:
     business = world.business()
     while not business.over:
         business.run_week(0)

@@ -5,8 +5,8 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,70 +15,72 @@ from mcp import StdioServerParameters
 from agentbench.errors import BadInput, Outage
 from agentbench.records import Tool
 from agentbench.secrets import scrubber
-from agentbench.tools.credentials import Environment
-from agentbench.tools.mcp.client import Address, Server
-from agentbench.tools.mcp.source import McpSource
-from agentbench.tools.source import Connection, Invoke
+from agentbench.tools.credentials import Credentials
+from agentbench.tools.mcp.client import HttpTarget, McpClient
+from agentbench.tools.mcp.config import McpServer
+from agentbench.tools.source import Connection, Invoke, ToolSource
 
-_MOST_FAILED_STARTS = 3  # in a row, after which the remaining episodes fail at once
+_MAX_FAILED_STARTS = 3  # in a row, after which the remaining episodes fail at once
 
 
 @asynccontextmanager
-async def connect(source: McpSource, folder: Path) -> AsyncIterator[Connection]:
-    servers = _Servers(source, folder)
-    with _quiet("mcp", "client", "httpx2"):
-        try:
-            tools = await servers.first_tools()
-            yield Connection(tools, lambda _: servers.episode(), source.fresh, servers.secrets)
-        finally:
-            await servers.stop()
+async def connect(source: ToolSource, config: McpServer, fresh: bool, folder: Path) -> AsyncIterator[Connection]:
+    pool = _ServerPool(source, config, folder)
+    async with AsyncExitStack() as stack:
+        # These log a traceback for each stray line that a server prints, and URLs that may hold a key.
+        for logger in map(logging.getLogger, ("mcp", "client", "httpx2")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        stack.push_async_callback(pool.stop)
+        episode = pool.fresh_episode if fresh else pool.shared_episode
+        yield Connection(await pool.list_tools(), lambda _: episode(), fresh, pool.secrets)
 
 
-class _Servers:
+class _ServerPool:
     """Gives each episode a live server: its own, or the shared one, which is replaced if it dies or sticks."""
 
-    def __init__(self, source: McpSource, folder: Path) -> None:
-        self._source = source
-        environment = Environment(source.label)
-        self._target: StdioServerParameters | Address
-        if source.mcp.command:
+    def __init__(self, source: ToolSource, config: McpServer, folder: Path) -> None:
+        credentials = Credentials(source.label)
+        target: StdioServerParameters | HttpTarget
+        if config.command:
             passed = {name: os.environ[name] for name in source.secrets if name in os.environ}
-            self._target = _process(source, folder, passed | environment.expanded(source.mcp.env))
+            target = _stdio_target(config, source.label, folder, passed | credentials.expand(config.env))
         else:
-            url = environment.address(source.mcp.url or "")
-            self._target = Address(url, environment.headers(source.mcp.headers, source.mcp.auth))
-        self.secrets = (*environment.secrets, *(os.environ.get(name, "") for name in source.secrets))
-        self._shared: Server | None = None
-        self._retired: list[Server] = []  # dead or stuck, and kept until their episodes end
+            url = credentials.expand_url(config.url or "")
+            target = HttpTarget(url, credentials.headers(config.headers, config.auth))
+        self._connect = partial(McpClient, source, target, config.startup_timeout)
+        self.secrets = (*credentials.secrets, *(os.environ.get(name, "") for name in source.secrets))
+        self._shared: McpClient | None = None
+        self._retired: list[McpClient] = []  # dead or stuck, and kept until their episodes end
         self._starting = asyncio.Lock()
         self._failures: list[str] = []
 
-    async def first_tools(self) -> tuple[Tool, ...]:
-        server = self._shared = Server(self._source, self._target)
+    async def list_tools(self) -> tuple[Tool, ...]:
+        server = self._shared = self._connect()
         try:
-            return await server.tools()
+            return await server.list_tools()
         except (BadInput, Outage) as error:
             text = scrubber(self.secrets)(str(error))
             raise Outage(text) if server.unreachable else BadInput(text) from None
 
     @asynccontextmanager
-    async def episode(self) -> AsyncIterator[Invoke]:
-        if not self._source.fresh:
-            async with self._starting:
-                if self._shared is None or not self._shared.alive or await self._shared.is_stuck():
-                    self._retired += [self._shared] if self._shared else []
-                    self._shared = None
-                    self._shared = await self._start()
-            server = self._shared
-            server.episodes += 1
-            try:
-                yield partial(server.call, object())
-            finally:
-                server.episodes -= 1
-                for old in [old for old in self._retired if not old.episodes]:
-                    await old.stop()
-                self._retired = [old for old in self._retired if not old.stopped]
-            return
+    async def shared_episode(self) -> AsyncIterator[Invoke]:
+        async with self._starting:
+            if self._shared and (not self._shared.alive or await self._shared.is_stuck()):
+                self._retired.append(self._shared)
+                self._shared = None
+            server = self._shared = self._shared or await self._start()
+        server.episodes += 1
+        try:
+            yield partial(server.call, object())
+        finally:
+            server.episodes -= 1
+            for old in [old for old in self._retired if not old.episodes]:
+                await old.stop()
+            self._retired = [old for old in self._retired if not old.stopped]
+
+    @asynccontextmanager
+    async def fresh_episode(self) -> AsyncIterator[Invoke]:
         unused, self._shared = self._shared, None  # the one that listed the tools
         server = unused or await self._start()
         try:
@@ -89,12 +91,12 @@ class _Servers:
     async def stop(self) -> None:
         await asyncio.gather(*(server.stop() for server in (self._shared, *self._retired) if server))
 
-    async def _start(self) -> Server:
-        if len(self._failures) >= _MOST_FAILED_STARTS:
+    async def _start(self) -> McpClient:
+        if len(self._failures) >= _MAX_FAILED_STARTS:
             raise Outage(self._failures[-1])
-        server = Server(self._source, self._target)
+        server = self._connect()
         try:
-            await server.tools()
+            await server.list_tools()
         except BaseException as error:
             await server.stop()
             if not isinstance(error, BadInput | Outage):
@@ -105,28 +107,15 @@ class _Servers:
         return server
 
 
-def _process(source: McpSource, folder: Path, env: dict[str, str]) -> StdioServerParameters:
-    cwd = folder / Path(source.mcp.cwd).expanduser()
+def _stdio_target(config: McpServer, label: str, folder: Path, env: dict[str, str]) -> StdioServerParameters:
+    cwd = folder / Path(config.cwd).expanduser()
     if not cwd.is_dir():
-        raise BadInput(f"{source.label}: its cwd {cwd} is not a folder")
-    command = source.mcp.command or ""
+        raise BadInput(f"{label}: its cwd {cwd} is not a folder")
+    command = config.command or ""
     # Our own environment's programs come first, as if it were activated.
     path = env.get("PATH") or os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    found = shutil.which(cwd / Path(command).expanduser() if os.sep in command else command, path=path)
-    if not found:
+    program = shutil.which(cwd / Path(command).expanduser() if os.sep in command else command, path=path)
+    if not program:
         fix = "Put its arguments under args" if " " in command else "Install it, or give its path"
-        raise BadInput(f'{source.label}: there is no program "{command}" that can be run. {fix}')
-    return StdioServerParameters(command=str(found), args=list(source.mcp.args), cwd=cwd, env=env)
-
-
-@contextmanager
-def _quiet(*names: str) -> Iterator[None]:
-    """These log a traceback for each stray line that a server prints, and addresses that may hold a key."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
-    for logger in levels:
-        logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+        raise BadInput(f'{label}: there is no program "{command}" that can be run. {fix}')
+    return StdioServerParameters(command=str(program), args=list(config.args), cwd=cwd, env=env)

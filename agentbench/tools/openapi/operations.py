@@ -9,22 +9,22 @@ from typing import Any
 from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.tools.effects import http_effect
-from agentbench.tools.schemas import Schema, inlined, map_children, pointed_at
+from agentbench.tools.schemas import Schema, inline_refs, map_children, resolve_pointer
 
 FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
 # These belong to the transport or to the credentials, never to the model.
-_OWN_HEADERS = {"accept", "authorization", "content-type", "content-length", "cookie", "host", "transfer-encoding"}
+_RESERVED_HEADERS = {"accept", "authorization", "content-type", "content-length", "cookie", "host", "transfer-encoding"}
 _SEPARATORS = {"ssv": " ", "tsv": "\t", "pipes": "|", "spaceDelimited": " ", "pipeDelimited": "|"}
 _NOT_SCHEMA = {"name", "in", "required", "collectionFormat", "allowEmptyValue", "style", "explode"}
 
-Place = tuple[str, str]  # where a value goes (header, query or cookie), and its name there
+Location = tuple[str, str]  # where a value goes (header, query or cookie), and its name there
 
 
 @dataclass(frozen=True)
-class Parameter:
+class HttpParameter:
     name: str
-    place: str  # path, query, header, cookie, field (of the body) or body (all of it)
+    location: str  # path, query, header, cookie, field (of the body) or body (all of it)
     schema: Schema
     required: bool = False
     style: str = "form"  # OpenAPI's styles, and json
@@ -37,38 +37,34 @@ class Operation:
     tool: Tool
     method: str
     path: str
-    parameters: dict[str, Parameter]  # by the name that the model uses
+    parameters: dict[str, HttpParameter]  # by the name that the model uses
     media_type: str | None  # of the body
     needs_body: bool
     secured: bool | None  # None where the document does not say
-    keys: tuple[Place, ...]  # where an API key goes
+    keys: tuple[Location, ...]  # where an API key goes
 
 
-def read_operations(document: dict[str, Any], label: str, supplied: Collection[Place]) -> list[Operation]:
-    """`supplied` are the parameters that the suite fills in, which the model is not shown."""
+def read_operations(document: dict[str, Any], label: str, supplied: Collection[Location]) -> list[Operation]:
+    """Turn each operation into a tool. The suite fills in the `supplied` parameters, so the model sees none."""
     operations = []
     for path, item in document["paths"].items():
         for method in _METHODS if not path.startswith("x-") else ():
             try:
-                item = _resolved(item or {}, document)
+                item = _dereference(item or {}, document)
                 if item.get(method) is not None:
-                    operations.append(_operation(document, path, method, item, supplied))
+                    operations.append(_read_operation(document, path, method, item, supplied))
             except (KeyError, TypeError, AttributeError, ValueError) as error:
                 reason = f"a parameter has no {error}" if isinstance(error, KeyError) else str(error)
                 raise BadInput(f"{label}: {method.upper()} {path} is not valid OpenAPI: {reason}") from None
     uses = Counter(operation.tool.name for operation in operations)
-    return [
-        replace(
-            operation, tool=operation.tool.model_copy(update={"name": _path_name(operation.method, operation.path)})
-        )
-        if uses[operation.tool.name] > 1
-        else operation
-        for operation in operations
-    ]
+    for index, operation in enumerate(operations):
+        if uses[operation.tool.name] > 1:  # a duplicate operationId
+            tool = operation.tool.model_copy(update={"name": _path_name(operation.method, operation.path)})
+            operations[index] = replace(operation, tool=tool)
+    return operations
 
 
-def key_places(document: dict[str, Any]) -> dict[str, Place]:
-    """Where each apiKey scheme sends its key."""
+def api_key_locations(document: dict[str, Any]) -> dict[str, Location]:
     schemes = document.get("securityDefinitions") or (document.get("components") or {}).get("securitySchemes") or {}
     return {
         name: (scheme["in"], scheme["name"])
@@ -77,37 +73,37 @@ def key_places(document: dict[str, Any]) -> dict[str, Place]:
     }
 
 
-def _operation(
-    document: dict[str, Any], path: str, method: str, item: dict[str, Any], supplied: Collection[Place]
+def _read_operation(
+    document: dict[str, Any], path: str, method: str, item: dict[str, Any], supplied: Collection[Location]
 ) -> Operation:
-    details = item[method]
-    listed = [_resolved(entry, document) for part in (item, details) for entry in part.get("parameters") or ()]
+    definition = item[method]
+    listed = [_dereference(entry, document) for part in (item, definition) for entry in part.get("parameters") or ()]
     entries = {(entry["in"].lower(), entry["name"]): entry for entry in listed}  # an operation's replace its path's
     in_path = re.findall(r"{([^}]+)}", path)
     for name in in_path:
         entries.setdefault(("path", name), {"name": name, "schema": {"type": "string"}})
-    schemes = key_places(document)
-    hidden = {(place, name.lower()) for place, name in (*supplied, *schemes.values())}
-    hidden |= {("header", name) for name in _OWN_HEADERS}
+    schemes = api_key_locations(document)
+    hidden = {(location, name.lower()) for location, name in (*supplied, *schemes.values())}
+    hidden |= {("header", name) for name in _RESERVED_HEADERS}
     parameters = [
-        _parameter(entry, place, document)
-        for (place, name), entry in entries.items()
-        if place != "body" and (place, name.lower()) not in hidden and (place != "path" or name in in_path)
+        _read_parameter(entry, location, document)
+        for (location, name), entry in entries.items()
+        if location != "body" and (location, name.lower()) not in hidden and (location != "path" or name in in_path)
     ]
-    media_type, body, needs_body = _body(details, entries, document)
-    if body is not None:
-        parameters += _body_parameters(*body, taken={parameter.name for parameter in parameters})
-    named: dict[str, Parameter] = {}
+    media_type, body_schema, body_required = _read_body(definition, entries, document)
+    if body_schema is not None:
+        parameters += _body_parameters(body_schema, body_required, taken={parameter.name for parameter in parameters})
+    named: dict[str, HttpParameter] = {}
     for parameter in parameters:
-        named[parameter.name if parameter.name not in named else f"{parameter.place}_{parameter.name}"] = parameter
+        named[parameter.name if parameter.name not in named else f"{parameter.location}_{parameter.name}"] = parameter
     schema = {
         "properties": {name: parameter.schema for name, parameter in named.items()},
         "required": [name for name, parameter in named.items() if parameter.required],
         "additionalProperties": False,
     }
-    summary, more = (str(details.get(key) or "").strip() for key in ("summary", "description"))
-    description = more if more.startswith(summary.rstrip(".")) else f"{summary}\n{more}".strip()
-    operation_id = str(details.get("operationId") or "")
+    summary, long_text = (str(definition.get(key) or "").strip() for key in ("summary", "description"))
+    description = long_text if long_text.startswith(summary.rstrip(".")) else f"{summary}\n{long_text}".strip()
+    operation_id = str(definition.get("operationId") or "")
     effect = http_effect(method, path, operation_id, description)
     tool = Tool(
         name=operation_id or _path_name(method, path),
@@ -116,16 +112,16 @@ def _operation(
         read_only=effect == "reads",
         writes=effect == "writes",
     )
-    security = details.get("security", document.get("security"))
+    security = definition.get("security", document.get("security"))
     # Where the document does not say which schemes an operation takes, the key goes wherever any scheme wants it.
     wanted = schemes if security is None else [name for option in security for name in option if name in schemes][:1]
     keys = tuple(schemes[name] for name in wanted)
     secured = None if security is None else bool(security) and {} not in security
-    return Operation(tool, method.upper(), path, named, media_type, needs_body, secured, keys)
+    return Operation(tool, method.upper(), path, named, media_type, bool(body_required), secured, keys)
 
 
-def _parameter(entry: dict[str, Any], place: str, document: dict[str, Any]) -> Parameter:
-    style = entry.get("style", "form" if place in {"query", "cookie", "formdata"} else "simple")
+def _read_parameter(entry: dict[str, Any], location: str, document: dict[str, Any]) -> HttpParameter:
+    style = entry.get("style", "form" if location in {"query", "cookie", "formdata"} else "simple")
     explode = entry.get("explode", style == "form")
     if "content" in entry:
         schema, style = next(iter(entry["content"].values())).get("schema", {}), "json"
@@ -135,60 +131,60 @@ def _parameter(entry: dict[str, Any], place: str, document: dict[str, Any]) -> P
         schema = {key: value for key, value in entry.items() if key not in _NOT_SCHEMA}
         schema |= {"type": "string", "format": "binary"} if schema.get("type") == "file" else {}
         explode = entry.get("collectionFormat") == "multi"
-    return Parameter(
+    return HttpParameter(
         name=str(entry["name"]),
-        place="field" if place == "formdata" else place,
-        schema=_described(schema, entry, document),
-        required=place == "path" or str(entry.get("required")).lower() == "true",
+        location="field" if location == "formdata" else location,
+        schema=_schema_with_description(schema, entry, document),
+        required=location == "path" or str(entry.get("required")).lower() == "true",
         style=style,
         explode=explode,
         separator=_SEPARATORS.get(entry.get("collectionFormat", style), ","),
     )
 
 
-def _body(
-    details: dict[str, Any], entries: dict[Place, dict[str, Any]], document: dict[str, Any]
-) -> tuple[str | None, tuple[Schema, bool | None] | None, bool]:
-    """The body's media type, its schema with whether it is required, and whether to send one even if empty."""
-    consumes = details.get("consumes") or document.get("consumes") or [JSON]
-    if fields := [entry for (place, _), entry in entries.items() if place == "formdata"]:
+def _read_body(
+    definition: dict[str, Any], entries: dict[Location, dict[str, Any]], document: dict[str, Any]
+) -> tuple[str | None, Schema | None, bool | None]:
+    """Return the body's media type, its schema, and its `required` flag, which is None where unstated."""
+    consumes = definition.get("consumes") or document.get("consumes") or [JSON]
+    if fields := [entry for (location, _), entry in entries.items() if location == "formdata"]:
         files = any(entry.get("type") == "file" for entry in fields)
         return MULTIPART if files or (MULTIPART in consumes and FORM not in consumes) else FORM, None, False
-    if entry := next((entry for (place, _), entry in entries.items() if place == "body"), None):
+    if entry := next((entry for (location, _), entry in entries.items() if location == "body"), None):
         content = dict.fromkeys(consumes, entry)
     else:
-        entry = _resolved(details.get("requestBody") or {}, document)
+        entry = _dereference(definition.get("requestBody") or {}, document)
         content = entry.get("content") or {}
     if not content:
         return None, None, False
     media_type = min(content, key=lambda kind: ("json" not in kind, FORM not in kind, MULTIPART not in kind))
-    schema = _writable(_described((content[media_type] or {}).get("schema", {}), entry, document))
+    schema = _drop_read_only(_schema_with_description((content[media_type] or {}).get("schema", {}), entry, document))
     if "*" in media_type:
         media_type = JSON
     elif not any(kind in media_type for kind in ("json", FORM, MULTIPART)):  # XML and the like are written out whole
         schema = {"type": "string", "description": f"{schema.get('description', '')} ({media_type})".strip()}
-    return media_type, (schema, entry.get("required")), bool(entry.get("required"))
+    return media_type, schema, entry.get("required")
 
 
-def _body_parameters(schema: Schema, required: bool | None, taken: set[str]) -> list[Parameter]:
-    """A plain object's properties stand beside the other arguments. Any other body is the one argument `body`."""
+def _body_parameters(schema: Schema, required: bool | None, taken: set[str]) -> list[HttpParameter]:
+    """Flatten a plain object's properties into arguments. Any other body is the one argument `body`."""
     properties = schema.get("properties")
     open_ended = schema.get("additionalProperties") or not schema.keys().isdisjoint({"oneOf", "anyOf", "allOf"})
     if not properties or open_ended or not taken.isdisjoint(properties):
-        return [Parameter("body", "body", schema, bool(required))]
+        return [HttpParameter("body", "body", schema, bool(required))]
     # Documents often leave `required` off a body that is needed, so only an explicit false makes its fields optional.
     needed = schema.get("required", ()) if required is not False else ()
-    return [Parameter(name, "field", child, name in needed) for name, child in properties.items()]
+    return [HttpParameter(name, "field", child, name in needed) for name, child in properties.items()]
 
 
-def _described(schema: Any, entry: dict[str, Any], document: dict[str, Any]) -> Schema:
+def _schema_with_description(schema: Any, entry: dict[str, Any], document: dict[str, Any]) -> Schema:
     note = {"description": str(entry["description"]).strip()} if entry.get("description") else {}
-    return inlined(schema if isinstance(schema, dict) else {}, document) | note
+    return inline_refs(schema if isinstance(schema, dict) else {}, document) | note
 
 
-def _writable(schema: Schema) -> Schema:
-    """Without the properties that only the server sets."""
-    schema = map_children(schema, _writable)
+def _drop_read_only(schema: Schema) -> Schema:
+    """Remove the properties that only the server sets."""
+    schema = map_children(schema, _drop_read_only)
     properties = schema.get("properties", {})
     for name in [name for name, child in properties.items() if isinstance(child, dict) and child.get("readOnly")]:
         del properties[name]
@@ -196,10 +192,10 @@ def _writable(schema: Schema) -> Schema:
     return schema
 
 
-def _resolved(node: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
+def _dereference(node: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
     seen = set()
     while (reference := node.get("$ref")) is not None:
-        target = pointed_at(document, reference)
+        target = resolve_pointer(document, reference)
         if not isinstance(target, dict) or reference in seen:
             raise ValueError(f'the reference "{reference}" leads nowhere')
         seen.add(reference)

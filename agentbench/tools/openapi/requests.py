@@ -1,4 +1,4 @@
-"""Lays a call's arguments out as an HTTP request. No argument can change where the request goes."""
+"""Serialises a call's arguments into an HTTP request. No argument can change where the request goes."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,13 +6,13 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 from agentbench.files import digest
-from agentbench.tools.openapi.operations import FORM, MULTIPART, Operation, Parameter
+from agentbench.tools.openapi.operations import FORM, MULTIPART, HttpParameter, Operation
 from agentbench.tools.results import as_text
 from agentbench.tools.source import ToolError
 
 
 @dataclass
-class Request:
+class HttpRequest:
     path: str  # percent-encoded
     query: list[tuple[str, str]] = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)
@@ -20,36 +20,36 @@ class Request:
     body: bytes | None = None
 
 
-def build_request(operation: Operation, arguments: dict[str, Any]) -> Request:
-    """Raises `ToolError` for a value that has no safe place in a request."""
-    request = Request(quote("/" + operation.path.partition("#")[0].lstrip("/"), safe="/{}%:@!$&'()*+,;=?"))
+def build_request(operation: Operation, arguments: dict[str, Any]) -> HttpRequest:
+    """Build the request. Raises `ToolError` for a value that cannot be sent safely."""
+    request = HttpRequest(quote("/" + operation.path.partition("#")[0].lstrip("/"), safe="/{}%:@!$&'()*+,;=?"))
     fields: dict[str, Any] = {}
     for argument, value in arguments.items():
         if (parameter := operation.parameters.get(argument)) is None:
             raise ToolError(f'unknown argument "{argument}"', argument)
-        if parameter.place == "path":
+        if parameter.location == "path":
             placeholder = "{" + quote(parameter.name, safe="/%:@!$&'()*+,;=?") + "}"
-            request.path = request.path.replace(placeholder, _segment(argument, parameter, value))
-        elif parameter.place == "field":
+            request.path = request.path.replace(placeholder, _path_segment(argument, parameter, value))
+        elif parameter.location == "field":
             fields[parameter.name] = value
-        elif parameter.place == "body" or value is None:
+        elif parameter.location == "body" or value is None:
             continue
-        elif parameter.place == "query":
+        elif parameter.location == "query":
             request.query += _pairs(parameter, value)
-        elif parameter.place == "cookie":
+        elif parameter.location == "cookie":
             request.cookies |= {quote(name): quote(text, safe=",") for name, text in _pairs(parameter, value)}
-        elif (text := _joined(parameter, value)).isprintable():
+        elif (text := _serialize(parameter, value)).isprintable():
             request.headers[parameter.name] = text
         else:
             raise ToolError(f'argument "{argument}": must be one line of text', argument)
-    whole = [value for argument, value in arguments.items() if operation.parameters[argument].place == "body"]
-    if operation.media_type and (whole or fields or operation.needs_body):
-        request.headers["Content-Type"], request.body = _body(operation, whole[0] if whole else fields)
+    bodies = [value for argument, value in arguments.items() if operation.parameters[argument].location == "body"]
+    if operation.media_type and (bodies or fields or operation.needs_body):
+        request.headers["Content-Type"], request.body = _encode_body(operation, bodies[0] if bodies else fields)
     return request
 
 
-def _segment(argument: str, parameter: Parameter, value: Any) -> str:
-    text = _joined(parameter, value)
+def _path_segment(argument: str, parameter: HttpParameter, value: Any) -> str:
+    text = _serialize(parameter, value)
     # An empty value names the collection instead. Dots climb the path, also behind a proxy that decodes %2F.
     steps = re.split(r"[/\\;]", unquote(text))
     if value is None or not text.strip("./\\ ") or ".." in steps:
@@ -65,7 +65,7 @@ def _scalar(value: Any) -> str:
     return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _joined(parameter: Parameter, value: Any) -> str:
+def _serialize(parameter: HttpParameter, value: Any) -> str:
     if parameter.style == "json":
         return _json(value)
     if isinstance(value, dict):
@@ -74,20 +74,20 @@ def _joined(parameter: Parameter, value: Any) -> str:
     return parameter.separator.join(map(_scalar, value)) if isinstance(value, list) else _scalar(value)
 
 
-def _pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
+def _pairs(parameter: HttpParameter, value: Any) -> list[tuple[str, str]]:
     if parameter.style == "deepObject":
-        return _bracketed(parameter.name, value)
+        return _deep_object_pairs(parameter.name, value)
     if parameter.style == "json" or not parameter.explode:
-        return [(parameter.name, _joined(parameter, value))]
+        return [(parameter.name, _serialize(parameter, value))]
     if isinstance(value, dict):
         return [(key, _scalar(item)) for key, item in value.items()]
     return [(parameter.name, _scalar(item)) for item in (value if isinstance(value, list) else [value])]
 
 
-def _bracketed(name: str, value: Any) -> list[tuple[str, str]]:
+def _deep_object_pairs(name: str, value: Any) -> list[tuple[str, str]]:
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
-        return [pair for key, item in items for pair in _bracketed(f"{name}[{key}]", item)]
+        return [pair for key, item in items for pair in _deep_object_pairs(f"{name}[{key}]", item)]
     return [(name, _scalar(value))]
 
 
@@ -95,17 +95,17 @@ def _json(value: Any) -> str:
     return as_text([value])[1:-1]
 
 
-def _body(operation: Operation, value: Any) -> tuple[str, bytes]:
+def _encode_body(operation: Operation, value: Any) -> tuple[str, bytes]:
     media_type = operation.media_type or ""
     if not (isinstance(value, dict) and media_type.startswith((FORM, MULTIPART))):
         return media_type, (_json(value) if "json" in media_type else _scalar(value)).encode()
-    known = {parameter.name: parameter for parameter in operation.parameters.values() if parameter.place == "field"}
+    known = {parameter.name: parameter for parameter in operation.parameters.values() if parameter.location == "field"}
     pairs: list[tuple[str, str]] = []
     for name, item in value.items():
         if isinstance(item, dict):
-            pairs += _bracketed(name, item) if media_type.startswith(FORM) else [(name, _json(item))]
+            pairs += _deep_object_pairs(name, item) if media_type.startswith(FORM) else [(name, _json(item))]
         elif item is not None:
-            pairs += _pairs(known.get(name) or Parameter(name, "field", {}), item)
+            pairs += _pairs(known.get(name) or HttpParameter(name, "field", {}), item)
     if media_type.startswith(FORM):
         return media_type, urlencode(pairs).encode()
     boundary, parts = digest(pairs), []  # no part can hold its own hash

@@ -4,21 +4,9 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field
-
-from agentbench.records import Record
 from agentbench.secrets import redact
-from agentbench.tools.credentials import Auth, Url
+from agentbench.tools.openapi.config import Api
 from agentbench.tools.source import Connection, ToolSource, moved
-
-
-class Api(Record):
-    spec: str  # a file, or an address
-    base_url: Url  # never taken from the spec, which often names a production host
-    auth: Auth | None = None
-    # Sent with every request. ${NAME} is a secret from the environment.
-    headers: dict[str, str] = Field(default_factory=dict)
-    query: dict[str, str] = Field(default_factory=dict)
 
 
 class OpenApiSource(ToolSource):
@@ -33,7 +21,7 @@ class OpenApiSource(ToolSource):
     def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:
         from agentbench.tools.openapi.client import connect  # aiohttp is slow to import
 
-        return connect(self, folder)
+        return connect(self, self.openapi, folder)
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
         api = self.openapi.model_copy(update={"spec": moved(self.openapi.spec, old_folder, new_folder)})

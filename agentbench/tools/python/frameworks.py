@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from agentbench.records import Tool
-from agentbench.tools.python.functions import Function
+from agentbench.tools.python.functions import FunctionTool
 from agentbench.tools.source import ToolError
 
 
-def read_framework_tool(member: Any) -> Function | None:
+def read_framework_tool(member: Any) -> FunctionTool | None:
     reader = _reader(type(member))
     return reader(member) if reader else None
 
@@ -17,26 +17,25 @@ def is_framework_class(member: Any) -> bool:
     return isinstance(member, type) and _reader(member) is not None
 
 
-def _reader(kind: type) -> Callable[[Any], Function] | None:
-    bases = ((str(base.__module__).partition(".")[0], base.__name__) for base in kind.__mro__)
+def _reader(cls: type) -> Callable[[Any], FunctionTool] | None:
+    bases = ((str(base.__module__).partition(".")[0], base.__name__) for base in cls.__mro__)
     return next((_READERS[base] for base in bases if base in _READERS), None)
 
 
-def _smolagents(tool: Any) -> Function:
+def _smolagents(tool: Any) -> FunctionTool:
     # `nullable` marks an optional input, and the types beyond JSON's are "any", "image" and "audio".
     required = [name for name, schema in tool.inputs.items() if not schema.get("nullable")]
     schema = {"properties": tool.inputs, "required": required}
-    return Function(_tool(tool.name, tool.description, schema), lambda _, arguments: tool(**arguments))
+    return FunctionTool(_tool(tool.name, tool.description, schema), lambda _, arguments: tool(**arguments))
 
 
-def _langchain(tool: Any) -> Function:
+def _langchain(tool: Any) -> FunctionTool:
     schema = tool.tool_call_schema  # without the arguments that LangChain injects
     if not isinstance(schema, dict):
         schema = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema.schema()
     if tool.args_schema is None:  # a plain Tool, whose one input is in `args` alone
         schema = {"properties": tool.args, "required": [k for k, v in tool.args.items() if "default" not in v]}
     only_async = getattr(tool, "func", True) is None
-
     wraps = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
 
     def content(message: Any) -> Any:
@@ -52,18 +51,18 @@ def _langchain(tool: Any) -> Function:
         return content(await tool.ainvoke(request(arguments)))
 
     run = run_async if only_async else lambda _, arguments: content(tool.invoke(request(arguments)))
-    return Function(_tool(tool.name, tool.description, schema), run, only_async, wraps)
+    return FunctionTool(_tool(tool.name, tool.description, schema), run, only_async, wraps)
 
 
-def _llama_index(tool: Any) -> Function:
+def _llama_index(tool: Any) -> FunctionTool:
     def run(_: Any, arguments: dict[str, Any]) -> Any:
         output = tool(**arguments)
         if output.is_error:
             raise ToolError(output.content)
         return output.content
 
-    details, wraps = tool.metadata, getattr(tool, "real_fn", None)
-    return Function(_tool(details.get_name(), details.description, details.get_parameters_dict()), run, wraps=wraps)
+    record = _tool(tool.metadata.get_name(), tool.metadata.description, tool.metadata.get_parameters_dict())
+    return FunctionTool(record, run, wraps=getattr(tool, "real_fn", None))
 
 
 def _tool(name: str, description: str, schema: dict[str, Any]) -> Tool:
@@ -71,7 +70,7 @@ def _tool(name: str, description: str, schema: dict[str, Any]) -> Tool:
     return Tool(name=name, description=description.strip(), parameters=parameters)
 
 
-_READERS: dict[tuple[str, str], Callable[[Any], Function]] = {
+_READERS: dict[tuple[str, str], Callable[[Any], FunctionTool]] = {
     ("smolagents", "Tool"): _smolagents,
     ("langchain_core", "BaseTool"): _langchain,
     ("llama_index", "BaseTool"): _llama_index,

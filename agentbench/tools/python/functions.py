@@ -26,20 +26,20 @@ _NUMBER = Annotated[int | float, WithJsonSchema({"type": "number"})]
 
 
 @dataclass(frozen=True)
-class Function:
+class FunctionTool:
     tool: Tool
     run: Callable[[Any, dict[str, Any]], Any]  # (the episode's instance or None, arguments) -> result or awaitable
     is_async: bool = False
     wraps: Any = None  # the plain function inside a framework's tool object
 
 
-def read_function(name: str, function: Callable[..., Any], method: bool = False) -> Function:
-    """`method` marks a function that is looked up on the instance, and whose first parameter is `self`."""
-    parameters = list(inspect.signature(function).parameters.values())[int(method) :]
+def read_function(name: str, function: Callable[..., Any], method: bool = False) -> FunctionTool:
+    """Wrap a function as a tool. A `method` is looked up on the instance, and its `self` is no argument."""
+    parameters = list(inspect.signature(function).parameters.values())[1 if method else 0 :]
     open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    description, notes = _documentation(function)
-    model, schema = _model(name, function, parameters)
+    description, notes = _parse_docstring(function)
+    model, schema = _arguments_model(name, function, parameters)
     for key, child in schema["properties"].items():
         if notes.get(key):
             child.setdefault("description", notes[key])
@@ -55,26 +55,26 @@ def read_function(name: str, function: Callable[..., Any], method: bool = False)
             if not (path := [str(part) for part in error["loc"]]):  # half a surrogate pair
                 raise ToolError("the arguments are not valid Unicode") from None
             raise ToolError(f'argument "{".".join(path)}": {error["msg"]}', path[0]) from None
-        named, positional = dict(arguments), []
+        keywords, positional = dict(arguments), []
         for parameter in parameters:
             if parameter.name in fields and (parameter.name in arguments or isinstance(parameter.default, FieldInfo)):
-                named[parameter.name] = getattr(values, fields[parameter.name])
+                keywords[parameter.name] = getattr(values, fields[parameter.name])
             if parameter.kind is parameter.POSITIONAL_ONLY:
-                positional.append(named.pop(parameter.name, parameter.default))
-        return (getattr(instance, name) if method else function)(*positional, **named)
+                positional.append(keywords.pop(parameter.name, parameter.default))
+        return (getattr(instance, name) if method else function)(*positional, **keywords)
 
     is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-    return Function(Tool(name=name, description=description, parameters=schema), run, is_async)
+    return FunctionTool(Tool(name=name, description=description, parameters=schema), run, is_async)
 
 
-def _documentation(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """The description, and a note for each documented parameter, from Google, NumPy or reST style."""
+def _parse_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+    """Return the description and each parameter's note, from a Google, NumPy or reST docstring."""
     text = inspect.getdoc(getattr(function, "func", function)) or ""
     try:
         parsed = docstring_parser.parse(text)
         if parsed.style is DocstringStyle.GOOGLE:  # whose parser drops the sections that it has not been told of
-            more = [Section(name.title(), name, SectionType.SINGULAR) for name in _KEPT_SECTIONS]
-            parsed = GoogleParser([*more, *DEFAULT_SECTIONS]).parse(text)
+            extra_sections = [Section(name.title(), name, SectionType.SINGULAR) for name in _KEPT_SECTIONS]
+            parsed = GoogleParser([*extra_sections, *DEFAULT_SECTIONS]).parse(text)
     except docstring_parser.ParseError:
         return text, {}
     if not parsed.meta:
@@ -87,7 +87,7 @@ def _documentation(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     return description, {note.arg_name: " ".join((note.description or "").split()) for note in parsed.params}
 
 
-def _model(
+def _arguments_model(
     name: str, function: Callable[..., Any], parameters: list[inspect.Parameter]
 ) -> tuple[type[BaseModel], dict[str, Any]]:
     def build(hints: dict[str, Any]) -> tuple[type[BaseModel], dict[str, Any]]:
@@ -100,7 +100,7 @@ def _model(
         model = create_model(name, **fields)
         return model, model.model_json_schema()
 
-    hints = {parameter.name: _hint(function, parameter) for parameter in parameters}
+    hints = {parameter.name: _type_hint(function, parameter) for parameter in parameters}
     with warnings.catch_warnings(action="ignore"):  # about defaults that JSON cannot hold
         try:
             return build(hints)
@@ -118,7 +118,7 @@ def _model(
             return build(hints)
 
 
-def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def _type_hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     if parameter.annotation is parameter.empty:
         kind = type(parameter.default)
         # A whole number as the default does not rule out a fraction.
@@ -127,7 +127,7 @@ def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     scope = getattr(inner, "__globals__", None) or vars(sys.modules[inner.__module__])
     holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
     try:
-        hint = _portable(typing.get_type_hints(holder, scope, scope, include_extras=True)["hint"])
+        hint = _backport_typed_dicts(typing.get_type_hints(holder, scope, scope, include_extras=True)["hint"])
     except (NameError, SyntaxError, TypeError, AttributeError):  # such as a name imported only for type checking
         return Any
     if typing.get_origin(hint) is Annotated and (texts := [x for x in hint.__metadata__ if isinstance(x, str)]):
@@ -135,18 +135,18 @@ def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     return typing.Optional[hint] if parameter.default is None else hint  # noqa: UP045 (not every hint has `|`)
 
 
-def _portable(hint: Any, within: tuple[Any, ...] = ()) -> Any:
-    """Before Python 3.12, pydantic takes only the TypedDict of typing_extensions."""
+def _backport_typed_dicts(hint: Any, enclosing: tuple[Any, ...] = ()) -> Any:
+    """Swap each TypedDict for that of typing_extensions, the only one that pydantic takes before Python 3.12."""
     if sys.version_info >= (3, 12):
         return hint
     if typing.is_typeddict(hint):
-        if hint in within:
+        if hint in enclosing:
             return dict[str, Any]
         fields = typing.get_type_hints(hint, include_extras=True)
-        fields = {key: _portable(field, (*within, hint)) for key, field in fields.items()}
+        fields = {key: _backport_typed_dicts(field, (*enclosing, hint)) for key, field in fields.items()}
         return typing.cast(Any, typing_extensions.TypedDict)(hint.__name__, fields, total=hint.__total__)
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    changed = tuple(_portable(part, within) for part in parts)
+    changed = tuple(_backport_typed_dicts(part, enclosing) for part in parts)
     if all(new is old for new, old in zip(changed, parts, strict=True)):
         return hint
     return (typing.Union if origin is types.UnionType else origin)[changed if len(changed) > 1 else changed[0]]

@@ -12,15 +12,14 @@ from types import ModuleType
 from typing import Any
 
 from agentbench.errors import BadInput, Outage, suggest
-from agentbench.tools.python.discovery import class_tools, closes, module_tools, object_tools
+from agentbench.tools.python.discovery import has_close_hook, tools_of_class, tools_of_module, tools_of_object
 from agentbench.tools.python.frameworks import is_framework_class
-from agentbench.tools.python.functions import Function
-from agentbench.tools.python.modules import Import, described, failure_place
-from agentbench.tools.python.source import PythonSource
+from agentbench.tools.python.functions import FunctionTool
+from agentbench.tools.python.modules import ModuleImport, defined_in, described, failure_place
 from agentbench.tools.python.threads import Raised, ToolLoop, Worker, prints_to_stderr
 from agentbench.tools.results import as_text, awaited_text
 from agentbench.tools.snapshots import StateReader
-from agentbench.tools.source import Connection, Invoke, ObservableInvoke, Snapshot, ToolError
+from agentbench.tools.source import Connection, Invoke, ObservableInvoke, Snapshot, ToolError, ToolSource
 
 # Code that mentions one of these may keep an object that works only on the thread that made it.
 _THREAD_BOUND = re.compile(rb"\b(sqlite3?|sqlalchemy|duckdb|shelve|playwright|tkinter|threading\.local)\b")
@@ -30,23 +29,23 @@ _HOMES: dict[tuple[AbstractEventLoop, Path], list[Worker]] = {}  # one entry in 
 
 @dataclass(frozen=True)
 class _Loaded:
-    functions: list[Function]
-    kind: type | None  # the class to make an instance of for each episode
+    functions: list[FunctionTool]
+    cls: type | None  # the class to make an instance of for each episode
     thread_bound: bool  # coroutines run on the same thread as everything else
     one_thread: bool  # all episodes share the thread of the import
     modules: list[ModuleType]  # the user's own, which may hold the tools' data
 
 
 @asynccontextmanager
-async def connect(source: PythonSource, folder: Path) -> AsyncIterator[Connection]:
+async def connect(source: ToolSource, target: str, parallel: bool | None, folder: Path) -> AsyncIterator[Connection]:
     with ExitStack() as stack:
         home, loop = stack.enter_context(_home(folder)), ToolLoop()
-        imported = Import(source.python.partition(":")[0], folder)
+        imported = ModuleImport(target.partition(":")[0], folder)
         stack.callback(imported.close)
         stack.callback(loop.close)
         stack.enter_context(prints_to_stderr())
         try:
-            loaded = await home.run(lambda: _load(source, imported), None)
+            loaded = await home.run(lambda: _load(target, parallel, source.label, imported), None)
         except Raised as raised:
             if isinstance(raised.error, BadInput):
                 raise raised.error from None
@@ -59,7 +58,7 @@ async def connect(source: PythonSource, folder: Path) -> AsyncIterator[Connectio
         except Outage as outage:
             raise BadInput(f"{outage}. The class must work with no arguments") from None
         tools = tuple(function.tool for function in loaded.functions)
-        yield Connection(tools, lambda _: host.episode(), loaded.kind is not None)
+        yield Connection(tools, lambda _: host.episode(), loaded.cls is not None)
 
 
 @contextmanager
@@ -77,52 +76,43 @@ def _home(folder: Path) -> Iterator[Worker]:
             home.close()
 
 
-def _load(source: PythonSource, imported: Import) -> _Loaded:
+def _load(target: str, parallel: bool | None, label: str, imported: ModuleImport) -> _Loaded:
     module = imported.load()
-    name = source.python.partition(":")[2]
-    kind = None
+    name = target.partition(":")[2]
+    cls = None
     if not name:
-        functions = module_tools(module)
+        functions = tools_of_module(module)
     elif not hasattr(module, name):
-        raise BadInput(f'{source.label}: the module has no "{name}"; {suggest(name, _defined(module, callable))}')
+        raise BadInput(f'{label}: the module has no "{name}"; {suggest(name, defined_in(module, callable))}')
     elif is_framework_class(member := getattr(module, name)):
-        functions = object_tools(name, member())
+        functions = tools_of_object(name, member())
     elif isinstance(member, type):
-        kind, functions = member, class_tools(member)
+        cls, functions = member, tools_of_class(member)
     else:
-        functions = object_tools(name, member)
+        functions = tools_of_object(name, member)
     if not functions:
-        classes = [] if name else _defined(module, inspect.isclass)
-        fix = (
-            f'To use a class, write "{source.python}:{classes[-1]}"'
-            if classes
-            else "Names with a leading _ are left out"
-        )
-        raise BadInput(f"{source.label} has no public function, method or tool object. {fix}")
+        classes = [] if name else defined_in(module, inspect.isclass)
+        fix = f'To use a class, write "{target}:{classes[-1]}"' if classes else "Names with a leading _ are left out"
+        raise BadInput(f"{label} has no public function, method or tool object. {fix}")
     modules = imported.modules(module)
-    if source.parallel is not None:
-        return _Loaded(functions, kind, not source.parallel, not source.parallel, modules)
+    if parallel is not None:
+        return _Loaded(functions, cls, not parallel, not parallel, modules)
     bound = any(_THREAD_BOUND.search(file.read_bytes()) for file in imported.files(module) if file.is_file())
-    return _Loaded(functions, kind, bound, bound and (kind is None or _shares_a_connection(module, kind)), modules)
+    return _Loaded(functions, cls, bound, bound and (cls is None or _shares_a_connection(module, cls)), modules)
 
 
-def _defined(module: ModuleType, test: Callable[[Any], bool]) -> list[str]:
-    members = vars(module).items()
-    return [name for name, member in members if test(member) and getattr(member, "__module__", "") == module.__name__]
-
-
-def _shares_a_connection(module: ModuleType, kind: type) -> bool:
+def _shares_a_connection(module: ModuleType, cls: type) -> bool:
     sqlite3 = sys.modules.get("sqlite3")
-    members = [*vars(module).values(), *vars(kind).values()]
+    members = [*vars(module).values(), *vars(cls).values()]
     return sqlite3 is not None and any(isinstance(member, sqlite3.Connection) for member in members)
 
 
 class _Host:
-    def __init__(self, source: PythonSource, loaded: _Loaded, home: Worker, loop: ToolLoop) -> None:
+    def __init__(self, source: ToolSource, loaded: _Loaded, home: Worker, loop: ToolLoop) -> None:
         self._source, self._loaded, self._home, self._loop = source, loaded, home, loop
         self._functions = {function.tool.name: function for function in loaded.functions}
         self._idle: list[Worker] = []  # starting a thread costs more than a call
-        self._closes = loaded.kind is not None and closes(loaded.kind)
+        self._closes = loaded.cls is not None and has_close_hook(loaded.cls)
         self._reader = StateReader(loaded.modules)
 
     @asynccontextmanager
@@ -130,7 +120,7 @@ class _Host:
         worker = self._home if self._loaded.one_thread else self._idle.pop() if self._idle else Worker()
         instances: list[Any] = []
         try:
-            instances.append(await self._construct(self._loaded.kind, worker) if self._loaded.kind else None)
+            instances.append(await self._construct(self._loaded.cls, worker) if self._loaded.cls else None)
             yield ObservableInvoke(
                 lambda name, arguments: self._invoke(self._functions[name], instances[0], arguments, worker),
                 lambda: self._snapshot(instances[0], worker),
@@ -140,7 +130,7 @@ class _Host:
                 closing = inspect.iscoroutinefunction(instances[0].close)
                 with suppress(Raised, TimeoutError):  # the episode is over, and its result stands
                     await self._run(lambda: instances[0].close(), closing, worker)
-            if self._loaded.kind:
+            if self._loaded.cls:
                 worker.send(instances.clear)  # so that a __del__ runs where the constructor did
             if worker is not self._home and worker.idle:
                 self._idle.append(worker)
@@ -151,15 +141,15 @@ class _Host:
         for worker in self._idle:
             worker.close()
 
-    async def _construct(self, kind: type, worker: Worker) -> Any:
+    async def _construct(self, cls: type, worker: Worker) -> Any:
         seconds = max(self._source.timeout, _SETUP_SECONDS)
         try:
-            return await worker.run(kind, seconds)
+            return await worker.run(cls, seconds)
         except TimeoutError:
-            raise Outage(f"{self._source.label}: {kind.__name__}() took more than {seconds:g} seconds") from None
+            raise Outage(f"{self._source.label}: {cls.__name__}() took more than {seconds:g} seconds") from None
         except Raised as raised:
             place = failure_place(raised.error) or self._source.label
-            raise Outage(f"{place}: {kind.__name__}() failed: {described(raised.error)}") from None
+            raise Outage(f"{place}: {cls.__name__}() failed: {described(raised.error)}") from None
 
     async def _snapshot(self, instance: Any, worker: Worker) -> Snapshot:
         """On the thread of the calls, since a SQLite connection works on no other."""
@@ -170,7 +160,7 @@ class _Host:
         except Raised as raised:
             raise ToolError(described(raised.error)) from None
 
-    async def _invoke(self, function: Function, instance: Any, arguments: dict[str, Any], worker: Worker) -> str:
+    async def _invoke(self, function: FunctionTool, instance: Any, arguments: dict[str, Any], worker: Worker) -> str:
         try:
             return await self._run(lambda: function.run(instance, arguments), function.is_async, worker)
         except Raised as raised:
@@ -189,8 +179,7 @@ class _Host:
 
         def work() -> Any:
             result = call()
-            return (
-                awaited_text(result) if inspect.isawaitable(result) or inspect.isasyncgen(result) else as_text(result)
-            )
+            is_pending = inspect.isawaitable(result) or inspect.isasyncgen(result)
+            return awaited_text(result) if is_pending else as_text(result)
 
         return await worker.run(work, self._source.timeout)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError
 
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
-from agentbench.tools.python.modules import Import
+from agentbench.tools.python.modules import ModuleImport, defined_in
 
 
 class Member(NamedTuple):
@@ -17,19 +17,19 @@ class Member(NamedTuple):
 
 
 def load_member(target: str, folder: Path, place: str) -> Member:
-    """`place` begins any message. The file's siblings can be imported only while it is."""
+    """Import `target`. `place` prefixes any error. Its sibling files are importable only during the import."""
     file, _, name = target.rpartition(":")
     if not file or not name.isidentifier():
         raise BadInput(f"{place}: give the file and the name in it, as in mine.py:name")
     if file.endswith(".py") and not (path := folder / Path(file).expanduser()).is_file():
         raise BadInput(f"{place}: there is no file {path.resolve()}; give its path from {folder.resolve()}")
-    imported = Import(file, folder.resolve())
+    imported = ModuleImport(file, folder.resolve())
     try:
         module = imported.load()
         value = getattr(module, name, None)
         if isinstance(value, type) and issubclass(value, BaseModel):
             value.model_rebuild()  # while its annotations can still be looked up
-        source = digest(sorted(path.read_bytes().hex() for path in imported.files(module)))
+        source_digest = digest(sorted(path.read_bytes().hex() for path in imported.files(module)))
     except BadInput as error:
         raise BadInput(f"{place}: {str(error).removeprefix(f'python: {file}: ')}") from None
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
@@ -37,14 +37,13 @@ def load_member(target: str, folder: Path, place: str) -> Member:
     finally:
         imported.close()
     if not callable(value):
-        known = [key for key, each in vars(module).items() if getattr(each, "__module__", "") == module.__name__]
-        raise BadInput(f'{place}: {file} has no class or function "{name}"; {suggest(name, known)}')
-    return Member(value, source)
+        raise BadInput(f'{place}: {file} has no class or function "{name}"; {suggest(name, defined_in(module))}')
+    return Member(value, source_digest)
 
 
-def require_subclass(found: Any, base: type, place: str) -> None:
-    if not (isinstance(found, type) and issubclass(found, base)):
+def require_subclass(value: Any, base: type, place: str) -> None:
+    if not (isinstance(value, type) and issubclass(value, base)):
         raise BadInput(f"{place}: this is not a subclass of agentbench.{base.__name__}; make it one")
-    if inspect.isabstract(found):
-        missing = ", ".join(sorted(vars(found)["__abstractmethods__"]))
+    if inspect.isabstract(value):
+        missing = ", ".join(sorted(vars(value)["__abstractmethods__"]))
         raise BadInput(f"{place}: this class does not define {missing}; add that")

@@ -1,4 +1,4 @@
-"""Imports a user's module, with its siblings, so that two suites' files of one name never meet."""
+"""Imports a user's module and its siblings in isolation, so that two suites may each have a file of the same name."""
 
 import importlib
 import importlib.util
@@ -6,19 +6,20 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_OPEN: list["Import"] = []
+_ACTIVE: list["ModuleImport"] = []
 
 
-class Import:
+class ModuleImport:
     """One module's import. `close` takes it and its siblings out of `sys.modules` and `sys.path` again."""
 
     def __init__(self, target: str, folder: Path) -> None:
@@ -28,83 +29,85 @@ class Import:
         self._home = self._roots[-1]  # the imports that share one see the same modules
         if self._file and self._file.is_relative_to(folder) and folder not in self._roots:
             self._roots.append(folder)
-        self._added: list[str] = []
-        self._top_names: set[str] = set()  # those that were imported before, and so are not ours to remove
-        self._aside: dict[str, ModuleType] = {}
+        self._added_paths: list[str] = []
+        self._preloaded: set[str] = set()  # those that were imported before, and so are not ours to remove
+        self._hidden: dict[str, ModuleType] = {}
 
     def load(self) -> ModuleType:
         if self._file and not self._file.is_file():
             others = [path.name for path in self._file.parent.glob("*.py")]
             hint = suggest(self._file.name, others) if others else "paths are relative to the suite file"
             raise BadInput(f"python: {self._target}: there is no file {self._file}; {hint}")
-        for other in _OPEN:
+        for other in _ACTIVE:
             if other._home != self._home:
-                other._aside |= other._remove(other._own())
-        for other in _OPEN:
+                other._hidden |= other._remove(other._user_modules())
+        for other in _ACTIVE:
             if other._home == self._home:
-                sys.modules.update(other._aside)
-        self._top_names = set(sys.modules)
-        _OPEN.append(self)
+                sys.modules.update(other._hidden)
+        self._preloaded = set(sys.modules)
+        _ACTIVE.append(self)
         importlib.invalidate_caches()
-        elsewhere = self._file is not None and self._taken(self._name.partition(".")[0])
-        self._added = [str(root) for root in self._roots]
-        sys.path[:0] = self._added
+        name_clashes = self._file is not None and self._is_taken(self._name.partition(".")[0])
+        self._added_paths = [str(root) for root in self._roots]
+        sys.path[:0] = self._added_paths
         try:
-            return self._load_under_another_name() if elsewhere else importlib.import_module(self._name)
+            return self._load_under_another_name() if name_clashes else importlib.import_module(self._name)
         except (Exception, SystemExit) as error:
-            raise BadInput(self._failure(error)) from None
+            raise BadInput(self._explain_failure(error)) from None
         finally:
             # From here on the user's files come last, or their datasets.py would take the place of the library.
-            for root in self._added:
+            for root in self._added_paths:
                 if root in sys.path:
                     sys.path.remove(root)
-            self._remove([name for name in self._own() if self._taken(name.partition(".")[0], loaded=False)])
-            sys.path.extend(self._added)
+            self._remove(
+                [name for name in self._user_modules() if self._is_taken(name.partition(".")[0], loaded=False)]
+            )
+            sys.path.extend(self._added_paths)
 
     def modules(self, module: ModuleType) -> list[ModuleType]:
-        """The module, the rest of its package, and the siblings that it has imported."""
+        """Return the module, the rest of its package, and the siblings that it has imported."""
         package = module.__name__.partition(".")[0]
-        kin = [
+        related = [
             other
             for name, other in list(sys.modules.items())
-            if self._lies_in_roots(name, other) or name.partition(".")[0] == package
+            if self._is_in_roots(name, other) or name.partition(".")[0] == package
         ]
-        return list({id(each): each for each in (module, *kin)}.values())
+        return list({id(member): member for member in (module, *related)}.values())
 
     def files(self, module: ModuleType) -> list[Path]:
         names = {vars(other).get("__file__") or "" for other in self.modules(module)}
         return [Path(name) for name in names if name.endswith(".py")]
 
     def close(self) -> None:
-        if self in _OPEN:
-            _OPEN.remove(self)
-            self._remove(self._own())
-            for root in self._added:
+        if self in _ACTIVE:
+            _ACTIVE.remove(self)
+            self._remove(self._user_modules())
+            for root in self._added_paths:
                 if root in sys.path:
                     del sys.path[len(sys.path) - 1 - sys.path[::-1].index(root)]
 
-    def _taken(self, top: str, loaded: bool = True) -> bool:
-        """Whether a top-level name means something other than the file or package in our folders."""
+    def _is_taken(self, top: str, loaded: bool = True) -> bool:
+        """Return whether a top-level name means something other than the user's file or package."""
         if loaded and top in sys.modules:
-            return not self._lies_in_roots(top, sys.modules[top])
-        others = {str(root) for other in _OPEN for root in other._roots}
+            return not self._is_in_roots(top, sys.modules[top])
+        others = {str(root) for other in _ACTIVE for root in other._roots}
         spec = PathFinder.find_spec(top, [path for path in sys.path if str(Path(path).resolve()) not in others])
         return top in sys.builtin_module_names or bool(spec and spec.origin) or not top.isidentifier()
 
-    def _lies_in_roots(self, name: str, module: ModuleType) -> bool:
+    def _is_in_roots(self, name: str, module: ModuleType) -> bool:
         top = name.partition(".")[0]
-        details = getattr(module, "__dict__", {})
-        place = details.get("__file__")
-        if not isinstance(place, str):  # a folder with no __init__.py
-            return "__path__" in details and any((root / top).is_dir() for root in self._roots)
-        return place.startswith(tuple(f"{root / top}{end}" for root in self._roots for end in "./"))
+        attributes = getattr(module, "__dict__", {})
+        file = attributes.get("__file__")
+        if not isinstance(file, str):  # a folder with no __init__.py
+            return "__path__" in attributes and any((root / top).is_dir() for root in self._roots)
+        return file.startswith(tuple(f"{root / top}{end}" for root in self._roots for end in "./"))
 
-    def _own(self) -> list[str]:
+    def _user_modules(self) -> list[str]:
         return [
             name
             for name, module in list(sys.modules.items())
-            if name.partition(".")[0] not in self._top_names
-            and self._lies_in_roots(name, module)
+            if name.partition(".")[0] not in self._preloaded
+            and self._is_in_roots(name, module)
             and not str(vars(module).get("__file__")).startswith(_LIBRARIES)
         ]
 
@@ -114,7 +117,7 @@ class Import:
 
     def _load_under_another_name(self) -> ModuleType:
         name = f"tools_{digest(str(self._file))}"
-        if any(other is not self and other._file == self._file for other in _OPEN) and name in sys.modules:
+        if any(other is not self and other._file == self._file for other in _ACTIVE) and name in sys.modules:
             return sys.modules[name]
         spec = importlib.util.spec_from_file_location(name, self._file)
         assert spec and spec.loader
@@ -122,7 +125,7 @@ class Import:
         spec.loader.exec_module(module)
         return module
 
-    def _failure(self, error: BaseException) -> str:
+    def _explain_failure(self, error: BaseException) -> str:
         missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
         if missing and not self._file and f"{self._name}.".startswith(f"{missing}."):
             return (
@@ -140,24 +143,27 @@ class Import:
         return f"{failure_place(error) or self._target}: importing {self._target} failed: {described(error)}. {fix}"
 
 
+def defined_in(module: ModuleType, test: Callable[[Any], bool] = lambda _: True) -> list[str]:
+    members = vars(module).items()
+    return [name for name, member in members if test(member) and getattr(member, "__module__", "") == module.__name__]
+
+
 def described(error: BaseException) -> str:
     text = error.msg if isinstance(error, SyntaxError) else traceback.format_exception_only(error)[0].partition(": ")[2]
     return f"{type(error).__name__}: {text.strip()}" if text.strip() else type(error).__name__
 
 
 def failure_place(error: BaseException) -> str | None:
-    """`file:line` of the last frame in the user's own code."""
+    """Return the `file:line` of the last frame in the user's code."""
     if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
         return f"{error.filename}:{error.lineno}"
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame for frame in frames if not frame.filename.startswith(("<", str(Path(__file__).parents[2]), *_LIBRARIES))
-    ]
-    return f"{own[-1].filename}:{own[-1].lineno}" if own else None
+    skipped = ("<", str(Path(__file__).parents[2]), *_LIBRARIES)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(skipped)]
+    return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else None
 
 
 def _name_and_roots(file: Path, folder: Path) -> tuple[str, list[Path]]:
-    """A file inside a package is imported as part of it, so that its relative imports work.
+    """Return a file's module name and `sys.path` entries. Inside a package, its relative imports must work.
 
     A package needs no __init__.py: src/tools/mail.py is src.tools.mail if it imports from `src`.
     """

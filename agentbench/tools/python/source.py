@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field
 
-from agentbench.tools.source import Connection, ToolSource, moved_target
+from agentbench.tools.source import Connection, ToolSource, rebase_target
 
 
 class PythonSource(ToolSource):
@@ -23,13 +23,13 @@ class PythonSource(ToolSource):
     def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:
         from agentbench.tools.python.host import connect  # reading a suite should not pay for the docstring parser
 
-        return connect(self, folder)
+        return connect(self, self.python, self.parallel, folder)
 
     def hook_in(self, hook: str) -> str | None:
-        """The function that a `file.py:function` hook names, if that file is this source's."""
+        """Return the function that a `file.py:function` hook names, if that file is this source's."""
         module, _, name = hook.partition(":")
         return name if Path(module) == Path(self.python.partition(":")[0]) else None
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
-        target = moved_target(self.python, old_folder, new_folder)
+        target = rebase_target(self.python, old_folder, new_folder)
         return super().relative_to(old_folder, new_folder).model_copy(update={"python": target})
