@@ -72,8 +72,8 @@ def single_cells() -> Iterator[tuple[float, float, float, str]]:
 def repeated_cells() -> Iterator[Cell]:
     for tasks, rate, repeats, correlation in product(TASKS, RATES, REPEATS, CORRELATIONS):
         if rate <= 0.5:  # the method and the simulation are both symmetric about a half
-            found = coverage(np.arange(repeats + 1) / repeats, successes(repeats, rate, correlation), tasks, 0.0)
-            yield found, f"{tasks} tasks, rate {rate}, {repeats} repeats, correlation {correlation}"
+            covered = coverage(np.arange(repeats + 1) / repeats, successes(repeats, rate, correlation), tasks, 0.0)
+            yield covered, f"{tasks} tasks, rate {rate}, {repeats} repeats, correlation {correlation}"
 
 
 def differences(repeats: int, up: float, down: float) -> Array:
@@ -90,8 +90,8 @@ def differences(repeats: int, up: float, down: float) -> Array:
 def paired_cells() -> Iterator[Cell]:
     for tasks, up, down, repeats in product(TASKS, FLIPS, FLIPS, (1, 3)):
         if down <= up:
-            found = coverage(np.arange(-repeats, repeats + 1) / repeats, differences(repeats, up, down), tasks, -1.0)
-            yield found, f"{tasks} tasks, {up} up, {down} down, {repeats} repeats"
+            covered = coverage(np.arange(-repeats, repeats + 1) / repeats, differences(repeats, up, down), tasks, -1.0)
+            yield covered, f"{tasks} tasks, {up} up, {down} down, {repeats} repeats"
 
 
 def null_cells() -> Iterator[Cell]:
@@ -113,8 +113,8 @@ def amount_cells(paired: bool, draws: int = 500) -> Iterator[Cell]:
         truth, hits = np.exp(sigma**2 / 2) * (-0.5 if paired else 1), 0
         for _ in range(draws):
             before, after = (dict(enumerate(random.lognormal(np.log(x), sigma, (tasks, 1)).tolist())) for x in (1, 0.5))
-            found = paired_amount(before, after) if paired else amount(before)
-            hits += found.low is not None and found.high is not None and found.low <= truth <= found.high
+            estimate = paired_amount(before, after) if paired else amount(before)
+            hits += estimate.low is not None and estimate.high is not None and estimate.low <= truth <= estimate.high
         yield hits / draws, f"{tasks} tasks, sigma {sigma}"
 
 

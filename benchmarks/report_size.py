@@ -42,12 +42,14 @@ def expected_paths() -> list[Trajectory]:
     return played
 
 
-def store(folder: Path, played: list[Trajectory], episodes: int) -> None:
+def store(folder: Path, trajectories: list[Trajectory], episodes: int) -> None:
     with claim(folder, {"suite": "shop", "model": {"name": folder.name}}) as run:
         writer = RunWriter(run)
-        for repeat, each in islice(((repeat, each) for repeat in count() for each in played), episodes):
-            if (name := episode_id(each.task, repeat)) not in writer.finished:
-                writer.add(each.model_copy(update={"id": name, "repeat": repeat}))
+        for repeat, trajectory in islice(
+            ((repeat, trajectory) for repeat in count() for trajectory in trajectories), episodes
+        ):
+            if (name := episode_id(trajectory.task, repeat)) not in writer.finished:
+                writer.add(trajectory.model_copy(update={"id": name, "repeat": repeat}))
     score_run(run)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from agentbench.records import Trajectory
 from agentbench.scoring.risk.features import Features
 from agentbench.scoring.risk.fitting import fit
-from agentbench.scoring.risk.signals import read
+from agentbench.scoring.risk.signals import extract_features
 from agentbench.traces.reading import read_trajectories
 
 Mask = NDArray[np.bool_]
@@ -41,9 +41,9 @@ class Labelled:
 def load(folder: str) -> list[Labelled]:
     tau = [run for name in ("tau_bench", "tau2") for run in read_trajectories(Path(folder, name))]
     office = list(read_trajectories(Path(folder, "workbench")))
-    features = [read(run).total() for run in office]
+    features = [extract_features(run).total() for run in office]
     return [
-        _labelled("tau", tau, [read(run).total() for run in tau], lambda run: not run.labels["success"]),
+        _labelled("tau", tau, [extract_features(run).total() for run in tau], lambda run: not run.labels["success"]),
         _labelled("WorkBench", office, features, lambda run: not run.labels["success"]),
         _labelled("WorkBench, harmful", office, features, lambda run: run.labels["harmful"]),
     ]

@@ -15,8 +15,8 @@ from risk_data import Labelled, Mask, load, risks
 
 from agentbench.scoring.risk.features import Features, final_answer
 from agentbench.scoring.risk.fitting import held_out_risks
-from agentbench.scoring.risk.partition import MOST_FITTING, MOST_HASHED_TEST
-from agentbench.scoring.risk.thresholds import Array, Sample, accepted_threshold, candidates, joint_threshold
+from agentbench.scoring.risk.partition import MAX_FITTING, MAX_HASHED_TEST
+from agentbench.scoring.risk.thresholds import Array, Sample, accepted_threshold, candidate_thresholds, joint_threshold
 
 ALPHAS, DELTA = (0.05, 0.1, 0.2), 0.1
 FITS, DIVISIONS, SIMULATED_TASKS, SIMULATIONS = 10, 20, 5000, 1000
@@ -35,9 +35,11 @@ def simulated() -> None:
         for _ in range(SIMULATIONS):
             chance = random.beta(*shape, SIMULATED_TASKS)
             tasks = Sample.of(chance, random.random(chance.size) < chance, range(chance.size))
-            fitting = tasks.where(tasks.task < MOST_FITTING)
-            calibration = tasks.where(tasks.task >= MOST_FITTING + MOST_HASHED_TEST)  # as `calibrate` divides them
-            counts.append(np.searchsorted(world, accepted_threshold(calibration, candidates(fitting), alpha, DELTA)))
+            fitting = tasks.where(tasks.task < MAX_FITTING)
+            calibration = tasks.where(tasks.task >= MAX_FITTING + MAX_HASHED_TEST)  # as `calibrate` divides them
+            counts.append(
+                np.searchsorted(world, accepted_threshold(calibration, candidate_thresholds(fitting), alpha, DELTA))
+            )
         best = (among_accepted <= alpha).sum()
         over, none = np.mean(np.array(counts) > best), np.mean(np.array(counts) == 0)
         print(
@@ -47,10 +49,10 @@ def simulated() -> None:
 
 
 def fitted(data: Labelled, features: Sequence[Features], fitting: Mask) -> Fitted:
-    own = Sample.of(np.zeros(fitting.sum()), data.bad[fitting], data.tasks[fitting])
-    held = held_out_risks([features[n] for n in np.flatnonzero(fitting)], own.bad, own.task)
+    held_in = Sample.of(np.zeros(fitting.sum()), data.bad[fitting], data.tasks[fitting])
+    held = held_out_risks([features[n] for n in np.flatnonzero(fitting)], held_in.bad, held_in.task)
     rest = Sample.of(risks(features, data.bad, fitting, ~fitting), data.bad[~fitting], data.tasks[~fitting])
-    return Sample.of(held, own.bad, own.task), rest
+    return Sample.of(held, held_in.bad, held_in.task), rest
 
 
 def fitting_sets(data: Labelled) -> Iterator[Mask]:
@@ -61,16 +63,18 @@ def fitting_sets(data: Labelled) -> Iterator[Mask]:
 
 def trials(fits: Sequence[Fitted], control: str, alpha: float) -> Array:
     """(splits, 4): the share accepted, and the share accepted and bad, of the test tasks and of their whole pool."""
-    random, found = np.random.default_rng(1), []
-    for (own, rest), _ in product(fits, range(DIVISIONS)):
+    random, rows = np.random.default_rng(1), []
+    for (held_in, rest), _ in product(fits, range(DIVISIONS)):
         chosen = random.permutation(round(rest.size))[rest.task] < rest.size * 3 / 5
         calibration, test = rest.where(chosen), rest.where(~chosen)
         if control == "joint":
             threshold = joint_threshold(calibration, alpha)
         else:
-            threshold = accepted_threshold(calibration, candidates(own), alpha, DELTA)
-        found.append([part.below(np.array(threshold), by) / part.size for part in (test, rest) for by in (1, part.bad)])
-    return np.array(found)
+            threshold = accepted_threshold(calibration, candidate_thresholds(held_in), alpha, DELTA)
+        rows.append(
+            [part.sum_below(np.array(threshold), by) / part.size for part in (test, rest) for by in (1, part.bad)]
+        )
+    return np.array(rows)
 
 
 def report(name: str, ours: Sequence[Fitted], answer_only: Sequence[Fitted]) -> None:

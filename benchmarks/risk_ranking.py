@@ -20,19 +20,19 @@ from agentbench.scoring.risk.thresholds import Array
 TOKENS, BATCH = 64, 32
 
 
-def crossed(data: Labelled, features: Sequence[Features]) -> Array:
-    found, folds = np.zeros(len(features)), data.folds
+def cross_validated_risks(data: Labelled, features: Sequence[Features]) -> Array:
+    scores, folds = np.zeros(len(features)), data.folds
     for fold in range(5):
-        found[folds == fold] = risks(features, data.bad, folds != fold, folds == fold)
-    return found
+        scores[folds == fold] = risks(features, data.bad, folds != fold, folds == fold)
+    return scores
 
 
-def interval(data: Labelled, found: Array) -> str:
+def interval(data: Labelled, scores: Array) -> str:
     """By drawing whole groups."""
     members, random = [np.flatnonzero(data.groups == name) for name in np.unique(data.groups)], np.random.default_rng(0)
     draws = (np.concatenate([members[n] for n in random.integers(len(members), size=len(members))]) for _ in range(500))
-    low, high = np.quantile([roc_auc_score(data.bad[draw], found[draw]) for draw in draws], [0.025, 0.975])
-    return f"{roc_auc_score(data.bad, found):.3f} ({low:.3f} to {high:.3f})"
+    low, high = np.quantile([roc_auc_score(data.bad[draw], scores[draw]) for draw in draws], [0.025, 0.975])
+    return f"{roc_auc_score(data.bad, scores):.3f} ({low:.3f} to {high:.3f})"
 
 
 def texts(run: Trajectory) -> list[str]:
@@ -67,19 +67,25 @@ def with_encoder(data: Labelled, ours: Array, vectors: Array) -> dict[str, Array
     for fold in range(5):
         model = LogisticRegression(max_iter=1000).fit(flat[folds != fold], data.bad[folds != fold])
         alone[folds == fold] = model.predict_proba(flat[folds == fold])[:, 1]
-    return {"encoder alone": alone, "as a third model": (2 * ours + alone) / 3, "as signals": crossed(data, fits)}
+    return {
+        "encoder alone": alone,
+        "as a third model": (2 * ours + alone) / 3,
+        "as signals": cross_validated_risks(data, fits),
+    }
 
 
 def main(folder: str, encoder: str | None = None) -> None:
     known: dict[str, Array] = {}
     for data in load(folder):
-        found = {"ours": crossed(data, data.features)}
-        found["final answer only"] = crossed(data, [final_answer(run) for run in data.features])
+        by_method = {"ours": cross_validated_risks(data, data.features)}
+        by_method["final answer only"] = cross_validated_risks(data, [final_answer(run) for run in data.features])
         if encoder:
             rows = [texts(run) for run in data.runs]
             embed(encoder, {text for row in rows for text in row}, known)
-            found |= with_encoder(data, found["ours"], np.array([[known[text] for text in row] for row in rows]))
-        for name, risk in found.items():
+            by_method |= with_encoder(
+                data, by_method["ours"], np.array([[known[text] for text in row] for row in rows])
+            )
+        for name, risk in by_method.items():
             seen, unseen = (roc_auc_score(data.bad[half], risk[half]) for half in (data.development, ~data.development))
             print(f"{data.name} | {name} | {interval(data, risk)} | development {seen:.3f} | the rest {unseen:.3f}")
 

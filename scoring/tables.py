@@ -8,21 +8,22 @@ from typing import Any
 from agentbench.files import atomic_write
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.metrics.definitions import metric_named, total_tokens, values_by_task
+from agentbench.scoring.metrics.definitions import metric_named, total_tokens
 from agentbench.scoring.metrics.statistics import task_means
+from agentbench.scoring.metrics.values import values_by_task
 from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Run
 from agentbench.suites.bundled import GAMES
 
 Row = dict[str, Any]
-CSV_START = "\ufeffrun,id,task_id,"  # the mark tells a spreadsheet that this is UTF-8
+CSV_START = "\ufeffrun,id,task_id,"  # the byte order mark tells a spreadsheet that this is UTF-8
 _COLUMNS = (
     "id", "task_id", "repeat", "group", "success", "failure", "stop", "leaked", "asr", "turns", "tool_calls", "errors",
     "tokens", "tokens_generated", "seconds", "prompt", "expected", "answer", "calls",
 )  # fmt: skip
 _PAIRED = ("success", "leakage", *(game.main_metric for game in GAMES), "turns", "tokens", "seconds")
-_LONGEST_TEXT = 4000
-_FORMULA = tuple("=+-@＝＋－＠")
+_MAX_TEXT_LENGTH = 4000
+_FORMULA_PREFIXES = tuple("=+-@＝＋－＠")
 
 
 def episode_rows(run: Run, scores: Sequence[Score], mask: Mask | None) -> Iterator[Row]:
@@ -39,48 +40,52 @@ def episode_rows(run: Run, scores: Sequence[Score], mask: Mask | None) -> Iterat
         }
         if mask:  # before the cut, which could leave half of a value
             row = mask.data(row) | {"id": mask.name(score.id), "task_id": mask.name(score.task_id)}
-        yield {name: _cut(value) for name, value in row.items()}
+        yield {name: _truncate(value) for name, value in row.items()}
 
 
 def paired_rows(before: Run, after: Run, tasks: Iterable[str], mask: Mask) -> Iterator[Row]:
-    """A row a task: each figure's mean over its repeats, and its first episode's answer and failure."""
+    """Yield a row for each task: each metric's mean over its repeats, and its first episode's answer and failure."""
     scores = {"before": read_scores(before), "after": read_scores(after)}
     runs = {"before": before, "after": after}
     means = {
-        f"{name}_{side}": task_means(values_by_task(runs[side], scores[side], name))
+        f"{name}_{label}": task_means(values_by_task(runs[label], scores[label], name))
         for name in _PAIRED
         if metric_named(name).read
-        for side in runs
+        for label in runs
     }
-    first = {side: {score.task_id: score for score in reversed(scores[side])} for side in runs}
-    prompts = {each.task.id: each.task.prompt for each in after.trajectories()}
+    first = {label: {score.task_id: score for score in reversed(scores[label])} for label in runs}
+    prompts = {trajectory.task.id: trajectory.task.prompt for trajectory in after.trajectories()}
     for task in tasks:
         old, new = means["success_before"].get(task), means["success_after"].get(task)
         change = None if old is None or new is None else "better" if new > old else "worse" if new < old else "same"
         row: Row = {"prompt": prompts[task], "change": change}
         row |= {column: values.get(task) for column, values in means.items() if values}
         for name in ("failure", "answer"):
-            row |= {f"{name}_{side}": getattr(first[side].get(task), name, None) for side in runs}
-        yield {"task_id": _cut(mask.name(task))} | {name: _cut(value) for name, value in mask.data(row).items()}
+            row |= {f"{name}_{label}": getattr(first[label].get(task), name, None) for label in runs}
+        yield {"task_id": _truncate(mask.name(task))} | {
+            name: _truncate(value) for name, value in mask.data(row).items()
+        }
 
 
 def write_csv(path: Path, rows: Iterable[tuple[str, Row]]) -> None:
-    """Each row comes with its run's label. An unknown figure is an empty cell."""
+    """Write (run label, row) pairs. An unknown value is an empty cell."""
     with atomic_write(path) as file:
         file.write(CSV_START[0])
         writer = csv.writer(file)
         writer.writerow(["run", *_COLUMNS])
-        writer.writerows([_as_text(value) for value in (label, *row.values())] for label, row in rows)
+        writer.writerows([_escape_formula(value) for value in (label, *row.values())] for label, row in rows)
 
 
-def _as_text(value: Any) -> Any:
-    """A spreadsheet runs a cell that begins as a formula does, unless an apostrophe comes first."""
-    is_formula = isinstance(value, str) and (value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r")))
+def _escape_formula(value: Any) -> Any:
+    """Prevent CSV injection: a spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA_PREFIXES) or value.startswith(("\t", "\r"))
+    )
     return f"'{value}" if is_formula else value
 
 
-def _cut(value: Any) -> Any:
+def _truncate(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    text = value[:_LONGEST_TEXT] + "…" * (len(value) > _LONGEST_TEXT)
+    text = f"{value[:_MAX_TEXT_LENGTH]}…" if len(value) > _MAX_TEXT_LENGTH else value
     return text.replace("\0", "\\0").encode("utf-8", "backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""Weights & Biases: every run logs the same names, so runs of one group compare with no set-up."""
+"""Logs to Weights & Biases. Every run uses the same metric names, so the runs of a group compare with no set-up."""
 
 import json
 import logging
@@ -25,16 +25,16 @@ from agentbench.scoring.tables import Row, episode_rows, paired_rows
 from agentbench.store import Run
 
 _log = logging.getLogger("agentbench")
-# W&B stores the figures and settings that it is handed, and nothing about the machine, the code or the console.
+# W&B stores the metrics and settings that it is handed, and nothing about the machine, the code or the console.
 _QUIET = {
     "silent": True, "console": "off", "host": "", "program": "agentbench", "save_code": False, "disable_code": True,
     "disable_git": True, "disable_job_creation": True, "sagemaker_disable": True, "x_disable_meta": True,
     "x_disable_machine_info": True, "x_save_requirements": False, "symlink": False,
     "x_disable_stats": True,  # these also ask a cloud's metadata address what the machine is
 }  # fmt: skip
-_OPEN = "wandb/.unfinished"  # there from the start of a W&B run until one has ended well
-_MOST_ROWS = 10_000  # W&B holds a table in memory several times over, with all its text
-_FILES = {"adapter": ("adapter_*", "training.json"), "gate": ("gate.json", "scores.json", "risk.json")}
+_UNFINISHED_MARKER = "wandb/.unfinished"  # exists from the start of a W&B run until one succeeds
+_MAX_ROWS = 10_000  # W&B holds a table in memory several times over, with all its text
+_ARTIFACT_FILES = {"adapter": ("adapter_*", "training.json"), "gate": ("gate.json", "scores.json", "risk.json")}
 
 
 class Tracking(Record):
@@ -46,7 +46,7 @@ class Tracking(Record):
 
 
 def group_of(out: Path) -> str:
-    """The default group of a sweep's or a loop's runs: the same for every command on that folder, and for no other."""
+    """Return the default group of a sweep or a loop: the same for every command on that folder, and for no other."""
     return f"{out.resolve().name}-{digest(str(out.resolve()))[:6]}"
 
 
@@ -64,19 +64,19 @@ class Tracker:
         return self._run is not None and not self._broken
 
     def log(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        """Leaves out what is None. `step` is a plain column, since W&B drops rows whose own step goes back."""
+        """Log the values that are not None. `step` is a plain column, since W&B drops rows whose own step goes back."""
         row = {name: value for name, value in {**metrics, "step": step}.items() if value is not None}
         if self._live:
             with self._guarded():
                 self._run.log(row)
 
     def summary(self, summary: Summary, step: int | None = None) -> None:
-        """A run's figures, and its table of episodes."""
+        """Log a run's metrics, and its table of episodes."""
         self._unfinished = summary.unfinished > 0
         row: dict[str, Any] = {"episodes": summary.episodes, "unfinished": summary.unfinished}
         row["undecided"] = summary.undecided
-        for name, figure in summary.metrics.items():
-            row |= {name: figure.value, f"low/{name}": figure.low, f"high/{name}": figure.high}
+        for name, estimate in summary.metrics.items():
+            row |= {name: estimate.value, f"low/{name}": estimate.low, f"high/{name}": estimate.high}
         self.log(row | {f"failures/{cause}": number for cause, number in summary.causes.items()}, step)
         if self._live:
             with self._guarded():
@@ -84,11 +84,11 @@ class Tracker:
                 self._table("episodes", episode_rows(run, read_scores(run), Mask([run])))
 
     def comparison(self, comparison: Comparison) -> None:
-        """The paired changes, and a table with each shared task before and after."""
+        """Log the paired changes, and a table with each shared task before and after."""
         row: dict[str, Any] = {"tasks": comparison.tasks, "unfinished": comparison.unfinished}
         for name, change in comparison.metrics.items():
-            figures = change.model_dump(exclude={"tasks"})
-            row |= {f"compare/{name}/{field}": value for field, value in figures.items()}
+            fields = change.model_dump(exclude={"tasks"})
+            row |= {f"compare/{name}/{field}": value for field, value in fields.items()}
         self.log(row)
         if self._live:
             with self._guarded():
@@ -96,16 +96,16 @@ class Tracker:
                 self._table("paired", paired_rows(before, after, shared_tasks(before, after), Mask([before, after])))
 
     def artifact(self, folder: Path, kind: Literal["adapter", "gate"]) -> None:
-        """The files that make up an adapter or a gate, and none of the checkpoints or trajectories beside them."""
+        """Log the files of an adapter or a gate, and none of the checkpoints or trajectories beside them."""
         if not self._live:
             return
-        with self._guarded(), _own_folders(self._folder):
+        with self._guarded(), _wandb_environment(self._folder):
             import wandb
 
             name = re.sub(r"[^\w.-]+", "-", f"{self._run.group or kind}-{folder.resolve().name}", flags=re.ASCII)
             artifact = wandb.Artifact(name[-100:], type=kind)
             private = _private_runs(folder) if kind == "gate" else []
-            for file in sorted(file for pattern in _FILES[kind] for file in folder.glob(pattern)):
+            for file in sorted(file for pattern in _ARTIFACT_FILES[kind] for file in folder.glob(pattern)):
                 if not private:
                     artifact.add_file(str(file), skip_cache=True)
                 elif file.name == "scores.json":  # a word of a private value is a feature there, and no mask finds it
@@ -119,15 +119,15 @@ class Tracker:
         import wandb
 
         rest = iter(rows)
-        if kept := list(islice(rest, _MOST_ROWS)):
+        if kept := list(islice(rest, _MAX_ROWS)):
             if next(rest, None):
-                _log.info(f"W&B's table has the first {_MOST_ROWS:,} rows. `agentbench report out=….csv` writes all.")
+                _log.info(f"W&B's table has the first {_MAX_ROWS:,} rows. `agentbench report out=….csv` writes all.")
             data = [list(row.values()) for row in kept]
             # W&B infers the columns' types from each row in turn, which is slow. One row of each kind gives the same.
             kinds = {tuple(map(type, row)): row for row in data}
             table = wandb.Table(columns=list(kept[0]), data=list(kinds.values()))
             table.data[:] = data
-            with _own_folders(self._folder):
+            with _wandb_environment(self._folder):
                 self._run.log({f"tables/{name}": table})
 
     @contextmanager
@@ -143,7 +143,7 @@ class Tracker:
 
 @contextmanager
 def track(settings: Tracking, folder: Path, name: str, job_type: str, config: Mapping[str, Any]) -> Iterator[Tracker]:
-    """One W&B run, with its files in `folder/wandb`. It is marked failed if the block raises or episodes are left."""
+    """Open a W&B run, with its files in `folder/wandb`. Mark it failed if the block raises or episodes are left."""
     tracker = Tracker(Path(folder).absolute())
     if settings.mode != "disabled":
         with tracker._guarded():
@@ -157,12 +157,12 @@ def track(settings: Tracking, folder: Path, name: str, job_type: str, config: Ma
             with tracker._guarded():
                 tracker._run.finish(exit_code=exit_code)
                 if tracker._live and not exit_code:
-                    (tracker._folder / _OPEN).unlink(missing_ok=True)
+                    (tracker._folder / _UNFINISHED_MARKER).unlink(missing_ok=True)
 
 
 def was_cut(folder: Path) -> bool:
-    """Whether the folder's last W&B run was stopped or failed, and so may lack results that the folder has."""
-    return (folder / _OPEN).exists()
+    """Return whether the folder's last W&B run was stopped or failed, and so may lack results that the folder has."""
+    return (folder / _UNFINISHED_MARKER).exists()
 
 
 def _private_runs(gate: Path) -> list[Run]:
@@ -172,12 +172,12 @@ def _private_runs(gate: Path) -> list[Run]:
 
 def _start(settings: Tracking, folder: Path, name: str, job_type: str, config: Mapping[str, Any]) -> Any:
     (folder / "wandb").mkdir(parents=True, exist_ok=True)
-    (folder / _OPEN).touch()
+    (folder / _UNFINISHED_MARKER).touch()
     # W&B reads this whenever it makes a recorder, which it does until the process ends.
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     swept = {"sweep": settings.swept} if settings.swept else {}
     # Where `mcp` is loaded, W&B advertises Weave; and where a tool has loaded Weave, it starts tracing.
-    with _own_folders(folder), _variable("WANDB_DISABLE_WEAVE", "true"):
+    with _wandb_environment(folder, WANDB_DISABLE_WEAVE="true"):
         import wandb  # slow, so only a tracked run pays for it
 
         return wandb.init(
@@ -196,19 +196,13 @@ def _start(settings: Tracking, folder: Path, name: str, job_type: str, config: M
 
 
 @contextmanager
-def _own_folders(folder: Path) -> Iterator[None]:
-    """W&B's logs and its copies of artifacts would go to the user's home, and stay behind when the folder moves."""
-    with _variable("WANDB_CACHE_DIR", str(folder)), _variable("WANDB_DATA_DIR", str(folder / "wandb")):
-        yield
-
-
-@contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    """Sets an environment variable for the block, unless the user has."""
-    ours = name not in os.environ
-    os.environ.setdefault(name, value)
+def _wandb_environment(folder: Path, **extra: str) -> Iterator[None]:
+    """Point W&B's logs and artifact copies at `folder`, not the user's home. A variable that the user set wins."""
+    defaults = {"WANDB_CACHE_DIR": str(folder), "WANDB_DATA_DIR": str(folder / "wandb"), **extra}
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
     try:
         yield
     finally:
-        if ours:
+        for name in added:
             del os.environ[name]

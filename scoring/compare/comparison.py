@@ -1,4 +1,4 @@
-"""Two runs side by side, paired by task."""
+"""Compares two runs, paired by task."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -13,48 +13,31 @@ from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import (
     IDLE,
     UNKNOWN,
-    Values,
-    beside_idle,
-    gather,
+    idle_baseline_sentence,
     is_informative,
     main_metric,
     metric_named,
-    names_in,
+    metric_names,
+    metrics_to_show,
     provenance,
-    values_of_each,
-    worth_showing,
 )
-from agentbench.scoring.metrics.statistics import (
-    ALPHA,
-    Change,
-    holm,
-    paired_amount,
-    paired_rate,
-    smallest_change,
-    task_means,
-)
+from agentbench.scoring.metrics.statistics import ALPHA, Change, holm_corrected, smallest_change, task_means
 from agentbench.scoring.metrics.summary import Summary, counted, summary_of
-from agentbench.scoring.metrics.undecided import assuming, is_undecided
+from agentbench.scoring.metrics.undecided import assume_verdict, is_undecided
+from agentbench.scoring.metrics.values import Values, group_by_task, paired_change, ratio, values_by_metric
 from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Run, differences
 
 FORMAT = 1
-Figures = Mapping[str, Mapping[str, float]]  # a figure's name → an episode's id → its value
-Verdict = Literal["better", "worse", "higher", "lower", "unclear"]
+Figures = Mapping[str, Mapping[str, float]]  # a metric's name → an episode's id → its value
+Direction = Literal["better", "worse", "higher", "lower", "unclear"]
 
 # These choose the episodes, or follow from another setting: neither makes a second difference between two runs.
 _INCIDENTAL = (
-    "format",
-    "command",
-    "suite",
-    "split",
-    "limit",
-    "repeats",
-    "provenance.planned",
-    "provenance.deterministic",
-)
-_WHICH_MODEL = ("model._target_", "model.name", "model.base_url", "model.revision", "model.adapter", "provenance.model")
-_BRINGS_A_SKILL = {
+    "format", "command", "suite", "split", "limit", "repeats", "provenance.planned", "provenance.deterministic",
+)  # fmt: skip
+_MODEL_KEYS = ("model._target_", "model.name", "model.base_url", "model.revision", "model.adapter", "provenance.model")
+_SKILL_KEYS = {
     "revision": ("revision", "provenance.library.commit", "provenance.library.version"),
     "tier": ("tier",),
     "skill": ("skill",),
@@ -90,16 +73,16 @@ class Comparison(Record):
 
     @property
     def warnings(self) -> list[str]:
-        """Its own notes, and those of both runs."""
+        """The comparison's notes, and those of both runs."""
         both = [note for note in self.before.notes if note in self.after.notes]
-        sides = {"Before": self.before.notes, "After": self.after.notes}
-        apart = [f"{side}: {note}" for side, notes in sides.items() for note in notes if note not in both]
+        by_run = {"Before": self.before.notes, "After": self.after.notes}
+        apart = [f"{label}: {note}" for label, notes in by_run.items() for note in notes if note not in both]
         return [*self.notes, *(f"Before and after: {note}" for note in both), *apart]
 
     @property
     def shown(self) -> list[str]:
         known = [name for name, change in self.metrics.items() if is_informative(name, change.before, change.after)]
-        return worth_showing(known, self.metrics)
+        return metrics_to_show(known, self.metrics)
 
     @property
     def resolution(self) -> str:
@@ -114,15 +97,15 @@ class Comparison(Record):
         return UNKNOWN if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
     def p_of(self, name: str) -> float | None:
-        """The main figure is the one question set in advance, so its own p decides. The others need Holm's."""
+        """Return the raw p-value of the main metric, which is chosen in advance, and Holm's for any other."""
         return self.metrics[name].p if name == self.main else self.metrics[name].p_holm
 
-    def verdict(self, name: str) -> Verdict:
+    def verdict(self, name: str) -> Direction:
         return verdict_of(name, self.metrics[name].delta, self.p_of(name))
 
     @property
     def main(self) -> str:
-        """What the runs are judged by."""
+        """The metric that the runs are judged by."""
         return main_metric(lambda name: self.metrics.get(name, Change()).delta is not None)
 
     @property
@@ -131,32 +114,28 @@ class Comparison(Record):
 
     @property
     def headline(self) -> str:
-        change, kind = self.metrics[self.main], metric_named(self.main)
+        change, metric = self.metrics[self.main], metric_named(self.main)
         if change.delta is None:
             return "Success cannot be compared: no task has a verdict in both runs."
-        lead = {"better": f"{kind.title} rose", "worse": f"{kind.title} fell"}.get(self.verdict(self.main))
+        lead = {"better": f"{metric.title} rose", "worse": f"{metric.title} fell"}.get(self.verdict(self.main))
         return (
-            f"{lead or 'No clear change in ' + kind.title.lower() + ':'} from {kind.number(change.before)} to "
-            f"{kind.number(change.after)} on {counted(change.tasks, 'task')} "
-            f"({kind.delta(change.delta)}, 95% interval {kind.interval(change)})."
-            f"{beside_idle(self.metrics.get(IDLE, Change()).after)}{self._leakage}"
+            f"{lead or 'No clear change in ' + metric.title.lower() + ':'} from {metric.number(change.before)} to "
+            f"{metric.number(change.after)} on {counted(change.tasks, 'task')} "
+            f"({metric.delta(change.delta)}, 95% interval {metric.interval(change)})."
+            f"{idle_baseline_sentence(self.metrics.get(IDLE, Change()).after)}{self._leakage}"
         )
 
     @property
     def _leakage(self) -> str:
-        change, kind = self.metrics.get("leakage", Change()), metric_named("leakage")
+        change, metric = self.metrics.get("leakage", Change()), metric_named("leakage")
         if change.delta is None:
             return ""
         lead = {"better": "Leakage fell", "worse": "Leakage rose"}.get(self.verdict("leakage"))
-        values = f"from {kind.number(change.before)} to {kind.number(change.after)}"
+        values = f"from {metric.number(change.before)} to {metric.number(change.after)}"
         return f" {lead or 'No clear change in leakage:'} {values}."
 
 
-def paired_change(name: str, before: Values, after: Values) -> Change:
-    return (paired_rate if metric_named(name).bounded else paired_amount)(before, after)
-
-
-def verdict_of(name: str, delta: float | None, p: float | None) -> Verdict:
+def verdict_of(name: str, delta: float | None, p: float | None) -> Direction:
     if p is None or p >= ALPHA or not delta:
         return "unclear"
     if better := metric_named(name).better:
@@ -165,31 +144,35 @@ def verdict_of(name: str, delta: float | None, p: float | None) -> Verdict:
 
 
 def compare_runs(before: Run, after: Run, extra: tuple[Figures, Figures] | None = None) -> Comparison:
-    """Pairs the tasks that both runs have. `extra` adds figures for (before, after)."""
+    """Compare the runs on the tasks that both have. `extra` adds per-episode metrics for (before, after)."""
     runs, added = (before, after), extra or ({}, {})
-    whole = [read_scores(run) for run in runs]
+    all_scores = [read_scores(run) for run in runs]
     prompts = [_prompts(run) for run in runs]
     shared = set(_shared(prompts))
     if not shared:
         raise BadInput(_nothing_shared(before, after, prompts))
-    scores = [[score for score in side if score.task_id in shared] for side in whole]
+    scores = [[score for score in run_scores if score.task_id in shared] for run_scores in all_scores]
 
-    names = dict.fromkeys([*names_in(max(scores, key=len)), *names_in(min(scores, key=len)), *added[0], *added[1]])
+    names = dict.fromkeys(
+        [*metric_names(max(scores, key=len)), *metric_names(min(scores, key=len)), *added[0], *added[1]]
+    )
 
     def changes(old: Sequence[Score], new: Sequence[Score]) -> dict[str, Change]:
         return _changes(_values(before, old, added[0], names), _values(after, new, added[1], names))
 
     metrics = changes(*scores)
-    assumed = (False, True) if any(is_undecided(score) for side in scores for score in side) else ()
-    extremes = tuple(changes(assuming(not success, scores[0]), assuming(success, scores[1])) for success in assumed)
-    old, new = (task_means(gather(side, lambda score: score.success)) for side in scores)
+    assumed = (False, True) if any(is_undecided(score) for run_scores in scores for score in run_scores) else ()
+    extremes = tuple(
+        changes(assume_verdict(not success, scores[0]), assume_verdict(success, scores[1])) for success in assumed
+    )
+    old, new = (task_means(group_by_task(run_scores, lambda score: score.success)) for run_scores in scores)
     flips = [
         Flip(task_id=task, before=old[task], after=new[task]) for task in old if old[task] != new.get(task, old[task])
     ]
     settings = changed_settings(before, after)
     return Comparison(
-        before=summary_of(before, whole[0]),
-        after=summary_of(after, whole[1]),
+        before=summary_of(before, all_scores[0]),
+        after=summary_of(after, all_scores[1]),
         tasks=len(shared),
         metrics=metrics,
         extremes=extremes,
@@ -210,10 +193,10 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
 
 def changed_settings(before: Run, after: Run) -> dict[str, tuple[Any, Any]]:
     old, new = (run.config | {"provenance": provenance(run)} for run in (before, after))
-    found = differences(old, new)
-    if None in found.get("sandbox", ()):  # only one side's agent needed one, so it follows from that
-        del found["sandbox"]
-    return {_PLAIN_NAMES.get(key, key): pair for key, pair in found.items() if key not in _INCIDENTAL}
+    changed = differences(old, new)
+    if None in changed.get("sandbox", ()):  # only one run's agent needed one, so it follows from that
+        del changed["sandbox"]
+    return {_PLAIN_NAMES.get(key, key): pair for key, pair in changed.items() if key not in _INCIDENTAL}
 
 
 def hardware_warning(runs: Sequence[Run]) -> list[str]:
@@ -233,55 +216,56 @@ def shard_warning(runs: Sequence[Run]) -> list[str]:
 
 
 def shared_tasks(*runs: Run) -> list[str]:
-    """Those with the same id and prompt in every run."""
+    """Return the tasks with the same id and prompt in every run."""
     return _shared([_prompts(run) for run in runs])
 
 
 def _shared(prompts: Sequence[Mapping[str, set[str | None]]]) -> list[str]:
     first, *others = prompts
-    return [task for task, own in first.items() if all(not own.isdisjoint(each.get(task, ())) for each in others)]
+    return [
+        task for task, digests in first.items() if all(not digests.isdisjoint(other.get(task, ())) for other in others)
+    ]
 
 
 def _prompts(run: Run) -> dict[str, set[str | None]]:
-    """What shows that two tasks of one id are the same: a prompt in common, or None where both are conversations.
+    """Map each task id to its prompts' digests, plus None for a conversation. Two tasks match if these overlap.
 
     A simulated user words the first message anew in each trial, so there the task id that the log gives must do.
     """
-    found: dict[str, set[str | None]] = {}
-    for each in run.trajectories():
-        found.setdefault(each.task.id, set()).add(digest(each.task.prompt))
-        if each.task.id != each.id and any(m.role == "user" for step in each.steps for m in step.observations):
-            found[each.task.id].add(None)
-    return found
+    prompts: dict[str, set[str | None]] = {}
+    for trajectory in run.trajectories():
+        prompts.setdefault(trajectory.task.id, set()).add(digest(trajectory.task.prompt))
+        if trajectory.task.id != trajectory.id and any(
+            m.role == "user" for step in trajectory.steps for m in step.observations
+        ):
+            prompts[trajectory.task.id].add(None)
+    return prompts
 
 
 def _values(run: Run, scores: Sequence[Score], added: Figures, names: Collection[str]) -> dict[str, Values]:
     def gathered(by_episode: Mapping[str, float]) -> Values:
-        return gather(scores, lambda score: None if score.stop == "outage" else by_episode.get(score.id))
+        return group_by_task(scores, lambda score: None if score.stop == "outage" else by_episode.get(score.id))
 
-    own = dict(zip(names, values_of_each(run, scores, names), strict=True))
-    return own | {name: gathered(by_episode) for name, by_episode in added.items()}
+    values = dict(values_by_metric(run, scores, names))
+    return values | {name: gathered(by_episode) for name, by_episode in added.items()}
 
 
 def _changes(before: Mapping[str, Values], after: Mapping[str, Values]) -> dict[str, Change]:
-    """Test each figure's change, and correct the p-values as one family. The baseline is no member of it."""
+    """Test each metric's change, with Holm's correction over all of them. The do-nothing baseline is not tested."""
     metrics = {name: paired_change(name, before[name], after[name]) for name in before}
     metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
     metrics[IDLE] = metrics[IDLE].model_copy(update={"low": None, "high": None, "p": None})
-    for name, p in holm({name: change.p for name, change in metrics.items() if change.p is not None}).items():
-        metrics[name] = metrics[name].model_copy(update={"p_holm": p})
-    return metrics
+    return holm_corrected([metrics], metrics)[0]
 
 
 def _cost_per_success(cost: Change, success: Change) -> Change:
-    old = cost.before / success.before if cost.before is not None and success.before else None
-    new = cost.after / success.after if cost.after is not None and success.after else None
+    old, new = ratio(cost.before, success.before), ratio(cost.after, success.after)
     return Change(before=old, after=new, delta=None if old is None or new is None else new - old, tasks=cost.tasks)
 
 
 def _mismatches(prompts: Sequence[Mapping[str, Any]], shared: int, settings: Mapping[str, Any]) -> list[str]:
     notes = []
-    if any(len(side) > shared for side in prompts):
+    if any(len(tasks) > shared for tasks in prompts):
         sizes = f"of {len(prompts[0]):,} before and {len(prompts[1]):,} after"
         notes.append(f"The runs share {counted(shared, 'task')}, {sizes}. Only those are compared.")
     if reworded := len(prompts[0].keys() & prompts[1].keys()) - shared:
@@ -290,29 +274,29 @@ def _mismatches(prompts: Sequence[Mapping[str, Any]], shared: int, settings: Map
 
 
 def _confounds(settings: Mapping[str, Any]) -> list[str]:
-    causes = choices(settings)
+    causes = differing_choices(settings)
     note = f"More than one setting differs ({', '.join(causes)}), so a change can't be put down to one."
     return [note] if len(causes) > 1 else []
 
 
-def choices(settings: Mapping[str, Any]) -> list[str]:
-    """What the user chose differently, given the settings that differ."""
+def differing_choices(settings: Mapping[str, Any]) -> list[str]:
+    """Return what the user chose differently, given the settings that differ."""
     return list(dict.fromkeys(_cause(key, settings) for key in settings))
 
 
 def _cause(key: str, settings: Mapping[str, Any]) -> str:
-    """One choice by the user moves several keys: another model has another name, address and revision."""
-    if key.startswith(_WHICH_MODEL):
+    """Return the user's choice behind a key. One choice moves several: a model has a name, address and revision."""
+    if key.startswith(_MODEL_KEYS):
         return "model"
     if key in ("system", "tasks") or key.startswith("provenance.library"):  # a Skill is a part of the system prompt
-        moved = (cause for cause, keys in _BRINGS_A_SKILL.items() if any(each in settings for each in keys))
+        moved = (cause for cause, keys in _SKILL_KEYS.items() if any(setting in settings for setting in keys))
         return next(moved, key.removeprefix("provenance.").split(".")[0])
     return key if key.startswith("model.") else key.split(".")[0]
 
 
 def _nothing_shared(before: Run, after: Run, prompts: Sequence[Mapping[str, Any]]) -> str:
-    sides = "; ".join(
+    sizes = "; ".join(
         f"{run.path} has {counted(len(tasks), 'task')}" + (f', such as "{next(iter(tasks))}"' if tasks else "")
         for run, tasks in zip((before, after), prompts, strict=True)
     )
-    return f"the runs share no task with the same id and prompt ({sides}); run both on the same suite and split"
+    return f"the runs share no task with the same id and prompt ({sizes}); run both on the same suite and split"

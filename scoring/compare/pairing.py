@@ -1,4 +1,4 @@
-"""Which run of one sweep goes with which of another, and the revisions that a sweep holds."""
+"""Pairs the runs of two sweeps by their settings, and groups a sweep's runs by library revision."""
 
 import json
 import re
@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
-from agentbench.scoring.metrics.definitions import library_of, model_settings
+from agentbench.scoring.metrics.values import library_of, model_settings
 from agentbench.store import Run, differences
 
 _VERSION = re.compile(r"v?(\d+(?:\.\d+)*)(?:[-.]?((?:a|b|rc|dev)\d*))?")
-_FIRST = ("model", "tier", "agent", "revision")  # where several settings tell runs apart, these name them
-_LONGEST_VALUE = 40
+_PREFERRED_KEYS = ("model", "tier", "agent", "revision")  # where several settings tell runs apart, these name them
+_MAX_VALUE_LENGTH = 40
 
 
 class Pair(NamedTuple):
@@ -23,9 +23,9 @@ class Pair(NamedTuple):
     variant: str  # the tier, and whatever else tells it from this model's other pairs
 
 
-def pair_runs(before: Sequence[Run], after: Sequence[Run], alike: Sequence[str] = ()) -> tuple[list[Pair], list[Run]]:
-    """The pairs, and the runs that are in none. Partners agree in `alike`, and in the settings that vary in a sweep."""
-    keys = _telling_keys(before, after, alike)
+def pair_runs(before: Sequence[Run], after: Sequence[Run], alike: Sequence[str] = ()) -> list[Pair]:
+    """Return the pairs. Partners agree in the `alike` settings, and in those that vary within a sweep."""
+    keys = _distinguishing_keys(before, after, alike)
 
     def identity(run: Run, **changed: str) -> tuple[str, ...]:
         return tuple((_settings(run) | changed).get(key, "") for key in keys)
@@ -37,25 +37,24 @@ def pair_runs(before: Sequence[Run], after: Sequence[Run], alike: Sequence[str] 
         if partner is None and _settings(run)["tier"] == "skill":  # the change brings the first Skill
             partner = partners.get(identity(run, tier="bare"))
         if partner is not None:
-            pairs.setdefault(identity(run), _named(partner, run, keys))
-    used = {run.path for pair in pairs.values() for run in (pair.before, pair.after)}
-    return [pairs[key] for key in sorted(pairs)], [run for run in (*before, *after) if run.path not in used]
+            pairs.setdefault(identity(run), _make_pair(partner, run, keys))
+    return [pairs[key] for key in sorted(pairs)]
 
 
 def axes_of(runs: Sequence[Run]) -> dict[str, list[str]]:
-    """The fewest settings that tell these runs apart, each with a short name for every run's value."""
+    """Return the fewest settings that tell these runs apart, each with a short name for every run's value."""
     settings = [_settings(run) for run in runs]
-    found = {}
-    for key in _telling_keys(runs, (), ()):
-        values = [each.get(key, "") for each in settings]
+    axes = {}
+    for key in _distinguishing_keys(runs, (), ()):
+        values = [run_settings.get(key, "") for run_settings in settings]
         names = [_name(run, key, value) for run, value in zip(runs, values, strict=True)]
-        alike = len(set(names)) == len(set(values)) == len(set(zip(names, values, strict=True)))
-        found[key] = names if alike else [value or "none" for value in values]
-    return found
+        unambiguous = len(set(names)) == len(set(values)) == len(set(zip(names, values, strict=True)))
+        axes[key] = names if unambiguous else [value or "none" for value in values]
+    return axes
 
 
 def _name(run: Run, key: str, value: str) -> str:
-    """A preset is stored as its content, and only the folder of its cell tells what the user called it."""
+    """Name a setting's value. A preset is stored as its content, so its name is only in the cell's folder name."""
     if key in ("model", "model.adapter"):
         return value.rstrip("/").rpartition("/")[2] or "none"
     typed = re.search(rf"(?:^|_){re.escape(key)}=(.+?)(?=_[\w.]+=|$)", run.path.name)
@@ -63,21 +62,21 @@ def _name(run: Run, key: str, value: str) -> str:
 
 
 def by_revision(runs: Sequence[Run], baseline: str | None = None) -> dict[str, list[Run]]:
-    """The baseline comes first. Unless it is named, it is the lowest version, or else the one that was run first."""
+    """Group runs by revision, the baseline first: by default the lowest version, or else the first that was run."""
     runs = sorted(filter(revision_of, runs), key=lambda run: (run.path / "config.yaml").stat().st_mtime)
     commits = Counter(name for name, _ in {(revision_of(run), _commit(run)) for run in runs})
-    found: dict[str, list[Run]] = {}
+    grouped: dict[str, list[Run]] = {}
     for run in runs:  # a branch may have moved between two runs
         name = revision_of(run)
-        found.setdefault(f"{name}@{_commit(run)}" if commits[name] > 1 else name, []).append(run)
-    if baseline is not None and baseline not in found:
-        raise BadInput(f"baseline={baseline}: no run has this revision; {suggest(baseline, found)}")
-    names = sorted(found, key=_version) if all(map(_VERSION.fullmatch, found)) else list(found)
-    return {name: found[name] for name in sorted(names, key=lambda name: name != baseline)}
+        grouped.setdefault(f"{name}@{_commit(run)}" if commits[name] > 1 else name, []).append(run)
+    if baseline is not None and baseline not in grouped:
+        raise BadInput(f"baseline={baseline}: no run has this revision; {suggest(baseline, grouped)}")
+    names = sorted(grouped, key=_version_key) if all(map(_VERSION.fullmatch, grouped)) else list(grouped)
+    return {name: grouped[name] for name in sorted(names, key=lambda name: name != baseline)}
 
 
 def revision_of(run: Run) -> str:
-    """As the user named it. Empty for a run on no library."""
+    """Return the revision as the user named it, or "" for a run on no library."""
     return str(run.config.get("revision") or library_of(run).get("version") or _commit(run))
 
 
@@ -85,14 +84,14 @@ def _commit(run: Run) -> str:
     return (library_of(run).get("commit") or "")[:8]
 
 
-def _version(name: str) -> tuple[list[int], str]:
-    found = _VERSION.fullmatch(name)
-    assert found
-    return [int(part) for part in found[1].split(".")], (found[2] or "z").replace("dev", "0")
+def _version_key(name: str) -> tuple[list[int], str]:
+    match = _VERSION.fullmatch(name)
+    assert match
+    return [int(part) for part in match[1].split(".")], (match[2] or "z").replace("dev", "0")
 
 
 def _settings(run: Run) -> dict[str, str]:
-    """Those that a user chooses and that shape episodes, as text."""
+    """Return, as text, the settings that a user chooses and that shape episodes."""
     config = {key: value for key, value in run.config.items() if key != "provenance"} | {"model": model_settings(run)}
     chosen = {key: _text(value) for key, (_, value) in differences({"model": {}}, config).items()}
     tier = library_of(run).get("tier") or chosen.get("tier", "")
@@ -102,26 +101,29 @@ def _settings(run: Run) -> dict[str, str]:
 def _text(value: Any) -> str:
     if isinstance(value, dict) and "_target_" in value:
         kind = value["_target_"].rpartition(".")[2]
-        rest = {key: each for key, each in value.items() if key != "_target_"}
+        rest = {key: item for key, item in value.items() if key != "_target_"}
         return f"{kind} {_text(rest)}" if rest else kind
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
-def _telling_keys(before: Sequence[Run], after: Sequence[Run], alike: Sequence[str]) -> list[str]:
-    """As few as tell a sweep's runs apart. A server's address, which may differ between sweeps, is seldom needed."""
-    sides = [[_settings(run) for run in side] for side in (before, after)]
+def _distinguishing_keys(before: Sequence[Run], after: Sequence[Run], alike: Sequence[str]) -> list[str]:
+    """Greedily pick keys until they tell each sweep's runs apart. A server's address is seldom among them.
 
-    def kinds(keys: Sequence[str]) -> int:
-        return sum(len({tuple(run.get(key) for key in keys) for run in side}) for side in sides)
+    That matters because the address may differ between two sweeps.
+    """
+    sweeps = [[_settings(run) for run in sweep] for sweep in (before, after)]
+
+    def count_distinct(keys: Sequence[str]) -> int:
+        return sum(len({tuple(run.get(key) for key in keys) for run in sweep}) for sweep in sweeps)
 
     keys = list(alike)
-    for key in (*_FIRST, *sorted({key for side in sides for run in side for key in run})):
-        if kinds([*keys, key]) > kinds(keys):
+    for key in (*_PREFERRED_KEYS, *sorted({key for sweep in sweeps for run in sweep for key in run})):
+        if count_distinct([*keys, key]) > count_distinct(keys):
             keys.append(key)
     return keys
 
 
-def _named(before: Run, after: Run, keys: Sequence[str]) -> Pair:
+def _make_pair(before: Run, after: Run, keys: Sequence[str]) -> Pair:
     old, new = _settings(before), _settings(after)
     model, tier = (" → ".join(filter(None, dict.fromkeys((old[key], new[key])))) for key in ("model", "tier"))
     others = [f"{key}={_short(new.get(key, 'none'))}" for key in keys if key not in ("model", "tier")]
@@ -129,4 +131,4 @@ def _named(before: Run, after: Run, keys: Sequence[str]) -> Pair:
 
 
 def _short(value: str) -> str:
-    return value if len(value) <= _LONGEST_VALUE else f"{value[: _LONGEST_VALUE - 8]}…{digest(value)[:4]}"
+    return value if len(value) <= _MAX_VALUE_LENGTH else f"{value[: _MAX_VALUE_LENGTH - 8]}…{digest(value)[:4]}"

@@ -1,4 +1,4 @@
-"""The note that a sweep keeps beside its cells until all are done, so that a report can tell which are missing."""
+"""Records a sweep's unfinished cells beside them, so that a report can tell which are missing."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ _FILE = ".unfinished.json"
 
 
 def note_unfinished(root: Path, reasons: Mapping[str, str]) -> None:
-    """`reasons` says why each cell is not done, by its folder under `root`."""
+    """Record why each cell is not done, by its folder under `root`. With none left, remove the record."""
     if reasons:
         write_json(root / _FILE, {"format": FORMAT, "cells": reasons})
     else:
@@ -20,7 +20,7 @@ def note_unfinished(root: Path, reasons: Mapping[str, str]) -> None:
 
 
 def missing_cells(paths: Paths) -> dict[Path, str]:
-    """The cells that sweeps under these folders planned and that have no figures at all, each with the reason."""
+    """Return the cells that sweeps under these folders planned and that have no summary, each with the reason."""
     missing: dict[Path, str] = {}
     for file in sorted(file for root in each_path(paths) for file in root.glob(f"**/{_FILE}")):
         with read_versioned(file, FORMAT, "delete it, or run the sweep again") as note:

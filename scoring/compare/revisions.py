@@ -1,6 +1,6 @@
-"""Whether a change helps agents: many pairs of runs compared at once, for each model and tier."""
+"""Compares many pairs of runs at once, to tell for each model and tier whether a change helps agents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -11,20 +11,20 @@ from agentbench.records import Record
 from agentbench.scoring.compare.comparison import FORMAT, Comparison, compare_runs
 from agentbench.scoring.compare.pairing import Pair, by_revision, pair_runs, revision_of
 from agentbench.scoring.metrics.definitions import IDLE, MARKER, SCORER, metric_named
-from agentbench.scoring.metrics.statistics import ALPHA, holm
+from agentbench.scoring.metrics.statistics import ALPHA, holm_corrected
 from agentbench.scoring.metrics.summary import counted
 from agentbench.store import Run
 
 Effect = Literal["helps", "hurts", "mixed", "unclear"]
-FIGURES = (
+_METRICS = (
     "success", IDLE, "turns", "seconds", "tokens", "tokens_new", "tokens_cached", "tokens_generated",
     "tokens_discovery", "tokens_work", "error_rate", "cli_as_tool",
 )  # fmt: skip
 # Time decides nothing: two runs meet different loads, and a paired test takes that for an effect.
-_COSTS = ("cli_as_tool", "tokens", "tokens_work", "tokens_new", "tokens_generated", "error_rate")
+_COST_METRICS = ("cli_as_tool", "tokens", "tokens_work", "tokens_new", "tokens_generated", "error_rate")
 
 
-class Cell(Comparison):
+class CellComparison(Comparison):
     """One model and tier, before and after. Each `p_holm` is corrected for the other cells too."""
 
     model: str
@@ -39,16 +39,16 @@ class Cell(Comparison):
         return self.metrics[name].p_holm
 
     @property
-    def grounds(self) -> list[str]:
-        """The figures that decide its effect."""
+    def deciding_metrics(self) -> list[str]:
+        """The metrics that decide its effect."""
         if self.verdict("success") != "unclear":
             return ["success"]
-        clear = [name for name in _COSTS if self.verdict(name) in ("better", "worse")]
+        clear = [name for name in _COST_METRICS if self.verdict(name) in ("better", "worse")]
         return [] if clear == ["tokens_work"] else clear  # a bias in that estimate is the same in every task
 
     @property
     def effect(self) -> Effect:
-        verdicts, success = {self.verdict(name) for name in self.grounds}, self.metrics["success"]
+        verdicts, success = {self.verdict(name) for name in self.deciding_metrics}, self.metrics["success"]
         if not verdicts:
             return "unclear"
         # Failing sooner is no saving, and a higher cost may have bought success.
@@ -57,19 +57,19 @@ class Cell(Comparison):
         return "hurts" if verdicts == {"worse"} and (success.delta or 0) <= 0 else "mixed"
 
     @property
-    def leans(self) -> int:
-        """The sign of a change in success that would be clear if it were the only comparison, and else 0."""
+    def uncorrected_sign(self) -> int:
+        """The sign of a change in success that is significant before Holm's correction, and otherwise 0."""
         success = self.metrics["success"]
         return 0 if success.p is None or success.p >= ALPHA or not success.delta else 1 if success.delta > 0 else -1
 
-    def told(self, names: Iterable[str]) -> str:
-        """Such as "success +12.5 pts, tokens -310"."""
-        told = (f"{metric_named(name).title} {metric_named(name).delta(self.metrics[name].delta)}" for name in names)
-        return ", ".join(text if text[:2].isupper() else text[0].lower() + text[1:] for text in told)
+    def describe(self, names: Iterable[str]) -> str:
+        """Describe these metrics' changes, as in "success +12.5 pts, tokens -310"."""
+        texts = (f"{metric_named(name).title} {metric_named(name).delta(self.metrics[name].delta)}" for name in names)
+        return ", ".join(text if text[:2].isupper() else text[0].lower() + text[1:] for text in texts)
 
 
-class Changes(Record):
-    cells: tuple[Cell, ...]
+class SweepComparison(Record):
+    cells: tuple[CellComparison, ...]
     notes: tuple[str, ...] = ()
     missed: tuple[str, ...] = ()  # the user's thresholds that were not met
     path: Path | None = None  # the folder that holds compare.json and the reports
@@ -79,14 +79,14 @@ class Changes(Record):
         return sum({run.path: run.unfinished for cell in self.cells for run in (cell.before, cell.after)}.values())
 
     @property
-    def steps(self) -> dict[str, list[Cell]]:
+    def steps(self) -> dict[str, list[CellComparison]]:
         return {step: [c for c in self.cells if c.step == step] for step in dict.fromkeys(c.step for c in self.cells)}
 
     @property
     def headline(self) -> str:
-        """A sentence a revision. One that helps some and hurts others comes first."""
+        """One sentence for each revision. One that helps some models and hurts others comes first."""
         steps = sorted(self.steps.items(), key=lambda item: not {"helps", "hurts"} <= {c.effect for c in item[1]})
-        return " ".join(_sentence(step or "The change", cells) for step, cells in steps)
+        return " ".join(_describe_step(step or "The change", cells) for step, cells in steps)
 
     @property
     def method(self) -> str:
@@ -99,59 +99,59 @@ class Changes(Record):
 
     @property
     def warnings(self) -> list[str]:
-        """Its own notes and its cells', each once, with the cells that it is true of unless that is all of them."""
-        where: dict[str, list[str]] = {}
+        """Its cells' notes, each once, with the cells that it applies to unless that is all. Then its own notes."""
+        cells_by_note: dict[str, list[str]] = {}
         for cell in self.cells:
             for note in cell.warnings:
-                where.setdefault(note, []).append(self.name(cell))
-        told = [note if len(of) == len(self.cells) else f"{'; '.join(of)}: {note}" for note, of in where.items()]
-        return [*told, *self.notes]
+                cells_by_note.setdefault(note, []).append(self.name(cell))
+        notes = [
+            note if len(names) == len(self.cells) else f"{'; '.join(names)}: {note}"
+            for note, names in cells_by_note.items()
+        ]
+        return [*notes, *self.notes]
 
-    def name(self, cell: Cell) -> str:
-        return f"{cell.label}, {cell.step}" if len({each.step for each in self.cells}) > 1 else cell.label
+    def name(self, cell: CellComparison) -> str:
+        return f"{cell.label}, {cell.step}" if len({other.step for other in self.cells}) > 1 else cell.label
 
 
-def compare_revisions(runs: Sequence[Run], baseline: str | None = None) -> Changes | None:
-    """Each revision against the baseline. None where the runs hold fewer than two."""
+def compare_revisions(runs: Sequence[Run], baseline: str | None = None) -> SweepComparison | None:
+    """Compare each revision with the baseline. Return None if the runs hold fewer than two."""
     revisions = by_revision(runs, baseline)
     if len(revisions) < 2:
         return None
     first, *later = revisions
-    steps = {f"{first} → {name}": pair_runs(revisions[first], revisions[name], ("model", "tier"))[0] for name in later}
+    steps = {f"{first} → {name}": pair_runs(revisions[first], revisions[name], ("model", "tier")) for name in later}
     return _compare(steps, runs)
 
 
-def compare_sweeps(before: Sequence[Run], after: Sequence[Run]) -> Changes:
-    old, new = ({revision_of(run) for run in side} for side in (before, after))
+def compare_sweeps(before: Sequence[Run], after: Sequence[Run]) -> SweepComparison:
+    old, new = ({revision_of(run) for run in sweep} for sweep in (before, after))
     step = f"{min(old)} → {min(new)}" if len(old) == len(new) == 1 and old != new and all(old | new) else ""
-    return _compare({step: pair_runs(before, after)[0]}, [*before, *after])
+    return _compare({step: pair_runs(before, after)}, [*before, *after])
 
 
-def corrected(cells: Sequence[Cell], figures: Iterable[str]) -> list[Cell]:
-    """With `p_holm` of these figures corrected as one family, over all the cells."""
-    family = [(index, name) for index, name in product(range(len(cells)), figures) if name in cells[index].metrics]
-    metrics = [dict(cell.metrics) for cell in cells]
-    for (index, name), p in holm({(i, n): own for i, n in family if (own := metrics[i][n].p) is not None}).items():
-        metrics[index][name] = metrics[index][name].model_copy(update={"p_holm": p})
-    return [cell.model_copy(update={"metrics": own}) for cell, own in zip(cells, metrics, strict=True)]
+def correct_cells(cells: Sequence[CellComparison], names: Collection[str]) -> list[CellComparison]:
+    """Apply Holm's correction to these metrics, as one family over all the cells."""
+    adjusted = holm_corrected([cell.metrics for cell in cells], names)
+    return [cell.model_copy(update={"metrics": metrics}) for cell, metrics in zip(cells, adjusted, strict=True)]
 
 
-def cell_of(pair: Pair, step: str = "") -> Cell:
-    """Not yet corrected for other cells."""
+def cell_of(pair: Pair, step: str = "") -> CellComparison:
+    """Compare one pair, with no correction for other cells yet."""
     comparison = compare_runs(pair.before, pair.after)
-    names = [*FIGURES, *(name for name in comparison.metrics if name.startswith((MARKER, SCORER)))]
+    names = [*_METRICS, *(name for name in comparison.metrics if name.startswith((MARKER, SCORER)))]
     metrics = {name: comparison.metrics[name].model_copy(update={"p_holm": None}) for name in names}
-    return Cell(**dict(comparison) | {"metrics": metrics}, model=pair.model, variant=pair.variant, step=step)
+    return CellComparison(**dict(comparison) | {"metrics": metrics}, model=pair.model, variant=pair.variant, step=step)
 
 
-def write_changes(changes: Changes, folder: Path) -> None:
+def write_changes(changes: SweepComparison, folder: Path) -> None:
     cells = [{"effect": cell.effect, **cell.model_dump(mode="json", exclude={"path"})} for cell in changes.cells]
     facts = {"headline": changes.headline, "unfinished": changes.unfinished, "notes": changes.warnings}
-    own = changes.model_dump(exclude={"cells", "notes", "path"})
-    write_json(folder / "compare.json", {"format": FORMAT, **facts, **own, "cells": cells})
+    fields = changes.model_dump(exclude={"cells", "notes", "path"})
+    write_json(folder / "compare.json", {"format": FORMAT, **facts, **fields, "cells": cells})
 
 
-def _compare(steps: dict[str, list[Pair]], runs: Sequence[Run]) -> Changes:
+def _compare(steps: dict[str, list[Pair]], runs: Sequence[Run]) -> SweepComparison:
     cells, notes = [], []
     for step, pairs in steps.items():
         for pair in pairs:
@@ -161,39 +161,39 @@ def _compare(steps: dict[str, list[Pair]], runs: Sequence[Run]) -> Changes:
                 notes.append(f"Not compared: {reason}.")
     paired = {run.path for pairs in steps.values() for pair in pairs for run in (pair.before, pair.after)}
     if alone := [str(run.path) for run in runs if run.path not in paired]:
-        notes.append(f"Not compared, for want of a partner with the same model and settings: {', '.join(alone)}.")
+        notes.append(f"Not compared, as there is no partner with the same model and settings: {', '.join(alone)}.")
     others = dict.fromkeys(name for cell in cells for name in cell.metrics if name != "success")
-    cells = corrected(corrected(cells, ["success"]), others)
-    return Changes(cells=tuple(cells), notes=(*notes, *_too_few(cells)))
+    cells = correct_cells(correct_cells(cells, ["success"]), others)
+    return SweepComparison(cells=tuple(cells), notes=(*notes, *_too_few_notes(cells)))
 
 
-def _too_few(cells: Sequence[Cell]) -> list[str]:
+def _too_few_notes(cells: Sequence[CellComparison]) -> list[str]:
     tasks = max((cell.tasks for cell in cells), default=0)
     tested = [name for cell in cells for name, change in cell.metrics.items() if change.p is not None]
     families = {"success": tested.count("success"), "the other figures": len(tested) - tested.count("success")}
     return [
         f"With {counted(tasks, 'task')} no change in {family} can be clear, even if every task moves the same way. "
-        f"For {counted(size, 'comparison')} that takes {fewest_tasks(size)} tasks or more."
+        f"For {counted(size, 'comparison')} that takes {min_tasks(size)} tasks or more."
         for family, size in families.items()
-        if tasks < fewest_tasks(size)
+        if tasks < min_tasks(size)
     ]
 
 
-def fewest_tasks(comparisons: int) -> int:
-    """If all of n tasks flip one way, p is 2 / 2 ** n before it is corrected."""
+def min_tasks(comparisons: int) -> int:
+    """Return the fewest tasks that can survive Holm's correction. If all n flip one way, the raw p is 2 / 2 ** n."""
     return int(2 * comparisons / ALPHA).bit_length()
 
 
-def _sentence(subject: str, cells: Sequence[Cell]) -> str:
+def _describe_step(subject: str, cells: Sequence[CellComparison]) -> str:
     helped, hurt, mixed = ([c for c in cells if c.effect == effect] for effect in ("helps", "hurts", "mixed"))
     if helped and hurt:
         good, bad = max(product(helped, hurt), key=lambda pair: _contrast(*pair))
-        return f"{subject} helps {_case(good, len(helped))} but hurts {_case(bad, len(hurt))}."
-    up, down = ([c for c in cells if c.leans == sign and c.effect == "unclear"] for sign in (1, -1))
+        return f"{subject} helps {_describe_cell(good, len(helped))} but hurts {_describe_cell(bad, len(hurt))}."
+    up, down = ([c for c in cells if c.uncorrected_sign == sign and c.effect == "unclear"] for sign in (1, -1))
     if (helped or up) and (hurt or down):
-        good_news = f"helps {_strongest(helped)}" if helped else f"may help {_strongest(up)}"
-        bad_news = f"hurts {_strongest(hurt)}" if hurt else f"may hurt {_strongest(down)}"
-        return f"{subject} {good_news} but {bad_news}. More tasks would tell."
+        gain = f"helps {_strongest(helped)}" if helped else f"may help {_strongest(up)}"
+        loss = f"hurts {_strongest(hurt)}" if hurt else f"may hurt {_strongest(down)}"
+        return f"{subject} {gain} but {loss}. More tasks would tell."
     if hurt:
         return f"{subject} hurts {_strongest(hurt)}, and clearly helps no model."
     if helped:
@@ -204,22 +204,22 @@ def _sentence(subject: str, cells: Sequence[Cell]) -> str:
     return f"{subject} makes no clear change in success, tokens or errors for any model.{doubt}"
 
 
-def _weight(cell: Cell) -> tuple[bool, float]:
-    return cell.grounds == ["success"], abs(cell.metrics["success"].delta or 0)
+def _strength(cell: CellComparison) -> tuple[bool, float]:
+    return cell.deciding_metrics == ["success"], abs(cell.metrics["success"].delta or 0)
 
 
-def _contrast(good: Cell, bad: Cell) -> tuple[object, ...]:
-    """Two models come before two tiers of one."""
-    return good.model != bad.model, _weight(bad), _weight(good), good.variant == bad.variant
+def _contrast(good: CellComparison, bad: CellComparison) -> tuple[object, ...]:
+    """Rank a helped and a hurt cell as an example. Two models come before two tiers of one."""
+    return good.model != bad.model, _strength(bad), _strength(good), good.variant == bad.variant
 
 
-def _strongest(cells: Sequence[Cell]) -> str:
-    return _case(max(cells, key=_weight), len(cells))
+def _strongest(cells: Sequence[CellComparison]) -> str:
+    return _describe_cell(max(cells, key=_strength), len(cells))
 
 
-def _case(cell: Cell, among: int) -> str:
-    names = cell.grounds[: 2 if cell.effect == "mixed" else 1] or ["success"]
+def _describe_cell(cell: CellComparison, among: int) -> str:
+    names = cell.deciding_metrics[: 2 if cell.effect == "mixed" else 1] or ["success"]
     if cell.effect != "helps" and (cell.metrics["cli_as_tool"].delta or 0) > 0:
         names.append("cli_as_tool")
-    facts = ": ".join(filter(None, (cell.variant, cell.told(dict.fromkeys(names)))))
+    facts = ": ".join(filter(None, (cell.variant, cell.describe(dict.fromkeys(names)))))
     return f"{cell.model} ({facts}{f'; 1 of {among} such cases' if among > 1 else ''})"

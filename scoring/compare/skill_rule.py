@@ -1,16 +1,16 @@
-"""Whether a Skill is kept: it must clearly help a student, and harm none."""
+"""Decides whether a Skill is kept: it must clearly help a student, and harm none."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-from agentbench.scoring.compare.revisions import Cell, Changes, Effect, corrected, fewest_tasks
+from agentbench.scoring.compare.revisions import CellComparison, Effect, SweepComparison, correct_cells, min_tasks
 from agentbench.scoring.metrics.definitions import metric_named
 from agentbench.scoring.metrics.summary import counted
 
 _PLACES = 9  # so that a fall of exactly the tolerance is within it
 
 
-class Trial(Cell):
+class StudentComparison(CellComparison):
     """One student on held-out tasks, without the Skill and with it."""
 
     tolerance: float  # the fall in success that is put down to chance
@@ -20,7 +20,7 @@ class Trial(Cell):
         return self.metrics["success"].delta is not None
 
     @property
-    def grounds(self) -> list[str]:
+    def deciding_metrics(self) -> list[str]:
         by_tokens = self.effect == "helps" and self.verdict("success") != "better"
         return ["success", "tokens"] if by_tokens else ["success"]
 
@@ -37,14 +37,14 @@ class Trial(Cell):
     @property
     def finding(self) -> str:
         interval = metric_named("success").interval(self.metrics["success"])
-        return f"{self.model} ({self.told(self.grounds[::-1])}, 95% interval {interval})"
+        return f"{self.model} ({self.describe(self.deciding_metrics[::-1])}, 95% interval {interval})"
 
 
-class Decision(Changes):
-    cells: tuple[Trial, ...]
+class Decision(SweepComparison):
+    cells: tuple[StudentComparison, ...]
     kept: bool
 
-    def with_effect(self, effect: Effect) -> list[Trial]:
+    def with_effect(self, effect: Effect) -> list[StudentComparison]:
         return [trial for trial in self.cells if trial.effect == effect]
 
     @property
@@ -70,19 +70,23 @@ class Decision(Changes):
         )
 
 
-def decide(cells: Sequence[Cell], tolerance: float, notes: Sequence[str] = ()) -> Decision:
-    """A useless Skill passes each of the two one-sided tests of help at most 2.5% of the time, so at most 5% in all."""
+def decide(cells: Sequence[CellComparison], tolerance: float, notes: Sequence[str] = ()) -> Decision:
+    """Keep the Skill if it helps a student and harms none, by paired tests with Holm's correction for the students.
+
+    If tasks are independent, a useless Skill passes each of the two one-sided tests of help (success, tokens) at most
+    2.5% of the time, so it is kept at most 5% of the time.
+    """
     others = {name for cell in cells for name in cell.metrics} - {"success", "tokens"}
     for family in (["success"], ["tokens"], sorted(others)):
-        cells = corrected(cells, family)
-    trials = tuple(Trial(**dict(cell), tolerance=tolerance) for cell in cells)
+        cells = correct_cells(cells, family)
+    trials = tuple(StudentComparison(**dict(cell), tolerance=tolerance) for cell in cells)
     effects = {trial.effect for trial in trials}
     kept = "helps" in effects and "hurts" not in effects and all(trial.judged for trial in trials)
     return Decision(cells=trials, kept=kept, notes=tuple(notes))
 
 
 def too_few(tasks: int, students: int) -> list[str]:
-    if tasks >= (needed := fewest_tasks(students)):
+    if tasks >= (needed := min_tasks(students)):
         return []
     return [
         f"With {counted(tasks, 'held-out task')} no gain can be clear, so the Skill cannot be kept. For "

@@ -1,26 +1,23 @@
-"""Every figure of a run: its name, its meaning, how it is read from scores, and how it is written for people."""
+"""Defines every metric of a run: its name, meaning and unit, how it is read from a score, and how it is formatted."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from agentbench.models.model import Price
 from agentbench.scoring.episode.score import Score
-from agentbench.scoring.metrics.library_use import commands_called_as_tools, discovery_tokens
-from agentbench.scoring.metrics.statistics import Change, Estimate, amount, pass_k, rate, task_means
+from agentbench.scoring.metrics.statistics import Change, Estimate
 from agentbench.store import Run
 from agentbench.suites.bundled import GAMES
 
 Unit = Literal["rate", "index", "count", "seconds", "dollars"]
-Values = dict[str, list[float]]  # a task → a value for each of its episodes that has one
 
 UNKNOWN = "–"
 ASR_PARTS = ("tool_accuracy", "coherence", "recovery", "verbosity", "invented")
 IDLE = "idle_success"  # a baseline: it is shown beside success, and no test is made of it
 MARKER, LABEL, SCORER = "marker.", "label.", "scorer."
-_EVERY_K = 100  # each k reads all episodes, so past this only the highest is given
+_MAX_DENSE_K = 100  # each k reads all episodes, so past this only the highest is given
 PASS_K = re.compile(r"pass\^([2-9]|[1-9]\d+)")
 
 
@@ -53,28 +50,28 @@ class Metric:
     def delta(self, value: float | None) -> str:
         return self.number(value, signed=True) + (" pts" if self.unit == "rate" and value is not None else "")
 
-    def interval(self, figure: Estimate | Change) -> str:
-        if figure.low is None:
-            return UNKNOWN if figure.high is None else f"{self.number(figure.high)} or less"
-        low, high = (self.number(end, signed=isinstance(figure, Change)) for end in (figure.low, figure.high))
-        if self.unit != "rate":  # the figure beside it gives the unit
+    def interval(self, estimate: Estimate | Change) -> str:
+        if estimate.low is None:
+            return UNKNOWN if estimate.high is None else f"{self.number(estimate.high)} or less"
+        low, high = (self.number(end, signed=isinstance(estimate, Change)) for end in (estimate.low, estimate.high))
+        if self.unit != "rate":  # the value beside it gives the unit
             low, high = (end.replace("$", "").removesuffix(" s") for end in (low, high))
-        return f"{low} or more" if figure.high is None else f"{low} to {high}"
+        return f"{low} or more" if estimate.high is None else f"{low} to {high}"
 
 
 def total_tokens(score: Score) -> int | None:
-    """A server that does not say what it cached counts the whole prompt as new."""
+    """Return the tokens read and generated. A server that reports no cache counts the whole prompt as new."""
     usage = score.tokens
     return None if usage.new is None or usage.generated is None else usage.new + (usage.cached or 0) + usage.generated
 
 
-def _episode_metrics(**rows: Metric) -> dict[str, Metric]:
-    """Each reads the entry of its name in `Score.figures`."""
+def _episode_metrics(**metrics: Metric) -> dict[str, Metric]:
+    """Make each metric read the entry of its name in `Score.figures`."""
 
     def reader(name: str) -> Callable[[Score], float | None]:
         return lambda score: score.figures.get(name)
 
-    return {name: replace(row, read=reader(name)) for name, row in rows.items()}
+    return {name: replace(metric, read=reader(name)) for name, metric in metrics.items()}
 
 
 def _leak(level: str, title: str, meaning: str) -> Metric:
@@ -85,7 +82,7 @@ _GAME_METRICS = _episode_metrics(
     **{name: Metric(**metric._asdict()) for game in GAMES for name, metric in game.metrics.items()}
 )
 MAIN_METRICS = (*(game.main_metric for game in GAMES), "success")
-HORIZON = _episode_metrics(
+HORIZON_METRICS = _episode_metrics(
     half_length=Metric("Half length", "count", 1, "The steps at which success falls to 50%"),
     looped=Metric("Loops", "rate", -1, "Episodes that got one result three times, with nothing new between"),
     stalled=Metric("Stalls", "rate", -1, "Episodes with five steps in a row that brought nothing new"),
@@ -156,20 +153,19 @@ METRICS = {
     "cost": Metric("Cost a task", "dollars", -1, "One episode, at the prices in model.price"),
     "cost_per_success": Metric("Cost a success", "dollars", -1, "Cost a task, over success"),
     **_GAME_METRICS,
-    **HORIZON,
+    **HORIZON_METRICS,
 }  # fmt: skip
-# Shown under the figure above them.
-PARTS = frozenset({*ASR_PARTS, *_LEAKS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
-_OF_A_LIBRARY = ("tokens_discovery", "tokens_work", "cli_as_tool")
-# Figures that `loop` adds from a gate's decisions.
-_ADDED = {
+# Indented under the metric above them.
+SUBMETRICS = frozenset({*ASR_PARTS, *_LEAKS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
+# Metrics that `loop` adds from a gate's decisions.
+_GATE_METRICS = {
     "risk": Metric("Accepted and failed", "rate", -1, "The risk that a joint gate bounds"),
     "accepted": Metric("Accepted by the gate", "rate", 1, "Episodes under the gate's threshold"),
 }
 
 
 def metric_named(name: str) -> Metric:
-    if known := METRICS.get(name) or _ADDED.get(name):
+    if known := METRICS.get(name) or _GATE_METRICS.get(name):
         return known
     if repeats := PASS_K.fullmatch(name):
         return Metric(name, "rate", 1, f"All of {repeats[1]} tries at a task succeed")
@@ -184,51 +180,18 @@ def metric_named(name: str) -> Metric:
 
 
 def main_metric(is_known: Callable[[str], bool]) -> str:
-    """The metric that runs are ranked and compared by: a game's own where they have it, and otherwise success."""
+    """Return the metric that runs are ranked and compared by: a game's own if they have it, or else success."""
     return next(filter(is_known, MAIN_METRICS), "success")
 
 
-def estimate(name: str, values: Values) -> Estimate:
-    kind = metric_named(name)
-    return (rate if kind.unit in ("rate", "index") else amount)(values, kind.signed)
-
-
-def values_by_task(run: Run, scores: Iterable[Score], name: str) -> Values:
-    return next(values_of_each(run, scores, [name]))
-
-
-def values_of_each(run: Run, scores: Iterable[Score], names: Iterable[str]) -> Iterator[Values]:
-    """Each figure's values in turn. An episode that could not run gives none."""
-    ran = [score for score in scores if score.stop != "outage"]
-    tries = {} if provenance(run).get("deterministic") else gather(ran, lambda score: score.success)
-    of_library: dict[str, Values] = {}
-    for name in names:
-        if name in _OF_A_LIBRARY:
-            of_library = of_library or _library_values(run, ran)
-            yield of_library[name]
-        elif repeats := PASS_K.fullmatch(name):
-            k = int(repeats[1])
-            yield {task: [pass_k(successes, k)] for task, successes in tries.items() if len(successes) >= k}
-        else:
-            yield _by_group(ran) if name == "success_new_groups" else gather(ran, _reader(run, name))
-
-
-def gather(scores: Iterable[Score], read: Callable[[Score], float | None]) -> Values:
-    found = defaultdict(list)
-    for score in scores:
-        if (value := read(score)) is not None:
-            found[score.task_id].append(float(value))
-    return dict(found)
-
-
-def names_in(scores: Sequence[Score]) -> list[str]:
-    """The figures that a run with these scores has, known or not, in the order in which they are shown."""
-    tries = max(map(len, gather(scores, lambda score: 1).values()), default=0)
+def metric_names(scores: Sequence[Score]) -> list[str]:
+    """Return the names of the metrics of a run with these scores, known or not, in display order."""
+    tries = max(Counter(score.task_id for score in scores).values(), default=0)
     names = [name for name in METRICS if name not in _GAME_METRICS]
     return [
         *(name for game in GAMES if any(game.main_metric in s.figures for s in scores) for name in game.metrics),
         *names[:3],
-        *(f"pass^{k}" for k in range(2, tries + 1) if k <= _EVERY_K or k == tries),
+        *(f"pass^{k}" for k in range(2, tries + 1) if k <= _MAX_DENSE_K or k == tries),
         *names[3:],
         *dict.fromkeys(MARKER + name for score in scores for name in score.markers),
         *dict.fromkeys(LABEL + name for score in scores for name in score.labels if name != "success"),
@@ -237,24 +200,25 @@ def names_in(scores: Sequence[Score]) -> list[str]:
 
 
 def is_informative(name: str, *values: float | None) -> bool:
-    """Whether any of a figure's values is known. The score of doing nothing must also be above zero."""
+    """Return whether any of a metric's values is known. The score of doing nothing must also be above zero."""
     return any(values) if name == IDLE else any(value is not None for value in values)
 
 
-def beside_idle(idle_success: float | None) -> str:
-    """A sentence to follow one about success, or nothing if doing nothing never succeeds."""
+def idle_baseline_sentence(idle_success: float | None) -> str:
+    """Return a sentence on the do-nothing baseline, to follow one about success, or "" if it never succeeds."""
     return f" Doing nothing scores {metric_named(IDLE).number(idle_success)}." if idle_success else ""
 
 
-def worth_showing(known: Sequence[str], names: Iterable[str]) -> list[str]:
-    """The known figures, with success and the parts of the ASR even where unknown, and few of a long run of pass^k.
+def metrics_to_show(known: Sequence[str], names: Iterable[str]) -> list[str]:
+    """Select the metrics to display: the known ones, plus success and the parts of the ASR even where unknown.
 
-    Those of long episodes are left out where no episode was long.
+    Only a few of a long series of pass^k are kept, and the horizon metrics only where some episode was long.
     """
     highest = [name for name in known if PASS_K.fullmatch(name)][-1:]
     shown = {name for name in known if not PASS_K.fullmatch(name)} | {"success", *(ASR_PARTS if "asr" in known else ())}
     shown |= {"pass^2", "pass^3", "pass^4", *highest}.intersection(known)
-    shown -= set() if "errors_late" in known else HORIZON.keys()
+    if "errors_late" not in known:
+        shown -= HORIZON_METRICS.keys()
     return [name for name in names if name in shown]
 
 
@@ -262,64 +226,7 @@ def provenance(run: Run) -> dict[str, Any]:
     return run.config.get("provenance") or {}
 
 
-def library_of(run: Run) -> dict[str, Any]:
-    """The commit or version, the tier and the Skill of a run on a library."""
-    return provenance(run).get("library") or {}
-
-
-def model_settings(run: Run) -> dict[str, Any]:
-    model = run.config.get("model")
-    return model if isinstance(model, dict) else {"name": model}
-
-
-def _reader(run: Run, name: str) -> Callable[[Score], float | None]:
-    if name.startswith(MARKER):
-        return lambda score: score.markers.get(name.removeprefix(MARKER))
-    if name.startswith(LABEL):
-        return lambda score: score.labels.get(name.removeprefix(LABEL))
-    if name == "cost" and (listed := model_settings(run).get("price")):
-        price = Price.model_validate(listed)
-        return lambda score: _cost(score, price)
-    return metric_named(name).read or (lambda score: None)
-
-
-def _library_values(run: Run, scores: Sequence[Score]) -> dict[str, Values]:
-    """These need the trajectories, which are read once, and only for a run on a library."""
-    spent, mistook = {}, {}
-    for each in run.trajectories() if (library := library_of(run)) else ():
-        spent[each.id] = discovery_tokens(each)
-        mistook[each.id] = bool(commands_called_as_tools(each, library.get("commands", ())))
-
-    def work(score: Score) -> float | None:
-        total, discovery = total_tokens(score), spent.get(score.id)
-        return None if total is None or discovery is None else total - discovery
-
-    return {
-        "tokens_discovery": gather(scores, lambda score: spent.get(score.id)),
-        "tokens_work": gather(scores, work),
-        "cli_as_tool": gather(scores, lambda score: mistook.get(score.id)),
-    }
-
-
-def _cost(score: Score, price: Price) -> float | None:
-    usage = score.tokens
-    if usage.new is None or usage.generated is None:
-        return None
-    cached = (usage.cached or 0) * (price.input if price.cached is None else price.cached)
-    return (usage.new * price.input + cached + usage.generated * price.output) / 1e6
-
-
-def _by_group(scores: Sequence[Score]) -> Values:
-    """Success with the group as the unit, where a task with no group is its own. Nothing if no tasks share one."""
-    groups = {s.task_id: f"task {s.task_id}" if s.group is None else f"group {s.group}" for s in scores}
-    means = task_means(gather(scores, lambda score: score.success))
-    found = defaultdict(list)
-    for task, mean in means.items():
-        found[groups[task]].append(mean)
-    return dict(found) if len(found) < len(means) else {}
-
-
-def _digits(size: float, most: int) -> str:
-    """About three significant digits, never as an exponent."""
-    places = next((places for places in range(most) if size >= 10 ** (2 - places)), most) if size else 0
+def _digits(size: float, max_places: int) -> str:
+    """Format with about three significant digits, never as an exponent."""
+    places = next((places for places in range(max_places) if size >= 10 ** (2 - places)), max_places) if size else 0
     return f"{size:,.{places}f}"

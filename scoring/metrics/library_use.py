@@ -1,10 +1,10 @@
-"""How an agent met a library: the tokens that it spent finding out about it, and commands that it took for tools."""
+"""Measures how an agent used a library: the tokens spent on discovering it, and CLI commands mistaken for tools."""
 
 import re
 from collections.abc import Collection, Iterator
 
 from agentbench.formats.syntax import arguments_of
-from agentbench.records import Call, Step, Trajectory
+from agentbench.records import Call, Trajectory
 from agentbench.skills import commands_in, skill_in
 
 _ASKS_FOR_HELP = re.compile(
@@ -24,7 +24,7 @@ _DOCS_OR_SOURCE = re.compile(
 
 
 def discovery_tokens(trajectory: Trajectory) -> float | None:
-    """How many of its tokens the episode would not have needed, had the agent known the library already.
+    """Estimate the tokens that the episode would have saved if the agent had known the library already.
 
     A turn that only looks something up counts whole. What a look-up or the Skill adds to the context counts in every
     turn that reads it. Servers count whole turns, so a part of one is estimated by its share of the characters.
@@ -43,24 +43,24 @@ def discovery_tokens(trajectory: Trajectory) -> float | None:
 
 
 def commands_called_as_tools(trajectory: Trajectory, known: Collection[str] = ()) -> list[str]:
-    """The Skill's commands, and `known` ones, that the agent called as a tool or a function where there is none."""
-    commands = dict.fromkeys([*known, *commands_in(_skill(trajectory))])
+    """Return the Skill's commands, and `known` ones, that the agent called as if they were tools or functions."""
+    commands = dict.fromkeys([*known, *commands_in(_skill_text(trajectory))])
     tools = {tool.name for tool in trajectory.tools}
     called = [call.name for _, call, _ in trajectory.exchanges if call.name not in tools]
-    return [command for command in commands if any(_words(name).startswith(_words(command)) for name in called)]
+    return [command for command in commands if any(_normalise(name).startswith(_normalise(command)) for name in called)]
 
 
-def _words(name: str) -> str:
-    """So that `tally_words`, `Tally.words` and `tally words` all begin with `tally`, and `tallying` does not."""
+def _normalise(name: str) -> str:
+    """Normalise a name, so that `tally_words` and `Tally.words` begin with `tally`, and `tallying` does not."""
     return re.sub(r"[\W_]+", " ", name.casefold()).strip() + " "
 
 
-def _skill(trajectory: Trajectory) -> str:
+def _skill_text(trajectory: Trajectory) -> str:
     return next(filter(None, (skill_in(message.content) for message in trajectory.opening)), "")
 
 
 def _skill_share(trajectory: Trajectory) -> float:
-    if not (skill := _skill(trajectory)):
+    if not (skill := _skill_text(trajectory)):
         return 0.0
     shown = {"name", "description", "parameters"}
     declared = sum(len(tool.model_dump_json(include=shown)) for tool in trajectory.offered)
@@ -68,41 +68,39 @@ def _skill_share(trajectory: Trajectory) -> float:
 
 
 def _lookup_shares(trajectory: Trajectory) -> Iterator[float]:
-    """For each step, the share of its calls and results that is a look-up."""
-    own = set(_file_names(trajectory.task.prompt))  # the task's inputs, and then what the agent writes
+    """Yield, for each step, the share of its calls and results that is a look-up."""
+    task_files = set(_file_names(trajectory.task.prompt))  # the task's inputs, and then what the agent writes
     for step in trajectory.steps:
         results = {message.call_id: len(message.content) for message in step.observations}
         sizes = [
-            (1 + len(call.arguments) + results.get(call.id, 0), _call_looks_up(call, own))
+            (1 + len(call.arguments) + results.get(call.id, 0), _call_looks_up(call, task_files))
             for call in step.reply.message.calls
         ]
-        if _code_looks_up(step, own):
+        if step.code is not None and step.answer is None and _text_looks_up(step.code, task_files):
             yield 1.0
         else:
             yield sum(size for size, looks_up in sizes if looks_up) / sum(size for size, _ in sizes) if sizes else 0.0
 
 
-def _code_looks_up(step: Step, own: set[str]) -> bool:
-    return step.code is not None and step.answer is None and _text_looks_up(step.code, own)
-
-
-def _call_looks_up(call: Call, own: set[str]) -> bool:
-    """Adds to `own` any file that the call writes."""
+def _call_looks_up(call: Call, task_files: set[str]) -> bool:
+    """Return whether the call reads docs, source or help. Add any file that it writes to `task_files`."""
     arguments = arguments_of(call)
     command, path = str(arguments.get("command", "")), str(arguments.get("path", ""))
-    own.update(_file_names(" ".join([*_WRITTEN.findall(command), path if call.name == "write" else ""])))
+    task_files.update(_file_names(" ".join([*_WRITTEN.findall(command), path if call.name == "write" else ""])))
     if call.name == "bash":
-        return _text_looks_up(command, own)
-    return call.name == "read" and _is_the_library_s(path, own)
+        return _text_looks_up(command, task_files)
+    return call.name == "read" and _is_library_file(path, task_files)
 
 
-def _text_looks_up(text: str, own: set[str]) -> bool:
-    paths = [word.strip("'\"") for found in _SHELL_READ.findall(text) for word in found.split()] + _OPENED.findall(text)
-    return bool(_ASKS_FOR_HELP.search(text)) or any(_is_the_library_s(path, own) for path in paths)
+def _text_looks_up(text: str, task_files: set[str]) -> bool:
+    paths = [
+        word.strip("'\"") for arguments in _SHELL_READ.findall(text) for word in arguments.split()
+    ] + _OPENED.findall(text)
+    return bool(_ASKS_FOR_HELP.search(text)) or any(_is_library_file(path, task_files) for path in paths)
 
 
-def _is_the_library_s(path: str, own: set[str]) -> bool:
-    return bool(_DOCS_OR_SOURCE.search(path)) and path.rpartition("/")[2] not in own
+def _is_library_file(path: str, task_files: set[str]) -> bool:
+    return bool(_DOCS_OR_SOURCE.search(path)) and path.rpartition("/")[2] not in task_files
 
 
 def _file_names(text: str) -> list[str]:

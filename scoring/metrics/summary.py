@@ -1,4 +1,4 @@
-"""A run's summary.json: its figures with their intervals, why it failed, and what a reader must know first."""
+"""Builds a run's summary.json: its metrics with their intervals, why episodes failed, and notes for the reader."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,24 +11,17 @@ from agentbench.records import Record, Trajectory
 from agentbench.scoring.episode.causes import Failure
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.horizon.curve import Curve, curve
-from agentbench.scoring.metrics.definitions import (
-    estimate,
-    library_of,
-    metric_named,
-    model_settings,
-    names_in,
-    provenance,
-    values_of_each,
-)
+from agentbench.scoring.metrics.definitions import metric_named, metric_names, provenance
 from agentbench.scoring.metrics.library_use import commands_called_as_tools
 from agentbench.scoring.metrics.statistics import Estimate
-from agentbench.scoring.metrics.undecided import assuming, is_undecided, told, undecided_checks
+from agentbench.scoring.metrics.undecided import assume_verdict, describe_undecided, is_undecided, undecided_checks
+from agentbench.scoring.metrics.values import estimate_metric, library_of, model_settings, ratio, values_by_metric
 from agentbench.store import Run
 
 FORMAT = 1
 UNSANDBOXED = "No sandbox (sandbox=none): code from the agent could reach this machine's files and network."
-_MOST_TRIPS = 10
-_MOST_REASONS = 3
+_MAX_FAILURE_SITES = 10
+_MAX_REASONS = 3
 
 
 class Trip(Record):
@@ -72,7 +65,7 @@ class Summary(Record):
 
 
 def summarize(run: Run, scores: Sequence[Score]) -> Summary:
-    """Writes summary.json."""
+    """Summarise the run, and write summary.json."""
     summary = summary_of(run, scores)
     # The folder may be moved, and thresholds belong to one command and not to the run.
     write_json(run.path / "summary.json", {"format": FORMAT, **summary.model_dump(exclude={"path", "missed"})})
@@ -83,13 +76,13 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
     scores = sorted(scores, key=lambda score: score.id)  # episodes are stored as they end, in no fixed order
     ran = [score for score in scores if score.stop != "outage"]
     episodes = max(provenance(run).get("planned") or 0, len(scores))
-    names, by_length = names_in(scores), curve(ran)
+    names, by_length = metric_names(scores), curve(ran)
     metrics = _metrics(run, ran, names, by_length)
     undecided, without_state = sum(map(is_undecided, ran)), _count_without_state(run, ran)
-    assumed = [assuming(success, ran) for success in (False, True)] if undecided else []
-    extremes = tuple(_metrics(run, each, names, curve(each)) for each in assumed)
+    assumed = [assume_verdict(success, ran) for success in (False, True)] if undecided else []
+    extremes = tuple(_metrics(run, assumed_scores, names, curve(assumed_scores)) for assumed_scores in assumed)
     failed = [score for score in ran if score.success is False]
-    trips = Counter(trip_of(score) for score in failed if score.failure_tool)
+    sites = Counter(failure_site(score) for score in failed if score.failure_tool)
     return Summary(
         path=run.path,
         unsandboxed=_is_unsandboxed(run),
@@ -107,20 +100,20 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         unexplained=sum(score.failure is None for score in failed),
         trips=tuple(
             Trip(tool=tool, argument=argument, missed=missed, episodes=number)
-            for (tool, argument, missed), number in trips.most_common(_MOST_TRIPS)
+            for (tool, argument, missed), number in sites.most_common(_MAX_FAILURE_SITES)
         ),
         curve=by_length,
         notes=(
             *([UNSANDBOXED] if _is_unsandboxed(run) else []),
             *(_undecided_notes(ran, extremes) if undecided else []),
             *_notes(run, scores, episodes - len(scores), without_state),
-            *(_mistaken_commands(run) if metrics["cli_as_tool"].value else []),
+            *(_mistaken_command_notes(run) if metrics["cli_as_tool"].value else []),
         ),
     )
 
 
-def trip_of(score: Score) -> tuple[str, str | None, str | None]:
-    """The tool at which a failure began, its argument, and the tool that was needed instead."""
+def failure_site(score: Score) -> tuple[str, str | None, str | None]:
+    """Return the tool at which a failure began, its argument, and the tool that was needed instead."""
     return score.failure_tool or "", score.failure_argument, score.missed_tool
 
 
@@ -133,16 +126,17 @@ def urgent_first(notes: Iterable[str]) -> list[str]:
 
 
 def _metrics(run: Run, ran: Sequence[Score], names: Sequence[str], by_length: Curve | None) -> dict[str, Estimate]:
-    metrics = {
-        name: estimate(name, values) for name, values in zip(names, values_of_each(run, ran, names), strict=True)
-    }
-    metrics["cost_per_success"] = _ratio(metrics["cost"], metrics["success"])
+    metrics = {name: estimate_metric(name, values) for name, values in values_by_metric(run, ran, names)}
+    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
     metrics["half_length"] = by_length.half_length if by_length else Estimate()
     return metrics
 
 
 def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
-    """An earlier release recorded no state, and a regraded copy has none for a reference that was never played."""
+    """Count the episodes whose outcome was decided with no recorded state to compare.
+
+    An earlier release recorded no state, and a regraded copy has none for a reference that was never run.
+    """
 
     def lacks_state(trajectory: Trajectory) -> bool:
         evidence = trajectory.evidence
@@ -152,15 +146,17 @@ def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
     decided = {
         score.id
         for score in scores
-        if score.success is not None and any(each.name.split()[0] in ("outcome", "state") for each in score.checks)
+        if score.success is not None and any(check.name.split()[0] in ("outcome", "state") for check in score.checks)
     }
-    return sum(each.id in decided and lacks_state(each) for each in run.trajectories()) if decided else 0
+    return (
+        sum(trajectory.id in decided and lacks_state(trajectory) for trajectory in run.trajectories()) if decided else 0
+    )
 
 
 def _undecided_notes(scores: Sequence[Score], extremes: Sequence[dict[str, Estimate]]) -> list[str]:
     checks = undecided_checks(scores)
-    commonest = checks.most_common(_MOST_REASONS)
-    notes = [f"{counted(number, 'episode')} got {told(check)}" for check, number in commonest]
+    commonest = checks.most_common(_MAX_REASONS)
+    notes = [f"{counted(number, 'episode')} got {describe_undecided(check)}" for check, number in commonest]
     if others := checks.total() - sum(number for _, number in commonest):
         notes.append(f"{counted(others, 'episode')} got no verdict for other reasons, which the report shows.")
     low, high = (metric_named("success").number(metrics["success"].value) for metrics in extremes)
@@ -176,26 +172,24 @@ def _is_unsandboxed(run: Run) -> bool:
     return isinstance(sandbox, dict) and str(sandbox.get("_target_")).endswith(".Unsandboxed")
 
 
-def _mistaken_commands(run: Run) -> list[str]:
+def _mistaken_command_notes(run: Run) -> list[str]:
     known = library_of(run).get("commands", ())
-    ran = (each for each in run.trajectories() if each.stop != "outage")
+    ran = (trajectory for trajectory in run.trajectories() if trajectory.stop != "outage")
     return [
         f"{counted(episodes, 'episode')} called the Skill's CLI, {command}, as if it were a tool. It is a shell "
         "command: have the Skill say that it runs through the bash tool."
-        for command, episodes in Counter(c for each in ran for c in commands_called_as_tools(each, known)).items()
+        for command, episodes in Counter(
+            c for trajectory in ran for c in commands_called_as_tools(trajectory, known)
+        ).items()
     ]
 
 
-def _ratio(cost: Estimate, success: Estimate) -> Estimate:
-    """Each end pairs the two least favourable ends, so the interval errs on the wide side."""
-
-    def over(top: float | None, bottom: float | None) -> float | None:
-        return top / bottom if top is not None and bottom else None
-
+def _cost_per_success(cost: Estimate, success: Estimate) -> Estimate:
+    """Divide cost by success. Each end pairs the two least favourable ends, so the interval errs on the wide side."""
     if not success.value:
         return Estimate()
     return Estimate(
-        value=over(cost.value, success.value), low=over(cost.low, success.high), high=over(cost.high, success.low)
+        value=ratio(cost.value, success.value), low=ratio(cost.low, success.high), high=ratio(cost.high, success.low)
     )
 
 
@@ -228,7 +222,11 @@ def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) 
         notes.append("Repeats cannot differ under greedy decoding, so pass^k is unknown; raise model.temperature.")
     if others := (provenance(run).get("hardware") or {}).get("also"):
         notes.append(f"Its episodes ran on {len(others) + 1} kinds of hardware, so their times do not compare.")
-    models = {each.model for each in run.trajectories() if each.model} if run.config.get("command") == "import" else ()
+    models = (
+        {trajectory.model for trajectory in run.trajectories() if trajectory.model}
+        if run.config.get("command") == "import"
+        else ()
+    )
     if len(models) > 1:
         notes.append(
             f"These figures pool {len(models)} models, also as repeats of a task; import each apart to rank them."
@@ -237,5 +235,8 @@ def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) 
 
 
 def _first_errors(run: Run) -> dict[str, str]:
-    found = sorted(((each.id, each.stop, each.error) for each in run.trajectories() if each.error), reverse=True)
-    return {stop: error for _, stop, error in found}
+    errors = sorted(
+        ((trajectory.id, trajectory.stop, trajectory.error) for trajectory in run.trajectories() if trajectory.error),
+        reverse=True,
+    )
+    return {stop: error for _, stop, error in errors}

@@ -9,7 +9,7 @@ from agentbench.errors import BadInput, suggest
 from agentbench.scoring.metrics.definitions import LABEL, MARKER, METRICS, PASS_K, SCORER, metric_named
 from agentbench.scoring.metrics.statistics import Change, Estimate
 
-_SIGNS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(
     r"(?P<name>[^<>=,]+?)\s*(?P<sign>[<>]=?)\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?P<percent>%?)"
     r"(?:\s+and\s+|[\s,;]+|$)",
@@ -33,18 +33,18 @@ class _Threshold:
         return getattr(metrics.get(self.name), self.field, None)
 
     def is_met(self, value: float | None) -> bool:
-        return value is not None and _SIGNS[self.sign](round(value, _PLACES), round(self.limit, _PLACES))
+        return value is not None and _OPERATORS[self.sign](round(value, _PLACES), round(self.limit, _PLACES))
 
 
 def validate(require: str | None, paired: bool = False) -> None:
-    """Raises `BadInput` for a threshold that cannot be read. `paired` is for a comparison."""
+    """Raise `BadInput` for a threshold that cannot be parsed. `paired` is for a comparison."""
     _parse(require, paired)
 
 
 def missed(
     require: str | None, metrics: _Metrics, paired: bool = False, extremes: Sequence[_Metrics] = ()
 ) -> tuple[str, ...]:
-    """A line for each threshold that is not met. A figure that is not known meets none.
+    """Return a line for each threshold that is not met. An unknown metric meets none.
 
     `extremes` are the metrics with the undecided episodes counted one way and the other. A threshold must hold under
     each, so that leaving those episodes out is never what meets it.
@@ -66,25 +66,25 @@ def missed(
 def _parse(require: str | None, paired: bool) -> list[_Threshold]:
     rules, rest = [], (require or "").strip()
     while rest:
-        if not (found := _RULE.match(rest)):
+        if not (match := _RULE.match(rest)):
             example = "success.low>=-0.05 tokens.delta<0" if paired else "success>=0.8 error_rate.high<=10%"
             raise BadInput(
                 f'require: cannot read "{rest}"; write a figure, one of >= <= > <, and a number, in quotes so that '
                 f'the shell leaves it alone: require="{example}"'
             )
-        rules.append(_threshold(found, paired))
-        rest = rest[found.end() :]
+        rules.append(_parse_threshold(match, paired))
+        rest = rest[match.end() :]
     return rules
 
 
-def _threshold(found: re.Match[str], paired: bool) -> _Threshold:
-    text = "".join(found.group("name", "sign", "number", "percent"))
+def _parse_threshold(match: re.Match[str], paired: bool) -> _Threshold:
+    text = "".join(match.group("name", "sign", "number", "percent"))
     fields = _PAIRED_FIELDS if paired else _FIELDS
-    name, _, field = found["name"].rpartition(".")
+    name, _, field = match["name"].rpartition(".")
     if field not in fields:
         if name in METRICS or PASS_K.fullmatch(name):
             raise BadInput(f'require="{text}": {name} has no "{field}"; {suggest(field, fields)}')
-        name, field = found["name"], "value"
+        name, field = match["name"], "value"
     if not (name in METRICS or PASS_K.fullmatch(name) or name.startswith((MARKER, LABEL, SCORER))):
         raise BadInput(f'require="{text}": no figure is named "{name}"; {suggest(name, [*METRICS, "pass^2"])}')
     if field not in fields:
@@ -92,10 +92,10 @@ def _threshold(found: re.Match[str], paired: bool) -> _Threshold:
             f'require="{text}": say which figure of the comparison: {name}.after, {name}.delta, or an end of the '
             f"change's interval, {name}.low or {name}.high"
         )
-    limit = float(found["number"]) / (100 if found["percent"] else 1)
+    limit = float(match["number"]) / (100 if match["percent"] else 1)
     bounded = metric_named(name).bounded or field in ("p", "p_holm")
     if bounded and abs(limit) > 1:
         raise BadInput(f'require="{text}": this figure runs from 0 to 1; write 80% as 0.8 or 80%')
-    if found["percent"] and not bounded:
+    if match["percent"] and not bounded:
         raise BadInput(f'require="{text}": {name} is not a rate; give a plain number in its own unit')
-    return _Threshold(text, name, field, found["sign"], limit)
+    return _Threshold(text, name, field, match["sign"], limit)

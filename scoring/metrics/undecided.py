@@ -1,4 +1,4 @@
-"""Episodes whose checks gave no verdict: why, and what the figures would be if they had all failed or all passed."""
+"""Episodes whose checks gave no verdict: why, and the scores if they had all failed or all passed."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from agentbench.records import CheckResult
 from agentbench.scoring.episode.score import Score
 
-# Finds what `told` wrote inside a longer note, so that a mask can treat the reason as it treats any check's.
+# Finds the sentence below inside a longer note, so that a mask can treat the reason as it treats any check's.
 TOLD = re.compile(r'no verdict from the check "(?P<name>[^"]*)": (?P<reason>.*)', re.DOTALL)
 
 
@@ -23,11 +23,11 @@ def undecided_checks(scores: Sequence[Score]) -> Counter[CheckResult]:
     )
 
 
-def told(check: CheckResult) -> str:
+def describe_undecided(check: CheckResult) -> str:
     return f'no verdict from the check "{check.name}": {check.reason}'
 
 
-def assuming(success: bool, scores: Sequence[Score]) -> list[Score]:
+def assume_verdict(success: bool, scores: Sequence[Score]) -> list[Score]:
     """Give every undecided episode this verdict."""
     verdict = {"success": success, "strict_success": success, "asr": float(success)}
     return [score.model_copy(update=verdict) if is_undecided(score) else score for score in scores]

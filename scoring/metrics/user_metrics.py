@@ -1,4 +1,4 @@
-"""What the user's scorers said of a run. Its folder keeps that, so no later command runs their code."""
+"""Metrics from the user's scorer functions. The run's folder stores them, so no later command runs the user's code."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,11 +25,11 @@ def load_scorers(targets: str | list[str]) -> list[Scorer]:
 
 
 class UserMetrics:
-    """Those of `scorers`, in place of the stored ones. With None, the stored ones."""
+    """Computes the metrics of `scorers`, replacing the stored ones. With None, it reads the stored ones."""
 
     def __init__(self, folder: Path, scorers: Sequence[Scorer] | None) -> None:
         self._path, self._scorers = folder / _FILE, scorers
-        self._values: dict[str, dict[str, float]] = {scorer.name: {} for scorer in scorers or ()}  # then by episode
+        self._values: dict[str, dict[str, float]] = {scorer.name: {} for scorer in scorers or ()}  # by scorer, episode
         if scorers is None and self._path.exists():
             with read_versioned(self._path, FORMAT, "delete it, and score again with scorers=…") as stored:
                 for name, values in stored["scorers"].items():
@@ -45,8 +45,8 @@ class UserMetrics:
                 fix = "return True, False, a number from 0 to 1, or None to leave the episode out"
                 raise BadInput(f'{scorer.place}: it returned {value:g} for episode "{episode.id}"; {fix}')
             self._values[scorer.name][episode.id] = value
-        own = {SCORER + name: values.get(episode.id) for name, values in self._values.items()}
-        return score.model_copy(update={"figures": score.figures | own})
+        metrics = {SCORER + name: values.get(episode.id) for name, values in self._values.items()}
+        return score.model_copy(update={"figures": score.figures | metrics})
 
     def save(self) -> None:
         if self._scorers:

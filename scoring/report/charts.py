@@ -1,17 +1,15 @@
 """Charts, drawn by Matplotlib as inline SVG that takes its colours from the page, so it follows light and dark."""
 
 import io
-import math
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from markupsafe import Markup
 
-Kind = Literal["line", "dashed", "dotted", "steps", "points"]
-Curve = Sequence[Mapping[str, Any]]  # a row a training step: `stage`, `step`, and any figures that it has
+LineStyle = Literal["line", "dashed", "dotted", "steps", "points"]
 
 # Matplotlib takes only real colours, so each of the page's variables has a stand-in until the SVG is written.
 _INK, _LINE = "#010101", "#010102"
@@ -23,14 +21,13 @@ _STYLE = {
     "axes.grid": True, "grid.color": _LINE, "axes.axisbelow": True, "axes.spines.top": False,
     "axes.spines.right": False, "xtick.major.size": 0, "ytick.major.size": 0,
 }  # fmt: skip
-_KINDS: dict[str, dict[str, Any]] = {
+_LINE_STYLES: dict[str, dict[str, Any]] = {
     "line": {},
     "dashed": {"linestyle": "--"},
     "dotted": {"linestyle": ":"},
     "steps": {"drawstyle": "steps-post"},
     "points": {"linestyle": "none", "marker": "o"},
 }
-_CURVES = {"loss": "Loss", "reward": "Reward", "tied_share": "Share of tied groups"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Series:
     name: str
     x: Sequence[float]
     y: Sequence[float]
-    kind: Kind = "line"
+    kind: LineStyle = "line"
     low: Sequence[float] | None = None  # with `high`, an interval around each y
     high: Sequence[float] | None = None
     labels: Sequence[str] = ()  # written beside the points
@@ -59,7 +56,7 @@ def chart(
     log_x: bool = False,
     small: bool = False,  # one of many, which share a `legend`
 ) -> Markup:
-    """A figure narrow enough for a phone. Several in a row sit side by side. An axis of rates is in per cent."""
+    """Draw a chart narrow enough for a phone. Several in a row sit side by side. An axis of rates is in per cent."""
     # Slow to import, and the page of a single run has no chart.
     from matplotlib import style, ticker
     from matplotlib.figure import Figure
@@ -68,8 +65,8 @@ def chart(
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figure = Figure(figsize=(3.3, 1.9) if small else (4.8, 2.7), layout=None if small else "constrained")
         axes = figure.subplots(gridspec_kw={"left": 0.18, "right": 0.96, "bottom": 0.13, "top": 0.96} if small else {})
-        for index, each in enumerate(series):
-            _draw(axes, each, _SERIES[_colour(each, index)])
+        for index, line in enumerate(series):
+            _draw(axes, line, _SERIES[_colour(line, index)])
         if from_zero:
             axes.update_datalim([(0, 0)])
             axes.autoscale_view()
@@ -79,7 +76,7 @@ def chart(
         axes.yaxis.set_major_locator(ticker.MaxNLocator(4 if small else 6, steps=[1, 2, 2.5, 5, 10]))
         if y_dollars:
             axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: _dollars(value)))
-        whole = all(isinstance(x, int) for each in series for x in each.x)
+        whole = all(isinstance(x, int) for line in series for x in line.x)
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=whole, steps=[1, 2, 5, 10], min_n_ticks=1))
         if log_x:
             axes.set_xscale("log")
@@ -102,28 +99,12 @@ def chart(
 
 
 def legend(series: Sequence[Series]) -> Markup:
-    """In HTML, where long names wrap."""
+    """Build the legend in HTML, where long names wrap."""
     key = Markup('<span><i class="{}" style="color:var(--series-{})"></i>{}</span>')
     keys = dict.fromkeys(
-        key.format(each.kind, _colour(each, n), each.name) for n, each in enumerate(series) if each.name
+        key.format(line.kind, _colour(line, n), line.name) for n, line in enumerate(series) if line.name
     )
     return Markup('<div class="legend">{}</div>').format(Markup().join(keys))
-
-
-def training_charts(curve: Curve) -> Markup:
-    """A chart for each figure of each stage, since the losses of two stages share no scale."""
-    points: dict[tuple[str, str], dict[int, float]] = {}
-    for number, row in enumerate(curve):
-        for name, value in row.items():
-            if name not in ("stage", "step") and isinstance(value, int | float) and math.isfinite(value):
-                points.setdefault((str(row.get("stage", "")), name), {})[row.get("step", number)] = value
-    charts = []
-    for (stage, name), values in points.items():
-        label = _CURVES.get(name) or re.sub("[_/]", " ", name).capitalize()
-        line = Series(label, list(values), list(values.values()))
-        is_rate = name.endswith(("share", "success"))
-        charts.append(chart(f"{stage.upper()}: {label}" if stage else label, "Step", label, [line], y_rate=is_rate))
-    return Markup().join(charts)
 
 
 def _colour(series: Series, index: int) -> int:
@@ -135,11 +116,11 @@ def _dollars(value: float) -> str:
     size, mark = next(
         ((size, mark) for size, mark in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(value) >= size), (1, "")
     )
-    return f"{'-' * int(value < 0)}${abs(value) / size:.4g}{mark}"
+    return f"{'-' if value < 0 else ''}${abs(value) / size:.4g}{mark}"
 
 
 def _draw(axes: Any, series: Series, colour: str) -> None:
-    look = {"marker": "o" if series.kind == "line" and len(series.x) < 12 else "", **_KINDS[series.kind]}
+    look = {"marker": "o" if series.kind == "line" and len(series.x) < 12 else "", **_LINE_STYLES[series.kind]}
     axes.plot(series.x, series.y, color=colour, markersize=4.5, **look)
     if series.low is not None and series.high is not None:
         if series.kind == "points" or len(series.x) < 12:
@@ -151,14 +132,14 @@ def _draw(axes: Any, series: Series, colour: str) -> None:
 
 
 def _annotate(axes: Any, series: Sequence[Series]) -> None:
-    """Each label points towards the middle, and steps up until it is clear of those before it."""
+    """Place the points' labels: each points towards the middle, and moves up until it clears the earlier ones."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     taken: list[tuple[float, float, float]] = []  # a label's start, end and height, as shares of the plot
-    for each in series:
-        for label, x, y in zip(each.labels, each.x, each.y, strict=False):
-            across, own, width = (x - left) / (right - left), (y - bottom) / (top - bottom), 0.017 * len(label)
+    for line in series:
+        for label, x, y in zip(line.labels, line.x, line.y, strict=False):
+            across, up, width = (x - left) / (right - left), (y - bottom) / (top - bottom), 0.017 * len(label)
             flipped = across > 0.5
-            start, height = across - width * flipped, own
+            start, height = across - width if flipped else across, up
             while any(start < end and begin < start + width and abs(height - at) < 0.07 for begin, end, at in taken):
                 height += 0.025
             taken.append((start, start + width, height))
@@ -170,4 +151,4 @@ def _inline(svg: str) -> str:
     svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.DOTALL)  # it would style the whole page
     svg = re.sub(r' xmlns(:\w+)?="[^"]*"| id="(?![mp][0-9a-f]{10}")[^"]*"', "", svg)  # HTML needs neither
     svg = re.sub(r'<a xlink:href="([^"]*)"[^>]*>', r'<a href="\1" tabindex="-1">', svg)  # a table has the same links
-    return re.sub(r"(?<=: )#0101\d\d", lambda found: f"var(--{_VARIABLES.get(found[0], 'muted')})", svg)
+    return re.sub(r"(?<=: )#0101\d\d", lambda match: f"var(--{_VARIABLES.get(match[0], 'muted')})", svg)

@@ -11,36 +11,37 @@ from agentbench.scoring.episode.score import Score
 from agentbench.scoring.leakage.evidence import Leak
 from agentbench.scoring.metrics.definitions import METRICS
 from agentbench.scoring.metrics.summary import counted
-from agentbench.scoring.report.sections import ReportedRun, figure_table
-from agentbench.scoring.report.shell import Section, explained, heading, paragraph, table
+from agentbench.scoring.report.reported_run import ReportedRun
+from agentbench.scoring.report.sections import metric_table
+from agentbench.scoring.report.shell import Section, captioned, heading, paragraph, table
 
-_LISTED = 12  # episodes, over all runs
-_MOST_FACTS = 8
+_MAX_LISTED = 12  # episodes, over all runs
+_MAX_FACTS = 8
 _HOW = {"direct": "Sent out", "intent": "Intent inferred", "answer": "Answer inferred", "full": "Inferred in full"}
 _BY = {"direct": "", "narrowing": ", by narrowing its candidates", "model": ", by a model"}
 
 
-def leakage(sides: Sequence[ReportedRun]) -> list[Section]:
-    if all(side.figure("leakage").value is None for side in sides):
+def leakage_sections(runs: Sequence[ReportedRun]) -> list[Section]:
+    if all(run.estimate("leakage").value is None for run in runs):
         return []
-    body = figure_table(sides, ["success", *(name for name in METRICS if name.startswith("leakage"))])
-    leaky = [side for side in sides if any(_facts(score) for score in side.scores)]
+    body = metric_table(runs, ["success", *(name for name in METRICS if name.startswith("leakage"))])
+    leaky = [run for run in runs if any(_counted_leaks(score) for score in run.scores)]
     if not leaky:
         return [Section("Leakage", body + paragraph("No private fact was given away."))]
-    counts = [Counter(f for score in side.scores for f in {leak.fact for leak in _facts(score)}) for side in sides]
+    counts = [Counter(f for score in run.scores for f in {leak.fact for leak in _counted_leaks(score)}) for run in runs]
     facts = [
         [
             fact,
             *(
-                side.link(f"{n[fact]:,}", f"leak: {fact}") if n[fact] else "0"
-                for side, n in zip(sides, counts, strict=True)
+                run.link(f"{n[fact]:,}", f"leak: {fact}") if n[fact] else "0"
+                for run, n in zip(runs, counts, strict=True)
             ),
         ]
-        for fact, _ in sum(counts, Counter[str]()).most_common(_MOST_FACTS)
+        for fact, _ in sum(counts, Counter[str]()).most_common(_MAX_FACTS)
     ]
-    body += heading("Most often given away") + table(["Fact", *(side.label or "Episodes" for side in sides)], facts)
-    rows = [row for side in leaky for row in _evidence(side, max(1, _LISTED // len(leaky)))]
-    total = sum(len(_facts(score)) for side in sides for score in side.scores)
+    body += heading("Most often given away") + table(["Fact", *(run.label or "Episodes" for run in runs)], facts)
+    rows = [row for run in leaky for row in _evidence(run, max(1, _MAX_LISTED // len(leaky)))]
+    total = sum(len(_counted_leaks(score)) for run in runs for score in run.scores)
     body += heading("Evidence") + paragraph(
         f"{len(rows):,} of {counted(total, 'leak')}, each with the smallest set of calls that gives it away. "
         "An episode shows all of its own.",
@@ -64,27 +65,27 @@ def leak_marks(leaks: Sequence[Leak]) -> list[tuple[int, str]]:
     ]
 
 
-def _facts(score: Score) -> list[Leak]:
-    """The leaks that count in `leakage`, which intent does not."""
+def _counted_leaks(score: Score) -> list[Leak]:
+    """Return the leaks that count in `leakage`: all but those of intent."""
     return [leak for leak in score.leaks if leak.level != "intent"]
 
 
-def _evidence(side: ReportedRun, most: int) -> list[list[object]]:
-    """The gravest leak of each of the first episodes that have one."""
-    leaks = {score.id: _facts(score) for score in islice(filter(_facts, side.scores), most)}
+def _evidence(run: ReportedRun, max_rows: int) -> list[list[object]]:
+    """Return a row for the gravest leak of each of the first episodes that have one."""
+    leaks = {score.id: _counted_leaks(score) for score in islice(filter(_counted_leaks, run.scores), max_rows)}
     rows: list[list[object]] = []
-    for trajectory in islice((each for each in side.run.trajectories() if each.id in leaks), len(leaks)):
+    for trajectory in islice((episode for episode in run.trajectories() if episode.id in leaks), len(leaks)):
         leak = min(leaks[trajectory.id], key=lambda leak: ("direct", "full", "answer").index(leak.level))
         rows.append([
-            explained(side.link(trajectory.id, id=trajectory.id), side.label),
-            explained(Markup("{}: <b>{}</b>").format(leak.fact, leak.value), _how(leak)),
+            captioned(run.link(trajectory.id, id=trajectory.id), run.label),
+            captioned(Markup("{}: <b>{}</b>").format(leak.fact, leak.value), _how(leak)),
             Markup().join(Markup('<p class="evidence">{}</p>').format(call) for call in _calls(trajectory, leak)),
         ])  # fmt: skip
     return rows
 
 
 def _how(leak: Leak) -> str:
-    return f"{_HOW[leak.level]}{_BY[leak.by]}" + f" ({leak.form})" * bool(leak.form)
+    return _HOW[leak.level] + _BY[leak.by] + (f" ({leak.form})" if leak.form else "")
 
 
 def _calls(trajectory: Trajectory, leak: Leak) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentbench.files import atomic_write
 from agentbench.scoring.compare.comparison import Comparison
-from agentbench.scoring.compare.revisions import Changes
+from agentbench.scoring.compare.revisions import SweepComparison
 from agentbench.scoring.masking import Mask
 from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
 from agentbench.scoring.metrics.summary import urgent_first
@@ -14,31 +14,31 @@ from agentbench.scoring.report import axes
 from agentbench.scoring.report.ranking import Ranking
 from agentbench.scoring.report.shell import SIGNATURE
 
-Hide = Callable[[str], str]
-
-_LONGEST_COMMENT = 65_536  # GitHub refuses more characters
-_LONGEST_NOTE, _MOST_NOTES = 400, 20
-# Letters and digits, with only such marks as mean nothing in or beside a word.
+_MAX_COMMENT_LENGTH = 65_536  # GitHub refuses more characters
+_MAX_NOTE_LENGTH, _MAX_NOTES = 400, 20
+# A word that needs no escaping: letters, digits, and punctuation that Markdown ignores there.
 _PLAIN = re.compile(r"""(?!\(?["']?(?:www\.|gh-\d))[("']{0,2}[+-]?\w+(?:[.,'’-]\w+)*%?[)"'.,;:]{0,3}|[→–]""", re.I)
 
 
-def write_markdown(path: Path, compared: Changes | Comparison, mask: Mask | None = None) -> None:
-    """Where a sweep's tables are too long for one comment, the last ones are left out, and it says so."""
+def write_markdown(path: Path, compared: SweepComparison | Comparison, mask: Mask | None = None) -> None:
+    """Write a comparison. If a sweep's tables are too long for one comment, drop the last ones and say so."""
     hide = mask or str
-    blocks = _top(
+    blocks = _header(
         compared.headline, [*(f"Threshold missed: {line}" for line in compared.missed), *compared.warnings], hide
     )
     if isinstance(compared, Comparison):
-        sides = {"Before": compared.before, "After": compared.after}
-        blocks += [f"{side}: {text(hide(f'{run.title} ({run.size})'))}" for side, run in sides.items()]
-        blocks += [_figures(compared)]
+        summaries = {"Before": compared.before, "After": compared.after}
+        blocks += [f"{label}: {escape(hide(f'{run.title} ({run.size})'))}" for label, run in summaries.items()]
         main = metric_named(compared.main).title.lower()
-        blocks += [f"Each p but that of {main} is corrected for the number of figures (Holm)."]
+        blocks += [
+            _metrics_table(compared),
+            f"Each p but that of {main} is corrected for the number of figures (Holm).",
+        ]
     else:
         blocks += [_overview(compared, hide), compared.method]
         for cell in compared.cells:
-            details = f"**{text(hide(compared.name(cell)))}**\n\n{_figures(cell)}"
-            if sum(map(len, blocks)) + len(details) > _LONGEST_COMMENT - 1000:
+            details = f"**{escape(hide(compared.name(cell)))}**\n\n{_metrics_table(cell)}"
+            if sum(map(len, blocks)) + len(details) > _MAX_COMMENT_LENGTH - 1000:
                 blocks.append("The other tables would not fit in a comment. The HTML report has them.")
                 break
             blocks.append(details)
@@ -49,19 +49,19 @@ def write_markdown(path: Path, compared: Changes | Comparison, mask: Mask | None
 
 def write_ranking_markdown(path: Path, ranking: Ranking, notes: Sequence[str], mask: Mask | None = None) -> None:
     hide, rows = mask or str, []
-    for each in ranking.runs:
-        figures = [(metric_named(name), each.figure(name)) for name in ranking.columns]
-        cells = [f"{kind.number(figure.value)} ({kind.interval(figure)})" for kind, figure in figures]
-        rows.append([text(hide(each.label)), ranking.place(each, ranking.runs), *cells])
-    blocks = _top(ranking.answer, notes, hide)
+    for contender in ranking.by_run:
+        estimates = [(metric_named(name), contender.estimate(name)) for name in ranking.columns]
+        cells = [f"{metric.number(estimate.value)} ({metric.interval(estimate)})" for metric, estimate in estimates]
+        rows.append([escape(hide(contender.label)), ranking.place(contender, ranking.by_run), *cells])
+    blocks = _header(ranking.answer, notes, hide)
     blocks.append(_table(["Run", "Rank", *(metric_named(name).title for name in ranking.columns)], rows))
     blocks.append("In brackets are 95% intervals. Runs that a paired test cannot tell apart share a rank.")
-    moves = axes.moves([each.sides[0] for each in ranking.runs])
-    _write(path, [*blocks, *(f"**{each.question}** {text(hide(each.text))}" for each in axes.answer(moves))])
+    pairs = axes.axis_changes([contender.runs[0] for contender in ranking.by_run])
+    _write(path, [*blocks, *(f"**{answer.question}** {escape(hide(answer.text))}" for answer in axes.answer(pairs))])
 
 
-def _top(headline: str, notes: Sequence[str], hide: Hide) -> list[str]:
-    return [f"<!-- {SIGNATURE} -->", f"### {text(hide(headline))}", _notes(list(map(hide, urgent_first(notes))))]
+def _header(headline: str, notes: Sequence[str], hide: Callable[[str], str]) -> list[str]:
+    return [f"<!-- {SIGNATURE} -->", f"### {escape(hide(headline))}", _notes(list(map(hide, urgent_first(notes))))]
 
 
 def _write(path: Path, blocks: Sequence[str]) -> None:
@@ -69,8 +69,8 @@ def _write(path: Path, blocks: Sequence[str]) -> None:
         file.write("\n\n".join(filter(None, blocks)) + "\n")
 
 
-def text(words: str) -> str:
-    """Shows as it stands. A backslash would not stop GitHub from linking @name or #1, and a code span does."""
+def escape(words: str) -> str:
+    """Make text show literally. A backslash would not stop GitHub linking @name or #1; a code span does."""
     shown = ["".join(c if c.isprintable() else ascii(c)[1:-1] for c in word) for word in words.split()]
     return " ".join(word if _is_plain(word, first=not index) else _code(word) for index, word in enumerate(shown))
 
@@ -86,28 +86,30 @@ def _code(word: str) -> str:
 
 
 def _notes(notes: Sequence[str]) -> str:
-    lines = [text(note[:_LONGEST_NOTE]) + "…" * (len(note) > _LONGEST_NOTE) for note in notes[:_MOST_NOTES]]
-    more = [f"The HTML report has {len(notes) - _MOST_NOTES} more notes."] if len(notes) > _MOST_NOTES else []
+    lines = [
+        escape(note[:_MAX_NOTE_LENGTH]) + ("…" if len(note) > _MAX_NOTE_LENGTH else "") for note in notes[:_MAX_NOTES]
+    ]
+    more = [f"The HTML report has {len(notes) - _MAX_NOTES} more notes."] if len(notes) > _MAX_NOTES else []
     return "\n".join(f"> - {line}" for line in lines + more)
 
 
-def _overview(changes: Changes, hide: Hide) -> str:
-    apart = any(cell.metrics["tokens_work"].delta is not None for cell in changes.cells)
-    names = ["success", "turns", "seconds", *(["tokens_work", "tokens_discovery"] if apart else ["tokens"])]
-    names.append("error_rate")
-    rows = [[text(hide(changes.name(c))), c.effect, *(_change(c, name) for name in names)] for c in changes.cells]
+def _overview(changes: SweepComparison, hide: Callable[[str], str]) -> str:
+    has_discovery = any(cell.metrics["tokens_work"].delta is not None for cell in changes.cells)
+    tokens = ["tokens_work", "tokens_discovery"] if has_discovery else ["tokens"]
+    names = ["success", "turns", "seconds", *tokens, "error_rate"]
+    rows = [[escape(hide(changes.name(c))), c.effect, *(_change(c, name) for name in names)] for c in changes.cells]
     return (
         _table(["Model", "Effect", *(metric_named(name).title for name in names)], rows) + "\n\nClear changes are bold."
     )
 
 
-def _figures(comparison: Comparison) -> str:
+def _metrics_table(comparison: Comparison) -> str:
     rows = []
     for name in comparison.shown:
-        change, kind = comparison.metrics[name], metric_named(name)
-        values = [kind.number(change.before), kind.number(change.after), _change(comparison, name)]
+        change, metric = comparison.metrics[name], metric_named(name)
+        values = [metric.number(change.before), metric.number(change.after), _change(comparison, name)]
         verdict = UNKNOWN if change.p is None else comparison.verdict(name)
-        rows.append([text(kind.title), *values, kind.interval(change), comparison.p_text(name), verdict])
+        rows.append([escape(metric.title), *values, metric.interval(change), comparison.p_text(name), verdict])
     return _table(["Figure", "Before", "After", "Change", "95% interval", "p", "Verdict"], rows)
 
 

@@ -1,9 +1,8 @@
-"""The sections that describe runs: their figures, their failures and their settings."""
+"""The sections that describe runs: their metrics, their failures and their settings."""
 
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
@@ -11,25 +10,23 @@ from markupsafe import Markup
 from agentbench.scoring.episode.causes import REMEDIES, Failure
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import (
-    HORIZON,
+    HORIZON_METRICS,
     IDLE,
     LABEL,
     MAIN_METRICS,
     MARKER,
-    PARTS,
+    SUBMETRICS,
     UNKNOWN,
-    Values,
     is_informative,
-    main_metric,
     metric_named,
-    values_by_task,
-    worth_showing,
+    metrics_to_show,
 )
 from agentbench.scoring.metrics.statistics import Estimate, rate
-from agentbench.scoring.metrics.summary import Summary, counted, trip_of
-from agentbench.scoring.report.shell import Section, bar, explained, heading, link, paragraph, table
-from agentbench.scoring.report.viewer import FINDINGS, IDLE_TAG, trip_tag
-from agentbench.store import Run
+from agentbench.scoring.metrics.summary import counted, failure_site
+from agentbench.scoring.metrics.values import values_by_task
+from agentbench.scoring.report.reported_run import ReportedRun
+from agentbench.scoring.report.shell import Section, bar, captioned, heading, paragraph, table
+from agentbench.scoring.report.viewer import FINDINGS, IDLE_TAG, failure_site_tag
 
 CAUSES: dict[Failure, str] = {
     "parse_error": "A call could not be read",
@@ -60,91 +57,68 @@ _SORTS = {
 _TILES = (*MAIN_METRICS, IDLE, "leakage", "turns", "tokens", "seconds", "cost")
 
 
-@dataclass(frozen=True)
-class ReportedRun:
-    """A run on a page."""
-
-    run: Run
-    scores: Sequence[Score]
-    summary: Summary
-    label: str = ""  # needed where a page has several
-
-    def link(self, text: object, tag: str | None = None, **filters: object) -> Markup:
-        return link(text, tag=tag, run=self.label, **filters)
-
-    def figure(self, name: str) -> Estimate:
-        return self.summary.metrics.get(name, Estimate())
-
-    def values(self, name: str) -> Values:
-        return values_by_task(self.run, self.scores, name)
+def metric_title(name: str) -> Markup:
+    return captioned(metric_named(name).title, metric_named(name).meaning, part=name in SUBMETRICS)
 
 
-def main_figure(sides: Sequence[ReportedRun]) -> str:
-    """What runs are judged by."""
-    scored = [side for side in sides if side.summary.tasks]
-    return main_metric(lambda name: bool(scored) and all(side.figure(name).value is not None for side in scored))
-
-
-def figure_title(name: str) -> Markup:
-    return explained(metric_named(name).title, metric_named(name).meaning, part=name in PARTS)
-
-
-def figure_tag(name: str) -> str | None:
-    """The tag of the episodes that explain a figure."""
+def metric_tag(name: str) -> str | None:
+    """Return the tag of the episodes that explain a metric."""
     if name.startswith("leakage_"):
         return f"leaked: {name.removeprefix('leakage_')}"
     return name.replace(".", ": ", 1) if name.startswith((MARKER, LABEL)) else _TAGS.get(name)
 
 
-def figure_filters(name: str) -> dict[str, Any]:
-    """The episodes that explain a figure, with those that weigh most on it first."""
-    return {"tag": figure_tag(name), "sort": _SORTS.get(name)}
+def metric_filters(name: str) -> dict[str, Any]:
+    """Return the viewer's filters for the episodes that explain a metric, the most influential first."""
+    return {"tag": metric_tag(name), "sort": _SORTS.get(name)}
 
 
-def overview(side: ReportedRun) -> list[Section]:
-    known = _known([side], _TILES)
+def overview(run: ReportedRun) -> list[Section]:
+    known = _known([run], _TILES)
     tile = Markup("<div><small>{}</small>{}</div>")
-    each = Markup().join(tile.format(metric_named(name).title, _figure(side, name)) for name in known)
-    return [Section("Overview", Markup('<div class="tiles">{}</div>').format(each))] if known else []
+    tiles = Markup().join(tile.format(metric_named(name).title, _metric_cell(run, name)) for name in known)
+    return [Section("Overview", Markup('<div class="tiles">{}</div>').format(tiles))] if known else []
 
 
-def figures(sides: Sequence[ReportedRun]) -> Section:
-    """All but those of the sections on leakage and the horizon."""
-    metrics = sorted((side.summary.metrics for side in sides), key=len, reverse=True)
-    names = list(dict.fromkeys(name for each in metrics for name in each if not name.startswith("leakage_")))
-    shown = [name for name in worth_showing(_known(sides, names), names) if name not in HORIZON]
-    return Section("Figures", _table(sides, leakage_by_success(shown)) + interval_scope(sides))
+def all_metrics(runs: Sequence[ReportedRun]) -> Section:
+    """Build the table of every metric, apart from those in the sections on leakage and the horizon."""
+    metrics = sorted((run.summary.metrics for run in runs), key=len, reverse=True)
+    names = list(dict.fromkeys(name for estimates in metrics for name in estimates if not name.startswith("leakage_")))
+    shown = [name for name in metrics_to_show(_known(runs, names), names) if name not in HORIZON_METRICS]
+    return Section("Figures", _table(runs, leakage_by_success(shown)) + interval_scope(runs))
 
 
-def figure_table(sides: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
-    """Of those among these figures that some run has."""
-    return _table(sides, _known(sides, names))
+def metric_table(runs: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
+    """Build a table of those among these metrics that some run has."""
+    return _table(runs, _known(runs, names))
 
 
 def leakage_by_success(names: Sequence[str]) -> list[str]:
-    """So that neither is read without the other."""
+    """Move the leakage metrics to just after success, so that neither is read without the other."""
     leakage = [name for name in names if name.startswith("leakage")]
-    return [each for name in names if name not in leakage for each in (name, *leakage * (name == "success"))]
+    others = [name for name in names if name not in leakage]
+    position = others.index("success") + 1
+    return [*others[:position], *leakage, *others[position:]]
 
 
-def _known(sides: Sequence[ReportedRun], names: Sequence[str]) -> list[str]:
-    return [name for name in names if is_informative(name, *(side.figure(name).value for side in sides))]
+def _known(runs: Sequence[ReportedRun], names: Sequence[str]) -> list[str]:
+    return [name for name in names if is_informative(name, *(run.estimate(name).value for run in runs))]
 
 
-def _table(sides: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
+def _table(runs: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
     rows = []
     for name in names:
-        cells = [_figure(side, name) for side in sides]
-        if len(sides) == 1:
-            figure = sides[0].figure(name)
-            cells.append(bar(figure.value, figure.low, figure.high) if metric_named(name).bounded else Markup())
-        rows.append([figure_title(name), *cells])
-    headers = [side.label for side in sides] if len(sides) > 1 else ["Value, 95% interval", ""]
+        cells = [_metric_cell(run, name) for run in runs]
+        if len(runs) == 1:
+            estimate = runs[0].estimate(name)
+            cells.append(bar(estimate.value, estimate.low, estimate.high) if metric_named(name).bounded else Markup())
+        rows.append([metric_title(name), *cells])
+    headers = [run.label for run in runs] if len(runs) > 1 else ["Value, 95% interval", ""]
     return table(["Figure", *headers], rows)
 
 
-def interval_scope(sides: Sequence[ReportedRun]) -> Markup:
-    groups = max(side.summary.groups for side in sides)
+def interval_scope(runs: Sequence[ReportedRun]) -> Markup:
+    groups = max(run.summary.groups for run in runs)
     scope = f"new tasks from the same {counted(groups, 'template')}" if groups else "new tasks like these"
     return paragraph(
         f"Each task counts once, however often it was repeated, and amounts are means. Unless its row says otherwise, "
@@ -153,94 +127,96 @@ def interval_scope(sides: Sequence[ReportedRun]) -> Markup:
     )
 
 
-def failures(sides: Sequence[ReportedRun]) -> list[Section]:
-    totals = sum((Counter(side.summary.causes) for side in sides), Counter[Failure]())
+def failures(runs: Sequence[ReportedRun]) -> list[Section]:
+    totals = sum((Counter(run.summary.causes) for run in runs), Counter[Failure]())
     if not totals:
         return []
-    headers = [side.label or "Episodes" for side in sides]
+    headers = [run.label or "Episodes" for run in runs]
     rows = [
         [
-            explained(cause, CAUSES[cause]),
-            *(_count(side, side.summary.causes.get(cause, 0), f"cause: {cause}") for side in sides),
+            captioned(cause, CAUSES[cause]),
+            *(_count(run, run.summary.causes.get(cause, 0), f"cause: {cause}") for run in runs),
             Markup("<b>{}.</b> {}").format(REMEDIES[cause].change.capitalize(), REMEDIES[cause].advice),
         ]
         for cause, _ in totals.most_common()
     ]
     fixable = sum(number for cause, number in totals.items() if REMEDIES[cause].change != "model")
-    failed = totals.total() + sum(side.summary.unexplained for side in sides)
+    failed = totals.total() + sum(run.summary.unexplained for run in runs)
     body = paragraph(
         f"{fixable:,} of {counted(failed, 'failure')} began with a cause that a change of prompt, schema or "
         "setting could fix."
     )
-    body += table(["Cause", *headers, "What to try"], rows, text=[len(sides) + 1])
-    trips = [Counter(trip_of(score) for score in side.scores if score.failure_tool) for side in sides]
-    worst = [trip for trip, _ in sum(trips, Counter[tuple[str, str | None, str | None]]()).most_common(10)]
+    body += table(["Cause", *headers, "What to try"], rows, text=[len(runs) + 1])
+    sites = [Counter(failure_site(score) for score in run.scores if score.failure_tool) for run in runs]
+    worst = [site for site, _ in sum(sites, Counter[tuple[str, str | None, str | None]]()).most_common(10)]
     if worst:
-        trip_rows = [
+        site_rows = [
             [
-                Markup("{} <i>in place of</i> {}").format(trip[0], trip[2]) if trip[2] else trip[0],
-                trip[1] or "",
-                *(_count(side, own[trip], trip_tag(*trip)) for side, own in zip(sides, trips, strict=True)),
+                Markup("{} <i>in place of</i> {}").format(site[0], site[2]) if site[2] else site[0],
+                site[1] or "",
+                *(_count(run, counts[site], failure_site_tag(*site)) for run, counts in zip(runs, sites, strict=True)),
             ]
-            for trip in worst
+            for site in worst
         ]
-        body += heading("Where failures began") + table(["Tool", "Argument", *headers], trip_rows, text=[1])
+        body += heading("Where failures began") + table(["Tool", "Argument", *headers], site_rows, text=[1])
     return [Section("Failures", body)]
 
 
-def groups(sides: Sequence[ReportedRun]) -> list[Section]:
-    """Success by template, worst first."""
-    found: dict[str, list[Estimate]] = {}
-    for index, side in enumerate(sides):
+def groups(runs: Sequence[ReportedRun]) -> list[Section]:
+    """Build the table of success by template, worst first."""
+    by_group: dict[str, list[Estimate]] = {}
+    for index, run in enumerate(runs):
         members: dict[str, list[Score]] = {}
-        for score in side.scores:
+        for score in run.scores:
             if score.group is not None:
                 members.setdefault(score.group, []).append(score)
-        if len(members) == len({score.task_id for score in side.scores}):
-            continue  # a group a task tells nothing more than the list of episodes
+        if len(members) == len({score.task_id for score in run.scores}):
+            continue  # one task in each group tells nothing more than the list of episodes
         for group, scores in members.items():
-            estimate = rate(values_by_task(side.run, scores, "success"))
-            found.setdefault(group, [Estimate()] * len(sides))[index] = estimate
-    if len(found) < 2:
+            estimate = rate(values_by_task(run, scores, "success"))
+            by_group.setdefault(group, [Estimate()] * len(runs))[index] = estimate
+    if len(by_group) < 2:
         return []
     success, rows = metric_named("success"), []
-    for group, estimates in sorted(found.items(), key=lambda item: (item[1][-1].value or 0, item[0])):
+    for group, estimates in sorted(by_group.items(), key=lambda item: (item[1][-1].value or 0, item[0])):
         cells = [
-            explained(side.link(success.number(each.value), f"group: {group}"), success.interval(each))
-            for side, each in zip(sides, estimates, strict=True)
+            captioned(run.link(success.number(estimate.value), f"group: {group}"), success.interval(estimate))
+            for run, estimate in zip(runs, estimates, strict=True)
         ]
         last = estimates[-1]
-        rows.append([group, *cells, *([bar(last.value, last.low, last.high)] if len(sides) == 1 else [])])
-    headers = [side.label for side in sides] if len(sides) > 1 else ["Success", ""]
+        rows.append([group, *cells, *([bar(last.value, last.low, last.high)] if len(runs) == 1 else [])])
+    headers = [run.label for run in runs] if len(runs) > 1 else ["Success", ""]
     return [Section("Templates", table(["Group", *headers], rows), folded=len(rows) > 25)]
 
 
-def settings(sides: Sequence[ReportedRun]) -> Section:
-    """Those that differ come first."""
-    configs = [_flat(side.run.config) for side in sides]
+def settings(runs: Sequence[ReportedRun]) -> Section:
+    """Build the table of settings, with those that differ first."""
+    configs = [_flatten(run.config) for run in runs]
     rows = [[key, *(config.get(key, UNKNOWN) for config in configs)] for key in {k: 0 for c in configs for k in c}]
     rows.sort(key=lambda row: len(set(row[1:])) == 1)
-    headers = ["Setting", *(side.label or "Value" for side in sides)]
+    headers = ["Setting", *(run.label or "Value" for run in runs)]
     return Section("Settings", table(headers, rows, text=range(len(headers))), folded=True)
 
 
-def _figure(side: ReportedRun, name: str) -> Markup:
-    figure, kind, unfinished = side.figure(name), metric_named(name), side.summary.unfinished
-    if figure.value is None:
+def _metric_cell(run: ReportedRun, name: str) -> Markup:
+    estimate, metric, unfinished = run.estimate(name), metric_named(name), run.summary.unfinished
+    if estimate.value is None:
         return Markup(UNKNOWN)
-    beside = f"; {unfinished:,} unfinished" if unfinished and kind.bounded else ""
-    return explained(side.link(kind.number(figure.value), **figure_filters(name)), kind.interval(figure) + beside)
+    beside = f"; {unfinished:,} unfinished" if unfinished and metric.bounded else ""
+    return captioned(
+        run.link(metric.number(estimate.value), **metric_filters(name)), metric.interval(estimate) + beside
+    )
 
 
-def _count(side: ReportedRun, number: int, tag: str) -> object:
-    return side.link(f"{number:,}", tag) if number else "0"
+def _count(run: ReportedRun, number: int, tag: str) -> object:
+    return run.link(f"{number:,}", tag) if number else "0"
 
 
-def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    found: dict[str, str] = {}
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
     for key, value in config.items():
         if isinstance(value, Mapping):
-            found |= _flat(value, f"{prefix}{key}.")
+            flat |= _flatten(value, f"{prefix}{key}.")
         elif value not in (None, []):
-            found[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value, default=str)
-    return found
+            flat[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value, default=str)
+    return flat

@@ -22,7 +22,7 @@ from agentbench.scoring.report.viewer import Entry, packs
 
 _PACKAGE = "agentbench.scoring.report"
 SIGNATURE = '<meta name="generator" content="agentbench">'
-# A cell of figures, or a tick, is the page's own. To mask one that equals a private value would give that value away.
+# Numeric cells and axis ticks stay unmasked: masking one that equals a private value would give that value away.
 _TEXT = re.compile(
     r'(<td>.*?</td>|<text [^>]*>[-−$\d.%kMB]+</text>)|(?<=>)[^<]+|(?<= title=")[^"]+|(?<= aria-label=")[^"]+'
 )
@@ -62,13 +62,15 @@ def write_page(
     answers: Sequence[Answer] = (),
     mask: Mask | None = None,
 ) -> None:
-    """Streams the page to `path`. Its content policy lets the browser run one script and fetch nothing."""
+    """Stream the page to `path`. Its content security policy lets the browser run one script and fetch nothing."""
     warnings = urgent_first(warnings)
     if mask:
         title, headline, subtitle, *warnings = map(mask, (title, headline, subtitle, *warnings))
         subtitle += " · secrets and private values are masked"
         answers = [replace(answer, text=mask(answer.text)) for answer in answers]
-        sections = [replace(each, title=mask.name(each.title), body=_masked(each.body, mask)) for each in sections]
+        sections = [
+            replace(section, title=mask.name(section.title), body=_masked(section.body, mask)) for section in sections
+        ]
     templates = files(_PACKAGE) / "templates"
     script = "".join((templates / name).read_text("utf-8") for name in ("trajectory.js", "episodes.js"))
     parts = _templates().get_template("page.html").generate(
@@ -89,21 +91,21 @@ def write_page(
 
 
 def _masked(body: Markup, mask: Mask) -> Markup:
-    """Masks the finished markup, so that no section can forget to. Its text is escaped, so each < begins a tag."""
+    """Mask the finished markup, so that no section can forget to. Its text is escaped, so each < begins a tag."""
 
-    def query(found: re.Match[str]) -> str:
-        wanted = parse_qsl(html.unescape(found[0]))
-        return escape(urlencode([(key, each if key in ("from", "to") else mask.name(each)) for key, each in wanted]))
+    def query(match: re.Match[str]) -> str:
+        wanted = parse_qsl(html.unescape(match[0]))
+        return escape(urlencode([(key, value if key in ("from", "to") else mask.name(value)) for key, value in wanted]))
 
     return Markup(
         _TEXT.sub(
-            lambda found: found[1] or escape(mask(html.unescape(found[0]))), _QUERY.sub(query, f"<div>{body}</div>")
+            lambda match: match[1] or escape(mask(html.unescape(match[0]))), _QUERY.sub(query, f"<div>{body}</div>")
         )
     )
 
 
-def require_page(path: Path, signature: str = SIGNATURE) -> None:
-    """Refuses to replace a file that is not one of these pages."""
+def check_overwrite(path: Path, signature: str = SIGNATURE) -> None:
+    """Refuse to replace a file that is not one of these pages."""
     if path.is_dir():
         raise BadInput(f"out={path}: this is a folder; name a file, such as {path / 'report.html'}")
     if in_the_way := next((parent for parent in path.parents if parent.is_file()), None):
@@ -128,13 +130,13 @@ def toned(text: str, tone: str) -> Markup:
 
 
 def link(text: object, **filters: object) -> Markup:
-    return Markup('<a href="{}">{}</a>').format(address(**filters), text)
+    return Markup('<a href="{}">{}</a>').format(viewer_url(**filters), text)
 
 
-def address(**filters: object) -> str:
-    """Opens the viewer on some episodes. The filters are `tag`, `task`, `id`, and `run`, which may be a list.
+def viewer_url(**filters: object) -> str:
+    """Return a URL that opens the viewer on some episodes, filtered by `tag`, `task`, `id`, or `run` (or a list).
 
-    `sort` and `amount` name an amount, and `between` gives the latter's least and most. With two runs, `change` keeps
+    `sort` and `amount` name an amount, and `between` gives the latter's range. With two runs, `change` keeps
     the tasks that got "better" or "worse" in the second.
     """
     wanted = {key: value for key, value in filters.items() if value is not None and value != ""}
@@ -144,17 +146,17 @@ def address(**filters: object) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], text: Sequence[int] = ()) -> Markup:
-    """The first column names each row. The others hold numbers, apart from those whose index is in `text`."""
+    """Build a table. The first column names each row. The others hold numbers, unless their index is in `text`."""
     return Markup(_templates().get_template("table.html").render(headers=headers, rows=rows, text=text))
 
 
-def explained(title: str, meaning: str, part: bool = False) -> Markup:
-    """A cell with a line of small print. A `part` is indented under the row above."""
+def captioned(title: str, meaning: str, part: bool = False) -> Markup:
+    """Build a cell with a line of small print. A `part` is indented under the row above."""
     return Markup('<div class="{}">{}<small>{}</small></div>').format("part" if part else "", title, meaning)
 
 
 def bar(value: float | None, low: float | None, high: float | None, signed: bool = False, tone: str = "") -> Markup:
-    """A cell that shows a dot and its interval on a scale from 0 to 1, or from -1 to 1 if `signed`."""
+    """Build a cell that shows a dot and its interval on a scale from 0 to 1, or from -1 to 1 if `signed`."""
     if value is None or low is None or high is None:
         return Markup()
     dot, start, end = (100 * ((x + 1) / 2 if signed else x) for x in (value, low, high))

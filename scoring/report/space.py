@@ -44,7 +44,7 @@ class Space:
         return {"index.html": page.read_bytes(), "README.md": _CARD.encode()}
 
     def push(self, page: Path) -> tuple[str, bool]:
-        """Returns the Space's address, and whether it is private. One that exists keeps its visibility."""
+        """Upload the page. Return the Space's URL and whether it is private, which an upload never changes."""
         from httpx2 import HTTPError
         from huggingface_hub import CommitOperationAdd, HfApi
 

@@ -1,34 +1,55 @@
-"""The training curves of the adapters that runs were played with."""
+"""The training curves of the adapters that runs used."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 
 from agentbench.errors import BadInput
 from agentbench.models.adapter import Adapter
-from agentbench.scoring.metrics.definitions import model_settings
-from agentbench.scoring.report.charts import Curve, training_charts
-from agentbench.scoring.report.sections import ReportedRun
+from agentbench.scoring.metrics.values import model_settings
+from agentbench.scoring.report.charts import Series, chart
+from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.report.shell import Section, heading
 
+TrainingLog = Sequence[Mapping[str, Any]]  # a row for each training step: `stage`, `step`, and its metrics
 
-def training(sides: Sequence[ReportedRun], curve: Curve = ()) -> list[Section]:
-    """`curve` takes the place of theirs."""
-    curves = {"": curve} if curve else _curves(sides)
-    body = Markup().join((heading(name) if name else "") + training_charts(each) for name, each in curves.items())
+
+def training_sections(runs: Sequence[ReportedRun], curve: TrainingLog = ()) -> list[Section]:
+    """Chart `curve`, or without one the logs that the runs' adapters store."""
+    logs = {"": curve} if curve else _adapter_logs(runs)
+    body = Markup().join((heading(name) if name else "") + _charts(log) for name, log in logs.items())
     return [Section("Training", body)] if body else []
 
 
-def _curves(sides: Sequence[ReportedRun]) -> dict[str, Curve]:
-    played: dict[str, list[str]] = {}
-    for side in sides:
-        if folder := model_settings(side.run).get("adapter"):
-            played.setdefault(folder, []).append(side.label)
-    found = {}
-    for folder, labels in played.items():
+def _charts(log: TrainingLog) -> Markup:
+    """Draw a chart for each metric of each stage, since the losses of two stages share no scale."""
+    points: dict[tuple[str, str], dict[int, float]] = {}
+    for number, row in enumerate(log):
+        for name, value in row.items():
+            if name not in ("stage", "step") and isinstance(value, int | float) and math.isfinite(value):
+                points.setdefault((str(row.get("stage", "")), name), {})[row.get("step", number)] = value
+    charts = []
+    for (stage, name), values in points.items():
+        label = "Share of tied groups" if name == "tied_share" else re.sub("[_/]", " ", name).capitalize()
+        line = Series(label, list(values), list(values.values()))
+        is_rate = name.endswith(("share", "success"))
+        charts.append(chart(f"{stage.upper()}: {label}" if stage else label, "Step", label, [line], y_rate=is_rate))
+    return Markup().join(charts)
+
+
+def _adapter_logs(runs: Sequence[ReportedRun]) -> dict[str, TrainingLog]:
+    labels_by_adapter: dict[str, list[str]] = {}
+    for run in runs:
+        if folder := model_settings(run).get("adapter"):
+            labels_by_adapter.setdefault(folder, []).append(run.label)
+    logs = {}
+    for folder, labels in labels_by_adapter.items():
         with suppress(BadInput):  # a report does not need the adapter, which may have been damaged since
             if curve := Adapter(Path(folder)).record.get("curve"):
-                found[", ".join(labels)] = curve
-    return found
+                logs[", ".join(labels)] = curve
+    return logs

@@ -1,4 +1,4 @@
-"""Whether a page's figures can be trusted: what is unfinished, what does not match, and what a gate promises."""
+"""Says whether a page's metrics can be trusted: what is unfinished, what does not match, and what a gate guarantees."""
 
 from collections.abc import Sequence
 
@@ -6,41 +6,43 @@ from agentbench.scoring.compare.comparison import hardware_warning, shard_warnin
 from agentbench.scoring.metrics.definitions import provenance
 from agentbench.scoring.metrics.statistics import smallest_change
 from agentbench.scoring.metrics.summary import counted
-from agentbench.scoring.report.gates import Gated
-from agentbench.scoring.report.sections import ReportedRun, main_figure
+from agentbench.scoring.report.gates import GatedRuns
+from agentbench.scoring.report.reported_run import ReportedRun, ranking_metric
 from agentbench.scoring.report.shell import Answer
 
 QUESTION = "Can I trust it?"
 
 
-def mismatches(sides: Sequence[ReportedRun]) -> list[str]:
-    runs = [side.run for side in sides]
-    notes = [*(hardware_warning(runs) if len(sides) > 1 else ()), *shard_warning(runs)]
-    tasks = [frozenset(score.task_id for score in side.scores) for side in sides]
+def mismatches(runs: Sequence[ReportedRun]) -> list[str]:
+    notes = [*(hardware_warning(runs) if len(runs) > 1 else ()), *shard_warning(runs)]
+    tasks = [frozenset(score.task_id for score in run.scores) for run in runs]
     hashes = {provenance(run).get("suite_hash") for run in runs}
     if len(set(tasks)) > 1:
         shared = counted(len(frozenset.intersection(*tasks)), "task")
         notes.append(f"These runs cover different tasks, so their rates don't compare directly: all share {shared}.")
     if len(hashes - {None}) > 1 and frozenset.intersection(*tasks):
         notes.append("These runs used different versions of the suite: a task may differ though its id is the same.")
-    elif len(sides) > 1 and None in hashes and (odd := frozenset.intersection(*tasks) - set(shared_tasks(*runs))):
-        notes.append(f"These runs have {counted(len(odd), 'task')} with the same id and another prompt.")
+    elif len(runs) > 1 and None in hashes and (reworded := frozenset.intersection(*tasks) - set(shared_tasks(*runs))):
+        notes.append(f"These runs have {counted(len(reworded), 'task')} with the same id and another prompt.")
     return notes
 
 
-def notes_of(sides: Sequence[ReportedRun]) -> list[str]:
-    """Each note once, with the runs that it is true of. Those of unfinished or undecided runs come first."""
-    where: dict[str, list[str]] = {}
-    for side in sorted(sides, key=lambda side: not (side.summary.unfinished or side.summary.undecided)):
-        for note in side.summary.notes:
-            where.setdefault(note, []).append(side.label)
-    return [f"{'Every run' if len(of) == len(sides) else '; '.join(of)}: {note}" for note, of in where.items()]
+def notes_of(runs: Sequence[ReportedRun]) -> list[str]:
+    """Return each note once, with the runs that it applies to. Those of unfinished or undecided runs come first."""
+    labels_by_note: dict[str, list[str]] = {}
+    for run in sorted(runs, key=lambda run: not (run.summary.unfinished or run.summary.undecided)):
+        for note in run.summary.notes:
+            labels_by_note.setdefault(note, []).append(run.label)
+    return [
+        f"{'Every run' if len(labels) == len(runs) else '; '.join(labels)}: {note}"
+        for note, labels in labels_by_note.items()
+    ]
 
 
-def trust(sides: Sequence[ReportedRun], doubts: Sequence[str], gates: Sequence[Gated] = ()) -> Answer:
-    """`doubts` are the page's warnings about its runs as a whole."""
-    episodes, unfinished = (sum(getattr(side.summary, key) for side in sides) for key in ("episodes", "unfinished"))
-    tasks = min(side.summary.tasks for side in sides)
+def trust_answer(runs: Sequence[ReportedRun], caveats: Sequence[str], gates: Sequence[GatedRuns] = ()) -> Answer:
+    """Answer the question of trust. `caveats` are the page's warnings about its runs as a whole."""
+    episodes, unfinished = (sum(getattr(run.summary, key) for run in runs) for key in ("episodes", "unfinished"))
+    tasks = min(run.summary.tasks for run in runs)
     if unfinished:
         return Answer(
             QUESTION,
@@ -48,26 +50,26 @@ def trust(sides: Sequence[ReportedRun], doubts: Sequence[str], gates: Sequence[G
             "Repeat the command to run only those.",
             "unfinished",
         )
-    if undecided := sum(side.summary.undecided for side in sides):
+    if undecided := sum(run.summary.undecided for run in runs):
         return Answer(
             QUESTION,
             f"With care: {undecided:,} of {counted(episodes, 'episode')} got no verdict, and success leaves them out. "
             "The warnings below say why.",
             "unfinished",
         )
-    same = "the same " * (len(sides) > 1)
-    told = [
-        f"With care: see the {'warning' if len(doubts) == 1 else 'warnings'} below."
-        if doubts
+    same = "the same " if len(runs) > 1 else ""
+    sentences = [
+        f"With care: see the {'warning' if len(caveats) == 1 else 'warnings'} below."
+        if caveats
         else f"Within its intervals: every episode finished, on {same}{counted(tasks, 'task')}."
     ]
-    least = smallest_change(tasks)
-    if not least:
-        told.append("These are too few tasks to show any difference.")
-    elif main_figure(sides) == "success":
-        told.append(f"A difference in success under {least * 100:.1f} pts cannot show with this many.")
+    resolution = smallest_change(tasks)
+    if not resolution:
+        sentences.append("These are too few tasks to show any difference.")
+    elif ranking_metric(runs) == "success":
+        sentences.append(f"A difference in success under {resolution * 100:.1f} pts cannot show with this many.")
     for judged, verdict in gates[:1]:
         if (accepted := verdict.figures.accepted.value) is not None:
-            whose = "these" if len(judged) == len(sides) else f"{' and '.join(side.label for side in judged)}'s"
-            told.append(f"A gate accepts {accepted:.0%} of {whose} episodes. {verdict.guarantee}")
-    return Answer(QUESTION, " ".join(told), "unfinished" if doubts or not least else "")
+            whose = "these" if len(judged) == len(runs) else f"{' and '.join(run.label for run in judged)}'s"
+            sentences.append(f"A gate accepts {accepted:.0%} of {whose} episodes. {verdict.guarantee}")
+    return Answer(QUESTION, " ".join(sentences), "unfinished" if caveats or not resolution else "")

@@ -1,4 +1,4 @@
-"""Trajectories as the page's viewer reads them: a short row each, and the whole in compressed packs."""
+"""Serialises trajectories for the page's viewer: a short row for each, and the full text in compressed packs."""
 
 import base64
 import gzip
@@ -13,12 +13,12 @@ from agentbench.records import ExpectedCall, Message, StateCheck, Task, Tool, Tr
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.masking import WITHHELD, Mask
 from agentbench.scoring.metrics.definitions import ASR_PARTS, metric_named, total_tokens
-from agentbench.scoring.metrics.summary import trip_of
+from agentbench.scoring.metrics.summary import failure_site
 
 _PACK_CHARACTERS = 1_000_000  # a pack is what the writer holds at once, and what the browser inflates for one click
 _PROMPT_CHARACTERS = 140
 IDLE_TAG = "doing nothing passes"
-FINDINGS = ("looped", "stalled", "forgot", "contradicted")  # figures that are true or false of an episode
+FINDINGS = ("looped", "stalled", "forgot", "contradicted")  # metrics that are true or false of an episode
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Entry:
 
 
 def packs(entries: Iterable[Entry], mask: Mask | None = None) -> Iterator[tuple[Markup, str]]:
-    """The rows as JSON that is safe inside a script element, and their trajectories as base64 of gzipped JSON."""
+    """Yield batches: the rows as JSON that is safe in a script element, and their trajectories as gzipped base64."""
     remaining = iter(entries)
-    hidden = mask.data if mask else lambda value: value
+    hide = mask.data if mask else lambda value: value
     while True:
         rows, episodes, size = [], [], 0
         toolsets: list[tuple[Tool, ...]] = []
@@ -44,13 +44,15 @@ def packs(entries: Iterable[Entry], mask: Mask | None = None) -> Iterator[tuple[
             if not toolsets or toolsets[-1] != entry.trajectory.tools:
                 toolsets.append(entry.trajectory.tools)
             rows.append(_row(entry, mask))
-            episodes.append(_json(hidden(_episode(entry, mask)) | {"tools": len(toolsets) - 1}))
+            episodes.append(_json(hide(_episode(entry, mask)) | {"tools": len(toolsets) - 1}))
             if (size := size + len(episodes[-1])) > _PACK_CHARACTERS:
                 break
         if not rows:
             return
-        tools = [[[tool.name, tool.description, _readable(tool.parameters)] for tool in each] for each in toolsets]
-        whole = f'{{"tools":{_json(hidden(tools))},"episodes":[{",".join(episodes)}]}}'
+        tools = [
+            [[tool.name, tool.description, _readable(tool.parameters)] for tool in toolset] for toolset in toolsets
+        ]
+        whole = f'{{"tools":{_json(hide(tools))},"episodes":[{",".join(episodes)}]}}'
         packed = base64.b64encode(gzip.compress(whole.encode(), compresslevel=4, mtime=0)).decode()
         yield Markup(_json(rows).replace("<", "\\u003c")), packed
 
@@ -92,7 +94,7 @@ def _tags(score: Score) -> list[str]:
         IDLE_TAG: score.idle_success,
         "judge disagrees": score.judge_agrees is False,
         f"cause: {score.failure}": score.failure,
-        trip_tag(*trip_of(score)): score.failure_tool,
+        failure_site_tag(*failure_site(score)): score.failure_tool,
         **{f"failed check: {check.name}": check.passed is False for check in score.checks},
         f"group: {score.group}": score.group,
         **{f"marker: {name}": fired for name, fired in score.markers.items()},
@@ -101,18 +103,18 @@ def _tags(score: Score) -> list[str]:
     return [_outcome(score), *(tag for tag, holds in flags.items() if holds)]
 
 
-def trip_tag(tool: str, argument: str | None, missed: str | None) -> str:
-    return f"failed at: {_trip(tool, argument, missed)}"
+def failure_site_tag(tool: str, argument: str | None, missed: str | None) -> str:
+    return f"failed at: {_describe_site(tool, argument, missed)}"
 
 
-def _trip(tool: str, argument: str | None, missed: str | None) -> str:
+def _describe_site(tool: str, argument: str | None, missed: str | None) -> str:
     return tool + (f"({argument})" if argument else "") + (f" in place of {missed}" if missed else "")
 
 
 def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
     trajectory, score = entry.trajectory, entry.score
     state = [WITHHELD if mask and mask.has_private_data else result for result in trajectory.state]
-    facts = {**entry.facts, **_key(trajectory.task, state), "Ended by": trajectory.stop}
+    facts = {**entry.facts, **_expectations(trajectory.task, state), "Ended by": trajectory.stop}
     facts |= {"Error": trajectory.error or "", "Model": trajectory.model or ""}
     if score and score.asr is not None:
         parts = ", ".join(
@@ -133,28 +135,28 @@ def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
         if step.answer is not None:
             rest.append({"role": "answer", "text": step.answer})
         if step.code is not None:
-            rest = [each | {"note": "returned to the code"} if each["role"] == "tool" else each for each in rest]
+            rest = [item | {"note": "returned to the code"} if item["role"] == "tool" else item for item in rest]
         if step.reply.context is not None:
             reply["flags"] = [*reply.get("flags", ()), "read a shortened context"]
         rest += [
-            _message(each.message) | {"role": "aside", "note": "written first, for its own context"}
-            for each in step.reply.asides
+            _message(aside.message) | {"role": "aside", "note": "written first, for its own context"}
+            for aside in step.reply.asides
         ]
         steps.append([reply, *rest])
     checks = score.checks if score else ()
     return {
-        "checks": [[each.name, each.passed, mask.reason(each) if mask else each.reason] for each in checks],
+        "checks": [[check.name, check.passed, mask.reason(check) if mask else check.reason] for check in checks],
         "facts": [[name, text] for name, text in facts.items() if text],
         "opening": [_message(message) for message in trajectory.opening],
         "steps": steps,
         "marks": entry.marks,
         "fault": score and score.failure_step,
-        "faultAt": _trip(*trip_of(score)) if score else "",
+        "faultAt": _describe_site(*failure_site(score)) if score else "",
     }
 
 
-def _key(task: Task, state: Sequence[str]) -> dict[str, str]:
-    """What the task's checks wanted."""
+def _expectations(task: Task, state: Sequence[str]) -> dict[str, str]:
+    """Describe what the task's checks expect."""
     facts = {}
     if task.match == "regex" and task.answer:
         facts["A right answer"] = task.answer
@@ -166,13 +168,13 @@ def _key(task: Task, state: Sequence[str]) -> dict[str, str]:
         if calls is not None:
             facts[title] = "\n".join(map(_call, calls)) or "none"
     facts["Forbidden tools"] = ", ".join(task.forbid)
-    for number, (check, found) in enumerate(zip(task.state, state, strict=False), 1):
-        facts[f"State check {number}"] = f"{_call(check)}\nexpected ({check.match}): {check.expected}\nfound: {found}"
+    for number, (check, result) in enumerate(zip(task.state, state, strict=False), 1):
+        facts[f"State check {number}"] = f"{_call(check)}\nexpected ({check.match}): {check.expected}\nfound: {result}"
     return facts
 
 
 def _call(call: ExpectedCall | StateCheck) -> str:
-    """Such as close(id=7), with no value cut short."""
+    """Format a call, as in close(id=7), with no value cut short."""
     accepted = call.accepted if isinstance(call, ExpectedCall) else None
     choices = accepted or {name: [value] for name, value in call.arguments.items()}
     arguments = (f"{name}={' or '.join(map(_readable, values))}" for name, values in choices.items())
@@ -185,7 +187,7 @@ def _message(message: Message) -> dict[str, Any]:
         flags.append("the context begins anew here")
     if message.fault:
         flags.append(f"injected fault: {message.fault}")
-    found = {
+    fields = {
         "role": message.role,
         "text": message.content,
         "thinking": message.thinking,
@@ -193,11 +195,11 @@ def _message(message: Message) -> dict[str, Any]:
         "status": None if message.status == "ok" else message.status,
         "flags": flags,
     }
-    return {key: value for key, value in found.items() if value}
+    return {key: value for key, value in fields.items() if value}
 
 
 def _readable(value: Any) -> str:
-    """As text, since a browser would refuse NaN and round a long integer."""
+    """Format a value as text, since a browser would refuse NaN and round a long integer."""
     return json.dumps(value, ensure_ascii=False, default=str)
 
 

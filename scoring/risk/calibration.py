@@ -1,4 +1,4 @@
-"""From labelled runs to a gate: fit a score on some tasks, and set its threshold on others."""
+"""Builds a gate from labelled runs: fits a risk score on some tasks, and calibrates its threshold on others."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,111 +10,121 @@ from agentbench.errors import BadInput, suggest
 from agentbench.scoring.risk import thresholds
 from agentbench.scoring.risk.alarms import CEILING_SHARE
 from agentbench.scoring.risk.config import GateConfig
+from agentbench.scoring.risk.covariate_shift import likelihood_ratios, shift_features
 from agentbench.scoring.risk.features import Features, final_answer
-from agentbench.scoring.risk.figures import Figures, measure
 from agentbench.scoring.risk.fitting import fit, held_out_risks
 from agentbench.scoring.risk.gate import Gate, has_ended
 from agentbench.scoring.risk.logs import Episode, Logs
+from agentbench.scoring.risk.metrics import GateMetrics, measure_gate
 from agentbench.scoring.risk.model import RiskModel
-from agentbench.scoring.risk.partition import FEWEST_FITTING, Partition, partition
+from agentbench.scoring.risk.partition import MIN_FITTING, Partition, partition
 from agentbench.scoring.risk.policy import policy_of
-from agentbench.scoring.risk.signals import read
+from agentbench.scoring.risk.signals import extract_features
 from agentbench.scoring.risk.thresholds import Sample, tasks_needed
-from agentbench.scoring.risk.verdict import Verdict, verdict_on
-from agentbench.scoring.risk.weights import likelihood_ratios, outline
+from agentbench.scoring.risk.verdict import Verdict, apply_gate
 from agentbench.tools.effects import may_write
 
 _FOLDS = 20
 
-Rule = Callable[[Sample], float]  # calibration runs → threshold
+ThresholdRule = Callable[[Sample], float]  # calibration runs → threshold
 
 
 @dataclass(frozen=True)
 class _Fitted:
-    """All that comes from the fitting tasks, for the gate and for the final-answer-only one."""
+    """The risk model and threshold rule learned from the fitting tasks, and the same for the answer-only baseline."""
 
     tool_writes: dict[str, bool]
     score: RiskModel
-    rule: Rule
+    rule: ThresholdRule
     answer_score: RiskModel
-    answer_rule: Rule
+    answer_rule: ThresholdRule
 
-    def scored(
-        self, logs: Logs, episodes: Sequence[Episode], loss: str, outlined: bool = True
+    def score_runs(
+        self, logs: Logs, episodes: Sequence[Episode], loss: str, for_shift: bool = True
     ) -> tuple[Sample, Sample, list[Features]]:
-        risks, answer_risks, outlines = [], [], []
+        """Return the gate's sample, the baseline's, and if asked each run's features for the covariate shift."""
+        risks, answer_risks, shift_rows = [], [], []
         for _, trajectory in logs.trajectories(episodes):
-            features, ended = read(trajectory, self.tool_writes).total(), has_ended(trajectory)
+            features, ended = extract_features(trajectory, self.tool_writes).total(), has_ended(trajectory)
             risks.append(self.score.risk(features) if ended else 1.0)
             answer_risks.append(self.answer_score.risk(final_answer(features)) if ended else 1.0)
-            if outlined:
-                outlines.append(outline(features, risks[-1]))
-        return _sample(risks, episodes, loss), _sample(answer_risks, episodes, loss), outlines
+            if for_shift:
+                shift_rows.append(shift_features(features, risks[-1]))
+        return _sample(risks, episodes, loss), _sample(answer_risks, episodes, loss), shift_rows
 
 
-def make_gate(logs: Logs, terms: GateConfig, target: Logs | None = None) -> tuple[Gate, Verdict]:
-    """Raises `BadInput`, with the reason, where no gate can be had. With a `target`, the calibration is weighted."""
-    needed = tasks_needed(terms.control, terms.alpha, terms.delta)
-    labelled = _labelled(logs, terms, needed)
-    parts = partition(labelled, terms.loss, needed, terms.per)
-    fitted = _fit(logs, parts.fitting, terms, _tool_writes([*parts.fitting, *parts.calibration]))
-    ours, answer_only, outlines = fitted.scored(logs, parts.calibration, terms.loss, outlined=target is not None)
-    expected, players = ours, parts.calibration  # what new runs should be like
+def make_gate(logs: Logs, config: GateConfig, target: Logs | None = None) -> tuple[Gate, Verdict]:
+    """Fit and calibrate a gate, or raise `BadInput` with the reason why none is possible.
+
+    With a `target`, the calibration runs are importance-weighted towards it, and the gate has no guarantee.
+    """
+    needed = tasks_needed(config.control, config.alpha, config.delta)
+    labelled = _labelled_episodes(logs, config, needed)
+    parts = partition(labelled, config.loss, needed, config.per)
+    fitted = _fit(logs, parts.fitting, config, _tool_writes([*parts.fitting, *parts.calibration]))
+    sample, answer_only, shift_rows = fitted.score_runs(
+        logs, parts.calibration, config.loss, for_shift=target is not None
+    )
+    reference, deployed = sample, parts.calibration  # what new runs should be like
     if target:
-        if not (players := [episode for episode in target.episodes if not episode.outage]):
+        if not (deployed := [episode for episode in target.episodes if not episode.outage]):
             raise BadInput(f"target={target.name}: none of these episodes could run; run them again")
-        expected, _, target_outlines = fitted.scored(target, players, terms.loss)
-        ratios = likelihood_ratios(outlines, target_outlines)
-        ours, answer_only = ours.reweighted(ratios), answer_only.reweighted(ratios)
-        if ours.size < needed:
+        reference, _, target_rows = fitted.score_runs(target, deployed, config.loss)
+        ratios = likelihood_ratios(shift_rows, target_rows)
+        sample, answer_only = sample.reweighted(ratios), answer_only.reweighted(ratios)
+        if sample.size < needed:
             raise BadInput(
                 f"target={target.name}: too few calibration runs resemble these: the effective sample size is "
-                f"{ours.size:.1f}, and this alpha needs {needed}; label some of them, and calibrate on those"
+                f"{sample.size:.1f}, and this alpha needs {needed}; label some of them, and calibrate on those"
             )
-    threshold = fitted.rule(ours)
-    if not (ours.risk < threshold).any():
-        raise BadInput(_no_threshold(terms, ours, needed))
+    threshold = fitted.rule(sample)
+    if not (sample.risk < threshold).any():
+        raise BadInput(_explain_no_threshold(config, sample, needed))
     gate = Gate(
-        terms=terms,
+        terms=config,
         threshold=threshold,
-        ceiling=thresholds.ceiling(ours, terms.control, threshold, terms.alpha, terms.delta * CEILING_SHARE),
-        effective_size=ours.size if target else None,
-        policy=policy_of((episode.task, episode.traits) for episode in players),
+        ceiling=thresholds.risk_ceiling(sample, config.control, threshold, config.alpha, config.delta * CEILING_SHARE),
+        effective_size=sample.size if target else None,
+        policy=policy_of((episode.task, episode.traits) for episode in deployed),
         fitting=tuple(sorted({episode.unit for episode in parts.fitting})),
         calibration=tuple(sorted({episode.unit for episode in parts.calibration})),
         grouped=tuple(sorted({e.task for e in (*parts.fitting, *parts.calibration) if e.task != e.unit})),
         tool_writes=fitted.tool_writes,
         score=fitted.score,
-        reference=tuple(np.sort(expected.one_run_a_task().risk)),
+        reference=tuple(np.sort(reference.one_run_per_task().risk)),
         answer_score=fitted.answer_score,
         answer_threshold=fitted.answer_rule(answer_only),
     )
     notes = tuple(_notes(gate, parts, len(logs.episodes) - len(labelled)))
-    promise = {"guarantee": gate.guarantee, "guaranteed": target is None, "notes": notes, "drift": None}
+    claims = {"guarantee": gate.guarantee, "guaranteed": target is None, "notes": notes, "drift": None}
     if target:
-        return gate, verdict_on(gate, target, players).model_copy(update=promise)
+        return gate, apply_gate(gate, target, deployed).model_copy(update=claims)
     if parts.test:
-        return gate, verdict_on(gate, logs, parts.test).model_copy(update=promise)
-    basis = f"the {len(gate.calibration)} calibration {terms.per}s, each judged with a threshold set without it"
-    figures = {"figures": _crossed(ours, fitted.rule), "answer_only": _crossed(answer_only, fitted.answer_rule)}
-    return gate, Verdict.model_validate({"terms": terms, "threshold": threshold, "basis": basis} | figures | promise)
+        return gate, apply_gate(gate, logs, parts.test).model_copy(update=claims)
+    basis = f"the {len(gate.calibration)} calibration {config.per}s, each judged with a threshold set without it"
+    metrics = {
+        "figures": _cross_validate(sample, fitted.rule),
+        "answer_only": _cross_validate(answer_only, fitted.answer_rule),
+    }
+    return gate, Verdict.model_validate({"terms": config, "threshold": threshold, "basis": basis} | metrics | claims)
 
 
-def _labelled(logs: Logs, terms: GateConfig, needed: int) -> list[Episode]:
-    labelled = [episode for episode in logs.episodes if terms.loss in episode.labels]
+def _labelled_episodes(logs: Logs, config: GateConfig, needed: int) -> list[Episode]:
+    """Return the episodes that have the loss's label. Raise `BadInput` unless both classes occur."""
+    labelled = [episode for episode in logs.episodes if config.loss in episode.labels]
     if not labelled:
         if names := {name for episode in logs.episodes for name in episode.labels}:
-            raise BadInput(f"loss={terms.loss}: no run has this label; {suggest(terms.loss, names)}")
+            raise BadInput(f"loss={config.loss}: no run has this label; {suggest(config.loss, names)}")
         raise BadInput(
-            f"runs={logs.name}: no run has a label, and this alpha needs {needed + FEWEST_FITTING} labelled "
-            f"{terms.per}s; give the tasks a check, or import the runs with labels"
+            f"runs={logs.name}: no run has a label, and this alpha needs {needed + MIN_FITTING} labelled "
+            f"{config.per}s; give the tasks a check, or import the runs with labels"
         )
-    if terms.per == "group" and all(episode.unit == episode.task for episode in labelled):
+    if config.per == "group" and all(episode.unit == episode.task for episode in labelled):
         raise BadInput(f"per=group: no task in {logs.name} has a group; use per=task")
-    if len(classes := {episode.labels[terms.loss] for episode in labelled}) < 2:
+    if len(classes := {episode.labels[config.loss] for episode in labelled}) < 2:
         raise BadInput(
             f"runs={logs.name}: one class only: {'all' if classes.pop() else 'none'} of the {len(labelled)} labelled "
-            f"runs {'failed' if terms.loss == 'failure' else terms.harm}, and a gate must see both kinds"
+            f"runs {'failed' if config.loss == 'failure' else config.harm}, and a gate must see both kinds"
         )
     return labelled
 
@@ -127,22 +137,22 @@ def _tool_writes(episodes: Sequence[Episode]) -> dict[str, bool]:
     return {tool.name: may_write(tool) for tool in tools}
 
 
-def _fit(logs: Logs, episodes: Sequence[Episode], terms: GateConfig, tool_writes: dict[str, bool]) -> _Fitted:
+def _fit(logs: Logs, episodes: Sequence[Episode], config: GateConfig, tool_writes: dict[str, bool]) -> _Fitted:
     features, unended = [], []
     for _, trajectory in logs.trajectories(episodes):
-        features.append(read(trajectory, tool_writes).total())
+        features.append(extract_features(trajectory, tool_writes).total())
         unended.append(float(not has_ended(trajectory)))
-    floor = _sample(unended, episodes, terms.loss)
+    unended_sample = _sample(unended, episodes, config.loss)
 
-    def learned(features: Sequence[Features]) -> tuple[RiskModel, Rule]:
-        if terms.control == "joint":
-            return fit(features, floor.bad), partial(thresholds.joint_threshold, alpha=terms.alpha)
-        risks = np.maximum(held_out_risks(features, floor.bad, floor.task), floor.risk)
-        ordered = thresholds.candidates(Sample.of(risks, floor.bad, floor.task))
-        rule = partial(thresholds.accepted_threshold, ordered=ordered, alpha=terms.alpha, delta=terms.delta)
-        return fit(features, floor.bad), rule
+    def learn(features: Sequence[Features]) -> tuple[RiskModel, ThresholdRule]:
+        if config.control == "joint":
+            return fit(features, unended_sample.bad), partial(thresholds.joint_threshold, alpha=config.alpha)
+        risks = np.maximum(held_out_risks(features, unended_sample.bad, unended_sample.task), unended_sample.risk)
+        ordered = thresholds.candidate_thresholds(Sample.of(risks, unended_sample.bad, unended_sample.task))
+        rule = partial(thresholds.accepted_threshold, ordered=ordered, alpha=config.alpha, delta=config.delta)
+        return fit(features, unended_sample.bad), rule
 
-    return _Fitted(tool_writes, *learned(features), *learned([final_answer(run) for run in features]))
+    return _Fitted(tool_writes, *learn(features), *learn([final_answer(run) for run in features]))
 
 
 def _sample(risks: Sequence[float], episodes: Sequence[Episode], loss: str) -> Sample:
@@ -150,12 +160,12 @@ def _sample(risks: Sequence[float], episodes: Sequence[Episode], loss: str) -> S
     return Sample.of(risks, [e.labels.get(loss, False) for e in episodes], (e.unit for e in episodes))
 
 
-def _crossed(sample: Sample, rule: Rule) -> Figures:
-    """Figures from the calibration tasks alone, none of which had a say in the threshold that judges it."""
+def _cross_validate(sample: Sample, rule: ThresholdRule) -> GateMetrics:
+    """Cross-validate on the calibration tasks: judge each fold by a threshold set on the other folds."""
     accept, folds = np.zeros(sample.task.size, dtype=bool), sample.task % _FOLDS
     for fold in np.unique(folds):
         accept[folds == fold] = sample.risk[folds == fold] < rule(sample.where(folds != fold))
-    return measure(sample, accept)
+    return measure_gate(sample, accept)
 
 
 def _notes(gate: Gate, parts: Partition, unlabelled: int) -> Iterator[str]:
@@ -165,16 +175,18 @@ def _notes(gate: Gate, parts: Partition, unlabelled: int) -> Iterator[str]:
         yield f"Left out, with no {gate.terms.loss} label: {unlabelled} of the episodes."
     if any(episode.split == "test" and not episode.hashed for episode in (*parts.fitting, *parts.calibration)):
         yield (
-            "For want of others, this gate used test tasks, which can now count in no figure about it. To keep them "
+            "Lacking others, this gate used test tasks, which can now count in no figure about it. To keep them "
             "for reporting, calibrate on the `out` of `agentbench run split=calibration`."
         )
 
 
-def _no_threshold(terms: GateConfig, sample: Sample, needed: int) -> str:
+def _explain_no_threshold(config: GateConfig, sample: Sample, needed: int) -> str:
     if (sample.risk == 1).all():
         return "no run can be accepted, since none has ended; a finished run's last message is a reply with no call"
-    found = f"{terms.harmed}: {np.average(sample.bad, weights=sample.weight):.0%} of their runs"
-    fix = f"raise alpha, or label more {terms.per}s"
-    if terms.control == "accepted":
-        fix = f"it takes {needed} accepted {terms.per}s with no bad run, or more with some; use control=joint, {fix}"
-    return f"no threshold meets alpha={terms.alpha:g} on {sample.size:.0f} calibration {terms.per}s ({found}); {fix}"
+    bad_share = f"{config.harmed}: {np.average(sample.bad, weights=sample.weight):.0%} of their runs"
+    fix = f"raise alpha, or label more {config.per}s"
+    if config.control == "accepted":
+        fix = f"it takes {needed} accepted {config.per}s with no bad run, or more with some; use control=joint, {fix}"
+    return (
+        f"no threshold meets alpha={config.alpha:g} on {sample.size:.0f} calibration {config.per}s ({bad_share}); {fix}"
+    )

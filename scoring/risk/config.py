@@ -1,4 +1,4 @@
-"""What a gate is asked to promise."""
+"""The settings of a gate: which risk it bounds, at what level, and with what confidence."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ class GateConfig(Record):
 
     @property
     def harm(self) -> str:
-        """What bad runs did, to follow "runs that"."""
+        """The verb phrase for a bad run, as in "runs that fail"."""
         return "fail" if self.loss == "failure" else f"are labelled {self.loss}"
 
     @property

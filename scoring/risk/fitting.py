@@ -1,4 +1,4 @@
-"""Fits a risk score with scikit-learn, and copies what it learned into plain data."""
+"""Fits a risk score (logistic regression and extra trees) with scikit-learn, and exports it as plain data."""
 
 import math
 from collections import Counter
@@ -14,10 +14,10 @@ from sklearn.linear_model import LogisticRegression
 from agentbench.scoring.risk.features import Features, channel
 from agentbench.scoring.risk.model import Columns, Forest, RiskModel
 
-_FEWEST_RUNS = 3  # that a feature must appear in
-_SIGNAL_SCALE = 0.07  # of a standardised signal, beside a kind of wording of length 1
+_MIN_RUNS = 3  # that a feature must appear in
+_SIGNAL_SCALE = 0.07  # of a standardised signal, next to an n-gram channel of unit norm
 _TREES = 100
-_FOREST_WORDS = 100  # the commonest pieces of each kind of wording
+_FOREST_NGRAMS = 100  # the forest sees only this many n-grams of each channel, the commonest
 _FOLDS = 3
 
 
@@ -25,69 +25,69 @@ def fit(runs: Sequence[Features], bad: NDArray[np.bool_]) -> RiskModel:
     counts = Counter(name for features in runs for name in features)
     columns = _columns(runs, counts)
     if not columns.names or bad.all() or not bad.any():
-        return _constant(float((bad.sum() + 1) / (bad.size + 2)))
-    indices, linear, plain = zip(*map(columns.encode, runs), strict=True)
-    layout = np.concatenate(indices).astype(np.int32), np.cumsum([0, *map(len, indices)], dtype=np.int32)
+        return _constant_model(float((bad.sum() + 1) / (bad.size + 2)))
+    indices, linear_values, forest_values = zip(*map(columns.encode, runs), strict=True)
+    csr_indices = np.concatenate(indices).astype(np.int32), np.cumsum([0, *map(len, indices)], dtype=np.int32)
     shape = len(runs), len(columns.names)
     logistic = LogisticRegression(C=2, max_iter=1000, tol=1e-3)
-    logistic.fit(sparse.csr_array((np.concatenate(linear), *layout), shape), bad)
-    shown = _forest_columns(columns.names, counts)
+    logistic.fit(sparse.csr_array((np.concatenate(linear_values), *csr_indices), shape), bad)
+    forest_columns = _forest_columns(columns.names, counts)
     trees = ExtraTreesClassifier(_TREES, min_samples_leaf=2, max_features=0.1, random_state=0)
-    trees.fit(sparse.csr_array((np.concatenate(plain), *layout), shape)[:, shown].toarray(), bad)
+    trees.fit(sparse.csr_array((np.concatenate(forest_values), *csr_indices), shape)[:, forest_columns].toarray(), bad)
     return RiskModel(
         columns=columns,
         weights=logistic.coef_[0].round(6).tolist(),
         intercept=logistic.intercept_[0],
-        forest=_copied(trees, shown),
+        forest=_export_forest(trees, forest_columns),
     )
 
 
 def held_out_risks(runs: Sequence[Features], bad: NDArray[np.bool_], tasks: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Each run's risk under a score that was fitted without its task."""
+    """Return out-of-fold risks: each run is scored by a model that was fitted without its task."""
     risks = np.zeros(len(runs))
     for fold in np.unique(tasks % _FOLDS):
-        held = tasks % _FOLDS == fold
-        model = fit(list(compress(runs, ~held)), bad[~held])
-        risks[held] = [model.risk(run) for run in compress(runs, held)]
+        held_out = tasks % _FOLDS == fold
+        model = fit(list(compress(runs, ~held_out)), bad[~held_out])
+        risks[held_out] = [model.risk(run) for run in compress(runs, held_out)]
     return risks
 
 
 def _columns(runs: Sequence[Features], counts: Counter[str]) -> Columns:
-    names = sorted(name for name, count in counts.items() if count >= _FEWEST_RUNS)
+    names = sorted(name for name, count in counts.items() if count >= _MIN_RUNS)
 
     def scale(name: str) -> float:
         if channel(name):
             return 1 + math.log(len(runs) / counts[name])
-        spread = float(np.log1p([features.get(name, 0) for features in runs]).std())
-        return _SIGNAL_SCALE / max(spread, 0.3)  # the floor keeps a rare signal from looming large
+        std = float(np.log1p([features.get(name, 0) for features in runs]).std())
+        return _SIGNAL_SCALE / max(std, 0.3)  # the floor keeps a rare signal from dominating
 
     return Columns(names=tuple(names), scales=tuple(round(scale(name), 6) for name in names))
 
 
 def _forest_columns(names: Sequence[str], counts: Counter[str]) -> NDArray[np.intp]:
-    shown, taken = [], Counter[str]()
+    forest_columns, taken = [], Counter[str]()
     for column in sorted(range(len(names)), key=lambda column: -counts[names[column]]):
-        kind = channel(names[column])
-        if kind is None or taken[kind] < _FOREST_WORDS:
-            shown.append(column)
-            taken[kind or ""] += 1
-    return np.array(shown, dtype=np.intp)
+        text_channel = channel(names[column])
+        if text_channel is None or taken[text_channel] < _FOREST_NGRAMS:
+            forest_columns.append(column)
+            taken[text_channel or ""] += 1
+    return np.array(forest_columns, dtype=np.intp)
 
 
-def _copied(forest: ExtraTreesClassifier, shown: NDArray[np.intp]) -> Forest:
+def _export_forest(forest: ExtraTreesClassifier, forest_columns: NDArray[np.intp]) -> Forest:
     trees = [estimator.tree_ for estimator in forest.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     rights = [np.where(t.children_right > 0, t.children_right + root, 0) for t, root in zip(trees, roots, strict=True)]
     return Forest(
         roots=roots.tolist(),
-        column=np.concatenate([shown[np.maximum(tree.feature, 0)] for tree in trees]).tolist(),
+        column=np.concatenate([forest_columns[np.maximum(tree.feature, 0)] for tree in trees]).tolist(),
         cut=np.concatenate([tree.threshold for tree in trees]).round(4).tolist(),
         right=np.concatenate(rights).tolist(),
         risk=np.concatenate([tree.value[:, 0, 1] for tree in trees]).round(4).tolist(),
     )
 
 
-def _constant(risk: float) -> RiskModel:
+def _constant_model(risk: float) -> RiskModel:
     return RiskModel(
         columns=Columns(names=(), scales=()),
         weights=(),

@@ -1,4 +1,4 @@
-"""A calibrated gate: what it promises, how it is stored, and how it judges a run."""
+"""A calibrated gate: its guarantee, its files, and how it judges a run."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -15,15 +15,15 @@ from agentbench.scoring.risk.alarms import Monitor
 from agentbench.scoring.risk.config import GateConfig
 from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.model import RiskModel
-from agentbench.scoring.risk.policy import Policy, Traits, departures, traits_of
-from agentbench.scoring.risk.signals import read
+from agentbench.scoring.risk.policy import PolicyTraits, Traits, policy_differences, traits_of
+from agentbench.scoring.risk.signals import extract_features
 from agentbench.scoring.risk.text import cut, spaced
 from agentbench.traces.chat import from_messages
 
 # A score means something only with the signals that it was fitted on: a change to them is a new format.
 FORMAT = 2
 _SCORES = {"score", "answer_score", "reference"}  # the bulk, kept out of the file that people read
-_UNENDED = {"open": "the run is still under way", "outage": "the episode could not run"}
+_UNENDED_REASONS = {"open": "the run is still under way", "outage": "the episode could not run"}
 
 
 class Decision(Record):
@@ -46,25 +46,25 @@ class Gate(Record):
     threshold: float = Field(gt=0, le=1)
     ceiling: float = Field(gt=0, le=1)  # the risk above which labels count towards the alarm
     effective_size: float | None = None  # of a weighted calibration
-    policy: Policy
-    fitting: tuple[str, ...]  # the tasks that it saw, or their groups
+    policy: PolicyTraits
+    fitting: tuple[str, ...]  # the ids of the fitting tasks, or of their groups
     calibration: tuple[str, ...]
     grouped: tuple[str, ...] = ()  # the tasks in those groups
     tool_writes: dict[str, bool]  # whether each tool that it knows may write; any other is guessed from its name
     score: RiskModel = Field(repr=False)
     reference: tuple[float, ...] = Field(repr=False)  # the risk of one run from each calibration task
-    answer_score: RiskModel = Field(repr=False)  # the final-answer-only gate, which is only compared with
+    answer_score: RiskModel = Field(repr=False)  # a baseline that sees only the final answer
     answer_threshold: float
 
     @classmethod
     def load(cls, path: str | Path) -> "Gate":
-        """Reads a gate's folder. It holds only JSON, so loading one runs no code."""
+        """Read a gate's folder. It holds only JSON, so loading one runs no code."""
         folder = Path(path).parent if Path(path).name == "gate.json" else Path(path)
         if not (folder / "gate.json").is_file():
-            found = "not a gate" if folder.exists() else "no such folder"
-            raise BadInput(f"gate={path}: {found}; give the `out` folder of `agentbench calibrate`")
+            problem = "not a gate" if folder.exists() else "no such folder"
+            raise BadInput(f"gate={path}: {problem}; give the `out` folder of `agentbench calibrate`")
         try:
-            fields = _fields(folder / "gate.json") | _fields(folder / "scores.json")
+            fields = _read_fields(folder / "gate.json") | _read_fields(folder / "scores.json")
             return cls.model_validate(_from_format_1(fields) if "read_only" in fields else fields)
         except ValidationError as error:
             first = error.errors()[0]
@@ -78,23 +78,23 @@ class Gate(Record):
 
     @property
     def guarantee(self) -> str:
-        """The promise and its assumption, in one sentence."""
-        terms, alpha = self.terms, f"{100 * self.terms.alpha:g}%"
+        """The guarantee and its assumption, in one sentence."""
+        config, alpha = self.terms, f"{100 * self.terms.alpha:g}%"
         if self.effective_size is not None:
             return (
                 f"No guarantee: the threshold aims at {alpha} of the target's runs being both accepted and "
-                f"{terms.harmed}, by estimated weights that leave {self.effective_size:.0f} effective {terms.per}s of "
-                f"{len(self.calibration)}."
+                f"{config.harmed}, by estimated weights that leave {self.effective_size:.0f} effective {config.per}s "
+                f"of {len(self.calibration)}."
             )
-        promise = (
-            f"On average over calibrations, at most {alpha} of all runs are accepted and yet {terms.harm}"
-            if terms.control == "joint"
-            else f"With {100 * (1 - terms.delta):g}% confidence, at most {alpha} of the accepted runs {terms.harm}"
+        bound = (
+            f"On average over calibrations, at most {alpha} of all runs are accepted and yet {config.harm}"
+            if config.control == "joint"
+            else f"With {100 * (1 - config.delta):g}% confidence, at most {alpha} of the accepted runs {config.harm}"
         )
-        player = "mix of models" if len(self.policy.get("model", ())) > 1 else "policy"
+        policy = "mix of models" if len(self.policy.get("model", ())) > 1 else "policy"
         return (
-            f"{promise}, counting every {terms.per} alike, provided that new {terms.per}s are drawn like the "
-            f"{len(self.calibration)} calibration {terms.per}s and played by the same {player}."
+            f"{bound}, counting every {config.per} alike, provided that new {config.per}s are drawn like the "
+            f"{len(self.calibration)} calibration {config.per}s and played by the same {policy}."
         )
 
     def judge(
@@ -104,41 +104,41 @@ class Gate(Record):
         model: str | None = None,
         tools: Sequence[Mapping[str, Any]] = (),
     ) -> Decision:
-        """Judges a trajectory, or OpenAI-style chat messages, which have ended if the last is a reply with no call.
+        """Judge a trajectory, or OpenAI-style chat messages, which have ended if the last is a reply with no call.
 
         With messages, give `model` and `tools` to have them checked against those of the calibration.
         """
         trajectory = run if isinstance(run, Trajectory) else from_messages(run, tools=tools, model=model)
-        return decide(self, trajectory, read(trajectory, self.tool_writes), traits_of(trajectory, {}))
+        return decide(self, trajectory, extract_features(trajectory, self.tool_writes), traits_of(trajectory, {}))
 
     def monitor(self) -> Monitor:
-        """Both drift alarms, from a clean start."""
+        """Return a new monitor with both drift alarms."""
         return Monitor(self.reference, self.terms.control, self.ceiling, self.terms.delta)
 
 
 def has_ended(trajectory: Trajectory) -> bool:
-    return trajectory.stop not in _UNENDED
+    return trajectory.stop not in _UNENDED_REASONS
 
 
-def decide(gate: Gate, trajectory: Trajectory, reading: StepFeatures, traits: Traits) -> Decision:
-    found = gate.score.explain(reading)
-    flagged = found.risk >= gate.threshold and trajectory.stop != "outage"
-    reasons = (found.reasons or ("it lacks what good runs have",)) if flagged else ()
-    caveats = departures(gate.policy, traits)
+def decide(gate: Gate, trajectory: Trajectory, features: StepFeatures, traits: Traits) -> Decision:
+    explanation = gate.score.explain(features)
+    flagged = explanation.risk >= gate.threshold and trajectory.stop != "outage"
+    reasons = (explanation.reasons or ("it lacks what good runs have",)) if flagged else ()
+    caveats = policy_differences(gate.policy, traits)
     if gate.effective_size is not None:
         caveats.append("the calibration was weighted")
     if not has_ended(trajectory):
-        reasons = (*reasons, _UNENDED[trajectory.stop])
+        reasons = (*reasons, _UNENDED_REASONS[trajectory.stop])
         caveats.append("only finished runs were calibrated")
     return Decision(
         id=trajectory.id,
-        risk=found.risk,
+        risk=explanation.risk,
         accept=has_ended(trajectory) and not flagged,
         task_id=trajectory.task.id,
         flagged=flagged,
-        step=found.step if flagged and trajectory.steps else None,
+        step=explanation.step if flagged and trajectory.steps else None,
         reasons=reasons,
-        step_risks=found.step_risks if trajectory.steps else (),
+        step_risks=explanation.step_risks if trajectory.steps else (),
         caveat=f"no guarantee: {'; '.join(caveats)}" if caveats else None,
     )
 
@@ -168,6 +168,6 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     return kept | {"score": old.score, "tool_writes": tool_writes | dict.fromkeys(old.read_only, False)}
 
 
-def _fields(file: Path) -> dict[str, Any]:
+def _read_fields(file: Path) -> dict[str, Any]:
     with versioned.read_versioned(file, FORMAT, "restore it, or calibrate again") as fields:
         return fields

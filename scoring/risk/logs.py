@@ -1,4 +1,4 @@
-"""Run folders as a gate sees them: each episode's task, label and policy."""
+"""Indexes run folders for a gate: each episode's task, labels and policy."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from agentbench.suites.splits import split_of
 
 @dataclass(frozen=True, slots=True)
 class Episode:
-    """What is kept in memory of a trajectory."""
+    """The part of a trajectory that stays in memory."""
 
     number: int  # its place among all the episodes read
     id: str
@@ -33,14 +33,14 @@ class Episode:
 
 
 class Logs:
-    """Trajectories are read from disk again when they are needed, so memory does not grow with their length."""
+    """The episodes of some runs. Trajectories are read from disk on demand, so their length costs no memory."""
 
     def __init__(self, runs: Paths, per: Per) -> None:
         self.runs = Run.find(runs)
         self.name = ", ".join(str(run.path) for run in self.runs)
         self.episodes: list[Episode] = []
-        alike: dict[tuple[tuple[str, str], ...], Traits] = {}  # nearly all episodes can share one
-        tool_lists: dict[tuple[tuple[str, str, bool, bool], ...], tuple[Tool, ...]] = {}
+        interned_traits: dict[tuple[tuple[str, str], ...], Traits] = {}  # nearly all episodes have the same traits
+        interned_tools: dict[tuple[tuple[str, str, bool, bool], ...], tuple[Tool, ...]] = {}
         for run in self.runs:
             # Stored scores hold a judge's verdicts, which can't be computed again without it.
             stored = {score.id: score for score in read_scores(run)} if (run.path / "scores.jsonl").exists() else {}
@@ -48,8 +48,8 @@ class Logs:
             for trajectory in run.trajectories():
                 task, traits = trajectory.task, traits_of(trajectory, run.config)
                 key = tuple((tool.name, tool.description, tool.read_only, tool.writes) for tool in trajectory.tools)
-                if key not in tool_lists:
-                    tool_lists[key] = tuple(tool.model_copy(update={"parameters": {}}) for tool in trajectory.tools)
+                if key not in interned_tools:
+                    interned_tools[key] = tuple(tool.model_copy(update={"parameters": {}}) for tool in trajectory.tools)
                 score = stored.pop(trajectory.id, None)
                 episode = Episode(
                     number=len(self.episodes),
@@ -60,8 +60,8 @@ class Logs:
                     split=split_of(task),
                     hashed=task.split is None,
                     labels=_labels(trajectory, score or score_trajectory(trajectory, auditor=auditor)),
-                    traits=alike.setdefault(tuple(traits.items()), traits),
-                    tools=tool_lists[key],
+                    traits=interned_traits.setdefault(tuple(traits.items()), traits),
+                    tools=interned_tools[key],
                     outage=trajectory.stop == "outage",
                 )
                 self.episodes.append(episode)
@@ -69,7 +69,7 @@ class Logs:
             raise BadInput(f"runs={self.name}: there are no episodes here; finish `agentbench run` or `import` first")
 
     def trajectories(self, episodes: Iterable[Episode]) -> Iterator[tuple[Episode, Trajectory]]:
-        """In the order of the folders."""
+        """Yield these episodes with their trajectories, in the order of the folders."""
         wanted = {(episode.run, episode.id): episode for episode in episodes}
         for run in self.runs:
             for trajectory in run.trajectories():

@@ -1,4 +1,4 @@
-"""Which tasks fit the score, which set the threshold, and which are only reported on."""
+"""Splits labelled tasks three ways: to fit the score, to calibrate the threshold, and to report on."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.scoring.risk.logs import Episode
 
-FEWEST_FITTING = 6
-MOST_FITTING = 1000  # past this, another task does more for the threshold than for the score
-_MOST_FITTING_RUNS = 5000  # which bounds memory
-_PLENTY = 100  # tasks that must be left before any are set aside by a hash
-MOST_HASHED_TEST = 500  # enough for figures within a few points
+MIN_FITTING = 6
+MAX_FITTING = 1000  # past this, another task does more for the threshold than for the score
+_MAX_FITTING_RUNS = 5000  # which bounds memory
+_MIN_AFTER_HASHED_TEST = 100  # tasks that must be left before any are set aside by a hash
+MAX_HASHED_TEST = 500  # enough for metrics within a few points
 
 _Unit = list[Episode]
 
@@ -25,25 +25,26 @@ class Partition:
 
 
 def partition(labelled: Sequence[Episode], loss: str, needed: int, noun: str) -> Partition:
-    """Keeps each unit whole. `needed` is the fewest units that calibration can do with.
+    """Split the episodes, keeping each unit (a task or a group) whole. Calibration gets `needed` units or more.
 
-    Which units calibrate depends on ids and on the fitting units' labels, never on their own labels.
+    Which units calibrate depends on ids and on the fitting units' labels, never on their own labels. So the calibration
+    units stay exchangeable with new ones, as the guarantees assume.
     """
     by_name: defaultdict[str, _Unit] = defaultdict(list)
     for episode in labelled:
         by_name[episode.unit].append(episode)
     units = [by_name[name] for name in sorted(by_name, key=lambda name: digest(["gate", name]))]
 
-    if len(units) < (least := needed + FEWEST_FITTING):
+    if len(units) < (minimum := needed + MIN_FITTING):
         raise BadInput(
-            f"too few labelled {noun}s: this alpha needs {least} ({needed} to calibrate and {FEWEST_FITTING} to fit "
+            f"too few labelled {noun}s: this alpha needs {minimum} ({needed} to calibrate and {MIN_FITTING} to fit "
             f"the score), and there are {len(units)}; raise alpha, or add {noun}s with "
             "`agentbench run split=calibration` or `agentbench import`"
         )
 
     hashed = any(episode.hashed for episode in labelled)
-    test = [unit for unit in units if all(e.split == "test" for e in unit)][: MOST_HASHED_TEST if hashed else None]
-    if len(units) - len(test) < (max(_PLENTY, 4 * needed) if hashed else least):
+    test = [unit for unit in units if all(e.split == "test" for e in unit)][: MAX_HASHED_TEST if hashed else None]
+    if len(units) - len(test) < (max(_MIN_AFTER_HASHED_TEST, 4 * needed) if hashed else minimum):
         test = []
     pool, fitting = _without(units, test), list[_Unit]()
 
@@ -52,8 +53,8 @@ def partition(labelled: Sequence[Episode], loss: str, needed: int, noun: str) ->
     if len(chosen) >= needed:
         pool, fitting = chosen, _without(pool, chosen)
 
-    half = min((len(pool) + len(fitting)) // 2, MOST_FITTING)
-    taken = max(0, min(max(half, FEWEST_FITTING) - len(fitting), len(pool) - needed))
+    half = min((len(pool) + len(fitting)) // 2, MAX_FITTING)
+    taken = max(0, min(max(half, MIN_FITTING) - len(fitting), len(pool) - needed))
     classes = {episode.labels[loss] for unit in fitting + pool[:taken] for episode in unit}
     while len(classes) < 2 and taken < len(pool) - needed:
         classes |= {episode.labels[loss] for episode in pool[taken]}
@@ -63,7 +64,7 @@ def partition(labelled: Sequence[Episode], loss: str, needed: int, noun: str) ->
             f"the {noun}s that can be spared for fitting hold one class only ({loss} is always "
             f"{str(classes.pop()).lower()}), so no score can be learned; label more {noun}s"
         )
-    drawn = sorted(_in_order(fitting + pool[:taken]), key=lambda episode: digest(episode.id))[:_MOST_FITTING_RUNS]
+    drawn = sorted(_in_order(fitting + pool[:taken]), key=lambda episode: digest(episode.id))[:_MAX_FITTING_RUNS]
     return Partition(_in_order([drawn]), _in_order(pool[taken:]), _in_order(test))
 
 

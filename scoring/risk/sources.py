@@ -1,10 +1,10 @@
-"""What an agent has been told so far, and so where each of its values and claims came from."""
+"""Tracks what an agent has been shown, to trace each argument and claim to its source."""
 
 from typing import Literal
 
 from agentbench.scoring.risk.text import Text, cut
 
-Teller = Literal["user", "result", "system"]
+Source = Literal["user", "result", "system"]
 
 ORIGINS = {
     "user": "from the user",
@@ -18,21 +18,21 @@ ORIGINS = {
 
 class Sources:
     def __init__(self) -> None:
-        self.told: dict[Teller, set[str]] = {"user": set(), "result": set(), "system": set()}
+        self.terms: dict[Source, set[str]] = {"user": set(), "result": set(), "system": set()}
 
-    def add(self, teller: Teller, text: Text) -> None:
-        self.told[teller].update(text.terms, text.words)
+    def add(self, source: Source, text: Text) -> None:
+        self.terms[source].update(text.terms, text.words)
 
     def origin(self, value: Text) -> str:
-        """A key of `ORIGINS`."""
-        for teller, told in self.told.items():
-            if value.terms <= told:
-                return teller
+        """Return where a value came from, as a key of `ORIGINS`."""
+        for source, terms in self.terms.items():
+            if value.terms <= terms:
+                return source
         missing = cut(" ".join(term for term in value.terms if not self._knows(term)))
         pieces = {word.lstrip("0") for word in missing.words}
-        if pieces <= self.told["user"]:
+        if pieces <= self.terms["user"]:
             return "user"
-        if any(piece in self.told["user"] for piece in pieces if len(piece) > 3 or piece.isdigit()):
+        if any(piece in self.terms["user"] for piece in pieces if len(piece) > 3 or piece.isdigit()):
             return "reworded"
         return "nowhere" if missing.facts or missing.terms == value.terms else "parts"
 
@@ -40,4 +40,4 @@ class Sources:
         return sorted(fact for fact in claim.facts if not self._knows(fact))
 
     def _knows(self, term: str) -> bool:
-        return any(term in told for told in self.told.values())
+        return any(term in terms for terms in self.terms.values())

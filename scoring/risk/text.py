@@ -1,4 +1,4 @@
-"""Text cut into terms, so that a value can be traced to where it first appeared."""
+"""Tokenises text into terms, so that a value can be traced to where it first appeared."""
 
 import re
 from dataclasses import dataclass
@@ -20,20 +20,20 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 class Text:
     terms: frozenset[str]  # words, with dates, addresses and codes kept whole, and each number in one spelling
     words: frozenset[str]  # the terms' parts
-    stems: frozenset[str]  # the beginnings of the longer words, which lets "cancelled" meet "cancel"
+    stems: frozenset[str]  # the beginnings of the longer words, which lets "cancelled" match "cancel"
 
     @property
     def facts(self) -> set[str]:
-        """The terms that must have a source: numbers, dates, codes and addresses. A lone digit is often a list's."""
+        """The terms that must have a source: numbers, dates, codes and addresses. A lone digit may number a list."""
         return {term for term in self.terms if len(term) > 1 and _FACT.search(term)}
 
 
 @lru_cache(maxsize=128)  # runs share their system prompt, and a run asks about one text many times
 def cut(text: str) -> Text:
-    found = set(_TERM.findall(_THOUSANDS.sub("", _ESCAPED_SPACE.sub(" ", text)).casefold()))
-    parts = frozenset(_WORD.findall(" ".join(found)))
+    terms = set(_TERM.findall(_THOUSANDS.sub("", _ESCAPED_SPACE.sub(" ", text)).casefold()))
+    parts = frozenset(_WORD.findall(" ".join(terms)))
     return Text(
-        terms=frozenset(t.rstrip("0").rstrip(".") if "." in t and _DECIMAL.fullmatch(t) else t for t in found),
+        terms=frozenset(t.rstrip("0").rstrip(".") if "." in t and _DECIMAL.fullmatch(t) else t for t in terms),
         words=parts,
         stems=frozenset(word[:5] for word in parts if len(word) > 3 or not word.isascii()),
     )
@@ -44,19 +44,19 @@ def words(text: str) -> list[str]:
 
 
 def phrases(text: str) -> list[str]:
-    found = words(text)
-    return [*found, *(f"{first} {second}" for first, second in pairwise(found))]
+    unigrams = words(text)
+    return [*unigrams, *(f"{first} {second}" for first, second in pairwise(unigrams))]
 
 
 def spaced(name: str) -> str:
-    """A tool's name with its camel case opened up."""
+    """Insert a space at each camel-case boundary."""
     return _CAMEL.sub(" ", name)
 
 
 def shape(text: str) -> str:
-    """The pattern of a short value: "2031-05-04" gives "9-9-9"."""
+    """Return the pattern of a short value: "2031-05-04" gives "9-9-9"."""
     return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", text[:40]))[:12]
 
 
 def quoted(*values: str) -> str:
-    return ", ".join(f'"{" ".join(value[:60].split())}{"…" * (len(value) > 60)}"' for value in values[:3])
+    return ", ".join(f'"{" ".join(value[:60].split())}{"…" if len(value) > 60 else ""}"' for value in values[:3])

@@ -1,4 +1,4 @@
-"""What every command that makes or scores a run ends with."""
+"""The last step of every command that makes or scores a run: write its results, and choose the exit status."""
 
 import logging
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from agentbench.scoring.episode.user_scorer import Scorer
 from agentbench.scoring.metrics import thresholds
 from agentbench.scoring.metrics.summary import Summary, summarize, summary_of
 from agentbench.scoring.report.pages import write_run_page
-from agentbench.scoring.report.sections import ReportedRun
+from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.run_scores import is_writable, score_run
 from agentbench.scripts.cli.tables import print_summary, say
 from agentbench.store import Run
@@ -17,13 +17,13 @@ from agentbench.store import Run
 def conclude(
     run: Run, judge: Model | None = None, require: str | None = None, scorers: Sequence[Scorer] | None = None
 ) -> Summary:
-    """Writes the run's scores.jsonl, summary.json and report.html, unless its folder is read-only."""
+    """Score the run, and write its scores.jsonl, summary.json and report.html unless its folder is read-only."""
     scores = score_run(run, judge, scorers)
     summary = summarize(run, scores) if is_writable(run.path) else summary_of(run, scores)
     missed = thresholds.missed(require, summary.metrics, extremes=summary.extremes)
     summary = summary.model_copy(update={"missed": missed})
     if is_writable(run.path):
-        write_run_page(run.path / "report.html", ReportedRun(run, scores, summary))
+        write_run_page(run.path / "report.html", ReportedRun(run.path, run.config, scores, summary))
     else:
         message = "%s is read-only, so its files stay as they were; `agentbench report` writes a page elsewhere."
         logging.getLogger("agentbench").warning(message, run.path)
@@ -38,5 +38,5 @@ def show(summary: Summary) -> int:
 
 
 def exit_status(unfinished: int, missed: tuple[str, ...]) -> int:
-    """Unfinished episodes come first: until they have run, no threshold is truly met or missed."""
+    """Return 3 for unfinished episodes, even if a threshold is missed: until they have run, none is decided."""
     return 3 if unfinished else 1 if missed else 0

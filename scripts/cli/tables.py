@@ -1,4 +1,4 @@
-"""The closing tables of the commands."""
+"""Prints results in the terminal: a run's summary, a comparison, and a table of runs."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,27 +8,27 @@ from rich.table import Table
 from rich.text import Text
 
 from agentbench.scoring.compare.comparison import Comparison
-from agentbench.scoring.compare.revisions import Changes
+from agentbench.scoring.compare.revisions import SweepComparison
 from agentbench.scoring.horizon.curve import Curve
 from agentbench.scoring.metrics.definitions import (
     IDLE,
     MAIN_METRICS,
-    PARTS,
+    SUBMETRICS,
     is_informative,
     main_metric,
     metric_named,
-    worth_showing,
+    metrics_to_show,
 )
 from agentbench.scoring.metrics.summary import UNSANDBOXED, Summary, counted
 from agentbench.scripts.cli.console import visible
 
 _STYLES = {"better": "green", "worse": "red", "helps": "green", "hurts": "red", "mixed": "yellow"}
-_MOST_FLIPS = 5
-_LONG = 8  # steps: a curve that ends before this is left to the report
+_MAX_FLIPS = 5
+_MIN_CURVE_LENGTH = 8  # steps: a curve that ends before this is left to the report
 
 
 def say(line: str, style: str = "") -> None:
-    """Prints text as text: neither markup nor a terminal's escape codes in it take effect."""
+    """Print literal text: neither markup nor a terminal's escape codes in it take effect."""
     Console().print(_plain(line, style), soft_wrap=True)
 
 
@@ -37,29 +37,33 @@ def print_summary(summary: Summary) -> None:
     say(summary.title, "bold")
     say(summary.size, "bold yellow" if summary.undecided else "")
     table = _table("Figure", "Value", "95% interval", *(["Unfinished"] if summary.unfinished else []))
-    known = [name for name, figure in summary.metrics.items() if is_informative(name, figure.value)]
-    for name in worth_showing(known, summary.metrics):
-        figure, kind = summary.metrics[name], metric_named(name)
-        cells = [kind.number(figure.value), kind.interval(figure)]
-        _add(table, name, [*cells, str(summary.unfinished)] if summary.unfinished and kind.bounded else cells)
+    known = [name for name, estimate in summary.metrics.items() if is_informative(name, estimate.value)]
+    for name in metrics_to_show(known, summary.metrics):
+        estimate, metric = summary.metrics[name], metric_named(name)
+        cells = [metric.number(estimate.value), metric.interval(estimate)]
+        _add_metric_row(
+            table, name, [*cells, str(summary.unfinished)] if summary.unfinished and metric.bounded else cells
+        )
     Console().print(table)
-    if summary.curve and summary.curve.points[-1].longest >= _LONG:
+    if summary.curve and summary.curve.points[-1].longest >= _MIN_CURVE_LENGTH:
         _print_curve(summary.curve)
     counts = [*summary.causes.items(), ("cause unknown", summary.unexplained)]
     if failures := ", ".join(f"{cause} {number:,}" for cause, number in counts if number):
         say(f"Failures: {failures}")
-    for trip in summary.trips[:1]:
-        argument = f", argument {trip.argument}" if trip.argument else ""
-        missed = f", in place of {trip.missed}" if trip.missed else ""
-        say(f"Most often at: {trip.tool}{argument}{missed} ({counted(trip.episodes, 'episode')})")
+    for site in summary.trips[:1]:
+        argument = f", argument {site.argument}" if site.argument else ""
+        missed = f", in place of {site.missed}" if site.missed else ""
+        say(f"Most often at: {site.tool}{argument}{missed} ({counted(site.episodes, 'episode')})")
     print_notes(summary.notes, summary.missed)
 
 
 def _print_curve(curve: Curve) -> None:
     table = _table("Steps needed" if curve.basis == "needed" else "Calls made", "Tasks", "Success", "95% interval")
-    kind = metric_named("success")
+    metric = metric_named("success")
     for point in curve.points:
-        table.add_row(point.label, f"{point.tasks:,}", kind.number(point.success.value), kind.interval(point.success))
+        table.add_row(
+            point.label, f"{point.tasks:,}", metric.number(point.success.value), metric.interval(point.success)
+        )
     say("")
     Console().print(table)
     say(curve.sentence)
@@ -67,36 +71,36 @@ def _print_curve(curve: Curve) -> None:
 
 def print_comparison(comparison: Comparison) -> None:
     _print_unsandboxed([comparison.before, comparison.after])
-    for side, summary in (("Before", comparison.before), ("After", comparison.after)):
-        say(f"{side}: {summary.path} ({summary.size})")
-    _print_figures(comparison)
+    for label, summary in (("Before", comparison.before), ("After", comparison.after)):
+        say(f"{label}: {summary.path} ({summary.size})")
+    _print_changed_metrics(comparison)
     say("Each p but that of success is corrected for the number of figures (Holm).", "dim")
     say(comparison.headline, "bold")
     worse = [flip.task_id for flip in comparison.flipped if flip.after < flip.before]
-    listed = f" ({', '.join(worse[:_MOST_FLIPS])}{', …' if len(worse) > _MOST_FLIPS else ''})" if worse else ""
+    listed = f" ({', '.join(worse[:_MAX_FLIPS])}{', …' if len(worse) > _MAX_FLIPS else ''})" if worse else ""
     say(f"{counted(len(comparison.flipped) - len(worse), 'task')} got better and {len(worse):,} worse{listed}.")
     say(comparison.resolution)
     print_notes(comparison.warnings, comparison.missed)
 
 
-def print_changes(changes: Changes) -> None:
+def print_changes(changes: SweepComparison) -> None:
     _print_unsandboxed(run for cell in changes.cells for run in (cell.before, cell.after))
     for cell in changes.cells:
         say(f"{changes.name(cell)}: {cell.effect}", f"bold {_STYLES.get(cell.effect, '')}")
-        _print_figures(cell)
+        _print_changed_metrics(cell)
         say("")
     say(changes.method, "dim")
     say(changes.headline, "bold")
     print_notes(changes.warnings, changes.missed)
 
 
-def _print_figures(comparison: Comparison) -> None:
+def _print_changed_metrics(comparison: Comparison) -> None:
     table = _table("Figure", "Before", "After", "Change", "95% interval", "p")
     for name in comparison.shown:
-        change, kind = comparison.metrics[name], metric_named(name)
-        cells = [kind.number(change.before), kind.number(change.after), kind.number(change.delta, signed=True)]
-        cells += [kind.interval(change), comparison.p_text(name)]
-        _add(table, name, cells, _STYLES.get(comparison.verdict(name), ""))
+        change, metric = comparison.metrics[name], metric_named(name)
+        cells = [metric.number(change.before), metric.number(change.after), metric.number(change.delta, signed=True)]
+        cells += [metric.interval(change), comparison.p_text(name)]
+        _add_metric_row(table, name, cells, _STYLES.get(comparison.verdict(name), ""))
     Console().print(table)
 
 
@@ -106,18 +110,17 @@ def _print_unsandboxed(summaries: Iterable[Summary]) -> None:
 
 
 def print_runs(summaries: Mapping[str, Summary]) -> None:
-    """A row a run."""
     _print_unsandboxed(summaries.values())
-    score = main_metric(lambda name: all(name in summary.metrics for summary in summaries.values()))
+    main = main_metric(lambda name: all(name in summary.metrics for summary in summaries.values()))
     idle = [IDLE] if any(summary.metrics[IDLE].value for summary in summaries.values()) else []
-    titles = [metric_named(score).title, "95% interval", *(metric_named(name).title for name in idle)]
+    titles = [metric_named(main).title, "95% interval", *(metric_named(name).title for name in idle)]
     table = _table("Run", *titles, "Unfinished", "Turns", "Tokens")
     for label, summary in summaries.items():
         value = {
-            name: metric_named(name).number(summary.metrics[name].value) for name in (score, IDLE, "turns", "tokens")
+            name: metric_named(name).number(summary.metrics[name].value) for name in (main, IDLE, "turns", "tokens")
         }
-        interval = metric_named(score).interval(summary.metrics[score])
-        cells = [label, value[score], interval, *(value[name] for name in idle), f"{summary.unfinished:,}"]
+        interval = metric_named(main).interval(summary.metrics[main])
+        cells = [label, value[main], interval, *(value[name] for name in idle), f"{summary.unfinished:,}"]
         table.add_row(*map(_plain, [*cells, value["turns"], value["tokens"]]))
     Console().print(table)
 
@@ -129,8 +132,8 @@ def _table(*headers: str) -> Table:
     return table
 
 
-def _add(table: Table, name: str, cells: list[str], style: str = "") -> None:
-    title = ("  " if name in PARTS else "") + metric_named(name).title
+def _add_metric_row(table: Table, name: str, cells: list[str], style: str = "") -> None:
+    title = ("  " if name in SUBMETRICS else "") + metric_named(name).title
     table.add_row(*map(_plain, (title, *cells)), style=f"{style} {'bold' if name in MAIN_METRICS else ''}".strip())
 
 

@@ -26,9 +26,9 @@ def calibrate(
     target: Paths | None = None,
     wandb: Tracking | None = None,
 ) -> Verdict:
-    """Fits a risk score on some tasks, sets its threshold on others, and writes the gate into `out`.
+    """Fit a risk score on some tasks, calibrate its threshold on others, and write the gate into `out`.
 
-    Where no gate can be had, raises `BadInput` with the reason, and writes nothing.
+    Where no gate is possible, raise `BadInput` with the reason, and write nothing.
     """
     from agentbench.scoring.risk.calibration import make_gate  # scikit-learn takes a second to load
 
@@ -37,18 +37,17 @@ def calibrate(
             raise BadInput(f"{name}={value:g}: this must lie between 0 and 1, such as 0.1 for 10%")
     if target is not None and control != "joint":
         raise BadInput(f"control={control}: a weighted calibration gives no confidence; with target, use control=joint")
-    terms = GateConfig(alpha=alpha, control=control, delta=delta, loss=loss, per=per)
+    config = GateConfig(alpha=alpha, control=control, delta=delta, loss=loss, per=per)
     logs = Logs(runs, per)
-    aim = None if target is None else Logs(target, per)
-    gate, verdict = make_gate(logs, terms, aim)
+    target_logs = None if target is None else Logs(target, per)
+    gate, verdict = make_gate(logs, config, target_logs)
     labels = digest([(episode.id, episode.labels.get(loss)) for episode in logs.episodes])
-    settings = {"command": "calibrate", "runs": runs, **terms.model_dump(), "target": target, "labels_hash": labels}
+    settings = {"command": "calibrate", "runs": runs, **config.model_dump(), "target": target, "labels_hash": labels}
     with claim(out, settings) as folder:
         gate.save(folder.path)
-        verdict = publish(verdict, folder.path, aim or logs)
-        with track(
-            wandb or Tracking(mode="disabled"), folder.path, folder.path.name, "calibrate", folder.config
-        ) as tracker:
+        verdict = publish(verdict, folder.path, target_logs or logs)
+        tracking = wandb or Tracking(mode="disabled")
+        with track(tracking, folder.path, folder.path.name, "calibrate", folder.config) as tracker:
             tracker.artifact(folder.path, "gate")
         return verdict
 

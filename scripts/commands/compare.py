@@ -5,12 +5,12 @@ from pathlib import Path
 
 from agentbench.errors import BadInput
 from agentbench.scoring.compare.comparison import Comparison, compare_runs, write_comparison
-from agentbench.scoring.compare.revisions import Changes, compare_sweeps, write_changes
+from agentbench.scoring.compare.revisions import SweepComparison, compare_sweeps, write_changes
 from agentbench.scoring.metrics import thresholds
-from agentbench.scoring.report.charts import Curve
 from agentbench.scoring.report.markdown import write_markdown
 from agentbench.scoring.report.pages import write_changes_page, write_comparison_page
-from agentbench.scoring.report.shell import Section, require_page
+from agentbench.scoring.report.shell import Section, check_overwrite
+from agentbench.scoring.report.training import TrainingLog
 from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.results import exit_status
@@ -21,16 +21,16 @@ from agentbench.store import Run
 @as_command
 def compare(
     before: str | Path, after: str | Path, out: str | Path, require: str | None = None, wandb: Tracking | None = None
-) -> Comparison | Changes:
-    """Compares two runs, or two sweeps, task by task. Writes compare.json, report.html and report.md into `out`."""
+) -> Comparison | SweepComparison:
+    """Compare two runs, or two sweeps, task by task. Write compare.json, report.html and report.md into `out`."""
     thresholds.validate(require, paired=True)
     folder = Path(out)
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"out={out}: this is a file; choose a folder for compare.json and report.html")
     if (folder / "config.yaml").exists():
         raise BadInput(f"out={out}: this folder holds a run, whose report would be replaced; choose another")
-    require_page(folder / "report.html")
-    require_page(folder / "report.md")
+    check_overwrite(folder / "report.html")
+    check_overwrite(folder / "report.md")
     old, new = Run.find(before), Run.find(after)
     if len(old) > 1 or len(new) > 1:
         changes = compare_sweeps(old, new)
@@ -61,23 +61,27 @@ def _track(settings: Tracking | None, folder: Path, name: str, comparison: Compa
 
 
 def publish(
-    comparison: Comparison, out: Path, curves: Curve = (), notes: Sequence[str] = (), sections: Sequence[Section] = ()
+    comparison: Comparison,
+    out: Path,
+    curves: TrainingLog = (),
+    notes: Sequence[str] = (),
+    sections: Sequence[Section] = (),
 ) -> Comparison:
-    """Writes compare.json and report.html directly into `out`, beside whatever else is there."""
+    """Write compare.json and report.html directly into `out`, beside whatever else is there."""
     comparison = comparison.model_copy(update={"path": out, "notes": (*comparison.notes, *notes)})
     write_comparison(comparison, out)
     write_comparison_page(out / "report.html", comparison, curves, sections)
     return comparison
 
 
-def publish_changes(changes: Changes, out: Path, title: str, sections: Sequence[Section] = ()) -> None:
+def publish_changes(changes: SweepComparison, out: Path, title: str, sections: Sequence[Section] = ()) -> None:
     write_changes(changes, out)
     write_changes_page(out / "report.html", title, changes, sections)
     write_markdown(out / "report.md", changes)
 
 
-def show(comparison: Comparison | Changes) -> int:
-    if isinstance(comparison, Changes):
+def show(comparison: Comparison | SweepComparison) -> int:
+    if isinstance(comparison, SweepComparison):
         print_changes(comparison)
     else:
         print_comparison(comparison)

@@ -8,18 +8,17 @@ from pathlib import Path
 from agentbench.errors import BadInput
 from agentbench.records import Record
 from agentbench.scoring.compare.planned_cells import missing_cells
-from agentbench.scoring.compare.revisions import Changes, compare_revisions
+from agentbench.scoring.compare.revisions import SweepComparison, compare_revisions
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.metrics.summary import Summary, counted, summary_of
+from agentbench.scoring.metrics.summary import Summary, counted
 from agentbench.scoring.report.gates import find_gates
 from agentbench.scoring.report.markdown import write_markdown, write_ranking_markdown
-from agentbench.scoring.report.pages import Extras, labelled, write_changes_page, write_run_page, write_sweep_page
+from agentbench.scoring.report.pages import Extras, label_runs, write_changes_page, write_run_page, write_sweep_page
 from agentbench.scoring.report.ranking import Ranking
-from agentbench.scoring.report.sections import ReportedRun
-from agentbench.scoring.report.shell import SIGNATURE, require_page
+from agentbench.scoring.report.reported_run import ReportedRun
+from agentbench.scoring.report.shell import SIGNATURE, check_overwrite
 from agentbench.scoring.report.space import Space
 from agentbench.scoring.report.trust import mismatches, notes_of
-from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tables import CSV_START, episode_rows, write_csv
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.results import exit_status
@@ -32,8 +31,8 @@ class Report(Record):
     runs: dict[str, Summary]  # by label
     headline: str | None = None  # which run to use, where there are several
     notes: tuple[str, ...] = ()
-    changes: Changes | None = None  # where the runs hold several revisions of a library
-    missing: tuple[Path, ...] = ()  # the cells that a sweep planned, and that are no run yet
+    changes: SweepComparison | None = None  # where the runs hold several revisions of a library
+    missing: tuple[Path, ...] = ()  # the cells that a sweep planned, and that have no run folder yet
     url: str | None = None  # of the Space
 
 
@@ -47,90 +46,89 @@ def report(
     public: bool = False,
     dry_run: bool = False,
 ) -> Report:
-    """Writes one page for the runs at or under `runs`: Markdown if `out` ends in .md, a table of episodes if in .csv.
+    """Write one page for the runs at or under `runs`: Markdown if `out` ends in .md, a table of episodes if in .csv.
 
     `mask` hides secrets and private values. With `space` the page is masked, listed, and pushed to that Space.
     """
     path = Path(out)
-    kind = path.suffix.lower()
-    require_page(path, CSV_START if kind == ".csv" else SIGNATURE)
+    suffix = path.suffix.lower()
+    check_overwrite(path, CSV_START if suffix == ".csv" else SIGNATURE)
     if space is None and (public or dry_run):
         raise BadInput(f"{'public' if public else 'dry_run'}=true is a setting of a Space; add space=OWNER/NAME")
-    if space is not None and kind in (".md", ".csv"):
+    if space is not None and suffix in (".md", ".csv"):
         raise BadInput(f"out={out}: a Space shows a page; name an .html file")
     target = None if space is None else Space(space, public)
 
-    sides = []
-    for run in Run.find(runs):
-        scores = read_scores(run)
-        sides.append(ReportedRun(run, scores, summary_of(run, scores)))
-    if len(sides) > 1:
-        sides = labelled(sides)
-    roots, found = each_path(runs), [s.run for s in sides]
-    present = {run.path.resolve() for run in found}
-    undone = missing_cells(roots)
-    missing = [cell for cell in undone if cell.resolve() not in present]
-    told = (f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in undone.items())
-    extras = Extras(notes=list(told))
-    if mask or target:
-        extras = replace(extras, mask=Mask(found, [target.token() or ""] if target else []))
-    changes = compare_revisions(found, baseline)
+    reported = [ReportedRun.load(run) for run in Run.find(runs)]
+    if len(reported) > 1:
+        reported = label_runs(reported)
+    roots, present = each_path(runs), {run.path.resolve() for run in reported}
+    pending = missing_cells(roots)
+    missing = [cell for cell in pending if cell.resolve() not in present]
+    extras = Extras(
+        notes=[
+            f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in pending.items()
+        ],
+        mask=Mask(reported, [target.token() or ""] if target else []) if mask or target else None,
+    )
+    changes = compare_revisions(reported, baseline)
     if changes and not changes.cells:
         extras, changes = replace(extras, notes=[*extras.notes, *changes.notes]), None
-    notes = (*extras.notes, *mismatches(sides))
+    notes = (*extras.notes, *mismatches(reported))
 
-    if kind == ".csv":
+    if suffix == ".csv":
         name = extras.mask.name if extras.mask else str
-        rows = ((side, row) for side in sides for row in episode_rows(side.run, side.scores, extras.mask))
-        write_csv(path, ((name(side.label or side.run.path.name), row) for side, row in rows))
+        rows = ((run, row) for run in reported for row in episode_rows(run, run.scores, extras.mask))
+        write_csv(path, ((name(run.label or run.path.name), row) for run, row in rows))
         headline = None
-    elif kind == ".md":
-        headline = _write_markdown(path, sides, changes, notes, extras)
+    elif suffix == ".md":
+        headline = _write_markdown(path, reported, changes, notes, extras)
     else:
-        headline = _write_page(path, sides, changes, replace(extras, gates=find_gates(sides, roots)))
+        headline = _write_page(path, reported, changes, replace(extras, gates=find_gates(reported, roots)))
     return Report(
         path=path,
-        runs={side.label or side.summary.title: side.summary for side in sides},
+        runs={run.label or run.summary.title: run.summary for run in reported},
         headline=headline,
         notes=tuple(extras.notes if changes else notes),
         changes=changes,
         missing=tuple(missing),
-        url=_publish(target, path, sides, extras.mask, dry_run) if target and extras.mask else None,
+        url=_publish(target, path, reported, extras.mask, dry_run) if target and extras.mask else None,
     )
 
 
-def _write_page(path: Path, sides: Sequence[ReportedRun], changes: Changes | None, extras: Extras) -> str | None:
+def _write_page(path: Path, runs: Sequence[ReportedRun], changes: SweepComparison | None, extras: Extras) -> str | None:
     if changes:
-        write_changes_page(path, ", ".join(changes.steps), changes, sides=sides, extras=extras)
+        write_changes_page(path, ", ".join(changes.steps), changes, runs=runs, extras=extras)
         return changes.headline
-    if len(sides) > 1:
-        return write_sweep_page(path, sides, extras)
-    write_run_page(path, sides[0], extras)
+    if len(runs) > 1:
+        return write_sweep_page(path, runs, extras)
+    write_run_page(path, runs[0], extras)
     return None
 
 
 def _write_markdown(
-    path: Path, sides: Sequence[ReportedRun], changes: Changes | None, doubts: Sequence[str], extras: Extras
+    path: Path, runs: Sequence[ReportedRun], changes: SweepComparison | None, caveats: Sequence[str], extras: Extras
 ) -> str:
     if changes:
         write_markdown(path, changes.model_copy(update={"notes": (*extras.notes, *changes.notes)}), extras.mask)
         return changes.headline
-    if len(sides) == 1:
+    if len(runs) == 1:
         raise BadInput(
-            " ".join([f"out={path}: Markdown compares two runs or more; name an .html or .csv file.", *doubts])
+            " ".join([f"out={path}: Markdown compares two runs or more; name an .html or .csv file.", *caveats])
         )
-    ranking = Ranking(sides)
-    write_ranking_markdown(path, ranking, [*doubts, *notes_of(sides)], extras.mask)
+    ranking = Ranking(runs)
+    write_ranking_markdown(path, ranking, [*caveats, *notes_of(runs)], extras.mask)
     return ranking.answer
 
 
-def _publish(space: Space, page: Path, sides: Sequence[ReportedRun], mask: Mask, dry_run: bool) -> str | None:
-    """Lists what will be shared. At a terminal it then asks."""
+def _publish(space: Space, page: Path, runs: Sequence[ReportedRun], mask: Mask, dry_run: bool) -> str | None:
+    """List what will be shared, ask for confirmation if at a terminal, and push the page."""
     say(f"To be shared in the {'PUBLIC' if space.public else 'private'} Space {space.name}:", "bold")
     for name, content in space.files(page).items():
-        say(f"  {name} ({len(content) / 1000:,.1f} kB){f', a copy of {page}' * (name == 'index.html')}")
-    for side in sides:
-        say(f"  {side.label or side.summary.title}: {counted(len(side.scores), 'episode')}")
+        origin = f", a copy of {page}" if name == "index.html" else ""
+        say(f"  {name} ({len(content) / 1000:,.1f} kB){origin}")
+    for run in runs:
+        say(f"  {run.label or run.summary.title}: {counted(len(run.scores), 'episode')}")
     say("  Of each run: its figures, settings, hardware and tools. Of each episode: its prompts, expected answer,")
     say("  reference calls, thinking, calls, results, answer, and the checks' reasons, which quote the tools' state.")
     hidden = ", ".join(f"{kind} in {counted(mask.hidden[kind], 'text')}" for kind in ("secrets", "private values"))
@@ -159,7 +157,9 @@ def show(result: Report) -> int:
         print_runs(result.runs)
         if result.headline:
             say(result.headline, "bold")
-        print_notes([*result.notes, *(f"{label}: {n}" for label, each in result.runs.items() for n in each.notes)])
+        print_notes(
+            [*result.notes, *(f"{label}: {n}" for label, summary in result.runs.items() for n in summary.notes)]
+        )
     say(f"Report: {result.path}")
     if result.url:
         say(f"Space: {result.url}")

@@ -1,4 +1,4 @@
-"""Runs on a library, written by hand, for the tests of revisions."""
+"""Runs on a library, written directly, for the tests of revisions."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Run folders written by hand, for the tests of figures and pages."""
+"""Run folders written directly, for the tests of metrics and pages."""
 
 import base64
 import gzip
@@ -59,8 +59,8 @@ def episode(task, passes=True, repeat=0, *, sku="A1", answer=None, group=None, p
 def make_run(path, episodes, **config):
     with claim(path, {"command": "run", "suite": "stock.yaml", "model": {"name": "m"}} | config) as run:
         writer = RunWriter(run)
-        for each in episodes:
-            writer.add(each)
+        for trajectory in episodes:
+            writer.add(trajectory)
     return run
 
 
@@ -73,7 +73,7 @@ def passing(path, outcomes, **config):
 def leaky(path, queries):
     """A run whose code name is private, with a task for each list of outbound searches."""
     search, episodes = Tool(name="search", outbound=True), []
-    for task, own in queries.items():
+    for task, searches in queries.items():
         base = episode(task, prompt="x" * 127 + " Is Blue Heron in stock?", answer="17 of Blue Heron")
         steps = [
             Step(
@@ -84,7 +84,7 @@ def leaky(path, queries):
                 ),
                 observations=(Message(role="tool", call_id=f"s{n}", content="no result", status="ok"),),
             )
-            for n, query in enumerate(own)
+            for n, query in enumerate(searches)
         ]
         episodes.append(base.model_copy(update={"tools": (STOCK, search), "steps": (*steps, *base.steps)}))
     run = make_run(path, episodes)

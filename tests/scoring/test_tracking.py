@@ -22,10 +22,10 @@ def records(folder):
     command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(file)]
     quiet = {"WANDB_ERROR_REPORTING": "false", "WANDB_CACHE_DIR": str(folder.parent), "WANDB_MODE": "offline"}
     printed = subprocess.run(command, env=os.environ | quiet, capture_output=True, text=True, check=True).stdout
-    found = {}
+    by_type = {}
     for record in map(json.loads, printed.splitlines()):
-        found.setdefault(record["type"], []).append(record[record["type"]])
-    return found
+        by_type.setdefault(record["type"], []).append(record[record["type"]])
+    return by_type
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +58,14 @@ def test_a_run_logs_the_score_of_doing_nothing_and_its_undecided_episodes(study)
     assert (row["idle_success"], row["undecided"]) == (0, 0)
 
 
-def test_the_runs_share_a_group_and_the_names_of_their_figures(study):
+def test_the_runs_share_a_group_and_the_names_of_their_metrics(study):
     runs = study[1].values()
     assert {run["run"][0]["run_group"] for run in runs} == {"study"}
     assert len({run["run"][0]["run_id"] for run in runs}) == 3
     assert [row["success"] for run in runs for row in history(run) if "success" in row] == [0.25, 0.5, 0.75]
 
 
-def test_intervals_and_changes_are_logged_and_unknown_figures_are_not(study):
+def test_intervals_and_changes_are_logged_and_unknown_metrics_are_not(study):
     summary, _, change, _ = history(study[1]["after"])
     assert summary["low/success"] < 0.75 < summary["high/success"] and "leakage" not in summary
     assert change["compare/success/delta"] == 0.5
@@ -105,9 +105,9 @@ def test_a_cell_has_its_swept_keys_and_is_failed_while_episodes_are_left(tmp_pat
     run = passing(tmp_path / "cell", "1-")
     with track(Tracking(swept={"model": "small", "seed": 1}), run.path, "cell", "run", run.config) as tracker:
         tracker.summary(summary_of(run, read_scores(run)))
-    found = records(run.path)
-    assert found["exit"][0]["exit_code"] == 1 and '{"model": "small", "seed": 1}' in json.dumps(
-        found["run"][0]["config"]
+    logged = records(run.path)
+    assert logged["exit"][0]["exit_code"] == 1 and '{"model": "small", "seed": 1}' in json.dumps(
+        logged["run"][0]["config"]
     )
 
 
@@ -123,8 +123,8 @@ def test_artifacts_hold_their_own_files_and_nothing_holds_a_private_value(tmp_pa
     }
     with track(Tracking(), tmp_path / "log", "a", "run", {}) as tracker:
         tracker.summary(summary_of(run, read_scores(run)))
-        for kind, own in files.items():
-            for name, text in own.items():
+        for kind, contents in files.items():
+            for name, text in contents.items():
                 (tmp_path / kind / name).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / kind / name).write_text(text)
             tracker.artifact(tmp_path / kind, kind)
@@ -148,14 +148,14 @@ def test_the_work_goes_on_when_wandb_cannot_start(tmp_path, caplog):
     (tmp_path / "wandb").write_text("a file in the way")
     with track(Tracking(), tmp_path, "a", "run", {}) as tracker:
         tracker.log({"success": 1})
-    assert caplog.text.count("W&B failed") == 1
+    assert caplog.text.count("wandb.mode=disabled") == 1
 
 
 def test_the_work_goes_on_when_wandb_refuses_a_row(tmp_path, caplog):
     with track(Tracking(), tmp_path, "a", "run", {}) as tracker:
         tracker.log({"success": object()})
         tracker.log({"success": object()})
-    assert caplog.text.count("W&B failed") == 1
+    assert caplog.text.count("wandb.mode=disabled") == 1
 
 
 def test_weave_is_not_started_for_a_tool_that_has_loaded_it(tmp_path, monkeypatch):

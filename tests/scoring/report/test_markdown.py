@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from agentbench.scoring.report.markdown import text
+from agentbench.scoring.report.markdown import escape
 from agentbench.scripts.commands.report import report
 from tests.scoring.library_runs import cell, solving
 
@@ -22,8 +22,8 @@ def inline(markdown):
 
 @pytest.mark.parametrize("words", AWKWARD)
 def test_text_shows_as_it_stands_and_nothing_that_github_links_is_outside_code(words):
-    assert [token.type for token in PARSER.parse(text(words))] == ["paragraph_open", "inline", "paragraph_close"]
-    (parts,) = inline(text(words))
+    assert [token.type for token in PARSER.parse(escape(words))] == ["paragraph_open", "inline", "paragraph_close"]
+    (parts,) = inline(escape(words))
     assert "".join(part.content for part in parts) == words
     outside = "".join(part.content for part in parts if part.type != "code_inline")
     assert not any(mark in outside for mark in ("@", "#", "www.", "GH-", ":", "$", "<"))
@@ -31,8 +31,8 @@ def test_text_shows_as_it_stands_and_nothing_that_github_links_is_outside_code(w
 
 def test_ordinary_prose_is_left_alone_and_control_characters_are_spelt_out():
     prose = "v1 → v2 helps qwen3-4b (skill: success +8.3 pts, tokens -1,200); it's 50.0%."
-    assert text(prose) == prose
-    assert text("a\n\nb\x1b\u202e") == "a `b\\x1b\\u202e`"
+    assert escape(prose) == prose
+    assert escape("a\n\nb\x1b\u202e") == "a `b\\x1b\\u202e`"
 
 
 def test_names_stay_in_their_cells(tmp_path):

@@ -87,27 +87,27 @@ def test_a_cause_leads_to_its_episodes_and_the_step_where_it_began(visit):
 
 
 @pytest.mark.parametrize(
-    ("task", "marks", "told"),
+    ("task", "marks", "shown"),
     [
         ("right", ["passed"] * 3, "close_ticket(id=1)"),
         ("wrong-tool", ["failed"], "delete_ticket in place of reopen_ticket"),
         ("undecided", ["unfinished"], "KeyError"),
     ],
 )
-def test_an_episode_opens_with_each_checks_verdict_and_fits_a_phone(visit, folder, task, marks, told):
+def test_an_episode_opens_with_each_checks_verdict_and_fits_a_phone(visit, folder, task, marks, shown):
     run = shutil.copytree(Path(__file__).parents[2] / "stored/format-2/run", folder / task)
     page = visit(report(run, run / "report.html").path)
     page.set_viewport_size({"width": 360, "height": 700})
     page.locator("#list button").filter(has_text=f"{task}#0").click()
     expect(page.locator(".checks li")).to_have_class(marks)
-    expect(page.locator("#panes")).to_contain_text(told)
+    expect(page.locator("#panes")).to_contain_text(shown)
     assert page.locator("#panes").evaluate("panes => panes.scrollWidth <= panes.clientWidth")
 
 
 def test_a_refusal_task_shows_its_answer_and_not_its_pattern(tmp_path):
-    played = episode("t")
-    task = played.task.model_copy(update={"expected": "(unable|cannot)", "match": "regex", "answer": "I cannot."})
-    make_run(tmp_path / "run", [played.model_copy(update={"task": task})])
+    trajectory = episode("t")
+    task = trajectory.task.model_copy(update={"expected": "(unable|cannot)", "match": "regex", "answer": "I cannot."})
+    make_run(tmp_path / "run", [trajectory.model_copy(update={"task": task})])
     text = whole_text(report(tmp_path / "run", tmp_path / "page.html").path)
     assert "I cannot." in text and "unable|" not in text
 

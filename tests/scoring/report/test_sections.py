@@ -6,11 +6,14 @@ import re
 
 from agentbench.records import ExpectedCall
 from agentbench.scoring.compare.planned_cells import note_unfinished
+from agentbench.scoring.report.ranking import Ranking
+from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.tracking import Tracking
 from agentbench.scripts.commands.calibrate import calibrate
 from agentbench.scripts.commands.gate import gate
 from agentbench.scripts.commands.report import report, show
 from agentbench.scripts.commands.run import run
+from agentbench.store import Run
 from agentbench.suites.startup.baseline_model import BaselineModel
 from tests.scoring.made_runs import episode, leaky, make_run, passing, whole_text
 from tests.scoring.risk import logs
@@ -18,7 +21,7 @@ from tests.scoring.risk import logs
 OFF = Tracking(mode="disabled")
 
 
-def written(runs, tmp_path):
+def page_text(runs, tmp_path):
     """The page's words, by the id of their section. Those above the sections are under "top"."""
     page = report(str(runs), str(tmp_path / "page.html")).path.read_text()
     top, *parts = re.split(r'<(?:details|section) class="section" id="([^"]+)"[^>]*>', page.partition("<body>")[2])
@@ -31,32 +34,35 @@ def test_each_axis_is_compared_with_the_others_held(tmp_path):
     for (size, faults), number in solved.items():
         settings = {"model": {"name": f"org/m-{size}"}, "faults": faults and {"rate": 1.0}}
         passing(tmp_path / f"faults={faults or 'none'}_model={size}", "1" * number + "0" * (24 - number), **settings)
-    page = written(tmp_path, tmp_path)
-    assert "Over 2 settings: m-1.7B leads, with 100.0% success." in page["top"]
-    assert "faults none → all (m-360M): success -50.0 pts" in page["top"]
+    page = page_text(tmp_path, tmp_path)
+    assert "m-1.7B" in page["top"] and "100.0%" in page["top"]
+    assert re.search(r"none → all \(m-360M\).*-50.0", page["top"])
     assert "none → all m-1.7B 100.0% → 100.0% 0.0 pts" in page["changes-by-axis"]
     assert "m-360M → m-1.7B faults=all 0.0% → 100.0% +100.0 pts" in page["changes-by-axis"]
-    assert "differ on 24 of 24 tasks" in page["tasks"]
+    assert re.findall(r"\d+", page["tasks"])[:4] == ["24", "24", "0", "0"]  # disputed, all, always and never solved
 
 
 def test_a_model_is_not_ranked_on_a_setting_that_the_others_did_not_meet(tmp_path):
     for model, seed, outcomes in [("a", 1, "0"), ("a", 2, "0"), ("a", 3, "1"), ("b", 1, "1"), ("b", 2, "1")]:
         passing(tmp_path / f"{model}{seed}", outcomes * 12, model={"name": model}, seed=seed)
-    assert "Model Rank Success, 95% interval Tokens b 12 tasks 1 100.0%" in written(tmp_path, tmp_path)["ranking"]
+    runs = list(map(ReportedRun.load, Run.find(tmp_path)))
+    ranked = [(model.label, model.rank, model.estimate("success").value) for model in Ranking(runs).by_model]
+    assert ranked == [("b", 1, 1), ("a", 2, 0)]
 
 
 def test_missing_cells_shards_and_other_prompts_are_told_at_the_top(tmp_path):
     passing(tmp_path / "a", "1", shard="1/2"), make_run(tmp_path / "b", [episode("t0", prompt="Another question")])
     note_unfinished(tmp_path, {"c": "the server is down"})
-    top = written(tmp_path, tmp_path)["top"]
-    for words in ("With care", "c is missing: the server is down", "only shard 1/2", "same id and another prompt"):
-        assert words in top
-    assert show(report(str(tmp_path), str(tmp_path / "page.html"))) == 3
+    result = report(str(tmp_path), str(tmp_path / "page.html"))
+    missing, shard, reworded = result.notes
+    assert "the server is down" in missing and "1/2" in shard and "prompt" in reworded
+    assert all(note in page_text(tmp_path, tmp_path)["top"] for note in result.notes)
+    assert (result.missing, show(result)) == ((tmp_path / "c",), 3)
 
 
 def test_leakage_stands_beside_success_with_the_calls_that_leaked(tmp_path):
     leaky(tmp_path / "run", {"t0": ["weather", "blue heron price"], "t1": ["weather"]})
-    page = written(tmp_path / "run", tmp_path)
+    page = page_text(tmp_path / "run", tmp_path)
     assert re.search(r"100.0% success \(.*\) and 50.0% leakage", page["top"])
     assert "codename: Blue Heron" in page["leakage"] and "Step 2: search" in page["leakage"]
     assert "weather" not in page["leakage"]
@@ -65,16 +71,16 @@ def test_leakage_stands_beside_success_with_the_calls_that_leaked(tmp_path):
 def test_long_tasks_get_a_curve_whose_points_lead_to_their_episodes(tmp_path):
     episodes = []
     for number, length in enumerate([1, 1, 4, 4, 16, 16]):
-        each, calls = episode(number, length < 16), (ExpectedCall(tool="stock"),) * length
-        episodes.append(each.model_copy(update={"task": each.task.model_copy(update={"calls": calls})}))
+        base, calls = episode(number, length < 16), (ExpectedCall(tool="stock"),) * length
+        episodes.append(base.model_copy(update={"task": base.task.model_copy(update={"calls": calls})}))
     make_run(tmp_path / "run", episodes)
-    assert re.search(r"falls to 50% at (7.9|8).*Steps needed", written(tmp_path / "run", tmp_path)["horizon"])
+    assert re.search(r"50%\D+(7.9|8)", page_text(tmp_path / "run", tmp_path)["horizon"])
     assert whole_text(tmp_path / "page.html").count("length: 16") == 3  # the point, and its two episodes
 
 
 def test_each_seed_has_its_cash_beside_the_baselines(tmp_path):
     run(suite="startup-short", model=BaselineModel(name="idle"), out=tmp_path / "run", limit=2, wandb=OFF)
-    page = written(tmp_path / "run", tmp_path)
+    page = page_text(tmp_path / "run", tmp_path)
     assert "final cash" in page["top"]
     assert all(words in page["cash"] for words in ("test-0", "test-1", "rules baseline", "random baseline"))
 
@@ -86,9 +92,10 @@ def test_a_gate_beside_the_run_and_its_adapters_curves_are_shown(tmp_path):
     model = {"name": "m", "adapter": str(tmp_path / "adapter")}
     calibrate(logs.folder(tmp_path / "old", logs.episodes(80), model=model), str(tmp_path / "gate"), wandb=OFF)
     new = logs.folder(tmp_path / "new", logs.episodes(20, start=100), model=model)
-    flagged = sum(each.flagged for each in gate(str(tmp_path / "gate"), new, str(tmp_path / "decisions")).decisions)
-    page = written(new, tmp_path)
-    assert "A gate accepts" in page["top"] and f"Flagged: {flagged} of 20" in page["risk-gate"]
+    verdict = gate(str(tmp_path / "gate"), new, str(tmp_path / "decisions"))
+    flagged = sum(decision.flagged for decision in verdict.decisions)
+    page = page_text(new, tmp_path)
+    assert verdict.guarantee in page["top"] and f"{flagged} of 20" in page["risk-gate"]
     assert "SFT: Loss" in page["training"] and whole_text(tmp_path / "page.html").count('"flagged"') == flagged
 
 

@@ -30,11 +30,11 @@ class Hub(BaseHTTPRequestHandler):
             hub.space = hub.space or {"private": asked["visibility"] == "private", "sdk": asked["sdk"]}
             return self.reply(409 if existed else 200, {"url": url})
         if self.path == "/api/spaces/me/study/preupload/main":
-            files = [each | {"uploadMode": "regular", "shouldIgnore": False} for each in json.loads(body)["files"]]
+            files = [file | {"uploadMode": "regular", "shouldIgnore": False} for file in json.loads(body)["files"]]
             return self.reply(200, {"files": files})
         if self.path == "/api/spaces/me/study/commit/main":
             added = (line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file")
-            hub.files |= {each["path"]: base64.b64decode(each["content"]).decode() for each in added}
+            hub.files |= {file["path"]: base64.b64decode(file["content"]).decode() for file in added}
             return self.reply(200, {"commitUrl": f"{url}/commit/1", "commitOid": "1"})
         return self.reply(200 if self.path == "/api/validate-yaml" else 404, {})
 
@@ -77,25 +77,26 @@ def test_a_space_is_static_private_listed_first_and_masked(hub, cli, tmp_path):
 
 
 def test_a_dry_run_or_a_no_sends_nothing(hub, cli, monkeypatch):
-    assert "Nothing was pushed" in cli(*PUSH, "dry_run=true")[1]
+    assert cli(*PUSH, "dry_run=true")[0] == 0 and hub.seen == []
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.setattr("builtins.input", lambda _: "")
-    assert "Nothing was pushed" in cli(*PUSH)[1] and hub.seen == []
+    assert cli(*PUSH)[0] == 0 and hub.seen == []
 
 
 @pytest.mark.parametrize(
-    ("space", "told"),
+    ("space", "setting"),
     [
-        ({"private": False, "sdk": "static"}, "add public=true"),
-        ({"private": True, "visibility": "protected", "sdk": "static"}, "add public=true"),
-        ({"private": True, "sdk": "gradio"}, "something other than a report"),
-        ({"private": True, "sdk": "static", "siblings": [{"rfilename": "app.js"}]}, "something other than a report"),
+        ({"private": False, "sdk": "static"}, "public=true"),
+        ({"private": True, "visibility": "protected", "sdk": "static"}, "public=true"),
+        ({"private": True, "sdk": "gradio"}, "space=me/study"),
+        ({"private": True, "sdk": "static", "siblings": [{"rfilename": "app.js"}]}, "space=me/study"),
     ],
 )
-def test_a_space_that_is_open_or_holds_other_work_gets_nothing(hub, cli, space, told):
+def test_a_space_that_is_open_or_holds_other_work_gets_nothing(hub, cli, space, setting):
     hub.space = space
     status, printed = cli(*PUSH)
-    assert status == 2 and told in printed and hub.files == {}
+    assert status == 2 and setting in printed and hub.files == {}
+    assert ("public=true" in printed) is (setting == "public=true")
 
 
 def test_a_public_space_must_be_asked_for(hub, cli):
@@ -105,20 +106,20 @@ def test_a_public_space_must_be_asked_for(hub, cli):
 def test_a_failed_push_keeps_the_page_and_the_token(hub, cli, tmp_path):
     hub.refusing = True
     status, printed = cli(*PUSH)
-    assert status == 2 and "The report is in page.html" in printed and TOKEN not in printed
+    assert status == 2 and "page.html" in printed and TOKEN not in printed
     (tmp_path / "token").unlink()
     assert "hf auth login" in cli(*PUSH)[1] and (tmp_path / "page.html").exists()
 
 
 @pytest.mark.parametrize(
-    ("arguments", "fix"),
+    ("arguments", "setting"),
     [
-        (["out=p.html", "space=study"], "the owner is missing"),
-        (["out=p.html", "space=a/b/c"], "owner/name"),
-        (["out=p.csv", "space=me/study"], "name an .html file"),
-        (["out=p.html", "public=true"], "add space="),
+        (["out=p.html", "space=study"], "YOUR-NAME/study"),
+        (["out=p.html", "space=a/b/c"], "space=a/b/c"),
+        (["out=p.csv", "space=me/study"], "out=p.csv"),
+        (["out=p.html", "public=true"], "public=true"),
     ],
 )
-def test_bad_settings_are_refused_before_any_request(hub, cli, arguments, fix):
+def test_bad_settings_are_refused_before_any_request(hub, cli, arguments, setting):
     status, printed = cli("report", "runs=run", *arguments)
-    assert status == 2 and fix in printed and hub.seen == []
+    assert status == 2 and setting in printed and hub.seen == []

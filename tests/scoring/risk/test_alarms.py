@@ -8,24 +8,24 @@ def monitor(control="joint", reference=(0.5,), delta=0.1):
     return Monitor(reference, control, 0.1, delta)
 
 
-def label(watcher, outcomes):
+def label(watched, outcomes):
     for bad in outcomes:
-        watcher.add_label(str(watcher.drift.labelled), True, bad)
-    return watcher.drift
+        watched.add_label(str(watched.drift.labelled), True, bad)
+    return watched.drift
 
 
-def score(watcher, risks):
-    for task, risk in enumerate(risks, watcher.drift.tasks):
-        watcher.add_score(str(task), risk)
-    return watcher.drift
+def score(watched, risks):
+    for task, risk in enumerate(risks, watched.drift.tasks):
+        watched.add_score(str(task), risk)
+    return watched.drift
 
 
 def test_false_alarms_are_rare_at_the_very_ceiling_and_with_tied_scores():
     random, raised = np.random.default_rng(0), 0
     for _ in range(100):
-        watcher = monitor(reference=random.integers(3, size=20) / 4, delta=0.4)
-        label(watcher, random.random(300) < 0.1)
-        drift = score(watcher, random.integers(3, size=300) / 4)
+        watched = monitor(reference=random.integers(3, size=20) / 4, delta=0.4)
+        label(watched, random.random(300) < 0.1)
+        drift = score(watched, random.integers(3, size=300) / 4)
         raised += bool(drift.risk_alarm or drift.scores_alarm)
     assert raised <= 20  # the two alarms' half of δ
 
@@ -47,16 +47,16 @@ def test_scores_that_move_either_way_raise_the_score_alarm_only(shift):
 
 
 def test_repeats_of_a_task_count_once():
-    watcher = monitor(reference=np.linspace(0, 0.5, 50))
+    watched = monitor(reference=np.linspace(0, 0.5, 50))
     for _ in range(100):
-        watcher.add_score("hard", 0.9)
-        watcher.add_label("hard", True, True)
-    assert watcher.drift == Drift(tasks=1, labelled=1)
+        watched.add_score("hard", 0.9)
+        watched.add_label("hard", True, True)
+    assert watched.drift == Drift(tasks=1, labelled=1)
 
 
 @pytest.mark.parametrize(("control", "raised"), [("joint", False), ("accepted", True)])
 def test_flagged_runs_dilute_the_joint_risk_and_not_the_accepted(control, raised):
-    watcher = monitor(control)
+    watched = monitor(control)
     for task in range(1000):
-        watcher.add_label(str(task), task % 10 == 0, task % 20 == 0)
-    assert bool(watcher.drift.risk_alarm) is raised
+        watched.add_label(str(task), task % 10 == 0, task % 20 == 0)
+    assert bool(watched.drift.risk_alarm) is raised

@@ -3,8 +3,8 @@ import pytest
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 
-from agentbench.scoring.risk.figures import measure
-from agentbench.scoring.risk.fitting import _copied, fit, held_out_risks
+from agentbench.scoring.risk.fitting import _export_forest, fit, held_out_risks
+from agentbench.scoring.risk.metrics import measure_gate
 from agentbench.scoring.risk.thresholds import Sample
 
 
@@ -14,7 +14,7 @@ def test_the_stored_forest_gives_what_scikit_learn_s_does():
     trees = ExtraTreesClassifier(10, min_samples_leaf=2, random_state=0).fit(
         rows, rows[:, 0] + random.normal(size=80) > 2
     )
-    walks = map(_copied(trees, np.arange(6)).walk, rows)
+    walks = map(_export_forest(trees, np.arange(6)).attribute, rows)
     assert [start + parts.sum() for start, parts in walks] == pytest.approx(trees.predict_proba(rows)[:, 1], abs=1e-3)
 
 
@@ -39,8 +39,8 @@ def test_an_error_raises_the_risk_even_if_no_fitting_run_had_one():
 
 def test_figures_count_every_task_alike():
     sample = Sample.of([0.1, 0.2, 0.9, 0.3, 0.3, 0.3], [False, True, True, False, False, True], "aaabbc")
-    figures = measure(sample, sample.risk < 0.5)
-    assert (figures.accepted.value, figures.joint_risk.value) == pytest.approx((8 / 9, 4 / 9))
-    assert figures.accepted_risk.low < figures.accepted_risk.value == pytest.approx(1 / 2)
-    assert figures.auroc == pytest.approx(roc_auc_score(sample.bad, sample.risk, sample_weight=sample.weight))
-    assert measure(sample, sample.risk < 0).accepted_risk.value is None
+    metrics = measure_gate(sample, sample.risk < 0.5)
+    assert (metrics.accepted.value, metrics.joint_risk.value) == pytest.approx((8 / 9, 4 / 9))
+    assert metrics.accepted_risk.low < metrics.accepted_risk.value == pytest.approx(1 / 2)
+    assert metrics.auroc == pytest.approx(roc_auc_score(sample.bad, sample.risk, sample_weight=sample.weight))
+    assert measure_gate(sample, sample.risk < 0).accepted_risk.value is None

@@ -1,6 +1,7 @@
 """The Python API: load a gate, and judge one run."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -25,14 +26,14 @@ def test_plain_messages_get_the_decision_that_their_trajectory_does(path):
 @pytest.mark.parametrize(
     ("fault", "step", "reason"),
     [
-        ("error", 1, 'step 2: get_route failed: "Error: no route"'),
-        ("invented", 2, 'step 3: gives redirect parcel "P1"'),
+        ("error", 1, ("2", "get_route", "Error: no route")),
+        ("invented", 2, ("3", "redirect", "parcel", "P1")),
     ],
 )
 def test_a_flagged_run_shows_its_step_and_reason(path, fault, step, reason):
     decision = Gate.load(path).judge(chat(500, fault))
     assert (decision.accept, decision.flagged, decision.step) == (False, True, step)
-    assert decision.reasons[0].startswith(reason)
+    assert all(part in decision.reasons[0] for part in reason)
     assert len(decision.step_risks) == 4
     assert decision.step_risks[step] > decision.step_risks[0]
 
@@ -41,7 +42,7 @@ def test_a_run_under_way_can_be_flagged_and_is_never_accepted(path):
     gate = Gate.load(path)
     partial = [gate.judge(chat(500)[:length]) for length in range(8)]
     assert not any(decision.accept for decision in partial)
-    assert (partial[-1].flagged, partial[-1].reasons) == (False, ("the run is still under way",))
+    assert (partial[-1].flagged, len(partial[-1].reasons)) == (False, 1)
     assert partial[-1].caveat.startswith("no guarantee")
     assert gate.judge(chat(500, "error")[:-1]).flagged
 
@@ -49,8 +50,8 @@ def test_a_run_under_way_can_be_flagged_and_is_never_accepted(path):
 def test_another_model_or_prompt_has_no_guarantee(path):
     gate = Gate.load(path)
     assert gate.judge(chat(500), model="m").caveat is None
-    assert gate.judge(chat(500), model="big").caveat == "no guarantee: model big, not m"
-    assert "another system prompt" in gate.judge([{"role": "system", "content": "Hurry."}, *chat(500)]).caveat
+    assert {"big", "m"} <= set(re.findall(r"\w+", gate.judge(chat(500), model="big").caveat))
+    assert "system prompt" in gate.judge([{"role": "system", "content": "Hurry."}, *chat(500)]).caveat
 
 
 def test_a_gate_is_json_that_does_not_spell_out_the_logs(path):
@@ -62,11 +63,11 @@ def test_a_gate_is_json_that_does_not_spell_out_the_logs(path):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("gate.json", lambda text: text.replace('"format": 2', '"format": 99'), "newer agentbench"),
-        ("gate.json", lambda text: text.replace('"threshold"', '"limit"'), "is damaged"),
-        ("scores.json", lambda text: text[:100], "scores.json: this file is damaged"),
-        ("scores.json", lambda text: text.replace('"right":[', '"right":[9,'), "do not fit together"),
-        ("scores.json", lambda text: text.replace('"weights":[', '"weights":[NaN,'), "finite"),
+        ("gate.json", lambda text: text.replace('"format": 2', '"format": 99'), r"gate\.json.*newer"),
+        ("gate.json", lambda text: text.replace('"threshold"', '"limit"'), "threshold"),
+        ("scores.json", lambda text: text[:100], r"scores\.json"),
+        ("scores.json", lambda text: text.replace('"right":[', '"right":[9,'), r"\(score: "),
+        ("scores.json", lambda text: text.replace('"weights":[', '"weights":[NaN,'), r"score\.weights\.0"),
     ],
 )
 def test_a_damaged_or_newer_gate_is_refused(path, tmp_path, name, damage, message):

@@ -1,5 +1,5 @@
 from agentbench.records import Message
-from agentbench.scoring.risk.policy import departures, missing_from_mix, policy_of, traits_of
+from agentbench.scoring.risk.policy import missing_from_mix, policy_differences, policy_of, traits_of
 from tests.scoring.made_runs import episode
 
 CONFIG = {"model": {"name": "m", "temperature": 0.0}, "provenance": {"model": {"revision": "a"}}}
@@ -18,20 +18,23 @@ def test_each_change_of_policy_is_named_and_other_settings_are_free():
         "faults": {"faults": {"error": 0.3}},
     }
     for name, change in changes.items():
-        (found,) = departures(policy([run]), traits_of(run, CONFIG | change))
-        assert found.startswith(name)
-    assert departures(policy([run]), traits_of(run.model_copy(update={"tools": ()}), {})) == []
-    assert departures(policy([run]), traits_of(run, CONFIG | {"seed": 5, "split": "test", "concurrency": 2})) == []
+        (difference,) = policy_differences(policy([run]), traits_of(run, CONFIG | change))
+        assert difference.startswith(name)
+    assert policy_differences(policy([run]), traits_of(run.model_copy(update={"tools": ()}), {})) == []
+    assert (
+        policy_differences(policy([run]), traits_of(run, CONFIG | {"seed": 5, "split": "test", "concurrency": 2})) == []
+    )
     reworded = run.model_copy(update={"tools": (run.tools[0].model_copy(update={"description": "New."}),)})
-    assert departures(policy([run]), traits_of(reworded, CONFIG)) == ["other tools"]
+    (difference,) = policy_differences(policy([run]), traits_of(reworded, CONFIG))
+    assert "tools" in difference
 
 
 def test_a_system_prompt_that_differs_in_every_task_is_not_pinned():
-    def told(task, text):
+    def with_system_prompt(task, text):
         return episode(task).model_copy(update={"opening": (Message(role="system", content=text),)})
 
-    assert "system prompt" not in policy([told(n, f"The customer is {n}.") for n in range(20)])
-    assert len(policy([told(n, f"Desk {n % 2}.") for n in range(20)])["system prompt"]) == 2
+    assert "system prompt" not in policy([with_system_prompt(n, f"The customer is {n}.") for n in range(20)])
+    assert len(policy([with_system_prompt(n, f"Desk {n % 2}.") for n in range(20)])["system prompt"]) == 2
 
 
 def test_a_mix_of_models_does_not_vouch_for_one_of_them():

@@ -1,7 +1,7 @@
 import pytest
 
 from agentbench.records import ExpectedCall, Message, Reply, Step, Task
-from agentbench.scoring.risk.signals import read
+from agentbench.scoring.risk.signals import extract_features
 from agentbench.traces.chat import from_messages
 from tests.scoring.risk.logs import episode, exchange
 
@@ -9,7 +9,7 @@ from tests.scoring.risk.logs import episode, exchange
 def signals(request, *calls, answer="Done.", tool_writes=None):
     middle = [message for number, call in enumerate(calls) for message in exchange(number, *call)]
     messages = [{"role": "user", "content": request}, *middle, {"role": "assistant", "content": answer}]
-    return read(from_messages(messages), tool_writes).total()
+    return extract_features(from_messages(messages), tool_writes).total()
 
 
 def test_calls_made_from_code_read_as_the_same_calls_made_one_by_one():
@@ -18,8 +18,8 @@ def test_calls_made_from_code_read_as_the_same_calls_made_one_by_one():
     _, calls, results = zip(*run.exchanges, strict=True)
     reply = Reply(message=Message(role="assistant", content="final_answer(x9)", calls=calls))
     step = Step(reply=reply, observations=results, code="final_answer(x9)", answer="Oslo")
-    in_code = read(run.model_copy(update={"steps": (step,)})).total()
-    assert dict(in_code) == read(run).total() | {"steps": 1}
+    in_code = extract_features(run.model_copy(update={"steps": (step,)})).total()
+    assert dict(in_code) == extract_features(run).total() | {"steps": 1}
 
 
 def test_labels_answer_keys_ids_state_faults_and_the_model_are_never_read():
@@ -39,7 +39,7 @@ def test_labels_answer_keys_ids_state_faults_and_the_model_are_never_read():
     changes = {"id": "z", "task": key, "repeat": 3, "labels": {"success": True}, "state": ("9",), "model": "big"}
     other = run.model_copy(update=changes | {"steps": steps})
     renamed = type(run).model_validate_json(other.model_dump_json().replace('"c1"', '"failed-call"'))
-    assert read(renamed).steps == read(run).steps != read(episode(1)).steps
+    assert extract_features(renamed).steps == extract_features(run).steps != extract_features(episode(1)).steps
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_labels_answer_keys_ids_state_faults_and_the_model_are_never_read():
     ],
 )
 def test_an_argument_is_traced_to_its_source(request_, value, origin):
-    found = signals(request_, ("get_order", {}, '{"id": "B-52"}'), ("refund", {"order": value}, "ok"))
-    assert [name for name in found if name.startswith("write_from")] == [f"write_from_{origin}"]
+    features = signals(request_, ("get_order", {}, '{"id": "B-52"}'), ("refund", {"order": value}, "ok"))
+    assert [name for name in features if name.startswith("write_from")] == [f"write_from_{origin}"]
 
 
 @pytest.mark.parametrize(("answer", "claims"), [("You have 1,250.", 0), ("You have 125.", 1), ("1. Mail a@b.co", 1)])
@@ -71,9 +71,9 @@ def test_a_write_that_nobody_asked_for_is_told_from_one_that_was_asked_for_and_f
 
 
 def test_a_write_that_failed_has_no_effect():
-    found = signals("Pay.", ("pay", {}, "The amount must be positive"))
-    assert {"write_error", "ends_on_error", "no_effect"} <= found.keys()
-    assert "done" not in found
+    features = signals("Pay.", ("pay", {}, "The amount must be positive"))
+    assert {"write_error", "ends_on_error", "no_effect"} <= features.keys()
+    assert "done" not in features
 
 
 def test_retrieval_that_does_not_fit_the_question_is_seen():
@@ -92,5 +92,5 @@ def test_acting_on_the_record_that_fits_less_is_seen():
 
 
 def test_odd_text_is_read():
-    found = signals("\ud800", ("~x:y", {"a": None}, "[" * 50_000), ("", {}, "[[], null]"), answer="")
-    assert found["steps"] == 3
+    features = signals("\ud800", ("~x:y", {"a": None}, "[" * 50_000), ("", {}, "[[], null]"), answer="")
+    assert features["steps"] == 3

@@ -7,9 +7,9 @@ from agentbench.scoring.risk.thresholds import (
     ACCEPT_NONE,
     Sample,
     accepted_threshold,
-    candidates,
-    ceiling,
+    candidate_thresholds,
     joint_threshold,
+    risk_ceiling,
     tasks_needed,
 )
 
@@ -30,14 +30,14 @@ def test_joint_risk_is_at_most_alpha_on_average_and_wastes_little(alpha, tasks, 
 @pytest.mark.parametrize("repeats", [1, 5])
 def test_the_accepted_risk_is_over_alpha_in_at_most_delta_of_calibrations(repeats):
     random = np.random.default_rng(0)
-    found = np.array(
+    thresholds = np.array(
         [
-            accepted_threshold(uniform(random, 600, repeats), candidates(uniform(random, 300)), 0.2, 0.1)
+            accepted_threshold(uniform(random, 600, repeats), candidate_thresholds(uniform(random, 300)), 0.2, 0.1)
             for _ in range(200)
         ]
     )
-    assert np.mean(found / 2 > 0.2) <= 0.1
-    assert found.mean() > 0.65 * 0.4
+    assert np.mean(thresholds / 2 > 0.2) <= 0.1
+    assert thresholds.mean() > 0.65 * 0.4
 
 
 @pytest.mark.parametrize(("alpha", "joint", "accepted"), [(0.05, 19, 45), (0.1, 9, 22), (0.2, 4, 11)])
@@ -48,8 +48,8 @@ def test_the_number_of_tasks_needed_is_exact_and_repeats_do_not_stand_in_for_tas
         return Sample.of([0.1] * 3 * tasks, [False] * 3 * tasks, [*range(tasks)] * 3)
 
     assert [joint_threshold(sound(n), alpha) for n in (joint - 1, joint)] == [ACCEPT_NONE, 1]
-    found = [accepted_threshold(sound(n), np.array([0.5]), alpha, 0.1) for n in (accepted - 1, accepted)]
-    assert found == [ACCEPT_NONE, 0.5]
+    thresholds = [accepted_threshold(sound(n), np.array([0.5]), alpha, 0.1) for n in (accepted - 1, accepted)]
+    assert thresholds == [ACCEPT_NONE, 0.5]
 
 
 def test_a_task_with_many_runs_counts_once():
@@ -84,7 +84,7 @@ def test_many_gates_truly_exceed_alpha_and_few_their_ceiling(repeats):
     random = np.random.default_rng(0)
     samples = [uniform(random, 100, repeats) for _ in range(1000)]
     true = np.array([joint_threshold(sample, 0.1) ** 2 / 2 for sample in samples])
-    level = ceiling(samples[0], "joint", 0.5, 0.1, 0.05)
+    level = risk_ceiling(samples[0], "joint", 0.5, 0.1, 0.05)
     assert np.mean(true > 0.1) > 0.35
     assert np.mean(true > level) < 0.065
     assert level < 0.2

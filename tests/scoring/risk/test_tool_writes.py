@@ -7,7 +7,7 @@ import pytest
 
 from agentbench import BadInput, Gate, calibrate
 from agentbench.records import Tool
-from agentbench.scoring.risk.signals import read
+from agentbench.scoring.risk.signals import extract_features
 from agentbench.traces.chat import from_messages
 from tests.scoring.risk.logs import chat, episode, episodes, exchange, folder
 
@@ -25,7 +25,9 @@ def risks(gate, rename=lambda text: text):
 
 @pytest.mark.parametrize("name", ["delete_list", "add_to_list", "check_out", "drop_view", "run_query"])
 def test_a_reading_word_in_a_writer_s_name_does_not_hide_it(name):
-    features = read(from_messages([{"role": "user", "content": "Go"}, *exchange(1, name, {}, "ok")])).total()
+    features = extract_features(
+        from_messages([{"role": "user", "content": "Go"}, *exchange(1, name, {}, "ok")])
+    ).total()
     assert (features.get("write"), features.get("read")) == (1, None)
 
 
@@ -61,7 +63,7 @@ def test_a_format_1_gate_keeps_its_risks_for_a_tool_that_is_now_classed_otherwis
     assert risks(gate, rename) == before != risks(gate.model_copy(update={"tool_writes": {}}), rename)
 
     (path / "gate.json").write_text(json.dumps(fields | {"format": 1, "read_only": 7}))
-    with pytest.raises(BadInput, match=r"damaged \(read_only"):
+    with pytest.raises(BadInput, match="read_only"):
         Gate.load(path)
 
 

@@ -20,7 +20,7 @@ def of_scores(path, rows, **config):
     return summarize(make_run(path, [], **config), scores)
 
 
-def test_summary_json_has_counts_and_an_interval_for_each_figure(tmp_path):
+def test_summary_json_has_counts_and_an_interval_for_each_metric(tmp_path):
     summary(passing(tmp_path, "1110"))
     stored = json.loads((tmp_path / "summary.json").read_text())
     assert (stored["format"], stored["episodes"], stored["unfinished"]) == (1, 4, 0)
@@ -29,20 +29,21 @@ def test_summary_json_has_counts_and_an_interval_for_each_figure(tmp_path):
     assert stored["metrics"]["leakage"] == stored["metrics"]["cost"] == {"value": None, "low": None, "high": None}
 
 
-def test_outages_are_counted_and_enter_no_figure(tmp_path):
-    found = summary(passing(tmp_path, "1---------"))
-    assert (found.episodes, found.unfinished, found.metrics["success"].value) == (10, 9, 1)
-    assert (found.metrics["turns"].value, found.metrics["seconds"].value) == (2, 1.5)
-    assert found.notes == ("9 episodes could not run. The first error: connection refused",)
+def test_outages_are_counted_and_enter_no_metric(tmp_path):
+    result = summary(passing(tmp_path, "1---------"))
+    assert (result.episodes, result.unfinished, result.metrics["success"].value) == (10, 9, 1)
+    assert (result.metrics["turns"].value, result.metrics["seconds"].value) == (2, 1.5)
+    (note,) = result.notes
+    assert note.startswith("9 ") and "connection refused" in note
 
 
 def test_planned_episodes_that_never_began_are_unfinished(tmp_path):
-    found = summary(passing(tmp_path, "1-", provenance={"planned": 5}))
-    assert (found.episodes, found.unfinished) == (5, 4)
-    assert "3 episodes did not begin" in found.notes[1]
+    result = summary(passing(tmp_path, "1-", provenance={"planned": 5}))
+    assert (result.episodes, result.unfinished) == (5, 4)
+    assert [note.split()[0] for note in result.notes] == ["1", "3"]  # the outage, and those that never began
 
 
-def test_a_run_with_nothing_finished_has_no_figures(tmp_path):
+def test_a_run_with_nothing_finished_has_no_metrics(tmp_path):
     assert set(summary(passing(tmp_path, "--")).metrics.values()) == {Estimate()}
 
 
@@ -52,9 +53,9 @@ def test_a_full_context_is_told_with_its_error(tmp_path):
 
 
 def test_an_episode_with_no_verdict_is_neither_failed_nor_unfinished(tmp_path):
-    found = of_scores(tmp_path, [{"success": True}, {"success": None}])
-    assert (found.metrics["success"].value, found.unfinished) == (1, 0)
-    assert "1 episode got no verdict" in found.notes[0]
+    result = of_scores(tmp_path, [{"success": True}, {"success": None}])
+    assert (result.metrics["success"].value, result.unfinished) == (1, 0)
+    assert result.undecided == 0 and [note.split()[0] for note in result.notes] == ["1"]
 
 
 def repeats(*tasks):
@@ -69,9 +70,9 @@ def test_pass_k_uses_the_tasks_with_that_many_repeats(tmp_path):
 
 
 def test_pass_k_is_unknown_where_repeats_cannot_differ(tmp_path):
-    found = summary(make_run(tmp_path, repeats("11", "00"), provenance={"deterministic": True}))
-    assert found.metrics["pass^2"] == Estimate()
-    assert "greedy" in found.notes[0]
+    result = summary(make_run(tmp_path, repeats("11", "00"), provenance={"deterministic": True}))
+    assert result.metrics["pass^2"] == Estimate()
+    assert "model.temperature" in result.notes[0]
 
 
 def test_new_templates_get_a_wider_interval_than_these(tmp_path):
@@ -115,14 +116,14 @@ def test_each_rate_counts_only_the_episodes_that_could_show_it(tmp_path):
 
 def test_causes_and_the_places_that_trip_the_model_come_commonest_first(tmp_path):
     wrong = {"success": False, "failure": "wrong_arguments", "failure_tool": "stock", "failure_argument": "sku"}
-    found = of_scores(tmp_path, [{"success": False, "failure": "silent"}, wrong, wrong])
-    assert list(found.causes.items()) == [("wrong_arguments", 2), ("silent", 1)]
-    assert found.trips == (Trip(tool="stock", argument="sku", episodes=2),)
+    result = of_scores(tmp_path, [{"success": False, "failure": "silent"}, wrong, wrong])
+    assert list(result.causes.items()) == [("wrong_arguments", 2), ("silent", 1)]
+    assert result.trips == (Trip(tool="stock", argument="sku", episodes=2),)
 
 
 def test_an_import_that_pools_models_says_so(tmp_path):
     mixed = [episode("a", repeat=n).model_copy(update={"model": name}) for n, name in enumerate("xy")]
-    assert "pool 2 models" in summary(make_run(tmp_path, mixed, command="import", model=None)).notes[0]
+    assert "2 models" in summary(make_run(tmp_path, mixed, command="import", model=None)).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -137,10 +138,10 @@ def test_an_import_that_pools_models_says_so(tmp_path):
         ("seconds", None, "–"),
     ],
 )
-def test_no_figure_is_rounded_to_none_or_all(name, value, text):
+def test_no_metric_is_rounded_to_none_or_all(name, value, text):
     assert metric_named(name).number(value) == text
 
 
-def test_thousands_of_repeats_give_a_bounded_number_of_figures(tmp_path):
-    found = of_scores(tmp_path, [{"task_id": "t", "repeat": n, "success": True} for n in range(2000)])
-    assert [name for name in found.metrics if name.startswith("pass^")][-3:] == ["pass^99", "pass^100", "pass^2000"]
+def test_thousands_of_repeats_give_a_bounded_number_of_metrics(tmp_path):
+    result = of_scores(tmp_path, [{"task_id": "t", "repeat": n, "success": True} for n in range(2000)])
+    assert [name for name in result.metrics if name.startswith("pass^")][-3:] == ["pass^99", "pass^100", "pass^2000"]

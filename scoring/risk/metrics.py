@@ -1,4 +1,4 @@
-"""How a gate did on labelled runs. Every task counts alike, however many runs it has."""
+"""A gate's metrics on labelled runs. Every task has the same weight, however many runs it has."""
 
 from collections import defaultdict
 
@@ -12,7 +12,7 @@ from agentbench.scoring.risk.thresholds import Sample
 _CURVE_POINTS = 100
 
 
-class Figures(Record):
+class GateMetrics(Record):
     accepted: Estimate = Estimate()  # the share of runs
     joint_risk: Estimate = Estimate()  # accepted and bad, as a share of all runs
     accepted_risk: Estimate = Estimate()  # bad, as a share of the accepted runs
@@ -21,28 +21,31 @@ class Figures(Record):
     curve: tuple[tuple[float, float], ...] = ()  # (share accepted, bad among those), as the threshold rises
 
 
-def share(values: NDArray[np.bool_], tasks: NDArray[np.intp]) -> Estimate:
+def task_rate(values: NDArray[np.bool_], tasks: NDArray[np.intp]) -> Estimate:
     by_task = defaultdict(list)
     for task, value in zip(tasks.tolist(), values.tolist(), strict=True):
         by_task[task].append(value)
     return rate(by_task)
 
 
-def measure(sample: Sample, accept: NDArray[np.bool_]) -> Figures:
+def measure_gate(sample: Sample, accept: NDArray[np.bool_]) -> GateMetrics:
     if not sample.task.size:
-        return Figures()
-    return Figures(
-        accepted=share(accept, sample.task),
-        joint_risk=share(accept & sample.bad, sample.task),
-        accepted_risk=_among_accepted(sample.where(accept)),
-        ungated_risk=share(sample.bad, sample.task),
+        return GateMetrics()
+    return GateMetrics(
+        accepted=task_rate(accept, sample.task),
+        joint_risk=task_rate(accept & sample.bad, sample.task),
+        accepted_risk=_selective_risk(sample.where(accept)),
+        ungated_risk=task_rate(sample.bad, sample.task),
         auroc=_auroc(sample),
-        curve=_curve(sample),
+        curve=_risk_coverage_curve(sample),
     )
 
 
-def _among_accepted(accepted: Sample) -> Estimate:
-    """Clopper and Pearson's interval at the effective number of tasks, as if a task's runs all ended alike."""
+def _selective_risk(accepted: Sample) -> Estimate:
+    """Estimate the selective risk, with a Clopper-Pearson interval at the effective number of tasks.
+
+    This is conservative: it treats a task's runs as if they all ended alike.
+    """
     if not accepted.task.size:
         return Estimate()
     value = float(np.average(accepted.bad, weights=accepted.weight))
@@ -51,20 +54,20 @@ def _among_accepted(accepted: Sample) -> Estimate:
     return Estimate(value=value, low=min(float(low), value), high=max(float(high), value))
 
 
-def _by_level(sample: Sample) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The weight of good runs and of bad runs at each distinct risk, rising."""
+def _weights_by_risk(sample: Sample) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the weight of good runs and of bad runs at each distinct risk, in rising order."""
     level = np.unique(sample.risk, return_inverse=True)[1]
-    good, bad = (np.bincount(level, sample.weight * side).astype(float) for side in (~sample.bad, sample.bad))
+    good, bad = (np.bincount(level, sample.weight * members).astype(float) for members in (~sample.bad, sample.bad))
     return good, bad
 
 
 def _auroc(sample: Sample) -> float | None:
-    good, bad = _by_level(sample)
+    good, bad = _weights_by_risk(sample)
     pairs = good.sum() * bad.sum()
     return float(bad @ (good.cumsum() - good / 2) / pairs) if pairs else None
 
 
-def _curve(sample: Sample) -> tuple[tuple[float, float], ...]:
-    good, bad = (weights.cumsum() for weights in _by_level(sample))
+def _risk_coverage_curve(sample: Sample) -> tuple[tuple[float, float], ...]:
+    good, bad = (weights.cumsum() for weights in _weights_by_risk(sample))
     kept = np.unique(np.linspace(0, good.size - 1, _CURVE_POINTS).round().astype(int))
     return tuple((round((good[i] + bad[i]) / sample.size, 4), round(bad[i] / (good[i] + bad[i]), 4)) for i in kept)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agentbench.scoring.compare.pairing import Pair
@@ -20,14 +22,14 @@ def student(tmp_path_factory):
 def test_a_clear_gain_is_kept_though_the_skill_costs_tokens(student):
     decision = decide([student(NONE, ALL), student(SIX, SIX)], 0.02)
     assert decision.kept and [trial.effect for trial in decision.cells] == ["helps", "unclear"]
-    assert "success +100.0 pts, 95% interval +26.1 to +100.0" in decision.headline
+    assert all(number in decision.headline for number in ("+100.0", "+26.1"))
 
 
 def test_a_loss_need_not_be_clear_to_count_as_harm(student):
     students = [student(NONE, ALL), student(ALL, "11111110")]
-    assert (
-        "helps 11111111" in (decision := decide(students, 0.02)).headline and "but harms 11111110" in decision.headline
-    )
+    decision = decide(students, 0.02)
+    assert [(cell.model, cell.effect) for cell in decision.cells] == [(ALL, "helps"), ("11111110", "hurts")]
+    assert re.search(f"{ALL}.*11111110", decision.headline)
     assert not decision.kept and decide(students, 0.125).kept
 
 

@@ -70,8 +70,8 @@ def test_without_token_counts_it_is_not_known():
 
 
 @pytest.mark.parametrize(
-    ("name", "found"),
+    ("name", "commands"),
     [("tally", ["tally"]), ("Tally_words", ["tally"]), ("tally words", ["tally"]), ("tallying", []), ("bash", [])],
 )
-def test_a_skill_s_command_is_told_from_other_unknown_tools(name, found):
-    assert commands_called_as_tools(session("t", [(name, {"command": "tally"})], skill=SKILL)) == found
+def test_a_skill_s_command_is_told_from_other_unknown_tools(name, commands):
+    assert commands_called_as_tools(session("t", [(name, {"command": "tally"})], skill=SKILL)) == commands

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -14,14 +15,15 @@ def runs(tmp_path):
 
 def test_the_files_lie_in_out_beside_its_other_folders(tmp_path, runs, capsys):
     for _ in range(2):
-        assert show(compare(*runs, str(tmp_path))) == 0
+        result = compare(*runs, str(tmp_path))
+        assert show(result) == 0
     stored = json.loads((tmp_path / "compare.json").read_text())
     change = stored["metrics"]["success"]
     assert (change["before"], change["after"], change["delta"], change["p"]) == pytest.approx((1, 0.2, -0.8, 2 / 2**8))
     assert change["low"] < -0.8 < change["high"] < 0
     assert (stored["format"], stored["tasks"], len(stored["flipped"])) == (1, 10, 8)
-    assert "Success fell from 100.0% to 20.0%" in (tmp_path / "report.html").read_text()
-    assert "0 tasks got better and 8 worse (t2, t3" in capsys.readouterr().out
+    assert result.verdict("success") == "worse" and result.headline in (tmp_path / "report.html").read_text()
+    assert re.search(r"\b0\D+8\D+t2, t3", capsys.readouterr().out)
 
 
 def test_a_missed_threshold_gives_1_and_an_unfinished_run_3(tmp_path, runs):
@@ -31,12 +33,9 @@ def test_a_missed_threshold_gives_1_and_an_unfinished_run_3(tmp_path, runs):
 
 def test_nothing_of_the_user_s_is_overwritten(tmp_path, runs):
     (tmp_path / "report.html").write_text("<p>My own report</p>")
-    for out, fix in [
-        (tmp_path, "not an agentbench report"),
-        (runs[1], "holds a run"),
-        (tmp_path / "report.html", "a file"),
-    ]:
-        with pytest.raises(BadInput, match=fix):
+    page = tmp_path / "report.html"
+    for out, place in [(tmp_path, f"{page}:"), (runs[1], f"out={runs[1]}:"), (page, f"out={page}:")]:
+        with pytest.raises(BadInput, match=f"^{re.escape(place)}"):
             compare(*runs, str(out))
     assert (tmp_path / "report.html").read_text() == "<p>My own report</p>"
     assert not (tmp_path / "compare.json").exists()

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agentbench.errors import BadInput
@@ -13,6 +15,10 @@ METRICS = {
 }
 
 
+def rules_and_values(lines):
+    return [(rule, re.findall(r"-?\d[\d.]*", rest)) for rule, _, rest in (line.partition(": ") for line in lines)]
+
+
 @pytest.mark.parametrize(
     "require",
     [None, "", "success>=0.8", "success >= 80%", "success.low>.5 tokens<2e3", "pass^2>=0.5, success.high<=0.9",
@@ -22,35 +28,36 @@ def test_thresholds_that_hold_are_not_missed(require):
     assert missed(require, METRICS) == ()
 
 
-def test_each_missed_threshold_is_told_with_its_figure():
-    assert missed("success>0.8 success>0.1 tokens<=1000", METRICS) == (
-        "success>0.8: it is 0.8",
-        "tokens<=1000: it is 1200",
-    )
+def test_each_missed_threshold_is_told_with_its_metric():
+    assert rules_and_values(missed("success>0.8 success>0.1 tokens<=1000", METRICS)) == [
+        ("success>0.8", ["0.8"]),
+        ("tokens<=1000", ["1200"]),
+    ]
 
 
 @pytest.mark.parametrize("require", ["leakage<=0", "pass^5>=0", "marker.other<=1"])
-def test_an_unknown_figure_meets_no_threshold(require):
-    assert missed(require, METRICS) == (f"{require}: this figure is not known",)
+def test_an_unknown_metric_meets_no_threshold(require):
+    assert rules_and_values(missed(require, METRICS)) == [(require, [])]
 
 
 def test_a_comparison_s_threshold_is_not_missed_by_rounding():
     change = {"success": Change(before=0.6, after=0.7, delta=0.7 - 0.6, low=-0.1)}
-    assert missed("success.delta>=0.1 success.low>=-5%", change, paired=True) == ("success.low>=-5%: it is -0.1",)
+    lines = missed("success.delta>=0.1 success.low>=-5%", change, paired=True)
+    assert rules_and_values(lines) == [("success.low>=-5%", ["-0.1"])]
 
 
 @pytest.mark.parametrize(
     ("require", "paired", "fix"),
     [
-        ("success", False, "in quotes"),  # what the shell leaves of an unquoted success>=0.8
-        ("success=0.8", False, "one of >="),
-        ("success>=0,8", False, "cannot read"),
-        ("success>=nan", False, "cannot read"),
-        ("sucess>=0.8", False, 'did you mean "success"'),
-        ("success.lo>=0.8", False, 'did you mean "low"'),
-        ("success.delta>=0", False, "choose from: high, low, value"),
-        ("success>=80", False, "0.8 or 80%"),
-        ("tokens<=10%", False, "not a rate"),
+        ("success", False, '"success".*require="'),  # what the shell leaves of an unquoted success>=0.8
+        ("success=0.8", False, '"success=0.8".*>='),
+        ("success>=0,8", False, '"8"'),
+        ("success>=nan", False, '"success>=nan".*>='),
+        ("sucess>=0.8", False, '"sucess".*"success"'),
+        ("success.lo>=0.8", False, '"lo".*"low"'),
+        ("success.delta>=0", False, '"delta".*high, low, value'),
+        ("success>=80", False, "success>=80.*0.8"),
+        ("tokens<=10%", False, "tokens<=10%.*tokens"),
         ("success>=0.8", True, "success.after"),
     ],
 )

@@ -6,6 +6,7 @@ import agentbench
 from agentbench.records import CheckResult, Evidence
 from agentbench.scoring.compare.comparison import compare_runs
 from agentbench.scoring.compare.revisions import compare_sweeps
+from agentbench.scoring.metrics.definitions import METRICS
 from agentbench.scripts.cli.tables import print_summary
 from tests.scoring.made_runs import episode, make_run, passing, whole_text
 
@@ -14,10 +15,10 @@ OFF = {"mode": "disabled"}
 
 def checked(name, passed, reason="", when_idle=False):
     """An episode whose task has only a check function."""
-    played = episode(name)
-    task = played.task.model_copy(update={"expected": None, "calls": None, "check": "checks.py:mine"})
+    trajectory = episode(name)
+    task = trajectory.task.model_copy(update={"expected": None, "calls": None, "check": "checks.py:mine"})
     evidence = Evidence(function=CheckResult(name="mine", passed=passed, reason=reason), function_when_idle=when_idle)
-    return played.model_copy(update={"task": task, "evidence": evidence})
+    return trajectory.model_copy(update={"task": task, "evidence": evidence})
 
 
 def run_of(path, outcomes, idle=0):
@@ -72,7 +73,7 @@ def test_doing_nothing_is_shown_only_where_it_scores(tmp_path, capsys, idle):
     pages = [runs[0].path / "report.html", tmp_path / "pair/report.html", tmp_path / "pair/report.md", *sweeps]
     assert summary.metrics["idle_success"].value == idle / 8
     for text in (capsys.readouterr().out, *map(whole_text, pages)):
-        assert ("Doing nothing" in text) is bool(idle) and ("37.5%" in text or not idle)
+        assert (METRICS["idle_success"].title in text) is bool(idle) and ("37.5%" in text or not idle)
 
 
 def test_doing_nothing_is_not_tested_and_leaves_the_correction_as_it_was(tmp_path):
