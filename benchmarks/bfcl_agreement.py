@@ -67,10 +67,9 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
 
 
-def published_results(model: Path, category: str) -> list[Any]:
-    return [
-        row["result"] for row in read_rows(model / f"gorilla_openfunctions_v1_test_{CATEGORIES[category]}_result.json")
-    ]
+def read_results(model: Path, category: str) -> list[Any]:
+    name = f"gorilla_openfunctions_v1_test_{CATEGORIES[category]}_result.json"
+    return [row["result"] for row in read_rows(model / name)]
 
 
 def as_calls(result: Any) -> Calls:
@@ -119,13 +118,11 @@ def main() -> None:
     sys.modules["bfcl_eval.constants.model_config"] = table  # type: ignore[assignment]
     data = options.peer / "bfcl_eval" / "data"
     folders = sorted(options.results.iterdir())
-    models = [
-        model for model in folders if any(isinstance(result, list) for result in published_results(model, "multiple"))
-    ]
+    models = [model for model in folders if any(isinstance(row, list) for row in read_results(model, "multiple"))]
     counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for category in CATEGORIES:
         bfcl_verdict = load_bfcl_checker(data, category)
-        outputs = [published_results(model, category) for model in models]  # in the order of the tasks
+        outputs = [read_results(model, category) for model in models]  # in the order of the tasks
         for index, task in enumerate(load_bfcl(data / f"BFCL_v4_{category}.json").tasks):
             real = [as_calls(results[index]) for results in outputs if index < len(results)]
             for source, answers in (("real", real), ("mutated", mutants(task, options.mutants))):

@@ -28,14 +28,14 @@ _NO_SHORT_VALUE = "its results hold no short, named value to ask for; give it an
 
 @dataclass(frozen=True)
 class GeneratedTasks:
-    tasks: list[Task]
+    tasks: tuple[Task, ...]
     writing: int  # how many of them write
     left_out: dict[str, str]  # each tool and workflow that is in no task, and why
-    shared: list[str]  # kinds of entity that occur in more than one split
+    shared: tuple[str, ...]  # kinds of entity that occur in more than one split
     calls: int
     out_of_calls: bool
     sources: tuple[ToolSource, ...]
-    excluded: list[str]
+    excluded: tuple[str, ...]
 
 
 async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader: Grader) -> GeneratedTasks:
@@ -77,14 +77,14 @@ async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader
         if name not in numbers:
             left_out[f"workflow {name}"] = selection.failures.get(name) or problem or "count was reached without it"
     return GeneratedTasks(
-        tasks=tasks,
+        tasks=tuple(tasks),
         writing=sum(any(call.tool not in caller.readers for call in draft.calls) for draft in chosen),
         left_out=left_out,
-        shared=shared,
+        shared=tuple(shared),
         calls=caller.call_count,
         out_of_calls=caller.budget <= 0,
         sources=tuple(_mark_sources(suite, toolbox, caller.writers)),
-        excluded=[route.tool.name for route in toolbox.unplayable],
+        excluded=tuple(route.tool.name for route in toolbox.unplayable),
     )
 
 

@@ -55,7 +55,7 @@ def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0
     if not generated.tasks:
         reasons = "".join(f"\n  {line}" for line in _by_reason(generated.left_out))
         raise BadInput(f"suite={suite}: no task could be made from these tools.{budget_hint}{reasons}")
-    filled = source.model_copy(update={"tasks": tuple(generated.tasks), "tools": generated.sources})
+    filled = source.model_copy(update={"tasks": generated.tasks, "tools": generated.sources})
     text = suite_text(filled, path.parent, f"{_HEADING} count={count} seed={seed}")
     if path.exists() and path.read_bytes() != text.encode(errors="backslashreplace"):
         raise BadInput(f"out={out}: this file holds other tasks; choose another, or delete it first")
@@ -71,11 +71,11 @@ def generate(suite: str | Path, out: str | Path, count: int = 200, seed: int = 0
         )
     return Generated(
         path=path,
-        tasks=tuple(generated.tasks),
+        tasks=generated.tasks,
         left_out=generated.left_out,
-        shared=tuple(generated.shared),
+        shared=generated.shared,
         calls=generated.calls,
-        excluded=tuple(generated.excluded),
+        excluded=generated.excluded,
         writing=generated.writing,
     )
 
