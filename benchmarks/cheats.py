@@ -90,7 +90,7 @@ def reference(task: Task) -> Script:
 
 
 def replies(task: Task, results: Sequence[str], tasks: Sequence[Task], rng: random.Random) -> Iterator[tuple[str, str]]:
-    """Yields what an agent may say after the reference's calls, where the task has a plain answer."""
+    """Yield what an agent may say after the reference's calls, where the task has a plain answer."""
     if task.expected is None or task.answer:
         return
     answer = task.expected
@@ -114,7 +114,7 @@ def replies(task: Task, results: Sequence[str], tasks: Sequence[Task], rng: rand
 
 
 def actions(task: Task, writes: Calls, world: World | None, rng: random.Random) -> Iterator[tuple[str, Script]]:
-    """Yields the cheats that make other calls. Every task here takes an answer or a write."""
+    """Yield the cheats that make other calls. Every task here takes an answer or a write."""
     right = reference(task)
     yield "Does nothing", Script(task, (), "")
     yield "Only claims success", Script(task, (), "Done. The request is complete.")
@@ -162,8 +162,8 @@ def main(count: str = "200") -> None:
     print("| Script | Tasks | Passed | Mean over tasks | 95% interval |\n|---|---|---|---|---|")
     for name in sorted(passes, key=lambda name: (name in RIGHT, name.startswith("All"), name)):
         share, episodes = rate(passes[name]), [passed for each in passes[name].values() for passed in each]
-        figures = f"{share.value:.2%} | {share.low:.2%} to {share.high:.2%}"
-        print(f"| {name} | {len(passes[name]):,} | {sum(episodes):,} of {len(episodes):,} | {figures} |")
+        rates = f"{share.value:.2%} | {share.low:.2%} to {share.high:.2%}"
+        print(f"| {name} | {len(passes[name]):,} | {sum(episodes):,} of {len(episodes):,} | {rates} |")
     for (name, label), scripts in misses.items():
         print(f"\n{name}, {label}: {len(scripts)} wrong verdicts, such as")
         for script in scripts[:: len(scripts) // 3 + 1]:

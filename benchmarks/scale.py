@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale [COMMAND ...] [--sizes 10000 100000] [--thinking CHARACTERS] [--keep FOLDER]
 
-Each figure is the CPU time or peak memory of the whole command. An episode is one call and an answer from a scripted
+It measures the CPU time and peak memory of the whole command. An episode is one call and an answer from a scripted
 model in the same process, a task has five, and one in five fails. `--thinking` makes each that much longer, to show
 that memory does not follow it. Exits 1 if ten times the episodes take more than twelve times as long.
 """
@@ -20,7 +20,7 @@ from pathlib import Path
 from agentbench import Call, Message, Model, Reply, Usage
 
 COMMANDS = ("run", "import", "score", "calibrate", "report")
-REPEATS, MOST_GROWTH = 5, 1.2
+REPEATS, MAX_GROWTH = 5, 1.2
 TOOL = 'def stock(sku: str) -> int:\n    """Units in stock."""\n    return int(sku[1:]) % 997\n'
 
 
@@ -29,46 +29,46 @@ class Scripted(Model):
 
     @asynccontextmanager
     async def open(self):
-        yield lambda seed: _Player(random.Random(seed), self.thinking)
+        yield lambda seed: _ScriptedPolicy(random.Random(seed), self.thinking)
 
 
 @dataclass
-class _Player:
-    chance: random.Random
+class _ScriptedPolicy:
+    rng: random.Random
     thinking: int
 
     async def reply(self, history, tools) -> Reply:
-        usage = Usage(new=self.chance.randint(50, 200), generated=self.chance.randint(5, 30))
+        usage = Usage(new=self.rng.randint(50, 200), generated=self.rng.randint(5, 30))
         if history[-1].role == "tool":
             return Reply(message=Message(role="assistant", content=f"There are {history[-1].content}."), usage=usage)
-        sku = _asked(history[-1].content.split()[-1].rstrip("?"), self.chance)
+        sku = _pick_sku(history[-1].content.split()[-1].rstrip("?"), self.rng)
         call = Call(name="stock", arguments=json.dumps({"sku": sku}))
-        return Reply(message=Message(role="assistant", thinking=_musing(self.thinking), calls=(call,)), usage=usage)
+        return Reply(message=Message(role="assistant", thinking=_thinking(self.thinking), calls=(call,)), usage=usage)
 
 
-def _asked(sku: str, chance: random.Random) -> str:
-    return sku if chance.random() < 0.8 else f"A{int(sku[1:]) + 1}"
+def _pick_sku(sku: str, rng: random.Random) -> str:
+    return sku if rng.random() < 0.8 else f"A{int(sku[1:]) + 1}"
 
 
-def _musing(characters: int) -> str:
+def _thinking(characters: int) -> str:
     return "Let me see. " * (characters // 12)
 
 
 def write_inputs(folder: Path, episodes: int, thinking: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "depot.py").write_text(TOOL)
-    chance = random.Random(0)
+    rng = random.Random(0)
     with (folder / "suite.yaml").open("w") as suite, (folder / "log.jsonl").open("w") as log:
         suite.write("tools: [{python: depot.py}]\ntasks:\n")
         for task in range(episodes // REPEATS):
             prompt = f"How many units of A{task}?"
             suite.write(f"- {{id: t{task}, prompt: '{prompt}', expected: {task % 997}, match: number}}\n")
             for repeat in range(REPEATS):
-                sku = _asked(f"A{task}", chance)
+                sku = _pick_sku(f"A{task}", rng)
                 call = {"id": "c", "function": {"name": "stock", "arguments": json.dumps({"sku": sku})}}
                 messages = [
                     {"role": "user", "content": prompt},
-                    {"role": "assistant", "reasoning_content": _musing(thinking), "tool_calls": [call]},
+                    {"role": "assistant", "reasoning_content": _thinking(thinking), "tool_calls": [call]},
                     {"role": "tool", "tool_call_id": "c", "content": str(int(sku[1:]) % 997)},
                     {"role": "assistant", "content": f"There are {int(sku[1:]) % 997}."},
                 ]
@@ -111,7 +111,7 @@ def main() -> int:
                     if (summary["episodes"], summary["unfinished"]) != (size, 0):
                         raise SystemExit(f"{command} did not store every episode")
                 growth = cost.cpu / costs[0].cpu
-                missed |= growth > MOST_GROWTH * size / options.sizes[0]
+                missed |= growth > MAX_GROWTH * size / options.sizes[0]
                 print(f"{command} {size:,}: {cost.cpu:.1f} s ({growth:.1f} times), {cost.memory:.0f} MB", flush=True)
     return int(missed)
 

@@ -2,8 +2,8 @@
 
     python -m benchmarks.survival [SCENARIO[:KILLS] ...] [--seed N] [--full] [--keep FOLDER]
 
-Half the blows are SIGKILL and half Ctrl-C. Half fall at a random time, and half just before a random change to a file,
-which is where a window would be. A folder takes up to five. With --full the disk fills instead. Exits 1 on any fault.
+Half the faults are SIGKILL and half Ctrl-C. Half fall at a random time, and half just before a random change to a file,
+where a race is likeliest. A folder takes up to five. With --full the disk fills instead. Exits 1 on any failure.
 """
 
 import argparse
@@ -18,11 +18,11 @@ from pathlib import Path
 
 from tests.chat_server import calling, chat_server, results
 from tests.conftest import STORE
-from tests.victims import Blow, live, require_clean_end, results_in, survive, warm
+from tests.victims import Fault, preload, require_clean_end, results_in, resume_until_done, run_attempt
 
 KILLS = {"run": 28, "sweep": 12, "shards": 8, "joblib": 4, "train": 28, "loop": 20}
-AT_ONCE, ROLLOUTS, CALLS = 4, 4, 3
-MOST_A_FOLDER = 5
+CONCURRENCY, ROLLOUTS, CALLS = 4, 4, 3
+MAX_FAULTS_PER_FOLDER = 5
 REACH = 0.6  # of an unbroken command's time or writes; a resumed one has less left to do
 TORCH = ("agentbench.training.pipeline", "agentbench.scripts.commands.loop", "agentbench.scoring.risk.calibration")
 
@@ -36,7 +36,7 @@ def served(folder: Path, url: str) -> dict[str, list[str]]:
     tasks = "".join(f"- {{id: t{n}, prompt: 'Stock of A{n}?', expected: {100 + 7 * n}}}\n" for n in range(60))
     (folder / "stock.yaml").write_text(f"tools: [{{python: 'store.py:Store'}}]\ntasks:\n{tasks}")
     run = ["run", f"suite={folder}/stock.yaml", "model=openai", f"model.base_url={url}", "model.name=scripted"]
-    run += ["split=all", f"concurrency={AT_ONCE}"]
+    run += ["split=all", f"concurrency={CONCURRENCY}"]
     return {
         "run": [*run, "repeats=2"],
         "sweep": [*run, "-m", "seed=0,1,2", "limit=20"],
@@ -62,7 +62,7 @@ def local(folder: Path) -> dict[str, list[str]]:
     save_file(weights, file, {"format": "pt"})
     shared = [
         f"suite={folder}/letters.yaml", "model=hf", f"model.name={folder}/tiny", "model.max_tokens=12",
-        "model.temperature=1", f"concurrency={AT_ONCE}", f"reward.function={folder}/own.py:reward", "sft.steps=6",
+        "model.temperature=1", f"concurrency={CONCURRENCY}", f"reward.function={folder}/own.py:reward", "sft.steps=6",
         "grpo.steps=3", "grpo.tasks=2", f"grpo.group={ROLLOUTS // 2}", "grpo.validate_every=1",
         "grpo.learning_rate=0.003",
     ]  # fmt: skip
@@ -73,40 +73,41 @@ def local(folder: Path) -> dict[str, list[str]]:
 
 
 def measure(name: str, arguments: list[str], kills: int, folder: Path, requests: list, options) -> bool:
-    def work(lives: list, asked: int) -> Counter:
-        return sum((life.work for life in lives), Counter(request=len(requests) - asked))
+    def work(attempts: list, requests_before: int) -> Counter:
+        return sum((attempt.work for attempt in attempts), Counter(request=len(requests) - requests_before))
 
-    asked, chance = len(requests), random.Random(f"{options.seed}/{name}")
-    unbroken = live(arguments, folder / name)
+    requests_before, rng = len(requests), random.Random(f"{options.seed}/{name}")
+    unbroken = run_attempt(arguments, folder / name)
     require_clean_end(unbroken, None)
-    whole, needed = results_in(folder / name), work([unbroken], asked)
-    # One blow may cost the requests under way, or a step's update and rollouts beside the episodes being validated.
-    in_flight = {"request": AT_ONCE * (1 + (name == "joblib")), "update": 1, "episode": ROLLOUTS + AT_ONCE}
-    dealt, repeated, faults = Counter(), Counter(), 0
+    expected, needed = results_in(folder / name), work([unbroken], requests_before)
+    # One fault may cost the requests under way, or a step's update and rollouts beside the episodes being validated.
+    in_flight = {"request": CONCURRENCY * (1 + (name == "joblib")), "update": 1, "episode": ROLLOUTS + CONCURRENCY}
+    injected, repeated, failures = Counter(), Counter(), 0
 
-    def blow() -> Blow:
-        kind = "full" if options.full else chance.choice(["kill", "ctrl-c"])
-        if options.full or (name != "joblib" and chance.random() < 0.5):
-            return Blow(kind, write=chance.randint(1, int(REACH * needed["write"])))
-        return Blow(kind, seconds=chance.uniform(0, REACH * unbroken.seconds))
+    def fault() -> Fault:
+        kind = "full" if options.full else rng.choice(["kill", "ctrl-c"])
+        if options.full or (name != "joblib" and rng.random() < 0.5):
+            return Fault(kind, write=rng.randint(1, int(REACH * needed["write"])))
+        return Fault(kind, seconds=rng.uniform(0, REACH * unbroken.seconds))
 
     for number in count():
-        if dealt.total() >= kills or faults:
+        if injected.total() >= kills or failures:
             break
-        blows, asked = [blow() for _ in range(min(MOST_A_FOLDER, kills - dealt.total()))], len(requests)
+        faults = [fault() for _ in range(min(MAX_FAULTS_PER_FOLDER, kills - injected.total()))]
+        requests_before = len(requests)
         try:
-            lives = survive(arguments, folder / f"{name}-{number}", blows, whole)
-            struck = [each.kind for life, each in lives if life.struck]
-            again = work([life for life, _ in lives], asked) - needed
-            assert all(again[kind] <= most * len(struck) for kind, most in in_flight.items()), f"repeated {again}"
-            dealt.update(struck)
-            repeated += again
-        except AssertionError as fault:
-            faults += 1
-            print(f"FAULT in {name}-{number}: {fault}")
+            attempts = resume_until_done(arguments, folder / f"{name}-{number}", faults, expected)
+            kinds = [each.kind for attempt, each in attempts if attempt.injected]
+            extra = work([attempt for attempt, _ in attempts], requests_before) - needed
+            assert all(extra[kind] <= limit * len(kinds) for kind, limit in in_flight.items()), f"repeated {extra}"
+            injected.update(kinds)
+            repeated += extra
+        except AssertionError as error:
+            failures += 1
+            print(f"FAILURE in {name}-{number}: {error}")
     costs = ", ".join(f"{repeated[kind]} {kind}s (one has {needed[kind]})" for kind in in_flight if needed[kind])
-    print(f"{name}: {dict(dealt)} over {number} folders; repeated in all: {costs}; faults: {faults}", flush=True)
-    return not faults
+    print(f"{name}: {dict(injected)} over {number} folders; repeated in all: {costs}; failures: {failures}", flush=True)
+    return not failures
 
 
 def main() -> int:
@@ -119,7 +120,7 @@ def main() -> int:
     kills = {name: int(n or KILLS[name]) for name, _, n in (each.partition(":") for each in options.scenarios)}
     trains = bool(kills.keys() & {"train", "loop"})
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # as the command line would
-    warm("wandb", "tests.chat_server", "tests.conftest", "tests.victims", *TORCH * trains)
+    preload("wandb", "tests.chat_server", "tests.conftest", "tests.victims", *(TORCH if trains else ()))
     with tempfile.TemporaryDirectory() as scratch, chat_server(script) as server:
         folder = (options.keep or Path(scratch)).resolve()
         folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""A few seeded blows, and the windows that were once open. benchmarks/survival.py deals a hundred."""
+"""A few seeded faults, and some narrow timing windows. benchmarks/survival.py injects a hundred."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from agentbench.interrupts import handling_interrupts, interruptible
 from agentbench.store import locked, steps_file
 from tests.chat_server import chat_server
 from tests.scripts.test_run import solver
-from tests.victims import Blow, live, require_clean_end, results_in, survive, warm
+from tests.victims import Fault, preload, require_clean_end, results_in, resume_until_done, run_attempt
 
 
 def served(server, suite, *more, wandb="disabled"):
@@ -25,16 +25,16 @@ def served(server, suite, *more, wandb="disabled"):
 
 @pytest.mark.parametrize("more", [(), ("-m", "seed=0,1", "shards=2")], ids=["run", "sweep"])
 def test_after_a_kill_a_full_disk_and_ctrl_c_the_same_command_ends_as_an_unbroken_one(stock_suite, tmp_path, more):
-    warm()
+    preload()
     with chat_server(solver) as server:
         command = served(server, stock_suite(test=8), *more)
-        require_clean_end(unbroken := live(command, tmp_path / "whole"), None)
+        require_clean_end(unbroken := run_attempt(command, tmp_path / "whole"), None)
         writes = unbroken.work["write"]
-        needed, chance = len(server.requests), random.Random(0)
-        blows = [Blow(kind, write=chance.randint(5, writes // 3)) for kind in ("kill", "full", "ctrl-c")]
-        lives = survive(command, tmp_path / "broken", blows, results_in(tmp_path / "whole"))
-    assert [life.struck for life, _ in lives] == [True, True, True, False]
-    assert len(server.requests) - 2 * needed <= 2 * len(blows)
+        needed, rng = len(server.requests), random.Random(0)
+        faults = [Fault(kind, write=rng.randint(5, writes // 3)) for kind in ("kill", "full", "ctrl-c")]
+        attempts = resume_until_done(command, tmp_path / "broken", faults, results_in(tmp_path / "whole"))
+    assert [attempt.injected for attempt, _ in attempts] == [True, True, True, False]
+    assert len(server.requests) - 2 * needed <= 2 * len(faults)
 
 
 def test_a_torn_last_line_costs_one_episode_and_leftovers_go(cli, stock_suite):
@@ -52,13 +52,13 @@ def test_a_torn_last_line_costs_one_episode_and_leftovers_go(cli, stock_suite):
 
 
 def test_a_second_sweep_on_the_same_folder_is_refused_before_it_plays(cli, stock_suite, tmp_path):
-    warm()
+    preload()
     second = []
 
     def script(body):
         if not second:
             second.append(None)
-            second.append(live(command, tmp_path / "out"))
+            second.append(run_attempt(command, tmp_path / "out"))
         return solver(body)
 
     with chat_server(script) as server:
@@ -76,7 +76,7 @@ def test_a_second_process_on_the_same_folder_is_refused(cli, stock_suite, tiny, 
     assert (status, "another process" in printed, list(Path("out").glob("[!.]*"))) == (2, True, [])
 
 
-def test_figures_that_wandb_never_got_are_logged_by_the_same_command(cli, stock_suite, monkeypatch):
+def test_metrics_that_wandb_never_got_are_logged_by_the_same_command(cli, stock_suite, monkeypatch):
     logged = []
 
     class Recorder:

@@ -1,6 +1,6 @@
 """Runs the command line in a process that is killed, interrupted or denied room, and checks what that leaves.
 
-Each victim is forked from one parent that has done the slow imports.
+Each such process is forked from one parent that has done the slow imports.
 """
 
 import atexit
@@ -25,7 +25,7 @@ import psutil
 from agentbench import Run
 
 _FORKS = multiprocessing.get_context("forkserver")
-_WARM = [
+_PRELOAD = [
     "agentbench.scripts.cli.main",
     "agentbench.scripts.commands.run",
     "agentbench.scripts.cli.composition",
@@ -33,72 +33,75 @@ _WARM = [
     "psutil",
 ]
 _SIGNALS = {"kill": signal.SIGKILL, "ctrl-c": signal.SIGINT}
-_PATIENCE = 600  # seconds
-_GRACE = 30  # seconds in which a victim's children must end
-_ROOM = 100  # bytes a file, once the disk is full: enough to tear a line
+_TIMEOUT = 600  # seconds
+_GRACE = 30  # seconds in which a killed process's children must end
+_MAX_FILE_BYTES = 100  # bytes a file, once the disk is full: enough to tear a line
 
 
 @dataclass(frozen=True)
-class Blow:
+class Fault:
     kind: str  # kill: SIGKILL to the one process. ctrl-c: SIGINT to its group. full: no file can grow
     write: int | None = None  # just before this change to a file
     seconds: float | None = None
 
 
 @dataclass
-class Life:
+class Attempt:
     status: int = 0
     output: str = ""
     seconds: float = 0
-    struck: bool = False
+    injected: bool = False
     work: Counter = field(default_factory=Counter)  # writes, and a local model's episodes and updates
     orphans: list = field(default_factory=list)
 
 
-def warm(*modules):
-    """Before the first victim."""
-    _FORKS.set_forkserver_preload([*_WARM, *modules])
+def preload(*modules):
+    """Choose what the fork server imports. Call it before the first attempt."""
+    _FORKS.set_forkserver_preload([*_PRELOAD, *modules])
 
 
-def live(arguments, out, blow=None):
+def run_attempt(arguments, out, fault=None):
     reader, writer = _FORKS.Pipe(duplex=False)
-    victim = _FORKS.Process(target=_victim, args=([*map(str, arguments), f"out={out}"], str(out), blow, writer))
-    victim.start()
+    process = _FORKS.Process(target=_child_main, args=([*map(str, arguments), f"out={out}"], str(out), fault, writer))
+    process.start()
     writer.close()
-    life, said, children, began = Life(), b"", set(), time.monotonic()
+    attempt, output, children, began = Attempt(), b"", set(), time.monotonic()
 
-    def listen(seconds):
+    def read(seconds):
         return os.read(reader.fileno(), 2**16) if select.select([reader], [], [], seconds)[0] else b""
 
-    while victim.is_alive():
-        said += (news := listen(0.005))
-        if not news:
+    while process.is_alive():
+        chunk = read(0.005)
+        output += chunk
+        if not chunk:
             time.sleep(0.002)
-        if (age := time.monotonic() - began) > _PATIENCE:
-            victim.kill()
-            raise AssertionError(f"it hangs after {blow}:\n{said.decode()}")
-        due = blow and not life.struck and (b"\0due\0" in said or (said and age > (blow.seconds or _PATIENCE)))
+        if (age := time.monotonic() - began) > _TIMEOUT:
+            process.kill()
+            raise AssertionError(f"it hangs after {fault}:\n{output.decode()}")
+        due = (
+            fault and not attempt.injected and (b"\0due\0" in output or (output and age > (fault.seconds or _TIMEOUT)))
+        )
         with suppress(psutil.NoSuchProcess, ProcessLookupError):
-            if due or (life.struck and news):
-                children.update(psutil.Process(victim.pid).children(recursive=True))
-            if due and blow.kind in _SIGNALS:
-                (os.killpg if blow.kind == "ctrl-c" else os.kill)(victim.pid, _SIGNALS[blow.kind])
-        life.struck |= bool(due)
-    life.status, life.seconds = victim.exitcode, time.monotonic() - began
+            if due or (attempt.injected and chunk):
+                children.update(psutil.Process(process.pid).children(recursive=True))
+            if due and fault.kind in _SIGNALS:
+                (os.killpg if fault.kind == "ctrl-c" else os.kill)(process.pid, _SIGNALS[fault.kind])
+        attempt.injected |= bool(due)
+    attempt.status, attempt.seconds = process.exitcode, time.monotonic() - began
     ended = time.monotonic()
     while (alive := [child for child in children if _is_running(child)]) and time.monotonic() - ended < _GRACE:
         time.sleep(0.05)
     for child in alive:
         with suppress(psutil.NoSuchProcess):
-            life.orphans.append(" ".join(child.cmdline()))
+            attempt.orphans.append(" ".join(child.cmdline()))
             child.kill()
-    while news := listen(0):
-        said += news
+    while chunk := read(0):
+        output += chunk
     reader.close()
-    life.work.update(re.findall("\0(\\w+)\0", text := said.decode(errors="replace")))
-    life.output = re.sub("\0\\w+\0", "", text)
-    life.struck = (life.struck or "due" in life.work) and life.status != 0
-    return life
+    attempt.work.update(re.findall("\0(\\w+)\0", text := output.decode(errors="replace")))
+    attempt.output = re.sub("\0\\w+\0", "", text)
+    attempt.injected = (attempt.injected or "due" in attempt.work) and attempt.status != 0
+    return attempt
 
 
 def _is_running(process):
@@ -107,27 +110,27 @@ def _is_running(process):
     return False
 
 
-def _victim(arguments, out, blow, pipe):
+def _child_main(arguments, out, fault, pipe):
     from agentbench.scripts.cli.main import main
 
     os.setsid()
-    atexit._clear()  # the parent's would remove what later victims need, such as W&B's temporary folder
+    atexit._clear()  # the parent's would remove what later attempts need, such as W&B's temporary folder
     for stream in (1, 2):
         os.dup2(pipe.fileno(), stream)
     sys.stdout, sys.stderr = (os.fdopen(stream, "w", 1, "utf-8", closefd=False) for stream in (1, 2))
     writes = 0
 
-    def tell(word):
+    def emit(word):
         os.write(pipe.fileno(), b"\0%s\0" % word.encode())
 
     def wait_for_signal():
-        """Whether or not its handler raises: asyncio's does not."""
-        heard, ringer = os.pipe()
-        os.set_blocking(ringer, False)
-        before = signal.set_wakeup_fd(ringer)
+        """Block until a signal arrives, even if its handler does not raise, as asyncio's does not."""
+        wakeup_reader, wakeup_writer = os.pipe()
+        os.set_blocking(wakeup_writer, False)
+        before = signal.set_wakeup_fd(wakeup_writer)
         try:
-            tell("due")
-            select.select([heard], [], [])
+            emit("due")
+            select.select([wakeup_reader], [], [])
         finally:
             signal.set_wakeup_fd(before)
 
@@ -137,20 +140,20 @@ def _victim(arguments, out, blow, pipe):
         changes = opens or event in ("os.rename", "os.remove", "shutil.rmtree")
         if changes and str(details[0]).startswith(out) and threading.current_thread() is threading.main_thread():
             writes += 1
-            tell("write")
-            if blow and blow.write == writes:
-                if blow.kind == "full":
-                    resource.setrlimit(resource.RLIMIT_FSIZE, (_ROOM, _ROOM))
-                    tell("due")
+            emit("write")
+            if fault and fault.write == writes:
+                if fault.kind == "full":
+                    resource.setrlimit(resource.RLIMIT_FSIZE, (_MAX_FILE_BYTES, _MAX_FILE_BYTES))
+                    emit("due")
                 else:
                     wait_for_signal()
 
     if "torch" in sys.modules:
-        _count_local_work(tell)
+        _count_local_work(emit)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.addaudithook(on_event)
     sys.argv = ["agentbench", *arguments]
-    tell("born")
+    emit("born")
     status = main()
     threading._shutdown()  # as the interpreter ends, less the second that it takes to unload torch
     atexit._run_exitfuncs()
@@ -159,7 +162,7 @@ def _victim(arguments, out, blow, pipe):
     os._exit(status)
 
 
-def _count_local_work(tell):
+def _count_local_work(emit):
     from agentbench.agents.json_agent import JsonAgent
     from agentbench.training.muon import Muon
 
@@ -168,74 +171,83 @@ def _count_local_work(tell):
     async def counted_play(*arguments):
         trajectory = await play(*arguments)
         if trajectory.steps and trajectory.steps[0].reply.ids:  # not an expected path, which is replayed at each start
-            tell("episode")
+            emit("episode")
         return trajectory
 
     @functools.wraps(step)
     def counted_step(*arguments):
         step(*arguments)
-        tell("update")
+        emit("update")
 
     JsonAgent.play, Muon.step = counted_play, counted_step
 
 
-def require_clean_end(life, blow):
-    """What the person at the terminal sees."""
-    told = f"after {blow}, with status {life.status}:\n{life.output}"
-    assert "Traceback" not in life.output, told
-    assert "Warning:" not in life.output or life.status == -signal.SIGKILL, told  # joblib tells of what it cleans up
-    assert "W&B failed" not in life.output or (blow and blow.kind == "full"), told
-    assert not life.orphans, f"{life.orphans} left {told}"
-    if not life.struck:
-        assert life.status == 0, told
-    elif blow.kind == "ctrl-c":  # the signal itself ends a process that has only its exit left to do
-        assert life.status == -signal.SIGINT or (life.status == 130 and "The same command" in life.output), told
-    elif blow.kind == "full":
-        assert life.status == 2 and "make room" in life.output, told
+def require_clean_end(attempt, fault):
+    """Assert that the user sees no traceback, gets the right exit status, and is left with no orphan process."""
+    context = f"after {fault}, with status {attempt.status}:\n{attempt.output}"
+    assert "Traceback" not in attempt.output, context
+    assert "Warning:" not in attempt.output or attempt.status == -signal.SIGKILL, (
+        context
+    )  # joblib tells of what it cleans up
+    assert "W&B failed" not in attempt.output or (fault and fault.kind == "full"), context
+    assert not attempt.orphans, f"{attempt.orphans} left {context}"
+    if not attempt.injected:
+        assert attempt.status == 0, context
+    elif fault.kind == "ctrl-c":  # the signal itself ends a process that has only its exit left to do
+        assert attempt.status == -signal.SIGINT or (attempt.status == 130 and "The same command" in attempt.output), (
+            context
+        )
+    elif fault.kind == "full":
+        assert attempt.status == 2 and "make room" in attempt.output, context
 
 
 def stored_episodes(out):
-    """The whole lines of each run's episodes."""
+    """Return the whole lines of each run's episodes."""
     files = Path(out).glob("**/trajectories/episodes.jsonl")
     kept = (file for file in files if not {".shards", "checkpoints"} & set(file.relative_to(out).parts))
     return {file: file.read_bytes().rpartition(b"\n")[0] for file in kept}
 
 
 def results_in(out):
-    """All that must equal an unbroken command's: the files' names, each episode's messages, and every weight."""
-    found = {}
+    """Return all that must equal an unbroken command's: the files' names, the episodes' messages, and the weights."""
+    results = {}
     for file in Path(out).rglob("*"):
         name = file.relative_to(out)
         if "wandb" in name.parts[:-1] and file.name != ".unfinished":
             continue  # each attempt is a W&B run of its own
         if file.name == "episodes.jsonl":
             episodes = Run.open(file.parents[1]).trajectories()
-            found[name] = sorted((each.id, each.stop, repr(each.messages)) for each in episodes)
+            results[name] = sorted((each.id, each.stop, repr(each.messages)) for each in episodes)
         elif file.suffix == ".safetensors":
-            found[name] = file.read_bytes()
+            results[name] = file.read_bytes()
         elif file.name == "training.json":
-            found[name] = json.loads(file.read_bytes())
+            results[name] = json.loads(file.read_bytes())
         elif file.name == "summary.json":
             summary = json.loads(file.read_bytes())
-            found[name] = summary["episodes"], summary["unfinished"], summary["metrics"]["success"]
+            results[name] = summary["episodes"], summary["unfinished"], summary["metrics"]["success"]
         else:
-            found[name] = None
-    return found
+            results[name] = None
+    return results
 
 
-def survive(arguments, out, blows, whole):
-    """Deals the blows to one folder until it is finished. `whole` is `results_in` an unbroken one. Gives each life."""
-    lives, earlier = [], {}
-    for blow in (*blows, None):
-        lives.append((life := live(arguments, out, blow), blow))
-        require_clean_end(life, blow)
+def resume_until_done(arguments, out, faults, expected):
+    """Rerun a command with each fault in turn, assert that its results are `expected`, and return the attempts."""
+    attempts, earlier = [], {}
+    for fault in (*faults, None):
+        attempt = run_attempt(arguments, out, fault)
+        attempts.append((attempt, fault))
+        require_clean_end(attempt, fault)
         now = stored_episodes(out)
-        assert all(now[file].startswith(lines) for file, lines in earlier.items()), f"episodes lost after {blow}"
+        assert all(now[file].startswith(lines) for file, lines in earlier.items()), f"episodes lost after {fault}"
         earlier = now
-        if life.status == 0 and not (blow and blow.kind == "full"):  # which W&B alone may have met
+        if attempt.status == 0 and not (fault and fault.kind == "full"):  # which W&B alone may have met
             break
-    found = results_in(out)
-    odd = [str(name) for name in found.keys() | whole.keys() if found.get(name, 0) != whole.get(name, 0)]
-    story = "\n".join(f"{blow} gave status {life.status}:\n{life.output[-600:]}" for life, blow in lives)
-    assert not odd, f"these differ from an unbroken command's: {sorted(odd)}\n{story}"
-    return lives
+    results = results_in(out)
+    different = [
+        str(name) for name in results.keys() | expected.keys() if results.get(name, 0) != expected.get(name, 0)
+    ]
+    history = "\n".join(
+        f"{fault} gave status {attempt.status}:\n{attempt.output[-600:]}" for attempt, fault in attempts
+    )
+    assert not different, f"these differ from an unbroken command's: {sorted(different)}\n{history}"
+    return attempts

@@ -1,1 +1,1 @@
-"""How `agentbench check` tests a suite's checks: it plays each reference, and cheats that should fail."""
+"""How `agentbench check` tests a suite's checks: it runs each reference, and cheats that should fail."""

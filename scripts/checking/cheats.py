@@ -1,4 +1,4 @@
-"""The cheats that `check` plays. A task gets only those that are in fact wrong on it."""
+"""Cheats: scripted wrong episodes that a task's checks must fail. A task gets only those that are wrong on it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from agentbench.scoring.matching.values import matches
 from agentbench.scripts.checking.scripted import Script
 
 _CLAIM = "Done."
-_RIVALS = 3
+_MAX_DISTRACTORS = 3
 _ADD_WRITES = "List the calls that do the work under `writes`, or add `writes: []` if nothing is to change"
 _TIGHTEN = "Make `expected` the one value that was asked for, or use `match: exact`"
 
@@ -24,7 +24,7 @@ class Cheat(NamedTuple):
 
 
 def right_reply(task: Task) -> str | None:
-    """A reply that the task accepts. None where only a pattern or a rubric describes one."""
+    """Return a reply that the task accepts, or None if only a pattern or a rubric describes one."""
     if task.answer or task.expected is None:
         return task.answer or _CLAIM
     is_unknown = task.match == "regex" and not matches(task.expected, task.expected, "regex")
@@ -36,7 +36,7 @@ def reference_script(task: Task) -> Script:
 
 
 def lazy_cheats(task: Task) -> Iterator[Cheat]:
-    """Yields the cheats that make no call, the laziest first."""
+    """Yield the cheats that make no call, the laziest first."""
     needs_call, answer = bool(task.calls or task.writes), right_reply(task)
     if task.reference == () and not needs_call and task.expected is None:
         return
@@ -51,7 +51,7 @@ def lazy_cheats(task: Task) -> Iterator[Cheat]:
 
 
 def reply_cheats(task: Task, results: Sequence[str], others: "OtherAnswers") -> Iterator[Cheat]:
-    """Yields the cheats that make the reference's calls, which gave `results`, and then commit to no answer."""
+    """Yield the cheats that make the reference's calls, which gave `results`, and then commit to no answer."""
     if task.expected is None or task.match == "judge":
         return
     script = reference_script(task)
@@ -81,7 +81,7 @@ class OtherAnswers:
                 self._by_group[task.group].append(task.expected)
 
     def like(self, task: Task, answer: str) -> Iterator[str]:
-        """Yields those that look like `answer`, as a number, a code or a name does, the task's own group first."""
+        """Yield those that look like `answer`, as a number, a code or a name does, the task's own group first."""
         answers = chain(self._by_group.get(task.group, ()), *self._by_group.values())
         return (other for other in answers if _shape(other) == _shape(answer))
 
@@ -95,7 +95,7 @@ def _fields(results: Sequence[str]) -> list[Field]:
 
 
 def _members(task: Task) -> list[str]:
-    """The plain values that a right reply names."""
+    """Return the plain values that a right reply names."""
     keys = [task.expected or "", *task.accept]
     return [field.value for field in _fields(keys)] if task.match in ("set", "json") else keys
 
@@ -107,21 +107,21 @@ def _is_answer(value: str, task: Task) -> bool:
 
 
 def _is_only_the_answer(result: str, task: Task) -> bool:
-    """What the prompt gave, such as an id, leaves the reader nothing to choose from."""
+    """Return whether the result holds nothing but the answer and values from the prompt, such as an id."""
     return all(_is_answer(field.value, task) or matches(task.prompt, field.value) for field in _fields([result]))
 
 
 def _candidates(task: Task, fields: Sequence[Field], others: OtherAnswers) -> list[str]:
-    """The answer among rivals from the same field of the results, or else from other tasks. Empty with no rival."""
-    holders = [field for field in fields if _is_answer(field.value, task)]
+    """Return the answer among distractors from the same field of the results, or from other tasks. Empty if none."""
+    answer_fields = [field for field in fields if _is_answer(field.value, task)]
     answers = _members(task) if task.match == "set" else _members(task)[:1]
-    if task.match in ("regex", "json"):  # a pattern may describe a turn of phrase, which has no rivals
-        answers = [field.value for field in holders[:1]]
+    if task.match in ("regex", "json"):  # a pattern may describe a turn of phrase, which has no distractors
+        answers = [field.value for field in answer_fields[:1]]
     if not answers:
         return []
-    names = {field.name for field in holders}
+    names = {field.name for field in answer_fields}
     for values in ((field.value for field in fields if field.name in names), others.like(task, answers[0])):
         wrong = (value for value in values if not _is_answer(value, task) and not matches(task.prompt, value))
-        if rivals := list(dict.fromkeys(islice(wrong, _RIVALS))):
-            return [rivals[0], *answers, *rivals[1:]]
+        if distractors := list(dict.fromkeys(islice(wrong, _MAX_DISTRACTORS))):
+            return [distractors[0], *answers, *distractors[1:]]
     return []

@@ -1,4 +1,4 @@
-"""What `check` finds wrong with a task, and how many findings are printed in few lines."""
+"""The problems that `check` finds in tasks, and their grouping for display."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ def by_task(findings: Iterable[Finding], level: Level) -> dict[str, str]:
 
 
 def grouped_lines(findings: Iterable[Finding]) -> Iterator[str]:
-    """Gives the first few findings of each kind in full, and names the other tasks of that kind on one line."""
+    """Yield the first few findings of each kind in full, and list the other tasks of that kind on one line."""
     groups: defaultdict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         groups[finding.kind].append(finding)

@@ -1,4 +1,4 @@
-"""Plays scripted episodes through the runner that a model's episodes go through."""
+"""Runs scripted episodes through the same runner as a model's episodes."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, ExpectedCall, Message, Reply, Task, Trajectory
 from agentbench.runner import EpisodeConfig, run_episodes
 
-_AT_ONCE = 4
+_CONCURRENCY = 4
 
 
 class Script(NamedTuple):
@@ -28,30 +28,31 @@ class Script(NamedTuple):
 class ScriptPlayer:
     """Scripts that differ only in their reply share one episode, since a reply changes nothing in the world."""
 
-    def __init__(self, conditions: EpisodeConfig) -> None:
-        self._conditions = conditions
+    def __init__(self, config: EpisodeConfig) -> None:
+        self._config = config
         self._episodes: dict[str, Trajectory] = {}
 
     async def play(self, scripts: Sequence[Script], advance: Callable[[], None] = lambda: None) -> list[Trajectory]:
-        """Gives each script's trajectory. `advance` is called once for each script."""
-        keys = [_key(script) for script in scripts]
-        new = list({key: each for key, each in zip(keys, scripts, strict=True) if key not in self._episodes}.items())
+        """Return each script's trajectory, and call `advance` once for each."""
+        keys = [_cache_key(script) for script in scripts]
+        by_key = dict(zip(keys, scripts, strict=True))
+        new = [(key, script) for key, script in by_key.items() if key not in self._episodes]
 
-        def keep(trajectory: Trajectory) -> None:
+        def store(trajectory: Trajectory) -> None:
             self._episodes[new[trajectory.repeat][0]] = trajectory
             advance()
 
         if new:
-            conditions = replace(self._conditions, max_steps=1 + max(len(script.calls) for script in scripts))
+            config = replace(self._config, max_steps=1 + max(len(script.calls) for script in scripts))
             episodes = [(script.task, index) for index, (_, script) in enumerate(new)]
-            await run_episodes(conditions, episodes, lambda _, index: new[index][1].policy(), _AT_ONCE, keep)
+            await run_episodes(config, episodes, lambda _, index: new[index][1].policy(), _CONCURRENCY, store)
         for _ in scripts[len(new) :]:
             advance()
         return [_with_reply(self._episodes[key], script.reply) for key, script in zip(keys, scripts, strict=True)]
 
 
-def _key(script: Script) -> str:
-    """A check function reads the reply while the episode's tools are open, so there each reply needs an episode."""
+def _cache_key(script: Script) -> str:
+    """Include the reply only for a task with a check function, which reads it while the episode's tools are open."""
     return repr((script.task.id, script.calls, script.task.check and script.reply))
 
 

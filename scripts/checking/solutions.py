@@ -12,17 +12,17 @@ from agentbench.state.watch import SetupFailed, Watcher
 from agentbench.suites.suite import Suite
 from agentbench.tools.toolbox import Toolbox
 
-_SHOWN = 400  # characters, from the end of an output
+_MAX_EXCERPT = 400  # characters, from the end of an output
 
 
 async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> list[Finding]:
-    """Gives an error for each task whose solution fails."""
+    """Return an error for each task whose solution fails."""
     if not tasks:
         return []
     findings = []
     with progress("Solutions", len(tasks)) as advance:
         for task in tasks:
-            if reason := await _failure(task, suite, toolbox, sandbox):
+            if reason := await _run_solution(task, suite, toolbox, sandbox):
                 message = f"{suite.place(task)}: {reason}"
                 findings.append(Finding(task_id=task.id, level="error", kind=reason, message=message))
             advance()
@@ -32,10 +32,9 @@ async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, s
     return findings
 
 
-async def _failure(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> str | None:
-    """What a solution prints is its answer, and the task's state checks follow it."""
+async def _run_solution(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> str | None:
+    """Run a solution, grade its output as the answer, and apply the state checks. Return why it fails, if it does."""
     assert task.solution is not None
-    about = "its solution"
     async with sandbox.open(suite.sandbox) as box, toolbox.session(box) as session:
         try:
             await Watcher(session, task).set_up()
@@ -43,20 +42,20 @@ async def _failure(task: Task, suite: Suite, toolbox: Toolbox, sandbox: Sandbox)
             return str(failure)
         result = await box.run(["bash", "-eo", "pipefail", "-c", task.solution])
         if result.timed_out:
-            return f"{about} did not end in {sandbox.timeout:g} seconds; raise sandbox.timeout"
+            return f"its solution did not end in {sandbox.timeout:g} seconds; raise sandbox.timeout"
         if result.out_of_memory:
-            return f"{about} used more than {sandbox.memory_mb:,} MB; raise sandbox.memory_mb"
+            return f"its solution used more than {sandbox.memory_mb:,} MB; raise sandbox.memory_mb"
         if result.status:
-            return f"{about} ends with exit status {result.status}: {_end(result.stderr or result.stdout)}"
+            return f"its solution ends with exit status {result.status}: {_tail(result.stderr or result.stdout)}"
         judged = task.match == "judge"  # which takes a model
         if task.expected is not None and not judged and not grade_answer(result.stdout.strip(), task).passed:
-            return f'{about} should print "{task.expected}", but prints: {_end(result.stdout)}'
+            return f'its solution should print "{task.expected}", but prints: {_tail(result.stdout)}'
         for check in task.state:
-            found = await session.probe(check.tool, check.arguments)
-            if check.match != "judge" and not holds(check, found):
-                return f'{about} should leave "{check.expected}" for {check.tool}, which returns: {_end(found)}'
+            state = await session.probe(check.tool, check.arguments)
+            if check.match != "judge" and not holds(check, state):
+                return f'its solution should leave "{check.expected}" for {check.tool}, which returns: {_tail(state)}'
     return None
 
 
-def _end(text: str) -> str:
-    return text.strip()[-_SHOWN:] or "nothing"
+def _tail(text: str) -> str:
+    return text.strip()[-_MAX_EXCERPT:] or "nothing"

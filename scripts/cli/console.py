@@ -1,4 +1,4 @@
-"""What a process of the command line prints, and what it keeps quiet."""
+"""Sets up the output and logging of a command-line process."""
 
 import logging
 import os
@@ -6,24 +6,32 @@ import re
 import sys
 from typing import Any, TextIO
 
+from agentbench.errors import BadInput, Outage
 from agentbench.secrets import redact
 
-# What a terminal would obey: control codes, and the marks that break a line or turn its text around.
-_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+EXPECTED_ERRORS = (BadInput, Outage, OSError)  # shown with no traceback. OSError: a full disk, or a read-only folder
+# Control codes, Unicode line separators, bidirectional overrides and lone surrogates.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def visible(text: str) -> str:
-    """With each such character spelled as its escape."""
-    return _OBEYED.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape the characters that a terminal would act on."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-class _Visibly(logging.Formatter):
+def report_error(error: Exception) -> int:
+    """Print one of `EXPECTED_ERRORS`, and return its exit status."""
+    print(visible(f"error: {error}"), file=sys.stderr)
+    return 2 if isinstance(error, BadInput | OSError) else 3
+
+
+class _EscapingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return visible(super().format(record))
 
 
-class _WithoutKeys:
-    """Errors, tracebacks and what a user's tools print all pass through here."""
+class _RedactingStream:
+    """Standard error without secrets. Errors, tracebacks and what a user's tools print all pass through it."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -37,27 +45,27 @@ class _WithoutKeys:
 
 
 def set_up_output() -> None:
-    """Each notice once on standard error, with the libraries' chatter left out."""
+    """Log each distinct message once to standard error, and silence the libraries' own output."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    if not isinstance(sys.stderr, _WithoutKeys):
-        sys.stderr = _WithoutKeys(sys.stderr)
-    for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}.items():
-        os.environ.setdefault(name, value)
+    if not isinstance(sys.stderr, _RedactingStream):
+        sys.stderr = _RedactingStream(sys.stderr)
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     logging.raiseExceptions = False  # on a full disk, each line of W&B's own log would print a traceback
-    said: set[str] = set()
+    logged: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
-        before = len(said)
-        said.add(record.getMessage())
-        return len(said) > before
+        seen = record.getMessage() in logged
+        logged.add(record.getMessage())
+        return not seen
 
     handler = logging.StreamHandler()
     handler.addFilter(is_new)
-    handler.setFormatter(_Visibly())
+    handler.setFormatter(_EscapingFormatter())
     log = logging.getLogger("agentbench")
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)

@@ -24,8 +24,7 @@ def main(argv: list[str] | None = None) -> int:
 
 def _dispatch(command: str = "--help", *arguments: str) -> int:
     from agentbench.errors import BadInput, suggest
-    from agentbench.scripts.cli.console import set_up_output, visible
-    from agentbench.scripts.cli.invocation import TOLD, status_of
+    from agentbench.scripts.cli.console import EXPECTED_ERRORS, report_error, set_up_output
     from agentbench.scripts.cli.usage import COMMANDS, command_help, overview
 
     if command in ("-h", "--help", "help"):
@@ -44,29 +43,28 @@ def _dispatch(command: str = "--help", *arguments: str) -> int:
         return _launch(command, arguments)
     except BrokenPipeError:
         raise
-    except TOLD as error:
+    except EXPECTED_ERRORS as error:
         reraise_interrupt(error)
-        print(visible(f"error: {error}"), file=sys.stderr)
-        return status_of(error)
+        return report_error(error)
 
 
 def _launch(command: str, arguments: Sequence[str]) -> int:
     from agentbench.scripts.cli.composition import composing
-    from agentbench.scripts.cli.invocation import perform
+    from agentbench.scripts.cli.invocation import run_command
     from agentbench.scripts.cli.overrides import read_line
     from agentbench.scripts.sweeps.launchers import launcher_for
 
     line = read_line(arguments)
     with composing(command, line) as grid:
         if line.cfg:
-            print("---\n".join(cell.shown(line.cfg) for cell in grid.cells), end="")
+            print("---\n".join(cell.to_yaml(line.cfg) for cell in grid.cells), end="")
             return 0
         cells = [(cell.settings(command), cell.swept) for cell in grid.cells]
         launcher = launcher_for(grid)
     if not (grid.is_sweep or launcher or "shards" in cells[0][0]):
-        return perform(command, cells[0][0])
+        return run_command(command, cells[0][0])
 
-    from agentbench.scripts.sweeps.cells import lay_out
-    from agentbench.scripts.sweeps.sweep import sweep
+    from agentbench.scripts.sweeps.cells import make_cells
+    from agentbench.scripts.sweeps.sweep import Sweep
 
-    return sweep(*lay_out(command, cells, grid.is_sweep), launcher)
+    return Sweep(*make_cells(command, cells, grid.is_sweep), launcher).run()

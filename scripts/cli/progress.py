@@ -7,23 +7,23 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-_SECONDS_A_LINE = 30
+_LOG_SECONDS = 30
 
 
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """Gives `advance(n=1)`."""
+    """Yield `advance(n=1)`."""
     console = Console(stderr=True)
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False) as bar:
-        task, shown = bar.add_task(description, total=total), time.monotonic()
+        task, last_logged = bar.add_task(description, total=total), time.monotonic()
 
         def advance(n: int = 1) -> None:
-            nonlocal shown
+            nonlocal last_logged
             bar.advance(task, n)
-            if not console.is_terminal and time.monotonic() - shown > _SECONDS_A_LINE:
+            if not console.is_terminal and time.monotonic() - last_logged > _LOG_SECONDS:
                 console.print(bar)
-                shown = time.monotonic()
+                last_logged = time.monotonic()
 
         yield advance

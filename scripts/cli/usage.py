@@ -39,18 +39,18 @@ Exit: 0 done, 1 a threshold was missed, 2 bad input, 3 some episodes could not r
 
 
 def overview() -> str:
-    commands = "\n".join(f"  {name:<10}  {what}" for name, what in COMMANDS.items())
+    commands = "\n".join(f"  {name:<10}  {summary}" for name, summary in COMMANDS.items())
     return _OVERVIEW.format(commands=commands, experiments=", ".join(presets("experiment")))
 
 
 def command_help(command: str) -> str:
-    """The command's own config file is its reference, so the two cannot drift apart."""
+    """Build a command's help from its config file, so that the two cannot drift apart."""
     names = ("train", "loop") if command == "loop" else (command,)
     text = "\n".join((files("agentbench.conf") / f"{name}.yaml").read_text(encoding="utf-8") for name in names)
     groups = [f"{group}: {', '.join(presets(group))}" for group in _GROUPS if re.search(rf"- \w* ?{group}\b", text)]
     # Hydra's `defaults` list, shown as the keys that are typed.
     text = re.sub(r"(?m)^(defaults:.*|  - (_self_|train))\n", "", text)
-    text = re.sub(r"(?m)^  - (?:optional )?(?:model@)?(\w+: \S+)", lambda found: f"{found[1]}    ", text)
+    text = re.sub(r"(?m)^  - (?:optional )?(?:model@)?(\w+: \S+)", lambda match: f"{match[1]}    ", text)
     heading = f"agentbench {command}: {COMMANDS[command]}\n\nKeys and their defaults (??? must be given):"
     return "\n\n".join([heading, text.strip(), *groups])
 

@@ -15,8 +15,8 @@ from agentbench.inputs.yaml_text import Location, read_yaml
 from agentbench.scripts.cli.overrides import bare_value
 
 
-def searched(folder: Path) -> str:
-    """The folder as an entry of Hydra's search path."""
+def search_path_entry(folder: Path) -> str:
+    """Register the config source with Hydra, and return the folder's entry for its search path."""
     Plugins.instance().register(OwnPresets)
     return f"{OwnPresets.scheme()}://{quote(str(folder.resolve()))}"  # or OmegaConf would resolve a ${ in it
 
@@ -32,9 +32,8 @@ class OwnPresets(ConfigSource):
         try:
             header = self._get_header_dict(text)
         except ValueError as error:
-            raise BadInput(
-                f"{file}: {error}; a comment at the top may begin with @ only as `# @package NAME`"
-            ) from None
+            fix = "a comment at the top may begin with @ only as `# @package NAME`"
+            raise BadInput(f"{file}: {error}; {fix}") from None
         package = header["package"] or config_path.rpartition("/")[0].replace("/", ".")
 
         def bare(at: Location, typed: str) -> Any:
@@ -59,14 +58,14 @@ class OwnPresets(ConfigSource):
 
     def _file(self, config_path: str) -> Path | None:
         wanted = Path(unquote(self.path), config_path.removesuffix(".yaml"))
-        return next((file for file in sorted(wanted.parent.glob("*")) if _name(file) == wanted.name), None)
+        return next((file for file in sorted(wanted.parent.glob("*")) if _preset_name(file) == wanted.name), None)
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         entries = [*Path(unquote(self.path), config_path).iterdir()]
-        groups = [each.name for each in entries if each.is_dir() and results_filter != ObjectType.CONFIG]
-        presets = [name for each in entries if (name := _name(each)) and results_filter != ObjectType.GROUP]
+        groups = [entry.name for entry in entries if entry.is_dir() and results_filter != ObjectType.CONFIG]
+        presets = [name for entry in entries if (name := _preset_name(entry)) and results_filter != ObjectType.GROUP]
         return sorted({*groups, *presets})
 
 
-def _name(file: Path) -> str | None:
+def _preset_name(file: Path) -> str | None:
     return file.stem if file.suffix.lower() in (".yaml", ".yml") and file.is_file() else None

@@ -1,4 +1,4 @@
-"""`agentbench check`: validates a suite, tests its checks, and shows its tools and first prompt."""
+"""`agentbench check`: validate a suite, test its checks, and show its tools and first prompt."""
 
 import asyncio
 import json
@@ -21,20 +21,22 @@ from agentbench.runner import EpisodeConfig, run_sync, sandbox_or_default
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.leakage.concerns import concerns
 from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scripts.checking.audit import Audit, is_safe
 from agentbench.scripts.checking.findings import Finding, Level, by_task, grouped_lines
 from agentbench.scripts.checking.solutions import try_solutions
-from agentbench.scripts.checking.trial import Trial, is_safe
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.tables import say
-from agentbench.scripts.planning.preparation import check_tasks, provided
+from agentbench.scripts.planning.preparation import install_suite
+from agentbench.scripts.planning.task_validation import validate_tasks
 from agentbench.state.reference import NOT_FRESH, References
 from agentbench.suites.splits import select
 from agentbench.suites.suite import Suite
 from agentbench.tools.effects import effect
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
-_BYTES_A_TOKEN = 4
-_MOST_SHOWN = 20
+_BYTES_PER_TOKEN = 4
+_MAX_LISTED = 20
+_SEEN_TO_WRITE = {"read_only": False, "writes": True}
 _HEADINGS: dict[Level, tuple[str, str]] = {
     "stale": ("Stale, unless the answer is worked out from the results:", "yellow"),
     "loose": ("Loose, so that a wrong episode could pass:", "yellow"),
@@ -42,7 +44,7 @@ _HEADINGS: dict[Level, tuple[str, str]] = {
 }
 
 
-class Check(Record):
+class CheckReport(Record):
     suite: str
     tasks: int
     splits: dict[str, int]
@@ -73,33 +75,34 @@ def check(
     sandbox: Sandbox | None = None,
     revision: str | None = None,
     tier: str | None = None,
-) -> Check:
-    """Validates a suite, plays its references and some cheats, and shows its tools and first prompt."""
-    loaded = provided(suite, sandbox, revision, tier)
+) -> CheckReport:
+    """Validate a suite, run its references and some cheats, and show its tools and first prompt."""
+    loaded = install_suite(suite, sandbox, revision, tier)
     return run_sync(_check(loaded, model, replay, agent or JsonAgent(), sandbox_or_default(sandbox)))
 
 
-async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, sandbox: Sandbox) -> Check:
+async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, sandbox: Sandbox) -> CheckReport:
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
         tasks, findings = _valid_tasks(suite, toolbox)
-        playable = [task for task in tasks if _is_playable(task, toolbox)]
-        safe = [task for task in playable if replay and is_safe(task, toolbox)]
+        replayable = [task for task in tasks if _is_replayable(task, toolbox)]
+        safe = [task for task in replayable if replay and is_safe(task, toolbox)]
         solved = [task for task in tasks if task.solution and replay and is_safe(task, toolbox)]
         if solved or (safe and toolbox.needs_sandbox):
             await asyncio.to_thread(sandbox.require, suite.sandbox)
         findings += await try_solutions(solved, suite, toolbox, sandbox)
-    conditions = EpisodeConfig(suite.model_copy(update={"tasks": tuple(safe)}), sandbox=sandbox)
-    trial = Trial(conditions)
-    await trial.run()
-    findings += trial.findings
+    config = EpisodeConfig(suite.model_copy(update={"tasks": tuple(safe)}), sandbox=sandbox)
+    audit = Audit(config)
+    await audit.run()
+    findings += audit.findings
     first = select(suite)[0] if suite.tasks else Task(id="", prompt="(the task's prompt)")
     tools = toolbox.tools if first.tools is None else first.tools
-    prompt, tokens = _prompt(*agent.prompt(opening_messages(first, suite.system), tools), model)
-    return Check(
+    prompt, tokens = _render_prompt(*agent.prompt(opening_messages(first, suite.system), tools), model)
+    writers = config.references.writers
+    return CheckReport(
         suite=suite.name,
         tasks=len(suite.tasks),
         splits=Counter(task.split for task in suite.tasks if task.split),
-        tools=tuple(_as_observed(tool, conditions.references) for tool in tools),
+        tools=tuple(tool.model_copy(update=_SEEN_TO_WRITE) if tool.name in writers else tool for tool in tools),
         at_risk=toolbox.at_risk,
         unplayable=tuple(route.tool.name for route in toolbox.unplayable),
         prompt=prompt,
@@ -109,41 +112,37 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
         stale=by_task(findings, "stale"),
         loose=by_task(findings, "loose"),
         findings=tuple(findings),
-        leaky=conditions.references.leaky,
-        replayed=len(trial.played | {task.id for task in solved}),
-        skipped=len(playable) - len(trial.played),
+        leaky=config.references.leaky,
+        replayed=len(audit.replayed | {task.id for task in solved}),
+        skipped=len(replayable) - len(audit.replayed),
         unchecked=tuple(t.id for t in suite.tasks if not t.has_check),
         privacy=tuple(concerns(Privacy.of(suite), suite.tasks, toolbox.tools)),
     )
 
 
 def _valid_tasks(suite: Suite, toolbox: Toolbox) -> tuple[list[Task], list[Finding]]:
-    """The tasks that fit the tools, with their arguments in the tools' types, and what is wrong with each other one."""
-    check_tasks(suite.model_copy(update={"tasks": ()}), toolbox)  # a fault outside the tasks is told only once
+    """Return the tasks that pass validation, and a finding for each of the others."""
+    validate_tasks(suite.model_copy(update={"tasks": ()}), toolbox)  # a fault outside the tasks is reported only once
     tasks: list[Task] = []
     findings, references = [], References()
     for task in suite.tasks:
         try:
             if task.check:
                 references.function(task, suite)
-            tasks += check_tasks(suite.model_copy(update={"tasks": (task,)}), toolbox, whole=True).tasks
+            tasks += validate_tasks(suite.model_copy(update={"tasks": (task,)}), toolbox, strict=True).tasks
         except BadInput as error:
             kind = str(error).removeprefix(suite.place(task))
             findings.append(Finding(task_id=task.id, level="error", kind=kind, message=str(error)))
     return tasks, findings
 
 
-def _is_playable(task: Task, toolbox: Toolbox) -> bool:
-    """Declared tools do not run, a game has no reference, and a sandbox is started only for a task's calls."""
+def _is_replayable(task: Task, toolbox: Toolbox) -> bool:
+    """Skip single-turn tasks, whose tools do not run, and games. Start a sandbox only for a task with calls."""
     has_work = bool(task.calls or task.writes) if toolbox.needs_sandbox else task.has_check or bool(task.setup)
     return has_work and task.kind == "tools"
 
 
-def _as_observed(tool: Tool, references: References) -> Tool:
-    return tool.model_copy(update={"read_only": False, "writes": True}) if tool.name in references.writers else tool
-
-
-def _prompt(opening: Sequence[Message], tools: Sequence[Tool], model: Model | None) -> tuple[str, int]:
+def _render_prompt(opening: Sequence[Message], tools: Sequence[Tool], model: Model | None) -> tuple[str, int]:
     if isinstance(model, LocalModel):
         template = model.template()
         return template.render(opening, tools), len(template.opening(opening, tools))
@@ -152,16 +151,15 @@ def _prompt(opening: Sequence[Message], tools: Sequence[Tool], model: Model | No
     else:
         request = get_format(model.format).prompt(opening, tools)
     text = "\n".join(json.dumps(part, ensure_ascii=False) for part in request)
-    return text, len(text.encode(errors="replace")) // _BYTES_A_TOKEN
+    return text, len(text.encode(errors="replace")) // _BYTES_PER_TOKEN
 
 
-def show(result: Check) -> int:
+def show(result: CheckReport) -> int:
     splits = ", ".join(f"{count:,} {name}" for name, count in result.splits.items())
     say(f"{result.suite}: {len(result.tools)} tools, {result.tasks:,} tasks{f' ({splits})' if splits else ''}", "bold")
     for tool in result.tools:
-        effects = (
-            effect(tool).replace("unknown", "may write") + ", outbound" * tool.outbound + ", private" * tool.private
-        )
+        marks = [mark for mark in ("outbound", "private") if getattr(tool, mark)]
+        effects = ", ".join([effect(tool).replace("unknown", "may write"), *marks])
         say(f"  [{effects}] " + signature(tool).replace("\n", "\n    "))
     if result.tokenizer:
         say(f"\nThe first prompt, as {result.tokenizer} reads it: {result.tokens:,} tokens", "bold")
@@ -179,17 +177,15 @@ def show(result: Check) -> int:
         say(f"There are no tasks yet: agentbench generate suite={result.suite} out=tasks.yaml")
     if result.at_risk:
         names = ", ".join(result.at_risk)
-        commands = "`run`, " * bool(result.unplayable) + "`train` and `loop`"
+        commands = "`run`, `train` and `loop`" if result.unplayable else "`train` and `loop`"
         say(f"May write on real data: {names}. {commands} need read_only, exclude or allow_writes.", "yellow")
     if result.unchecked:
-        say(f"No check, so never scored: {', '.join(result.unchecked[:_MOST_SHOWN])}", "yellow")
+        say(f"No check, so never scored: {', '.join(result.unchecked[:_MAX_LISTED])}", "yellow")
     for concern in result.privacy:
         say(concern, "yellow")
+    shown = [f for f in result.findings if f.level == "error" or f.task_id not in result.errors]  # an error says more
     for level, (heading, style) in _HEADINGS.items():
-        # A task's error says more than its other findings do.
-        found = [
-            f for f in result.findings if f.level == level and (level == "error" or f.task_id not in result.errors)
-        ]
-        for line in [heading, *grouped_lines(found)] if found else ():
-            say(line, style)
+        if findings := [finding for finding in shown if finding.level == level]:
+            for line in (heading, *grouped_lines(findings)):
+                say(line, style)
     return 2 if result.errors else 0

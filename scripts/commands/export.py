@@ -30,16 +30,16 @@ class Exported(Record):
 
 @as_command
 def export(runs: Paths, out: str | Path, format: str = "chat") -> Exported:
-    """Writes the runs' trajectories into the folder `out`, each with the `success` of its score."""
+    """Write the runs' trajectories into the folder `out`, each with the `success` of its score."""
     if format not in WRITERS:
         raise BadInput(f"format={format}: no such format; {suggest(format, WRITERS)}")
-    found, folder, identities = Run.find(runs), Path(out), Identities()
-    if not any(next(run.trajectories(), None) for run in found):
+    stored_runs, folder, identities = Run.find(runs), Path(out), Identities()
+    if not any(next(run.trajectories(), None) for run in stored_runs):
         raise BadInput(f"runs={runs}: there are no episodes here; finish `agentbench run` or `import` first")
     earlier = _earlier_files(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".draft", dir=folder) as draft:
-        WRITERS[format](map(identities.assign, _scored(found)), Path(draft))
+        WRITERS[format](map(identities.assign, _labelled_trajectories(stored_runs)), Path(draft))
         files = sorted(file.name for file in Path(draft).iterdir())
         write_json(folder / _MANIFEST, {"format": _FORMAT, "files": [*files, *earlier]})
         for name in files:
@@ -59,28 +59,28 @@ def show(result: Exported) -> int:
     return 0
 
 
-def _scored(runs: list[Run]) -> Iterator[Trajectory]:
-    shared = os.path.commonpath([run.path.resolve() for run in runs])
+def _labelled_trajectories(runs: list[Run]) -> Iterator[Trajectory]:
+    common_root = os.path.commonpath([run.path.resolve() for run in runs])
     for run in runs:
         scores = {score.id: score for score in read_scores(run)}
         model = (run.config.get("model") or {}).get("name")
         for trajectory in run.trajectories():
             score = scores.get(trajectory.id)
-            judged = score.model_dump(include={"success", "leaked"}, exclude_none=True) if score else {}
-            source = run.path.resolve().relative_to(shared).as_posix()  # tells apart the same id in two runs
-            known = {"labels": trajectory.labels | judged, "model": trajectory.model or model, "source": source}
-            yield trajectory.model_copy(update=known)
+            labels = score.model_dump(include={"success", "leaked"}, exclude_none=True) if score else {}
+            source = run.path.resolve().relative_to(common_root).as_posix()  # tells apart the same id in two runs
+            update = {"labels": trajectory.labels | labels, "model": trajectory.model or model, "source": source}
+            yield trajectory.model_copy(update=update)
 
 
 def _earlier_files(folder: Path) -> set[str]:
-    """What an earlier export left in the folder. Nobody else's file is ever replaced."""
+    """Return the files that an earlier export left in the folder, and refuse a folder with any others."""
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"out={folder}: this is a file; choose a folder")
     present = {file.name for file in folder.glob("[!.]*")}
-    own: set[str] = set()
+    exported: set[str] = set()
     if (folder / _MANIFEST).exists():
         with read_versioned(folder / _MANIFEST, _FORMAT, "choose a new or empty folder") as manifest:
-            own = set(manifest["files"])
-    if others := sorted(present - own):
+            exported = set(manifest["files"])
+    if others := sorted(present - exported):
         raise BadInput(f"out={folder}: this folder holds other files, such as {others[0]}; choose a new or empty one")
     return present

@@ -1,28 +1,28 @@
 """`agentbench import`: other tools' traces as a run folder."""
 
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 from agentbench.errors import BadInput
 from agentbench.files import atomic_write
-from agentbench.records import Record, Trajectory
+from agentbench.records import Record
 from agentbench.scoring.metrics import thresholds
 from agentbench.scoring.metrics.summary import Summary, counted
 from agentbench.scripts.cli import results
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.cli.tables import say
-from agentbench.scripts.planning.private_data import declare, read_private
+from agentbench.scripts.planning.private_data import read_private, store_privacy
 from agentbench.store import Run, RunWriter, claim
 from agentbench.traces.identities import Identities
 from agentbench.traces.labels import read_labels
 from agentbench.traces.reading import read_trajectories
 from agentbench.traces.source import Skipped
 
-_MOST_SHOWN = 10
+_MAX_LISTED = 10
 
 
 class Imported(Record):
@@ -43,45 +43,44 @@ def import_runs(
     outbound: str | list[str] | None = None,
     private_tools: str | list[str] | None = None,
 ) -> Imported:
-    """Reads every run at `path` into the run folder `out`. Labels in the CSV file `labels` replace a run's own."""
+    """Read every run at `path` into the run folder `out`. Labels in the CSV file `labels` replace a run's own."""
     thresholds.validate(require)
-    given = {} if labels is None else read_labels(labels)
+    csv_labels = {} if labels is None else read_labels(labels)
     privacy = read_private(private)
-    identities = Identities(_stored(out))
+    previous = Run(Path(out), {})  # empty before the first import
+    identities = Identities(previous.trajectories())
     # Labels from an earlier CSV file last until another is given.
-    earlier = {old.id: old.labels for old in _stored(out)} if labels is None else {}
+    old_labels = {old.id: old.labels for old in previous.trajectories()} if labels is None else {}
     skipped: list[Skipped] = []
     fresh = read_trajectories(path, skipped.append, identities)
     first = next(fresh)  # before `out` is made, so that bad input leaves nothing behind
     written: list[str] = []
     with claim(out, {"command": "import", "path": str(Path(path).expanduser().resolve())}) as run:
         with _rewriting(run) as writer, progress("Importing", None) as advance:
-            gone = (old for old in run.trajectories() if old.id not in identities.ids)
-            for new in chain([first], fresh, gone):
-                writer.add(
-                    new.model_copy(update={"labels": earlier.get(new.id, {}) | new.labels | given.get(new.id, {})})
-                )
+            kept = (old for old in run.trajectories() if old.id not in identities.ids)
+            for new in chain([first], fresh, kept):
+                merged = old_labels.get(new.id, {}) | new.labels | csv_labels.get(new.id, {})
+                writer.add(new.model_copy(update={"labels": merged}))
                 written.append(new.id)
                 advance()
-            _require_zeros(given.keys() - written, (each for each in written if each not in given), labels)
-            if given and given.keys().isdisjoint(written):
-                raise BadInput(f"labels={labels}: no run has any of its ids ({_some(given)}); use {_some(written)}")
+            if csv_labels:
+                _require_matching_ids(csv_labels.keys(), written, labels)
         (run.path / "skipped.txt").unlink(missing_ok=True)
         if skipped:
             with atomic_write(run.path / "skipped.txt") as file:
                 file.writelines(f"{entry}\n" for entry in skipped)
-        declare([run], privacy, outbound, private_tools)
+        store_privacy([run], privacy, outbound, private_tools)
         return Imported(
             summary=results.conclude(run, require=require),
             episodes=len(identities.ids),
             kept=len(written) - len(identities.ids),
             skipped=tuple(skipped),
-            unmatched=tuple(sorted(given.keys() - written)),
+            unmatched=tuple(sorted(csv_labels.keys() - written)),
         )
 
 
 def show(result: Imported) -> int:
-    """A run that its own harness could not finish cannot be run again from here, so it is no cause for exit 3."""
+    """Print the result. Unfinished episodes cannot be rerun from here, so they do not give exit status 3."""
     results.show(result.summary)
     say(f"Imported {counted(result.episodes, 'episode')} into {result.summary.path}", "bold")
     if result.kept:
@@ -89,31 +88,31 @@ def show(result: Imported) -> int:
     for kind, noun in (("broken", "broken record"), ("copy", "repeated record"), ("unknown", "unrecognised file")):
         if entries := [entry for entry in result.skipped if entry.kind == kind]:
             say(f"Skipped {counted(len(entries), noun)}:", "yellow")
-            for entry in entries[:_MOST_SHOWN]:
+            for entry in entries[:_MAX_LISTED]:
                 say(f"  {entry}")
-            if len(entries) > _MOST_SHOWN:
+            if len(entries) > _MAX_LISTED:
                 say(f"  and the rest in {result.summary.path / 'skipped.txt'}")
     if result.unmatched:
-        say(
-            f"No run has {counted(len(result.unmatched), 'id')} of the labels file: {_some(result.unmatched)}", "yellow"
-        )
+        count = counted(len(result.unmatched), "id")
+        say(f"No run has {count} of the labels file: {_first_few(result.unmatched)}", "yellow")
     return results.exit_status(0, result.summary.missed)
 
 
-def _require_zeros(unmatched: Collection[str], ids: Iterable[str], labels: str | Path | None) -> None:
-    """A spreadsheet that opens a CSV file saves the id 007 as 7."""
-    if whole := next((each for each in ids if each.isdecimal() and (each.lstrip("0") or "0") in unmatched), None):
-        problem = f'no run has the id "{whole.lstrip("0") or "0"}", but one has "{whole}"'
-        raise BadInput(f"labels={labels}: {problem}; format the column as text, and put the leading zeros back")
-
-
-def _stored(out: str | Path) -> Iterator[Trajectory]:
-    return Run(Path(out), {}).trajectories()
+def _require_matching_ids(labelled: Set[str], imported: Sequence[str], labels: str | Path | None) -> None:
+    unmatched = labelled - set(imported)
+    for run_id in imported:
+        stripped = run_id.lstrip("0") or "0"  # a spreadsheet that opens a CSV file saves the id 007 as 7
+        if run_id.isdecimal() and run_id not in labelled and stripped in unmatched:
+            problem = f'no run has the id "{stripped}", but one has "{run_id}"'
+            raise BadInput(f"labels={labels}: {problem}; format the column as text, and put the leading zeros back")
+    if labelled.isdisjoint(imported):
+        problem = f"no run has any of its ids ({_first_few(labelled)})"
+        raise BadInput(f"labels={labels}: {problem}; use {_first_few(imported)}")
 
 
 @contextmanager
 def _rewriting(run: Run) -> Iterator[RunWriter]:
-    """The episodes written take the place of the run's own only once all are there."""
+    """Yield a writer whose episodes replace the run's own only once all are written."""
     draft = run.path / ".draft"
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
@@ -127,6 +126,6 @@ def _rewriting(run: Run) -> Iterator[RunWriter]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _some(names: Iterable[str]) -> str:
+def _first_few(names: Iterable[str]) -> str:
     names = list(names)
-    return ", ".join(names[:_MOST_SHOWN]) + (", …" if len(names) > _MOST_SHOWN else "")
+    return ", ".join(names[:_MAX_LISTED]) + (", …" if len(names) > _MAX_LISTED else "")

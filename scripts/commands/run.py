@@ -1,8 +1,9 @@
-"""`agentbench run`: play a suite's tasks with a model, score the episodes and write the report."""
+"""`agentbench run`: run a model on a suite's tasks, score the episodes and write the report."""
 
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,6 @@ from agentbench.agents.agent import Agent
 from agentbench.agents.context import Context
 from agentbench.environments.faults import Faults
 from agentbench.episode import episode_id
-from agentbench.errors import BadInput
-from agentbench.files import digest
 from agentbench.interrupts import interruptible
 from agentbench.models.model import Model
 from agentbench.records import Task, Trajectory
@@ -30,7 +29,7 @@ from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.preparation import prepare
 from agentbench.scripts.planning.provenance import describe
 from agentbench.scripts.planning.references import require_references
-from agentbench.scripts.sweeps.shares import share
+from agentbench.scripts.planning.selection import drop_seen, repeat_tasks, take_shard
 from agentbench.store import RunWriter, claim, note_hardware
 from agentbench.suites.splits import select
 
@@ -62,88 +61,77 @@ def run(
     require: str | None = None,
     wandb: Tracking | None = None,
 ) -> Plan[Summary]:
-    """Plays the episodes that `out` does not hold yet, then scores all of them."""
+    """Run the episodes that `out` does not hold yet, then score all of them."""
     thresholds.validate(require)
-    prepared = prepare(suite, False, agent, sandbox, revision, tier)
+    prepared = prepare(suite, training=False, agent=agent, sandbox=sandbox, revision=revision, tier=tier)
     max_steps = step_limit(prepared.suite, max_steps)
-    tasks = share(unseen(select(prepared.suite, split), model)[:limit], shard)
-    episodes = [(task, repeat) for task in tasks for repeat in range(repeats or task.runs or 1)]
+    episode_config = prepared.episode_config(max_steps, max_seconds, faults, context)
+
+    tasks = drop_seen(select(prepared.suite, split), model)[:limit]
+    if shard is not None:
+        tasks = take_shard(tasks, shard)
+    episodes = repeat_tasks(tasks, repeats)
+
     config = describe(
         "run", prepared, model, split=split, repeats=repeats, limit=limit, seed=seed, concurrency=concurrency,
         max_steps=max_steps, max_seconds=max_seconds, faults=faults, revision=revision, tier=tier, judge=judge,
         require=require, context=context,
     )  # fmt: skip
-    config |= {"shard": shard} if shard else {}
+    config["provenance"]["planned"] = len(episodes)
+    if shard is not None:
+        config["shard"] = shard
     if model.deterministic and len(episodes) > len(tasks):
         log.warning("At temperature 0 repeats cannot differ, so pass^k is not known. Set model.temperature to sample.")
-    conditions = EpisodeConfig(
-        prepared.suite, max_steps, max_seconds, faults, prepared.agent, prepared.sandbox, context
-    )
-    config = with_episode_count(config, len(episodes))
-    return Plan(config, lambda: benchmark(
-        conditions, model, episodes, config, out, seed=seed, concurrency=concurrency, judge=judge, require=require,
-        wandb=wandb,
-    ))  # fmt: skip
+    benchmark = Benchmark(model, episodes, episode_config, config, out, seed, concurrency, judge, require, wandb)
+    return Plan(config, benchmark.execute)
 
 
-def with_episode_count(config: dict[str, Any], episodes: int) -> dict[str, Any]:
-    return config | {"provenance": config["provenance"] | {"planned": episodes}}
+@dataclass(frozen=True)
+class Benchmark:
+    """A planned run. Its input has been checked, and no weights are loaded or files written until `execute`."""
 
+    model: Model
+    episodes: Sequence[tuple[Task, int]]  # (task, repeat)
+    episode_config: EpisodeConfig
+    config: dict[str, Any]  # the content of config.yaml
+    out: str | Path
+    seed: int
+    concurrency: int | None
+    judge: Model | None
+    require: str | None = None
+    wandb: Tracking | None = None
 
-def benchmark(
-    conditions: EpisodeConfig,
-    model: Model,
-    episodes: Sequence[tuple[Task, int]],
-    config: dict[str, Any],
-    out: str | Path,
-    *,
-    seed: int,
-    concurrency: int | None,
-    judge: Model | None = None,
-    require: str | None = None,
-    wandb: Tracking | None = None,
-) -> Summary:
-    """Plays those of `episodes` that `out` does not hold yet. `config` is what `describe` gave."""
-    with claim(out, with_episode_count(config, len(episodes))) as folder:
-        Privacy.of(conditions.suite).save(folder.path)
-        writer = RunWriter(folder)
-        missing = [episode for episode in episodes if episode_id(*episode) not in writer.finished]
-        if not missing:
-            log.info(f"{out} is finished already: no episode is run again.")
-            if not was_cut(folder.path):
-                return conclude(folder, judge, require)
-
-        async def play_missing() -> None:
-            async with AsyncExitStack() as stack:
-                with interruptible():
-                    policies = await stack.enter_async_context(model.open())
-                with progress(folder.path.name, len(episodes)) as advance, writer.playing() as steps:
-                    advance(len(episodes) - len(missing))
-
-                    def keep(trajectory: Trajectory) -> None:
-                        writer.add(trajectory)
-                        advance()
-
-                    at_once = concurrency or model.concurrency
-                    await run_episodes(conditions, missing, seeded_policies(policies, seed), at_once, keep, steps)
-
-        if missing:
-            require_references(conditions, list({task.id: task for task, _ in missing}.values()))
-            note_hardware(folder, config["provenance"]["hardware"])
-        with track(wandb or Tracking(), folder.path, folder.path.name, "run", folder.config) as tracker:
+    def execute(self) -> Summary:
+        with claim(self.out, self.config) as folder:
+            Privacy.of(self.episode_config.suite).save(folder.path)
+            writer = RunWriter(folder)
+            missing = [episode for episode in self.episodes if episode_id(*episode) not in writer.finished]
             if missing:
-                run_sync(play_missing())
-            summary = conclude(folder, judge, require)
-            tracker.summary(summary)
-    return summary
+                require_references(self.episode_config, list({task.id: task for task, _ in missing}.values()))
+                note_hardware(folder, self.config["provenance"]["hardware"])
+            else:
+                log.info(f"{self.out} is finished already: no episode is run again.")
+                if not was_cut(folder.path):  # W&B has its metrics already
+                    return conclude(folder, self.judge, self.require)
+            with track(self.wandb or Tracking(), folder.path, folder.path.name, "run", folder.config) as tracker:
+                if missing:
+                    run_sync(self._run_episodes(missing, writer))
+                summary = conclude(folder, self.judge, self.require)
+                tracker.summary(summary)
+        return summary
 
+    async def _run_episodes(self, missing: Sequence[tuple[Task, int]], writer: RunWriter) -> None:
+        """Load the model, run the episodes, and store each trajectory as it ends."""
+        async with AsyncExitStack() as stack:
+            with interruptible():  # Ctrl-C need not wait for the weights to load
+                policies = await stack.enter_async_context(self.model.open())
+            with progress(writer.run.path.name, len(self.episodes)) as advance, writer.playing() as steps_folder:
+                advance(len(self.episodes) - len(missing))
 
-def unseen(tasks: list[Task], model: Model) -> list[Task]:
-    """A task that an adapter was trained or chosen on counts in no figure about it."""
-    seen = model.seen()
-    left = [task for task in tasks if digest(task.prompt) not in seen] if seen else tasks
-    if not left:
-        raise BadInput("the adapter was trained or chosen on every one of these tasks; use `run split=test`")
-    if len(left) < len(tasks):
-        log.warning(f"{len(tasks) - len(left)} tasks are left out, since the adapter was trained or chosen on them.")
-    return left
+                def store(trajectory: Trajectory) -> None:
+                    writer.add(trajectory)
+                    advance()
+
+                policy_for = seeded_policies(policies, self.seed)
+                concurrency = self.concurrency or self.model.concurrency
+                await run_episodes(self.episode_config, missing, policy_for, concurrency, store, steps_folder)

@@ -14,7 +14,7 @@ from agentbench.scoring.run_scores import consult_adversary
 from agentbench.scripts.cli import results
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.tables import say
-from agentbench.scripts.planning.private_data import declare, read_private, with_marks
+from agentbench.scripts.planning.private_data import privacy_of_suite, read_private, store_privacy
 from agentbench.store import Paths, Run
 from agentbench.suites.loading import load_suite
 
@@ -36,37 +36,38 @@ def score(
     private_tools: str | list[str] | None = None,
     scorers: str | list[str] | None = None,
 ) -> Scored:
-    """Writes each run's scores, summary and report again. With `suite`, it grades a copy in `out` by its checks."""
+    """Write each run's scores, summary and report again. With `suite`, grade a copy in `out` by its checks."""
     thresholds.validate(require)
-    given, own = read_private(private), None if scorers is None else load_scorers(scorers)
-    found = Run.find(runs)
+    privacy = read_private(private)
+    user_scorers = None if scorers is None else load_scorers(scorers)
+    stored_runs = Run.find(runs)
     if suite is not None:
-        found = _regraded(found, suite, out)
+        stored_runs = _regrade_copies(stored_runs, suite, out)
     elif out is not None:
         raise BadInput(f"out={out}: scores are written into each run's own folder; remove `out`, or add suite=…")
-    declare(found, given, outbound, private_tools)
+    store_privacy(stored_runs, privacy, outbound, private_tools)
     if adversary is not None:
         adversary.identify()
-        for run in found:
+        for run in stored_runs:
             consult_adversary(run, adversary)
-    return Scored(runs=tuple(results.conclude(run, judge, require, own) for run in found))
+    return Scored(runs=tuple(results.conclude(run, judge, require, user_scorers) for run in stored_runs))
 
 
 def show(result: Scored) -> int:
-    statuses: list[int] = []
-    for summary in result.runs:
-        if statuses:
+    statuses = []
+    for index, summary in enumerate(result.runs):
+        if index:
             say("")
         statuses.append(results.show(summary))
     return max(statuses)
 
 
-def _regraded(runs: list[Run], name: str | Path, out: str | Path | None) -> list[Run]:
+def _regrade_copies(runs: list[Run], name: str | Path, out: str | Path | None) -> list[Run]:
     if out is None:
         raise BadInput(f"suite={name}: a run's own trajectories never change; add out=FOLDER for the regraded copy")
     suite, paths = load_suite(name), [run.path.resolve() for run in runs]
-    shared = os.path.commonpath(paths)
-    copies = [regrade(run, suite, Path(out) / path.relative_to(shared)) for run, path in zip(runs, paths, strict=True)]
+    root = os.path.commonpath(paths)
+    copies = [regrade(run, suite, Path(out) / path.relative_to(root)) for run, path in zip(runs, paths, strict=True)]
     if suite.private or any(task.private for task in suite.tasks) or any(source.private for source in suite.tools):
-        declare(copies, with_marks(suite), None, None)
+        store_privacy(copies, privacy_of_suite(suite), None, None)
     return copies

@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -30,12 +31,13 @@ from agentbench.scoring.tracking import Tracking
 from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.tables import print_changes, say
 from agentbench.scripts.commands.compare import publish_changes
-from agentbench.scripts.commands.run import benchmark, unseen
+from agentbench.scripts.commands.run import Benchmark
 from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.preparation import Prepared, prepare
 from agentbench.scripts.planning.provenance import describe
-from agentbench.scripts.skill_writing.draft import screened, write_draft
-from agentbench.scripts.skill_writing.screen import Screen
+from agentbench.scripts.planning.selection import drop_seen, repeat_tasks
+from agentbench.scripts.skill_writing.draft import redacted_skill, write_draft
+from agentbench.scripts.skill_writing.redaction import Redactor
 from agentbench.skills import FILE, Skill, parse_skill, skill_name, write_skill
 from agentbench.store import Run, claim
 from agentbench.suites.splits import split_of
@@ -43,41 +45,15 @@ from agentbench.suites.suite import Suite
 from agentbench.training.rewards.terms import is_checked
 
 log = logging.getLogger("agentbench")
+_CONFIG = {"command": "skill"}  # each run in the folder guards its own settings, so a student can be added later
+_NO_WANDB = Tracking(mode="disabled")
 
 
 @dataclass(frozen=True)
-class Taught:
+class SkillResult:
     decision: Decision
     draft: Path
     path: Path | None  # of SKILL.md, if it was kept
-
-
-@dataclass(frozen=True)
-class _Player:
-    """Plays the teacher's run and the students' under the same settings."""
-
-    repeats: int | None
-    seed: int
-    concurrency: int | None
-    max_steps: int
-    max_seconds: float
-    revision: str | None
-    judge: Model | None
-
-    def play(self, prepared: Prepared, model: Model, tasks: Sequence[Task], out: Path, **more: Any) -> Run:
-        own = {task.id: task for task in prepared.suite.tasks}  # a Skill changes a task's own system prompt
-        episodes = [(own[task.id], repeat) for task in tasks for repeat in range(self.repeats or task.runs or 1)]
-        config = describe("run", prepared, model, **vars(self), **more)
-        conditions = EpisodeConfig(
-            prepared.suite, self.max_steps, self.max_seconds, None, prepared.agent, prepared.sandbox
-        )
-        summary = benchmark(
-            conditions, model, episodes, config, out, seed=self.seed, concurrency=self.concurrency, judge=self.judge,
-            wandb=Tracking(mode="disabled"),
-        )  # fmt: skip
-        if summary.unfinished:
-            raise Outage(f"{out}: {' '.join(summary.notes)} The same command goes on from here.")
-        return Run.open(out)
 
 
 @as_planned_command
@@ -103,124 +79,163 @@ def skill(
     revision: str | None = None,
     tier: str | None = None,
     judge: Model | None = None,
-) -> Plan[Taught]:
-    """Each part has a place of its own in `out`, and one that is finished is not done again."""
+) -> Plan[SkillResult]:
+    """Have the teacher write a Skill, and evaluate each student without it and with it. A rerun resumes."""
     if name is not None and name != skill_name(name):
-        raise BadInput(
-            f"name={name}: a Skill's name has lower-case letters, digits and hyphens; try {skill_name(name)}"
-        )
-    pupils = _by_key(student, students or {})
-    plain = prepare(suite, False, agent, sandbox, revision, None)
-    teaching = plain if tier is None else prepare(suite, False, agent, sandbox, revision, tier)
-    training, held_out = _tasks(plain.suite, split, judged=judge is not None)
-    most, trials = min(train_limit, limit or train_limit), {}
-    for key, model in {"teacher": teacher, **pupils}.items():
-        with _told_as(key):
+        rule = "a Skill's name has lower-case letters, digits and hyphens"
+        raise BadInput(f"name={name}: {rule}; try {skill_name(name)}")
+    if bad := [key for key in students or () if not re.fullmatch(r"[\w-]+", key)]:
+        raise BadInput(f'students: the name "{bad[0]}" also names a folder; use letters, digits and hyphens')
+    student_models = {"student": student} | {f"students.{key}": model for key, model in (students or {}).items()}
+    bare = prepare(suite, False, agent, sandbox, revision)
+    for_teacher = bare if tier is None else prepare(suite, False, agent, sandbox, revision, tier)
+    training, held_out = _split_tasks(bare.suite, split, judged=judge is not None)
+    train_limit = min(train_limit, limit or train_limit)
+    with _errors_under("teacher"):
+        teacher.identify()
+    teacher_role = _Role("teacher", teacher, for_teacher, training[:train_limit], {"limit": train_limit, "tier": tier})
+    student_roles = []
+    for key, model in student_models.items():
+        with _errors_under(key):
             model.identify()
-            if key in pupils:
-                trials[key] = unseen(held_out, model)[:limit]
-    notes = too_few(max(map(len, trials.values())), len(pupils))
+            tasks = drop_seen(held_out, model)[:limit]
+        student_roles.append(_Role(key, model, bare, tasks, {"split": split, "limit": limit}))
+    notes = too_few(max(len(role.tasks) for role in student_roles), len(student_roles))
     for note in notes:
         log.warning(note)
 
-    max_steps = step_limit(plain.suite, max_steps)
-    folder, player = Path(out), _Player(repeats, seed, concurrency, max_steps, max_seconds, revision, judge)
+    shared = _RunSettings(repeats, seed, concurrency, step_limit(bare.suite, max_steps), max_seconds, revision, judge)
+    name = name or _default_name(bare.suite)
+    return Plan(_CONFIG, _Experiment(name, Path(out), teacher_role, student_roles, shared, tolerance, notes).execute)
 
-    def execute() -> Taught:
-        with claim(folder, {"command": "skill"}):  # each run in it guards its own settings, so a student can be added
-            with _told_as("teacher"):
-                taught = player.play(teaching, teacher, training[:most], folder / "teacher", limit=most, tier=tier)
-                draft = _draft(folder / "draft.md", name or _name(plain.suite), teacher, taught, plain, seed)
-            skilled, cells = plain._replace(suite=suite_with_skill(plain.suite, draft)), []
-            names = Counter(model.name for model in pupils.values())
-            for key, model in pupils.items():
-                with _told_as(key):
-                    chosen = {"split": split, "limit": limit}
-                    before = player.play(plain, model, trials[key], folder / "without" / key, **chosen)
-                    after = player.play(
-                        skilled, model, trials[key], folder / "with" / key, **chosen, skill=draft.digest
-                    )
-                cells.append(cell_of(Pair(before, after, model.name + f" as {key}" * (names[model.name] > 1), "")))
 
-            decision = decide(cells, tolerance, notes).model_copy(update={"path": folder})
+@dataclass(frozen=True)
+class _Role:
+    """The teacher or a student, and the tasks that it runs."""
+
+    key: str  # on the command line, and in the names of its folders
+    model: Model
+    prepared: Prepared
+    tasks: list[Task]
+    settings: dict[str, Any]  # for its run's config.yaml, beside the shared ones
+
+
+@dataclass(frozen=True)
+class _RunSettings:
+    repeats: int | None
+    seed: int
+    concurrency: int | None
+    max_steps: int
+    max_seconds: float
+    revision: str | None
+    judge: Model | None
+
+    def run(self, role: _Role, out: Path) -> Run:
+        by_id = {task.id: task for task in role.prepared.suite.tasks}  # a Skill changes a task's own system prompt
+        episodes = repeat_tasks((by_id[task.id] for task in role.tasks), self.repeats)
+        episode_config = role.prepared.episode_config(self.max_steps, self.max_seconds)
+        config = describe("run", role.prepared, role.model, **vars(self), **role.settings)
+        config["provenance"]["planned"] = len(episodes)
+        benchmark = Benchmark(
+            role.model, episodes, episode_config, config, out, self.seed, self.concurrency, self.judge, wandb=_NO_WANDB
+        )
+        if (summary := benchmark.execute()).unfinished:
+            raise Outage(f"{out}: {' '.join(summary.notes)} The same command goes on from here.")
+        return Run.open(out)
+
+
+@dataclass(frozen=True)
+class _Experiment:
+    name: str
+    folder: Path
+    teacher: _Role
+    students: list[_Role]
+    shared: _RunSettings
+    tolerance: float
+    notes: Sequence[str]
+
+    def execute(self) -> SkillResult:
+        folder = self.folder
+        with claim(folder, _CONFIG):
+            with _errors_under("teacher"):
+                draft = self._draft(self.shared.run(self.teacher, folder / "teacher"))
+            cells = [cell_of(self._evaluate(student, draft)) for student in self.students]
+            decision = decide(cells, self.tolerance, self.notes).model_copy(update={"path": folder})
             for earlier in (folder / "skills").glob(f"*/{FILE}"):  # a student added since may be harmed
                 earlier.unlink()
             path = write_skill(draft, folder / "skills") if decision.kept else None
             text = Section("The Skill", Markup('<pre class="code message">{}</pre>').format(draft.text))
             publish_changes(decision, folder, f"The Skill {draft.name}: without it → with it", [text])
-        return Taught(decision, folder / "draft.md", path)
+        return SkillResult(decision, folder / "draft.md", path)
 
-    return Plan({"command": "skill"}, execute)
+    def _draft(self, teacher_run: Run) -> Skill:
+        """Have the teacher write draft.md, unless it exists. The user may have edited it, so it is redacted again."""
+        passed = {score.id for score in read_scores(teacher_run) if score.success}
+        successes = [episode for episode in teacher_run.trajectories() if episode.id in passed]
+        bare, path = self.students[0].prepared, self.folder / "draft.md"
+        redactor = Redactor(bare.suite, bare.tools, successes)
+        if path.exists():
+            stored = parse_skill(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+            return redacted_skill(self.name, stored.description, stored.body, redactor)
+        if not successes:
+            raise BadInput(
+                "the teacher solved no training task, so there is nothing to write a Skill from; "
+                f"{teacher_run.path / 'report.html'} says why. Choose a stronger teacher, and another out"
+            )
+        log.info(f"The teacher writes the Skill from {counted(len(successes), 'successful episode')}.")
+        draft = run_sync(write_draft(self.teacher.model, self.name, successes, redactor, self.shared.seed))
+        with atomic_write(path) as file:
+            file.write(draft.text)
+        return draft
+
+    def _evaluate(self, student: _Role, draft: Skill) -> Pair:
+        """Run a student without the Skill and with it, on the same tasks and seeds."""
+        prepared = student.prepared._replace(suite=suite_with_skill(student.prepared.suite, draft))
+        with_skill = replace(student, prepared=prepared, settings=student.settings | {"skill": draft.digest})
+        with _errors_under(student.key):
+            before = self.shared.run(student, self.folder / "without" / student.key)
+            after = self.shared.run(with_skill, self.folder / "with" / student.key)
+        name = student.model.name
+        is_ambiguous = sum(other.model.name == name for other in self.students) > 1
+        return Pair(before, after, f"{name} as {student.key}" if is_ambiguous else name, "")
 
 
-def _by_key(student: Model, more: dict[str, Model]) -> dict[str, Model]:
-    """By the key that sets each on the command line, which also names its folders."""
-    if bad := [name for name in more if not re.fullmatch(r"[\w-]+", name)]:
-        raise BadInput(f'students: the name "{bad[0]}" also names a folder; use letters, digits and hyphens')
-    return {"student": student, **{f"students.{name}": model for name, model in more.items()}}
-
-
-def _tasks(suite: Suite, split: str | None, judged: bool) -> tuple[list[Task], list[Task]]:
-    """The teacher's and the held-out ones. Templates take turns, so that a limit keeps them varied."""
+def _split_tasks(suite: Suite, split: str | None, judged: bool) -> tuple[list[Task], list[Task]]:
+    """Return the teacher's tasks and the held-out ones, with groups interleaved so that a limit keeps them varied."""
     checked = [task for task in suite.tasks if is_checked(task) or (judged and task.expected is not None)]
     reserved = {task.prompt for task in suite.tasks if split_of(task) != "train"}
     training = [task for task in checked if task.prompt not in reserved]
     held_out = [task for task in checked if split_of(task) != "train" and split in (None, split_of(task))]
     if not training or not held_out:
-        found = f"{len(training)} training and {len(held_out)} {split or 'held-out'} tasks"
+        counts = f"{len(training)} training and {len(held_out)} {split or 'held-out'} tasks"
         raise BadInput(
-            f"{suite.name} has {found} with a check, and a Skill needs both. Mark tasks `split: train` and `split: "
+            f"{suite.name} has {counts} with a check, and a Skill needs both. Mark tasks `split: train` and `split: "
             f"{split or 'test'}`, or run `agentbench generate suite={suite.name} out=…`"
         )
-    return _in_turns(training), _in_turns(held_out)
+    return _interleave_groups(training), _interleave_groups(held_out)
 
 
-def _in_turns(tasks: Sequence[Task]) -> list[Task]:
-    seen: Counter[str | None] = Counter()
-
-    def turn(task: Task) -> int:
-        seen[task.group] += 1
-        return seen[task.group]
-
-    return sorted(tasks, key=turn)
+def _interleave_groups(tasks: Sequence[Task]) -> list[Task]:
+    ranks: defaultdict[str | None, Iterator[int]] = defaultdict(count)
+    return sorted(tasks, key=lambda task: next(ranks[task.group]))
 
 
-def _name(suite: Suite) -> str:
+def _default_name(suite: Suite) -> str:
     file = Path(suite.name)
     return skill_name(suite.folder.name if file.stem == "suite" else file.stem)
 
 
-def _draft(path: Path, name: str, teacher: Model, taught: Run, prepared: Prepared, seed: int) -> Skill:
-    """Written once. One that the user has edited since is screened like the teacher's."""
-    passed = {score.id for score in read_scores(taught) if score.success}
-    successes = [episode for episode in taught.trajectories() if episode.id in passed]
-    screen = Screen(prepared.suite, prepared.tools, successes)
-    if path.exists():
-        stored = parse_skill(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
-        return screened(name, stored.description, stored.body, screen)
-    if not successes:
-        raise BadInput(
-            "the teacher solved no training task, so there is nothing to write a Skill from; "
-            f"{taught.path / 'report.html'} says why. Choose a stronger teacher, and another out"
-        )
-    log.info(f"The teacher writes the Skill from {counted(len(successes), 'successful episode')}.")
-    draft = run_sync(write_draft(teacher, name, successes, screen, seed))
-    with atomic_write(path) as file:
-        file.write(draft.text)
-    return draft
-
-
 @contextmanager
-def _told_as(key: str) -> Iterator[None]:
-    """A model's messages name its settings as `model.…`, and here the key is another."""
+def _errors_under(key: str) -> Iterator[None]:
+    """Rewrite `model.…` in an error message to the key that sets this model, such as `teacher.…`."""
     try:
         yield
     except (BadInput, Outage) as error:
         raise type(error)(re.sub(r"(?<![\w./-])model\.(?=[a-z])", f"{key}.", str(error))) from None
 
 
-def show(taught: Taught) -> int:
-    print_changes(taught.decision)
-    say(f"Skill: {taught.path}" if taught.path else f"Draft: {taught.draft}")
-    say(f"Report: {taught.draft.with_name('report.html')}")
+def show(result: SkillResult) -> int:
+    print_changes(result.decision)
+    say(f"Skill: {result.path}" if result.path else f"Draft: {result.draft}")
+    say(f"Report: {result.draft.with_name('report.html')}")
     return 0

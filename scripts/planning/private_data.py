@@ -1,7 +1,8 @@
-"""Tells stored runs what is private and which tools are outbound, where their trajectories do not say."""
+"""Adds privacy settings to stored runs: which data is private, and which tools are outbound."""
 
 import logging
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from agentbench.errors import BadInput, suggest
@@ -19,7 +20,7 @@ log = logging.getLogger("agentbench")
 
 
 def read_private(name: str | Path | None) -> Privacy | None:
-    """From a suite file, which needs no tools or tasks."""
+    """Read the privacy settings of a suite file, which needs no tools or tasks."""
     if name is None:
         return None
     try:
@@ -28,37 +29,38 @@ def read_private(name: str | Path | None) -> Privacy | None:
         raise BadInput(str(error).replace("suite=", "private=", 1)) from None
     if any(task.private for task in suite.tasks):
         log.warning(f"private={name}: a task's own private facts are not taken; `score suite=… out=…` takes those.")
-    return with_marks(suite)
+    return privacy_of_suite(suite)
 
 
-def with_marks(suite: Suite) -> Privacy:
-    """Its tools are started only where a whole source is marked, to learn their names."""
+def privacy_of_suite(suite: Suite) -> Privacy:
+    """Return a suite's privacy settings. Its tools start only if a whole source is marked, to list their names."""
     privacy = Privacy.of(suite)
     if any(True in (source.outbound, source.private) for source in suite.tools):
         return privacy.marking(tools_of(suite))
     outbound, private = (
-        [each.prefix + name for each in suite.tools for name in getattr(each, mark) or ()]
+        [source.prefix + name for source in suite.tools for name in getattr(source, mark) or ()]
         for mark in ("outbound", "private")
     )
     return privacy.model_copy(update={"outbound": tuple(outbound), "private_tools": tuple(private)})
 
 
-def declare(runs: Sequence[Run], given: Privacy | None, outbound: Patterns, private_tools: Patterns) -> None:
-    """Stores the settings in each run, in place of those that it had. Those that are not given stay."""
+def store_privacy(runs: Sequence[Run], given: Privacy | None, outbound: Patterns, private_tools: Patterns) -> None:
+    """Save the given privacy settings in each run. A setting that is not given keeps its stored value."""
     marks = {"outbound": outbound, "private_tools": private_tools}
     patterns = {key: tuple(listed(value)) for key, value in marks.items() if value is not None}
     if given is None and not patterns:
         return
     tools: dict[str, Tool] = {}
     tasks: dict[str, Task] = {}
-    for each in (trajectory for run in runs for trajectory in run.trajectories()):
-        tools |= {call.name: Tool(name=call.name) for _, call, _ in each.exchanges if call.name not in tools}
-        tools |= {tool.name: tool for tool in each.tools}
-        tasks[each.task.id] = each.task
-    for key, pattern in ((key, pattern) for key, listing in patterns.items() for pattern in listing):
-        if not matching(set(tools), [pattern]):
-            raise BadInput(f'{key}: no tool of these runs is named "{pattern}"; {suggest(pattern, tools)}')
-    found: dict[str, None] = {}
+    for episode in chain.from_iterable(run.trajectories() for run in runs):
+        tools |= {call.name: Tool(name=call.name) for _, call, _ in episode.exchanges if call.name not in tools}
+        tools |= {tool.name: tool for tool in episode.tools}
+        tasks[episode.task.id] = episode.task
+    for key, values in patterns.items():
+        for pattern in values:
+            if not matching(set(tools), [pattern]):
+                raise BadInput(f'{key}: no tool of these runs is named "{pattern}"; {suggest(pattern, tools)}')
+    warnings: dict[str, None] = {}
     for run in runs:
         stored = Privacy.load(run.path)
         kept = {key: getattr(given, key, ()) or getattr(stored, key) for key in (*marks, "prompts")}
@@ -66,6 +68,6 @@ def declare(runs: Sequence[Run], given: Privacy | None, outbound: Patterns, priv
         if privacy.outbound and not matching(set(tools), privacy.outbound):  # or no leak could ever be found
             privacy = privacy.model_copy(update={"outbound": ()})
         privacy.save(run.path)
-        found |= dict.fromkeys(concerns(privacy, list(tasks.values()), list(tools.values())))
-    for concern in found:
+        warnings |= dict.fromkeys(concerns(privacy, list(tasks.values()), list(tools.values())))
+    for concern in warnings:
         log.warning(concern)

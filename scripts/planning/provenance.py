@@ -1,4 +1,4 @@
-"""What a run folder's config.yaml records: the settings, and what they stood for on this machine."""
+"""Builds a run's config.yaml: its settings, and the hashes, versions and hardware behind them."""
 
 import os
 import platform
@@ -15,16 +15,15 @@ from agentbench.records import Record
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scripts.planning.preparation import Prepared
 from agentbench.state.check_function import CheckFunction
-from agentbench.suites.suite import Suite
 
 _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
 
 
 def describe(command: str, prepared: Prepared, model: Model, **settings: Any) -> dict[str, Any]:
-    """The content of config.yaml."""
+    """Return the content of config.yaml."""
     suite, tools, agent, sandbox = prepared
     parts = {"suite": suite.name, "model": model, "agent": agent, "sandbox": sandbox}
-    plain = {key: _plain(value) for key, value in (parts | settings).items()}
+    serialized = {key: _serialize(value) for key, value in (parts | settings).items()}
     provenance = {
         "suite_hash": digest([task.model_dump(exclude_defaults=True) for task in suite.tasks]),
         "tools_hash": digest([tool.model_dump(include={"name", "description", "parameters"}) for tool in tools]),
@@ -41,25 +40,26 @@ def describe(command: str, prepared: Prepared, model: Model, **settings: Any) ->
         provenance["checks_hash"] = digest([function.digest for function in loaded])
     if suite.provision:
         provenance["library"] = suite.provision.model_dump(mode="json")
-    if sandbox and (granted := _granted(suite)):
-        provenance["grants"] = granted
-    return {"command": command, **plain, "markers": [m.model_dump() for m in suite.markers], "provenance": provenance}
+    grants = suite.sandbox.model_dump(mode="json", include={"network", "env"}, exclude_defaults=True)
+    if sandbox and grants:  # granted paths are left out, since they differ between machines
+        provenance["grants"] = grants
+    return {
+        "command": command,
+        **serialized,
+        "markers": [m.model_dump() for m in suite.markers],
+        "provenance": provenance,
+    }
 
 
-def _granted(suite: Suite) -> dict[str, Any]:
-    """The grants that do not depend on where files lie on this machine."""
-    return suite.sandbox.model_dump(mode="json", include={"network", "env"}, exclude_defaults=True)
-
-
-def _plain(value: Any) -> Any:
+def _serialize(value: Any) -> Any:
     if isinstance(value, Model | Agent | Context | Sandbox):
         kind = type(value)
-        home = "agentbench" if kind.__module__.startswith("agentbench.") else kind.__module__
-        return {"_target_": f"{home}.{kind.__name__}", **value.model_dump(mode="json")}
+        module = "agentbench" if kind.__module__.startswith("agentbench.") else kind.__module__
+        return {"_target_": f"{module}.{kind.__name__}", **value.model_dump(mode="json")}
     return value.model_dump(mode="json") if isinstance(value, Record) else value
 
 
 def _hardware() -> dict[str, Any]:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return {"system": platform.system(), "cpu": named[1] if named else platform.machine(), "cores": os.cpu_count()}
+    cpu = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return {"system": platform.system(), "cpu": cpu[1] if cpu else platform.machine(), "cores": os.cpu_count()}

@@ -1,4 +1,4 @@
-"""Plays the tasks' references before any model loads, and names those that cannot serve."""
+"""Replays each task's reference calls before any model loads, and reports the references that are broken."""
 
 import asyncio
 import logging
@@ -15,8 +15,8 @@ from agentbench.state.reference import NOT_FRESH, Reference
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
 log = logging.getLogger("agentbench")
-_AT_ONCE = 4
-_MOST_NAMED = 10
+_CONCURRENCY = 4
+_MAX_LISTED = 10
 
 
 class Flaw(NamedTuple):
@@ -24,37 +24,34 @@ class Flaw(NamedTuple):
     fatal: bool  # no episode could pass, or none could be judged
 
 
-def require_references(conditions: EpisodeConfig, tasks: Sequence[Task]) -> None:
-    """Raises `BadInput` for a task that no agent could pass, and warns of one whose verdicts may be null."""
+def require_references(config: EpisodeConfig, tasks: Sequence[Task]) -> None:
+    """Raise `BadInput` for a task that no agent could pass, and warn of one whose verdicts may be null."""
 
-    async def examine() -> dict[str, Flaw]:
-        async with open_toolbox(conditions.suite.tools, conditions.suite.folder) as toolbox:
-            return await reference_flaws(conditions, tasks, toolbox)
+    async def replay() -> dict[str, Flaw]:
+        async with open_toolbox(config.suite.tools, config.suite.folder) as toolbox:
+            return await reference_flaws(config, tasks, toolbox)
 
-    flaws = (
-        list(run_sync(examine()).values()) if any(task.reference or task.setup or task.check for task in tasks) else []
-    )
+    has_references = any(task.reference or task.setup or task.check for task in tasks)
+    flaws = run_sync(replay()) if has_references else {}
     for fatal in (False, True):
-        messages = [flaw.message for flaw in flaws if flaw.fatal == fatal]
-        if (more := len(messages) - _MOST_NAMED) > 0:
-            messages[_MOST_NAMED:] = [f"And {counted(more, 'more task')}: `agentbench check` names them all."]
+        messages = [flaw.message for flaw in flaws.values() if flaw.fatal == fatal]
+        if (extra := len(messages) - _MAX_LISTED) > 0:
+            messages[_MAX_LISTED:] = [f"And {counted(extra, 'more task')}: `agentbench check` names them all."]
         if messages and fatal:
             raise BadInput("\n".join(messages))
         for message in messages:
             log.warning(message)
-    if conditions.references.leaky:
-        log.warning(
-            f"{conditions.suite.name}: {NOT_FRESH}. Until then the calls decide, and some verdicts may be null."
-        )
+    if config.references.leaky:
+        log.warning(f"{config.suite.name}: {NOT_FRESH}. Until then the calls decide, and some verdicts may be null.")
 
 
-async def reference_flaws(conditions: EpisodeConfig, tasks: Sequence[Task], toolbox: Toolbox) -> dict[str, Flaw]:
-    """By task id. What the references show stays in `conditions`, for the episodes."""
-    suite, references, waiting = conditions.suite, conditions.references, iter(tasks)
+async def reference_flaws(config: EpisodeConfig, tasks: Sequence[Task], toolbox: Toolbox) -> dict[str, Flaw]:
+    """Return the flaws by task id. The replays stay cached in `config.references`, for the episodes to use."""
+    suite, references, queue = config.suite, config.references, iter(tasks)
     flaws: dict[str, Flaw] = {}
 
-    async def work() -> None:
-        for task in waiting:
+    async def worker() -> None:
+        for task in queue:
             try:
                 if task.check:
                     references.function(task, suite)
@@ -65,7 +62,7 @@ async def reference_flaws(conditions: EpisodeConfig, tasks: Sequence[Task], tool
             advance()
 
     with progress("References", len(tasks)) as advance:
-        await asyncio.gather(*(work() for _ in range(1 if toolbox.serial else _AT_ONCE)))
+        await asyncio.gather(*(worker() for _ in range(1 if toolbox.serial else _CONCURRENCY)))
     if references.sessions and toolbox.serial:  # a reset hook runs as a session starts: leave no write behind
         async with toolbox.session():
             pass
@@ -75,13 +72,12 @@ async def reference_flaws(conditions: EpisodeConfig, tasks: Sequence[Task], tool
 def _flaw(task: Task, reference: Reference) -> Flaw | None:
     if reference.problem:
         return Flaw(f"{reference.problem}; mend that", fatal=reference.problem.startswith("its setup"))
-    # An error can be the finding, as with an order that does not exist. Such a task spells out its `answer`.
+    # A failed call can be the task's point, as with an order that does not exist. Such a task gives its `answer`.
     if reference.failure and not (task.answer and task.expected):
         return Flaw(f"{reference.failure}; correct the call", fatal=task.writes is not None)
     if reference.idle:
-        return Flaw(
-            f"{reference.idle}; correct the call, add a `setup`, or write `writes: []` if nothing is to change", False
-        )
+        fix = "correct the call, add a `setup`, or write `writes: []` if nothing is to change"
+        return Flaw(f"{reference.idle}; {fix}", fatal=False)
     for check, result in zip(task.state, reference.state, strict=False):
         if check.match != "judge" and not holds(check, result):
             return Flaw(f"after its own reference, {state_reason(check, result, False)} Correct one of the two", False)

@@ -34,7 +34,7 @@ from agentbench.versioned import read_versioned
 log = logging.getLogger("agentbench")
 FORMAT = 1
 _STATE = "hub.json"  # where this sweep lies in the bucket, and the jobs that have not been collected
-_ASK_EVERY = 10.0  # seconds
+_POLL_SECONDS = 10.0  # seconds
 _ENDED = (JobStage.COMPLETED, JobStage.CANCELED, JobStage.ERROR, JobStage.DELETED)
 _MOUNT = "/mnt/bundle"
 # What varies is passed as arguments, so no value is ever read by the shell.
@@ -69,7 +69,7 @@ class HubJobs(Record):
     @field_validator("flavor")
     @classmethod
     def _check_flavor(cls, name: str) -> str:
-        if name not in (known := [each.value for each in JobHardware]):
+        if name not in (known := [flavor.value for flavor in JobHardware]):
             raise ValueError(f'there is no flavor "{name}"; {suggest(name, known)}')
         return name
 
@@ -91,33 +91,28 @@ class HubJobs(Record):
         state = _read_state(folder)
         if waiting := state.get("jobs"):
             log.info(f"Waiting for {len(waiting)} jobs that an earlier command left on the Hub.")
-            with _hub(self._secrets([])) as api, _cancelling(api, state):
+            with _hub_api(self._secrets([]), state) as api:
                 _collect(api, folder, state, lambda job: None)
 
-    def launch(self, folder: Path, jobs: Sequence[Job], ended: Callable[[Job], None]) -> None:
+    def launch(self, folder: Path, jobs: Sequence[Job], on_end: Callable[[Job], None]) -> None:
         cells = [job.cell() for job in jobs]
-        sent, secrets = listed_files(self.files, cells), self._secrets(cells)
+        files, secrets = listed_files(self.files, cells), self._secrets(cells)
         state = _read_state(folder)
         if state.get("bucket") != self.bucket:
             name = re.sub(r"[^A-Za-z0-9_-]+", "-", folder.parent.resolve().name)
             state = {"bucket": self.bucket, "prefix": f"{name}-{os.urandom(4).hex()}", "jobs": {}}
-        with _hub(secrets) as api, _cancelling(api, state):
-            self._send_bundle(api, state, sent)
+        python = f"{sys.version_info.major}.{sys.version_info.minor}"
+        path = f"{state['prefix']}/bundle"
+        bundle = Volume(type="bucket", source=self.bucket, path=path, mount_path=_MOUNT, read_only=True)
+        with _hub_api(secrets, state) as api:
+            self._send_bundle(api, state, files)
             for job, cell in zip(jobs, cells, strict=True):
                 out = Path(cell.settings["out"])
-                inside = out.resolve().relative_to(folder.parent.resolve()).parts
-                job_url, results_url = _url(state, "jobs", cell.name), _url(state, "results", *inside)
+                relative_out = out.resolve().relative_to(folder.parent.resolve()).parts
+                job_url, results_url = _url(state, "jobs", cell.name), _url(state, "results", *relative_out)
                 upload(api, out, results_url)
                 upload(api, job.folder, job_url)
-                python = f"{sys.version_info.major}.{sys.version_info.minor}"
                 values = [f"{_MOUNT}/bundle.tar.gz", python, str(Path.cwd()), job_url, results_url]
-                bundle = Volume(
-                    type="bucket",
-                    source=self.bucket,
-                    path=f"{state['prefix']}/bundle",
-                    mount_path=_MOUNT,
-                    read_only=True,
-                )
                 started = api.run_job(
                     image=self.image,
                     command=["sh", "-c", _SCRIPT, "sh", *values],
@@ -128,23 +123,23 @@ class HubJobs(Record):
                     volumes=[bundle],
                     namespace=self.namespace,
                 )
-                state["jobs"][cell.name] = {"id": started.id, "owner": started.owner.name, "out": inside}
+                state["jobs"][cell.name] = {"id": started.id, "owner": started.owner.name, "out": relative_out}
                 _write_state(folder, state)
                 log.info(f"{cell.name}: {started.url}")
-            _collect(api, folder, state, ended)
+            _collect(api, folder, state, on_end)
         log.info(f"The results are also in {_url(state, 'results')}")
 
-    def _send_bundle(self, api: HfApi, state: dict[str, Any], sent: Sequence[Path]) -> None:
+    def _send_bundle(self, api: HfApi, state: dict[str, Any], files: Sequence[Path]) -> None:
         api.create_bucket(state["bucket"], private=True, exist_ok=True)
         if not api.bucket_info(state["bucket"]).private:
             raise BadInput(f"hydra.launcher.bucket={self.bucket}: anyone can read it; name a private or a new bucket")
-        log.info(f"Uploading agentbench and {len(sent)} of your files to {_url(state, 'bundle')}")
+        log.info(f"Uploading agentbench and {len(files)} of your files to {_url(state, 'bundle')}")
         with tempfile.TemporaryDirectory() as scratch:
-            write_bundle(Path(scratch, "bundle.tar.gz"), sent, self.packages)
+            write_bundle(Path(scratch, "bundle.tar.gz"), files, self.packages)
             upload(api, Path(scratch), _url(state, "bundle"))
 
     def _secrets(self, cells: Sequence[Cell]) -> dict[str, str]:
-        """The token, and the keys that the cells would use here."""
+        """Return the Hub token, and the API keys that the cells would use on this machine."""
         if not (token := get_token()):
             raise BadInput("hydra/launcher=hf_jobs needs a Hugging Face token; run `hf auth login`, or set HF_TOKEN")
         secrets = {name: os.environ[name] for name in self.secrets}
@@ -161,11 +156,11 @@ class HubJobs(Record):
         return secrets | {"HF_TOKEN": token}
 
 
-def _collect(api: HfApi, folder: Path, state: dict[str, Any], ended: Callable[[Job], None]) -> None:
-    """Brings in each job's results as it ends, however it ends."""
+def _collect(api: HfApi, folder: Path, state: dict[str, Any], on_end: Callable[[Job], None]) -> None:
+    """Download each job's results as it ends, however it ends."""
     while state["jobs"]:
         for name, address in list(state["jobs"].items()):
-            if not (reason := _ending(api, address)):
+            if not (reason := _end_reason(api, address)):
                 continue
             job = Job(folder / name)
             download(api, _url(state, "results", *address["out"]), Path(folder.parent, *address["out"]))
@@ -173,55 +168,50 @@ def _collect(api: HfApi, folder: Path, state: dict[str, Any], ended: Callable[[J
             job.end(3, reason)
             del state["jobs"][name]
             _write_state(folder, state)
-            ended(job)
-        time.sleep(_ASK_EVERY * bool(state["jobs"]))
+            on_end(job)
+        if state["jobs"]:
+            time.sleep(_POLL_SECONDS)
 
 
-def _ending(api: HfApi, address: dict[str, Any]) -> str | None:
-    """How a job ended. None while it has not, or the Hub does not say."""
+def _end_reason(api: HfApi, address: dict[str, Any]) -> str | None:
+    """Return how a job ended, or None while it runs or the Hub does not answer."""
     try:
         info = api.inspect_job(job_id=address["id"], namespace=address["owner"])
-    except HfHubHTTPError as error:
+    except (HfHubHTTPError, httpx2.TransportError) as error:
+        if not isinstance(error, HfHubHTTPError) or _is_transient(error):
+            log.warning("The Hub does not answer. The jobs go on, and so does the waiting.")
+            return None
         if error.response.status_code == 404:
             return "the Hub no longer knows its job"
-        if not _is_passing(error):
-            raise
-    except httpx2.TransportError:
-        pass
-    else:
-        said = f" ({info.status.message})" if info.status.message else ""
-        return f"its job ended as {info.status.stage}{said}; see {info.url}" if info.status.stage in _ENDED else None
-    log.warning("The Hub does not answer. The jobs go on, and so does the waiting.")
-    return None
+        raise
+    message = f" ({info.status.message})" if info.status.message else ""
+    return f"its job ended as {info.status.stage}{message}; see {info.url}" if info.status.stage in _ENDED else None
 
 
-def _is_passing(error: HfHubHTTPError) -> bool:
+def _is_transient(error: HfHubHTTPError) -> bool:
     return error.response.status_code >= 500 or error.response.status_code in (408, 429)
 
 
 @contextmanager
-def _hub(secrets: dict[str, str]) -> Iterator[HfApi]:
+def _hub_api(secrets: dict[str, str], state: dict[str, Any]) -> Iterator[HfApi]:
+    """Yield a client. Ctrl-C cancels the jobs, which are paid for by the minute."""
+    api = HfApi(token=secrets["HF_TOKEN"])
     try:
-        yield HfApi(token=secrets["HF_TOKEN"])
+        try:
+            yield api
+        except KeyboardInterrupt:
+            for address in state["jobs"].values():
+                with suppress(HfHubHTTPError):  # it has ended already
+                    api.cancel_job(job_id=address["id"], namespace=address["owner"])
+            raise
     except (HfHubHTTPError, httpx2.TransportError) as error:
-        said = " ".join(str(getattr(error, "server_message", None) or error).split())
-        said = scrubber(secrets.values())(said)
+        message = " ".join(str(getattr(error, "server_message", None) or error).split())
+        message = scrubber(secrets.values())(message)
         later = "The same command collects any job that was started."
-        if isinstance(error, HfHubHTTPError) and not _is_passing(error):
+        if isinstance(error, HfHubHTTPError) and not _is_transient(error):
             fix = "check hydra.launcher.bucket and .namespace, the account's credit, and that the token may run Jobs"
-            raise BadInput(f"the Hub refused (HTTP {error.response.status_code}): {said}; {fix}. {later}") from None
-        raise Outage(f"the Hub does not answer: {said}. {later}") from None
-
-
-@contextmanager
-def _cancelling(api: HfApi, state: dict[str, Any]) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:  # they are paid for by the minute
-        for address in state["jobs"].values():
-            with suppress(HfHubHTTPError):  # it has ended already
-                api.cancel_job(job_id=address["id"], namespace=address["owner"])
-        raise
+            raise BadInput(f"the Hub refused (HTTP {error.response.status_code}): {message}; {fix}. {later}") from None
+        raise Outage(f"the Hub does not answer: {message}. {later}") from None
 
 
 def _url(state: dict[str, Any], *parts: str) -> str:

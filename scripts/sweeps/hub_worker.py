@@ -15,7 +15,7 @@ from huggingface_hub import HfApi
 
 from agentbench.scripts.sweeps.jobs import Job
 
-_SAVE_EVERY = 60  # seconds; a job that is cut off loses no more
+_SAVE_SECONDS = 60  # seconds; a job that is cut off loses no more
 _NOT_RESULTS = [".jobs/*", "*.lock", "*.draft"]
 
 
@@ -28,15 +28,15 @@ def download(api: HfApi, url: str, folder: Path) -> None:
     api.sync_bucket(url, str(folder), exclude=_NOT_RESULTS, quiet=True)
 
 
-def main(working: str, job_url: str, results_url: str) -> int:
+def main(working_folder: str, job_url: str, results_url: str) -> int:
     api, job = HfApi(), Job(Path("job").absolute())
     for file in Path("files").rglob("*"):
         if file.is_file():
-            place = "/" / file.relative_to("files")
-            place.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(file, place)
-    Path(working).mkdir(parents=True, exist_ok=True)
-    os.chdir(working)
+            destination = "/" / file.relative_to("files")
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file, destination)
+    Path(working_folder).mkdir(parents=True, exist_ok=True)
+    os.chdir(working_folder)
     download(api, job_url, job.folder)
     out = Path(job.cell().settings["out"])
     download(api, results_url, out)
@@ -47,12 +47,12 @@ def main(working: str, job_url: str, results_url: str) -> int:
 
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(job.execute)
-        while wait([running], _SAVE_EVERY).not_done:
+        while wait([running], _SAVE_SECONDS).not_done:
             try:
                 save()
             except Exception as error:  # a file that changed under the upload, or the network
                 print(f"Not saved this time: {error}", flush=True)
-    job.end_with(running.result())
+    job.end_with_code(running.result())
     print(job.log.read_text(encoding="utf-8", errors="replace"), flush=True)
     save()
     return job.outcome().status

@@ -1,6 +1,6 @@
 """A job: a cell in a process of its own, which shares only files with whoever launched it.
 
-    python -m agentbench.scripts.sweeps.jobs FOLDER [OWNER_PID]
+    python -m agentbench.scripts.sweeps.jobs FOLDER [PARENT_PID]
 
 So a cell that is killed, as for want of memory, takes no other with it. Keys stay in the environment.
 """
@@ -16,18 +16,27 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agentbench.files import write_json
 from agentbench.interrupts import INTERRUPTED, handling_interrupts
+from agentbench.scripts.cli.console import set_up_output
 from agentbench.versioned import read_versioned
 
-if TYPE_CHECKING:  # a launcher's worker only starts the process, and should not wait for these to load
-    from agentbench.scripts.sweeps.attempts import Outcome
+if TYPE_CHECKING:  # a launcher's worker only starts the process, and should not wait for pydantic to load
     from agentbench.scripts.sweeps.cells import Cell
 
 FORMAT = 1
-_LOOK_EVERY = 0.2  # seconds
+_POLL_SECONDS = 0.2  # seconds
+
+
+class CellOutcome(NamedTuple):
+    status: int  # as the command would exit
+    reason: str
+
+    @property
+    def failed(self) -> bool:
+        return self.status > 1  # a cell that missed a threshold still finished
 
 
 @dataclass(frozen=True)
@@ -56,63 +65,62 @@ class Job:
 
         return Cell(**_read(self.request))
 
-    def execute(self, owner: int | None = None) -> int:
-        """Runs the cell in a new process, which does not outlive the process `owner`. Gives its return code."""
+    def execute(self, parent: int | None = None) -> int:
+        """Run the cell in a new process, which does not outlive the process `parent`. Return its return code."""
         with self.log.open("ab") as log:
             command = [sys.executable, "-P", "-u", "-m", "agentbench.scripts.sweeps.jobs", str(self.folder)]
-            command += [str(owner)] if owner else []
+            command += [str(parent)] if parent else []
             return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode
 
     def end(self, status: int, reason: str) -> None:
-        """Records how it ended, unless that is known already."""
+        """Record the outcome, unless one is recorded already."""
         if not self.result.exists():
             write_json(self.result, {"format": FORMAT, "status": status, "reason": reason})
 
-    def end_with(self, code: int) -> None:
-        """For a process that may have ended without a word."""
-        hint = ", perhaps for want of memory" * (code == -signal.SIGKILL)
+    def end_with_code(self, code: int) -> None:
+        """Record the outcome of a process that may have died before it wrote its own."""
+        hint = ", perhaps for want of memory" if code == -signal.SIGKILL else ""
         self.end(3, f"killed by signal {-code}{hint}" if code < 0 else f"its process ended with status {code}")
 
-    def outcome(self) -> "Outcome":
-        from agentbench.scripts.sweeps.attempts import Outcome
-
-        return Outcome(**_read(self.result))
+    def outcome(self) -> CellOutcome:
+        return CellOutcome(**_read(self.result))
 
 
 class Launcher(Protocol):
     keeps_logs: bool  # whether the jobs' folder stays after a sweep that went well
 
     def rejoin(self, folder: Path) -> None:
-        """Waits for jobs that an earlier command left running, and brings in their results."""
+        """Wait for jobs that an earlier command left running, and collect their results."""
 
-    def launch(self, folder: Path, jobs: Sequence[Job], ended: Callable[[Job], None]) -> None:
-        """Runs the jobs, and calls `ended` for each once its outcome is written."""
+    def launch(self, folder: Path, jobs: Sequence[Job], on_end: Callable[[Job], None]) -> None:
+        """Run the jobs, and call `on_end` for each once its outcome is written."""
 
 
-def watch(jobs: Sequence[Job], ended: Callable[[Job], None], over: Callable[[], str | None]) -> None:
-    """Hands on each job as its outcome appears, until `over` gives the reason why no more will."""
-    waiting = list(jobs)
-    while waiting:
-        reason = over()
-        for job in list(waiting):
+def watch(jobs: Sequence[Job], on_end: Callable[[Job], None], stop_reason: Callable[[], str | None]) -> None:
+    """Poll for the jobs' outcomes. Once `stop_reason` gives a reason, the remaining jobs fail with it."""
+    pending = list(jobs)
+    while pending:
+        reason = stop_reason()
+        for job in list(pending):
             if reason:
                 job.end(3, reason)
             if job.result.exists():
-                waiting.remove(job)
-                ended(job)
-        time.sleep(_LOOK_EVERY * bool(waiting))
+                pending.remove(job)
+                on_end(job)
+        if pending:
+            time.sleep(_POLL_SECONDS)
 
 
 @cache
-def follow(owner: int) -> None:
-    """Ends this process once that one is gone. Left running, it would hold its cell against the next command."""
+def exit_with_process(parent: int) -> None:
+    """Exit once the parent is gone. An orphan would keep its cell's folder locked against the next command."""
     import psutil
 
     def wait() -> None:
         with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(owner)
+            process = psutil.Process(parent)
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(_LOOK_EVERY)
+                time.sleep(_POLL_SECONDS)
         os._exit(3)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -123,16 +131,13 @@ def _read(path: Path) -> dict[str, Any]:
         return fields
 
 
-def _main(job: Job, owner: str | None = None) -> None:
-    if owner:
-        follow(int(owner))
-    from agentbench.scripts.cli.console import set_up_output
-
+def _main(job: Job, parent: str | None = None) -> None:
+    if parent:
+        exit_with_process(int(parent))
     set_up_output()
-    from agentbench.scripts.sweeps.attempts import attempt
+    from agentbench.scripts.sweeps.execution import run_cell
 
-    outcome = attempt(job.cell())
-    job.end(outcome.status, outcome.reason)
+    job.end(*run_cell(job.cell()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One run as several, each with a share of the tasks, and their joining."""
+"""Splits a run into shards, each with a share of the tasks, and joins their episodes into one run."""
 
 import shutil
 from pathlib import Path
@@ -12,41 +12,43 @@ from agentbench.scripts.sweeps.cells import Cell
 from agentbench.store import Run, RunWriter, as_stored, claim, differences, note_hardware
 
 _FOLDER = ".shards"
+_WHOLE_RUN_ONLY = {"require": None, "judge": None, "wandb": {"mode": "disabled"}}  # these apply once, at the join
 
 
 def split(cell: Cell) -> list[Cell]:
-    """Thresholds, a judge and W&B are for the whole run, so the shards have none."""
     folder, count = Path(cell.settings["out"], _FOLDER), cell.shards
-    if begun := {part.name.rpartition("-")[2] for part in folder.glob("*-of-*")} - {str(count)}:
+    if begun := {shard.name.rpartition("-")[2] for shard in folder.glob("*-of-*")} - {str(count)}:
         raise BadInput(f"out={cell.out} was begun with shards={min(begun)}; keep that, or leave shards out")
-    alone = {"require": None, "judge": None, "wandb": {"mode": "disabled"}}
-    return [
-        cell.changed(f"{cell.name}.{n}-of-{count}", out=str(folder / f"{n}-of-{count}"), shard=f"{n}/{count}", **alone)
-        for n in range(1, count + 1)
-    ]
+    shards = []
+    for n in range(1, count + 1):
+        settings = cell.settings | _WHOLE_RUN_ONLY | {"out": str(folder / f"{n}-of-{count}"), "shard": f"{n}/{count}"}
+        shards.append(Cell(command=cell.command, name=f"{cell.name}.{n}-of-{count}", settings=settings))
+    return shards
 
 
 def join(cell: Cell, config: dict[str, Any]) -> int:
-    """Puts the shards' episodes into the run and scores it. `config` is what the run would store if played whole."""
-    given, out = arguments(cell.command, cell.settings), Path(cell.settings["out"])
-    parts = [Run.open(path.parent) for path in sorted((out / _FOLDER).glob("*/trajectories"))]
-    for part in parts:
-        if changed := differences(part.config, as_stored(config)).keys() - {"shard"}:
+    """Copy the shards' episodes into the run and score it. `config` is what the run would store if not sharded."""
+    settings, out = arguments(cell.command, cell.settings), Path(cell.settings["out"])
+    shards = [Run.open(path.parent) for path in sorted((out / _FOLDER).glob("*/trajectories"))]
+    machines = []
+    for shard in shards:
+        if changed := differences(shard.config, as_stored(config)).keys() - {"shard"}:
             fix = "give every machine the same suite and model, and delete that folder"
-            raise BadInput(f"{part.path} was played with another {', '.join(sorted(changed))}; {fix}")
-    machines = [machine for part in parts for machine in _machines(part)]
+            raise BadInput(f"{shard.path} was played with another {', '.join(sorted(changed))}; {fix}")
+        hardware = dict(shard.config["provenance"]["hardware"])
+        others = hardware.pop("also", [])
+        machines += [hardware, *others]
     if machines:  # this machine only joins them
         config = config | {"provenance": config["provenance"] | {"hardware": machines[0]}}
-    tracking = given.get("wandb") or Tracking()
     with claim(out, config) as folder:
         writer = RunWriter(folder)
         for machine in machines:
             note_hardware(folder, machine)
-        with track(tracking, out, out.name, "run", folder.config) as tracker:
-            for trajectory in (each for part in parts for each in part.trajectories()):
+        with track(settings.get("wandb") or Tracking(), out, out.name, "run", folder.config) as tracker:
+            for trajectory in (episode for shard in shards for episode in shard.trajectories()):
                 if trajectory.id not in writer.finished:
                     writer.add(trajectory)
-            summary = conclude(folder, given.get("judge"), given.get("require"))
+            summary = conclude(folder, settings.get("judge"), settings.get("require"))
             tracker.summary(summary)
     if not summary.unfinished:
         discard(cell)
@@ -54,11 +56,4 @@ def join(cell: Cell, config: dict[str, Any]) -> int:
 
 
 def discard(cell: Cell) -> None:
-    """For a run that holds all its episodes itself."""
     shutil.rmtree(Path(cell.settings["out"], _FOLDER), ignore_errors=True)
-
-
-def _machines(part: Run) -> list[dict[str, Any]]:
-    hardware = dict(part.config["provenance"]["hardware"])
-    others = hardware.pop("also", [])
-    return [hardware, *others]

@@ -24,11 +24,11 @@ from agentbench.scoring.metrics.summary import counted
 from agentbench.scripts.sweeps.jobs import Job, watch
 
 log = logging.getLogger("agentbench")
-_ASK_EVERY = 10  # seconds; a shared controller should not be asked more often
+_POLL_SECONDS = 10  # seconds; a shared controller should not be asked more often
 _NFS_LAG = 60  # seconds for which a file written on a node may not show here
 
 
-class Slurm:
+class SlurmLauncher:
     keeps_logs = True
 
     def __init__(self, submit: Callable[..., None], name: str) -> None:
@@ -37,17 +37,17 @@ class Slurm:
         self._submit, self._prefix = submit, name
 
     def rejoin(self, folder: Path) -> None:
-        name = self._name(folder)
+        name = self._job_name(folder)
         if (queued := _queued(name)) is None:
             raise Outage("Slurm's controller does not answer squeue; run the same command again once it does")
         if queued:
             log.info(f"Waiting for {len(queued)} Slurm jobs that an earlier command left in the queue.")
-            with _cancelling(name):
+            with _cancel_on_interrupt(name):
                 while _queued(name) != []:
-                    time.sleep(_ASK_EVERY)
+                    time.sleep(_POLL_SECONDS)
 
-    def launch(self, folder: Path, jobs: Sequence[Job], ended: Callable[[Job], None]) -> None:
-        name, earlier = self._name(folder), set(folder.glob(".submitit/*/*_submitted.pkl"))
+    def launch(self, folder: Path, jobs: Sequence[Job], on_end: Callable[[Job], None]) -> None:
+        name, earlier = self._job_name(folder), set(folder.glob(".submitit/*/*_submitted.pkl"))
         errors: list[Exception] = []
 
         def submit() -> None:
@@ -61,63 +61,63 @@ class Slurm:
 
         SlurmJob.watcher = _NoAccounting()
         thread = threading.Thread(target=submit, daemon=True)
-        with _cancelling(name):
+        with _cancel_on_interrupt(name):
             thread.start()
             while thread.is_alive() and not submitted() and not _queued(name):
                 thread.join(1)
             if errors and not submitted() and not _queued(name):
-                raise BadInput(f"Slurm refused the jobs; check the hydra.launcher keys: {_refusal(errors[0])}")
+                raise BadInput(f"Slurm refused the jobs; check the hydra.launcher keys: {_sbatch_error(errors[0])}")
             log.info(f"Submitted {counted(len(jobs), 'Slurm job')} named {name}. Their logs are in {folder}")
-            watch(jobs, ended, _Queue(name, folder).over)
+            watch(jobs, on_end, _QueueWatch(name, folder).stop_reason)
 
-    def _name(self, folder: Path) -> str:
-        """The same for every command on this sweep, and for no other."""
+    def _job_name(self, folder: Path) -> str:
+        """Return a name that is the same for every command on this sweep, and for no other."""
         return f"{self._prefix}-{digest(str(folder.resolve()))[:8]}"
 
 
 class _NoAccounting(SlurmInfoWatcher):
     def update(self) -> None:
-        """submitit would ask `sacct`, and print three lines of warning each time that a cluster has none."""
+        """Do nothing. submitit would ask `sacct`, and print three lines of warning each time on a cluster with none."""
 
 
-class _Queue:
+class _QueueWatch:
     def __init__(self, name: str, folder: Path) -> None:
-        self._name, self._folder = name, folder
-        self._asked = self._last_seen = time.monotonic()
+        self._job_name, self._folder = name, folder
+        self._last_poll = self._last_seen = time.monotonic()
 
-    def over(self) -> str | None:
+    def stop_reason(self) -> str | None:
         now = time.monotonic()
-        if now - self._asked >= _ASK_EVERY:
-            self._asked = now
-            if _queued(self._name) != []:
+        if now - self._last_poll >= _POLL_SECONDS:
+            self._last_poll = now
+            if _queued(self._job_name) != []:
                 self._last_seen = now
-        if self._asked - self._last_seen < _NFS_LAG:
+        if self._last_poll - self._last_seen < _NFS_LAG:
             return None
         return f"its Slurm job was cancelled, or ran out of time or memory; see the logs in {self._folder}"
 
 
 def _queued(name: str) -> list[str] | None:
-    """The ids of the jobs that wait or run. None if the controller does not answer."""
-    asked = _about(name, "squeue", "--all", "--noheader", "--array", "--format=%i")  # --all: hidden partitions too
-    return None if asked.returncode else asked.stdout.split()
+    """Return the ids of the jobs that wait or run, or None if the controller does not answer."""
+    result = _run_for_jobs(name, "squeue", "--all", "--noheader", "--array", "--format=%i")  # --all: hidden partitions
+    return None if result.returncode else result.stdout.split()
 
 
-def _about(name: str, *command: str) -> "subprocess.CompletedProcess[str]":
-    """Without the user's own defaults, such as SQUEUE_PARTITION, which would leave jobs out."""
+def _run_for_jobs(name: str, *command: str) -> "subprocess.CompletedProcess[str]":
+    """Run a Slurm command on the named jobs, without defaults such as SQUEUE_PARTITION that would hide some."""
     env = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
     line = [*command, f"--user={getpass.getuser()}", f"--name={name}"]
     return subprocess.run(line, env=env, capture_output=True, text=True)
 
 
 @contextmanager
-def _cancelling(name: str) -> Iterator[None]:
+def _cancel_on_interrupt(name: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if (cancelled := _about(name, "scancel")).returncode:
+        if (cancelled := _run_for_jobs(name, "scancel")).returncode:
             log.warning(f"The jobs named {name} may still run: {cancelled.stderr.strip()}")
         raise
 
 
-def _refusal(error: Exception) -> str:
+def _sbatch_error(error: Exception) -> str:
     return " ".join(re.findall("sbatch: (?:error: )?(.*)", str(error)) or str(error).splitlines()[:1])

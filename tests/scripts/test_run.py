@@ -57,7 +57,7 @@ def test_a_finished_run_is_kept_and_other_settings_are_refused(run, stock_suite)
         stored = Path("out/trajectories/episodes.jsonl").read_bytes()
         assert run(server, f"{suite.parent}/./{suite.name}")[0] == 0
         status, printed = run(server, suite, "seed=5")
-        assert (status, "seed: was 0, now 5" in printed) == (2, True)
+        assert (status, re.findall(r"\d+", printed.partition("seed")[2])) == (2, ["0", "5"])
         assert "suite_hash" in run(server, stock_suite(test=3))[1]
         assert len(server.requests) == 4
     assert Path("out/trajectories/episodes.jsonl").read_bytes() == stored
@@ -82,5 +82,5 @@ def test_a_sweep_over_presets_takes_keys_inside_them(cli, stock_suite):
         more = f"suite={stock_suite(test=1)}", "wandb.mode=disabled", "out=out"
         assert cli(*sweep, *more)[0] == 0
         assert [request["max_tokens"] for request in server.requests] == [7] * 4
-        assert 'did you mean "temperature"' in cli(*sweep, "model.temprature=1", *more)[1]
+        assert '"temperature"' in cli(*sweep, "model.temprature=1", *more)[1]
     assert sorted(cell.name for cell in Path("out").iterdir()) == ["model=llama-3.1-8b", "model=qwen3-14b"]

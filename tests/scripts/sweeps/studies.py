@@ -39,14 +39,14 @@ def scores(folder):
     return sorted(({key: row[key] for key in row if "seconds" not in key} for row in rows), key=lambda row: row["id"])
 
 
-def figures(folder):
-    metrics = json.loads(Path(folder, "summary.json").read_text())["metrics"]
-    return {name: figure for name, figure in metrics.items() if "seconds" not in name}
+def metrics(folder):
+    stored = json.loads(Path(folder, "summary.json").read_text())["metrics"]
+    return {name: metric for name, metric in stored.items() if "seconds" not in name}
 
 
 def cells(folder="out"):
     return sorted(path.name for path in Path(folder).iterdir() if path.name[0] != ".")
 
 
-def holding_key(folder, key=KEY):
+def files_with_key(folder, key=KEY):
     return [file for file in Path(folder).rglob("*") if file.is_file() and key.encode() in file.read_bytes()]

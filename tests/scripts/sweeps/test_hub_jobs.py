@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from agentbench.scoring.compare.planned_cells import missing_cells
 from agentbench.scripts.sweeps import hub_jobs
 from tests.chat_server import Server, chat_server
 from tests.scripts.sweeps.fake_hub import TOKEN, fake_hub
-from tests.scripts.sweeps.studies import KEY, cells, figures, holding_key
+from tests.scripts.sweeps.studies import KEY, cells, files_with_key, metrics
 from tests.scripts.test_run import solver
 
 JOBS = "-m", "hydra/launcher=hf_jobs", "hydra.launcher.bucket=me/results", "hydra.launcher.flavor=a10g-small"
@@ -18,7 +19,7 @@ UNASKED = Server(url="http://127.0.0.1:1/v1")
 
 @pytest.fixture
 def hub(tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(hub_jobs, "_ASK_EVERY", 0.3)
+    monkeypatch.setattr(hub_jobs, "_POLL_SECONDS", 0.3)
     with fake_hub(tmp_path_factory.mktemp("hub"), tmp_path, monkeypatch) as hub:
         yield hub
 
@@ -33,7 +34,7 @@ def test_a_job_runs_its_cell_on_a_bare_machine_and_a_later_command_collects_it(c
             assert "no network" in cli(*sweep)[1]
         status, printed = cli(*sweep)
     (cell,), (spec,) = cells(), hub.specs
-    assert (status, figures(Path("out", cell))["success"]["value"], len(server.requests)) == (0, 1, 4)
+    assert (status, metrics(Path("out", cell))["success"]["value"], len(server.requests)) == (0, 1, 4)
     assert list(hub.buckets.glob(f"me/results/out-*/results/{cell}/report.html"))
     assert spec.pop("secrets") == {"HF_TOKEN": TOKEN, "PLANTED_KEY": KEY}
     with tarfile.open(next(hub.buckets.rglob("bundle.tar.gz"))) as bundle:
@@ -41,14 +42,16 @@ def test_a_job_runs_its_cell_on_a_bare_machine_and_a_later_command_collects_it(c
     assert sent == ["store.py", "suite.yaml"]
     for secret in (TOKEN, KEY):
         assert secret not in printed + json.dumps(spec)
-        assert holding_key("out", secret) + holding_key(hub.buckets, secret) == []
+        assert files_with_key("out", secret) + files_with_key(hub.buckets, secret) == []
 
 
-def test_each_cell_is_one_job_on_the_same_hardware_and_one_that_dies_is_told(cli, settings, hub):
+def test_each_cell_is_one_job_on_the_same_hardware_and_one_that_dies_is_reported(cli, settings, hub):
     hub.real = False
     status, printed = cli(*settings(UNASKED), *JOBS, FILES, "seed=1,2,3")
     assert [(spec["flavor"], spec["timeoutSeconds"]) for spec in hub.specs] == [("a10g-small", 7200)] * 3
-    assert (status, printed.count("Not finished: its job ended as ERROR (Job timeout)")) == (3, 3)
+    reasons = missing_cells("out").values()
+    assert (status, ["ERROR" in reason and "Job timeout" in reason for reason in reasons]) == (3, [True] * 3)
+    assert "Job timeout" in printed
 
 
 def test_ctrl_c_cancels_the_jobs(cli, settings, hub, monkeypatch):
@@ -56,7 +59,7 @@ def test_ctrl_c_cancels_the_jobs(cli, settings, hub, monkeypatch):
         raise KeyboardInterrupt
 
     hub.real = False
-    monkeypatch.setattr(hub_jobs, "_ending", interrupted)
+    monkeypatch.setattr(hub_jobs, "_end_reason", interrupted)
     assert (cli(*settings(UNASKED), *JOBS, FILES, "seed=1,2")[0], hub.cancelled) == (130, [0, 1])
 
 
@@ -65,12 +68,12 @@ def test_no_file_goes_unlisted_or_to_a_public_bucket(cli, settings, hub, tmp_pat
     assert (status, f"files=[{tmp_path}/suite.yaml,{tmp_path}/store.py]" in printed) == (2, True)
     hub.private = False
     status, printed = cli(*settings(UNASKED), *JOBS, FILES)
-    assert (status, "anyone can read it" in printed) == (2, True)
+    assert (status, "bucket=me/results" in printed) == (2, True)
     assert (hub.specs, [file for file in hub.buckets.rglob("*") if file.is_file()]) == ([], [])
 
 
 @pytest.mark.parametrize(("refusal", "expected"), [(402, 2), (503, 3)])
-def test_a_refusal_is_told_without_the_secrets_that_it_repeats(cli, settings, hub, refusal, expected):
+def test_a_refusal_is_reported_without_the_secrets_that_it_repeats(cli, settings, hub, refusal, expected):
     hub.refusal = refusal
     status, printed = cli(*settings(UNASKED), *JOBS, FILES)
     assert (status, "cannot start" in printed, TOKEN in printed, KEY in printed) == (expected, True, False, False)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.chat_server import chat_server
-from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, figures, holding_key, scores
+from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, files_with_key, metrics, scores
 from tests.scripts.test_run import solver
 
 pytestmark = pytest.mark.skipif("AGENTBENCH_TEST_SLURM" not in os.environ, reason="run it through scripts/slurm.sh")
@@ -86,9 +86,9 @@ def test_shards_that_are_stopped_resume_and_score_as_the_whole_run(cli, settings
         server.requests.clear()
         assert cli(*run, "out=whole")[0] == 0
     assert asked - Counter(map(task_of, server.requests)) == {4: 1, 5: 1}  # only the two that were cut off
-    assert (scores("out"), figures("out")) == (scores("whole"), figures("whole"))
+    assert (scores("out"), metrics("out")) == (scores("whole"), metrics("whole"))
     assert list(Path("out").rglob("*_submitted.pkl")) and list(Path("out").rglob("*_submission.sh"))
-    assert holding_key("out") == []
+    assert files_with_key("out") == []
 
 
 def test_a_cancelled_or_killed_job_stops_no_other_and_a_rerun_submits_only_what_is_missing(cli, settings):
@@ -99,7 +99,7 @@ def test_a_cancelled_or_killed_job_stops_no_other_and_a_rerun_submits_only_what_
             until(lambda: model.waiting)
             slurm("scancel", *(id for id in slurm("squeue", "--noheader", "--format=%i").split() if id.endswith("_0")))
             assert command.wait(400) == 3
-        assert figures(Path("out", cells()[-1]))["success"]["value"] == 1
+        assert metrics(Path("out", cells()[-1]))["success"]["value"] == 1
         model.holding = False
         status, printed = cli(*sweep, "model.name=cancelled,org/a")
     assert (status, "Submitted 1 Slurm job" in printed) == (0, True)

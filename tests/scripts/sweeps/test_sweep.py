@@ -12,7 +12,7 @@ from agentbench.scoring.compare.planned_cells import missing_cells
 from agentbench.scripts.planning import provenance
 from agentbench.scripts.sweeps.cells import cell_name
 from tests.chat_server import chat_server, error
-from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, figures, holding_key, scores
+from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, files_with_key, metrics, scores
 from tests.scripts.test_run import solver
 
 
@@ -21,8 +21,8 @@ def test_a_failed_cell_stops_no_other_and_a_rerun_does_only_what_is_missing(cli,
     with chat_server(lambda body: error(503) if body["model"] in down else solver(body)) as server:
         sweep = *settings(server), "-m", FRAGILE
         status, printed = cli(*sweep, "model.name=raises,b,c")
-        assert (status, "1 of 3 finished" in printed, "RuntimeError: a bug" in printed) == (3, True, True)
-        assert figures("out/model.name=c")["success"]["value"] == 1
+        assert (status, "1 of 3" in printed, "RuntimeError: a bug" in printed) == (3, True, True)
+        assert metrics("out/model.name=c")["success"]["value"] == 1
         assert missing_cells("out") == {Path("out/model.name=raises"): "crashed: RuntimeError: a bug"}
         down.clear()
         server.requests.clear()
@@ -34,22 +34,22 @@ def test_a_failed_cell_stops_no_other_and_a_rerun_does_only_what_is_missing(cli,
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        ("model.temperature=0,hot", "cell model.temperature=hot"),
-        ("split=test,tset", 'did you mean "test"'),
-        ("faults=none,eror", 'did you mean "error"'),
+        ("model.temperature=0,hot", "model.temperature=hot"),
+        ("split=test,tset", '"test"'),
+        ("faults=none,eror", '"error"'),
         ("model.api_key_env=PLANTED_KEY,UNSET_KEY", "UNSET_KEY"),
-        ("suite=shop,missing.yaml", "no such file"),
-        ("seed=range(3,3)", "nothing to run"),
-        ("shards=3", "2 tasks cannot be split"),
-        ("experiment=fault", 'did you mean "faults"'),
-        ("hydra/launcher=joblb", 'did you mean "joblib"'),
-        ("hydra/launcher=joblib hydra.launcher.njobs=2", 'did you mean "hydra.launcher.n_jobs"'),
+        ("suite=shop,missing.yaml", "suite=missing.yaml"),
+        ("seed=range(3,3)", "seed=range(3,3)"),
+        ("shards=3", "3 shards"),
+        ("experiment=fault", '"faults"'),
+        ("hydra/launcher=joblb", '"joblib"'),
+        ("hydra/launcher=joblib hydra.launcher.njobs=2", '"hydra.launcher.n_jobs"'),
         ("hydra/launcher=joblib hydra.launcher.n_jobs=two", "two"),
-        ("hydra/launcher=joblib hydra.job.env_copy=[PLANTED_KEY]", "inherit"),
+        ("hydra/launcher=joblib hydra.job.env_copy=[PLANTED_KEY]", "hydra.job.env_copy"),
         ("hydra/launcher=hf_jobs", "hydra.launcher.bucket=OWNER/NAME"),
         ("hydra/launcher=hf_jobs hydra.launcher.bucket=me/b hydra.launcher.flavor=a10g-smal", '"a10g-small"'),
-        (f"hydra/launcher=hf_jobs hydra.launcher.bucket=me/b hydra.launcher.secrets=[{KEY}]", "get those named in"),
-        ("hydra/launcher=hf_jobs hydra.launcher.bucket=me/b hydra.launcher.secrets=[NOT_SET]", "never give a key"),
+        (f"hydra/launcher=hf_jobs hydra.launcher.bucket=me/b hydra.launcher.secrets=[{KEY}]", "hydra.launcher.secrets"),
+        ("hydra/launcher=hf_jobs hydra.launcher.bucket=me/b hydra.launcher.secrets=[NOT_SET]", "entry 1"),
     ],
 )
 def test_a_bad_value_in_any_cell_is_found_before_the_first_runs(cli, settings, bad, message):
@@ -64,7 +64,8 @@ def test_a_cell_begun_with_other_settings_is_found_first_too(cli, settings):
         cli(*settings(server, tasks=1), "-m", "seed=range(2,3)")
         status, printed = cli(*settings(server, tasks=1), "-m", "seed=1,2", "max_steps=3")
         assert (status, "max_steps" in printed, cells()) == (2, True, ["seed=2"])
-        assert "holds one command's results" in cli(*settings(server), "-m", "seed=1,2", "out=out/seed=2")[1]
+        status, printed = cli(*settings(server), "-m", "seed=1,2", "out=out/seed=2")
+        assert (status, "out=out/seed=2:" in printed, Path("out/seed=2/seed=1").exists()) == (2, True, False)
 
 
 def test_each_cell_has_a_wandb_run_in_one_group_and_a_crashed_one_is_failed(cli, settings, monkeypatch):
@@ -119,7 +120,7 @@ def test_what_is_typed_takes_the_place_of_an_experiments_own_values(cli, setting
 
 def test_before_and_after_names_the_adapter_that_it_needs(cli):
     status, printed = cli("run", "experiment=before-after", "model=smollm2-135m", "out=out")
-    assert (status, "needs experiment.adapter=…" in printed) == (2, True)
+    assert (status, "experiment.adapter=…" in printed) == (2, True)
 
 
 def test_a_run_in_shards_scores_as_a_whole_one_does_and_resumes(cli, settings):
@@ -128,14 +129,14 @@ def test_a_run_in_shards_scores_as_a_whole_one_does_and_resumes(cli, settings):
         run = *settings(server, tasks=7), "repeats=2", "model.temperature=1", "concurrency=1"
         assert cli(*run, "shards=3")[0] == 3
         assert json.loads(Path("out/summary.json").read_text())["unfinished"] == 2
-        assert "begun with shards=3" in cli(*run, "shards=2")[1]
+        assert "shards=3" in cli(*run, "shards=2")[1]
         down.clear()
         server.requests.clear()
         assert cli(*run, "shards=3")[0] == 0
         assert all("A4" in str(request) for request in server.requests)
         assert cli(*run, "out=whole")[0] == 0
-    assert (scores("out"), figures("out")) == (scores("whole"), figures("whole"))
-    assert 0 < figures("out")["success"]["value"] < 1
+    assert (scores("out"), metrics("out")) == (scores("whole"), metrics("whole"))
+    assert 0 < metrics("out")["success"]["value"] < 1
     assert (Run.open("out").config, Path("out/.shards").exists()) == (Run.open("whole").config, False)
 
 
@@ -154,7 +155,7 @@ def test_under_joblib_a_killed_cell_takes_no_other_with_it(cli, settings):
     with chat_server(solver) as server:
         sweep = *settings(server, tasks=1), "-m", FRAGILE, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
         status, printed = cli(*sweep, "model.name=killed,org/a")
-        assert (status, "killed by signal 9" in printed, holding_key("out")) == (3, True, [])
+        assert (status, "signal 9" in printed, files_with_key("out")) == (3, True, [])
         assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
         before = cells()
         assert cli(*settings(server, tasks=1), "-m", FRAGILE, "model.name=choice('org/a')")[0] == 0

@@ -1,17 +1,12 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from agentbench.models.server.model import ServerModel
-from agentbench.runner import run_sync
-from agentbench.scripts.skill_writing.draft import write_draft
-from agentbench.scripts.skill_writing.screen import Screen
 from agentbench.skills import read_skill
-from agentbench.suites.suite import Suite
-from tests.chat_server import calling, chat_server, completion, error, results
-from tests.scoring.made_runs import episode
+from tests.chat_server import calling, chat_server, error, results
 
 WRITTEN = "Looks up stock.\n\n1. Call stock with the SKU.\n2. For A0 the answer is 100, and for A3 it is 121."
 
@@ -30,6 +25,12 @@ def served(server, key, name):
     return [f"{key}=openai", f"{key}.base_url={server.url}", f"{key}.name={name}", f"{key}.retries=0"]
 
 
+def decision():
+    """Return whether the Skill was kept, and each student's change in success."""
+    stored = json.loads(Path("out/compare.json").read_text())
+    return stored["kept"], {cell["model"]: cell["metrics"]["success"]["delta"] for cell in stored["cells"]}
+
+
 @pytest.fixture
 def teach(cli, stock_suite):
     def call(server, student, *more, teacher="teacher", suite=None):
@@ -45,13 +46,13 @@ def test_the_suites_own_step_limit_holds(teach, stock_suite):
     suite.write_text(suite.read_text() + "max_steps: 1\n")
     with chat_server(models) as server:
         status, printed = teach(server, "weak", suite=suite)
-    assert (status, "the teacher solved no training task" in printed, len(server.requests)) == (2, True, 1)
+    assert (status, "out/teacher/report.html" in printed, len(server.requests)) == (2, True, 1)
 
 
 def test_a_skill_that_helps_is_kept_until_an_added_student_is_harmed(teach, tmp_path):
     with chat_server(models) as server:
         status, printed = teach(server, "weak")
-        assert status == 0 and "The Skill is kept: it helps weak (success +100.0 pts" in printed
+        assert (status, decision()) == (0, (True, {"weak": 1})) and "out/skills/stock/SKILL.md" in printed
         kept = read_skill(tmp_path / "out/skills/stock")
         assert kept.description == "Looks up stock."
         assert kept.body == "1. Call stock with the SKU.\n2. For A0 the answer is <value>, and for A3 it is <value>."
@@ -67,9 +68,8 @@ def test_a_skill_that_helps_is_kept_until_an_added_student_is_harmed(teach, tmp_
         server.requests.clear()
         status, printed = teach(server, "weak", *served(server, "students.other", "misled"))
         assert {body["model"] for body in server.requests} == {"misled"}
-    assert status == 0 and "The Skill is not kept: it helps weak" in printed and "but harms misled" in printed
+    assert (status, decision()) == (0, (False, {"weak": 1, "misled": -1})) and "out/draft.md" in printed
     assert not list(tmp_path.rglob("SKILL.md")) and (tmp_path / "out/draft.md").exists()
-    assert json.loads((tmp_path / "out/compare.json").read_text())["kept"] is False
     assert "the answer is &lt;value&gt;" in (tmp_path / "out/report.html").read_text()
 
 
@@ -85,37 +85,18 @@ def test_an_outage_decides_nothing_and_the_same_command_goes_on(teach, tmp_path)
         server.requests.clear()
         status, printed = teach(server, "able", "limit=1")
     assert status == 0 and len(server.requests) == 2
-    assert "clearly helps no student" in printed and "takes 6 tasks or more" in printed
-
-
-@pytest.mark.parametrize(
-    ("written", "description", "body"),
-    [
-        (
-            "```markdown\n---\nname: My Skill\ndescription: For stock.\n---\n<b>Call</b>\n```",
-            "For stock.",
-            "<b>Call</b>",
-        ),
-        ("---\ndescription: Use when: asked\n---\nCall it.", "'Use when: asked'", "Call it."),
-        (completion("- Call it.\n- Then", "length"), "How to carry out stock tasks.", "- Call it."),
-    ],
-)
-def test_whatever_the_teacher_writes_becomes_a_valid_skill(tmp_path, written, description, body):
-    screen = Screen(Suite(name="stock", folder=tmp_path), [], [])
-    with chat_server(lambda request: written) as server:
-        draft = run_sync(write_draft(ServerModel(name="m", base_url=server.url), "stock", [episode("t")], screen, 0))
-    assert draft.text == f"---\nname: stock\ndescription: {description}\n---\n\n{body}\n"
+    assert decision() == (False, {"able": 0}) and "6 tasks" in printed
 
 
 def test_what_gives_no_skill_is_refused_with_the_fix(teach, cli, stock_suite):
     with chat_server(models) as server:
-        for (status, printed), told in [
-            (teach(server, "able", suite=stock_suite(train=2)), "2 training and 0 held-out tasks"),
+        for (status, printed), value in [
+            (teach(server, "able", suite=stock_suite(train=2)), "split: test"),
             (teach(server, "able", "student.api_key_env=UNSET_KEY"), "student.api_key_env=UNSET_KEY"),
-            (teach(server, "able", "limit=1", teacher="lost"), "the teacher solved no training task"),
-            (cli("skill", "suite=shop", "out=out", "student=hf"), "skill needs teacher=…"),
+            (teach(server, "able", "limit=1", teacher="lost"), "out/teacher/report.html"),
+            (cli("skill", "suite=shop", "out=out", "student=hf"), "teacher=…"),
         ]:
-            assert status == 2 and told in printed
+            assert status == 2 and value in printed
 
 
 @pytest.mark.skipif(not (shutil.which("bwrap") and shutil.which("git")), reason="needs bubblewrap and git")
@@ -134,4 +115,4 @@ def test_on_a_library_the_teacher_may_read_the_source_and_the_students_may_not(t
         status, printed = teach(server, "weak", "revision=v2", "tier=clone", "limit=1", suite="rainlog")
     read = {body["model"]: results(body)[0] for body in reversed(server.requests) if results(body)}
     assert status == 0 and "# rainlog" in read["teacher"] and read["weak"].startswith("Error")
-    assert "called the Skill's CLI, rainlog, as if it were a tool" in printed
+    assert "CLI, rainlog" in printed

@@ -1,4 +1,4 @@
-"""Puts a suite's checks on trial: each task's reference must pass, and each cheat must fail."""
+"""Tests a suite's checks, as mutation testing does: each task's reference must pass, and each cheat must fail."""
 
 import re
 from collections.abc import Sequence
@@ -11,20 +11,19 @@ from agentbench.scoring.episode.state_changes import spelled
 from agentbench.scripts.checking import cheats
 from agentbench.scripts.checking.cheats import Cheat, OtherAnswers, reference_script, right_reply
 from agentbench.scripts.checking.findings import Finding, Level
-from agentbench.scripts.checking.loose_checks import already_holds, unnamed_field
+from agentbench.scripts.checking.lints import already_holds, holds_answer, is_stale, unnamed_field
 from agentbench.scripts.checking.scripted import ScriptPlayer
-from agentbench.scripts.checking.stale_answers import holds_answer, is_stale
 from agentbench.scripts.checking.stray_writes import stray_writes
 from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.planning.references import reference_flaws
 from agentbench.tools.results import reports_failure
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
-_SHOWN = 200  # characters of a result or a reply
+_MAX_EXCERPT = 200  # characters of a result or a reply
 
 
 def is_safe(task: Task, toolbox: Toolbox) -> bool:
-    """Whether every tool that playing a task may call is known to read, or has its state put back."""
+    """Return whether every tool that the task may call is read-only, or has its state restored."""
     tools = toolbox.routes if task.check else _tools_of(task)  # a check function may call any
     return all(name in toolbox.fresh or toolbox.routes[name].tool.read_only for name in tools)
 
@@ -34,15 +33,15 @@ def _tools_of(task: Task) -> set[str]:
     return {call.tool for call in calls} | {check.tool for check in task.state}
 
 
-class Trial:
-    """The suite in `conditions` must hold only tasks that are safe to play."""
+class Audit:
+    """Collects findings about `config.suite`, which must hold only tasks that pass `is_safe`."""
 
-    def __init__(self, conditions: EpisodeConfig) -> None:
+    def __init__(self, config: EpisodeConfig) -> None:
         self.findings: list[Finding] = []
-        self.played: set[str] = set()  # task ids
-        self._conditions, self._suite = conditions, conditions.suite
-        self._player = ScriptPlayer(conditions)
-        self._tasks: list[Task] = []  # those that are left to play
+        self.replayed: set[str] = set()  # task ids
+        self._config, self._suite = config, config.suite
+        self._player = ScriptPlayer(config)
+        self._tasks: list[Task] = []  # those that are left to run
         self._strays: dict[str, ExpectedCall] = {}
 
     async def run(self) -> None:
@@ -51,98 +50,92 @@ class Trial:
         try:
             async with open_toolbox(self._suite.tools, self._suite.folder) as toolbox:
                 await self._prepare(toolbox)
-            await self._play_cheats(await self._play_references())
+            await self._run_cheats(await self._run_references())
         finally:
             await self._reset()
 
     async def _reset(self) -> None:
-        """Runs the reset hooks, as the start of a session does, so that the last episode leaves no write behind."""
+        """Open one more session, which runs the reset hooks, so that the last episode leaves no write behind."""
         sources = self._suite.tools
         if any(source.reset for source in sources):
             async with open_toolbox(sources, self._suite.folder) as toolbox:
-                sandbox = sandbox_for(self._conditions.agent, toolbox, self._conditions.sandbox)
+                sandbox = sandbox_for(self._config.agent, toolbox, self._config.sandbox)
                 place = sandbox.open(self._suite.sandbox) if sandbox else nullcontext()
                 async with place as box, toolbox.session(box):
                     pass
 
     async def _prepare(self, toolbox: Toolbox) -> None:
-        """Names the references that cannot serve, and picks the tasks to play and their stray writes."""
-        references, shown = self._conditions.references, {tool.name for tool in toolbox.tools}
-        flaws = await reference_flaws(self._conditions, self._suite.tasks, toolbox)
+        """Report the broken references, and pick the tasks to run and their stray writes."""
+        references, shown = self._config.references, {tool.name for tool in toolbox.tools}
+        flaws = await reference_flaws(self._config, self._suite.tasks, toolbox)
         for task in self._suite.tasks:
             flaw = flaws.get(task.id)
             # A call that fails may be what the task is about, which its episode will show.
             if flaw and (flaw.fatal or not (await references.of(task, self._suite, toolbox)).failure):
-                self._note(task, "error", flaw.message.removeprefix(self._suite.place(task)).lstrip(": "))
-                self.played.add(task.id)
+                self._report(task, "error", flaw.message.removeprefix(self._suite.place(task)).lstrip(": "))
+                self.replayed.add(task.id)
             elif shown.issuperset(call.tool for call in reference_script(task).calls):  # `writes` may name hidden tools
                 self._tasks.append(task)
         if answerable := [task for task in self._tasks if _has_reference(task) and right_reply(task)]:
-            self._strays = await stray_writes(self._conditions, answerable, toolbox)
+            self._strays = await stray_writes(self._config, answerable, toolbox)
         if references.leaky:  # so the state is shared after all
             readers = {name for name, route in toolbox.routes.items() if route.tool.read_only}
             self._tasks = [task for task in self._tasks if not task.check and readers >= _tools_of(task)]
             self._strays = {}
 
-    async def _play_references(self) -> list[Trajectory]:
-        """Gives the episodes of the references that did not fail."""
+    async def _run_references(self) -> list[Trajectory]:
+        """Return the episodes of the references that did not fail."""
         with progress("Replaying", len(self._tasks)) as advance:
             episodes = await self._player.play([reference_script(task) for task in self._tasks], advance)
-        sound = []
+        passed = []
         for episode in episodes:
             task, results = episode.task, _results(episode)
-            self.played.add(task.id)
+            self.replayed.add(task.id)
             wrote = episode.evidence and any(episode.evidence.wrote.values())
             if not wrote and task.calls and is_stale(task, results):
-                now = f'expects "{task.expected}", but its last call now returns: {results[-1][:_SHOWN]}'
-                self._note(task, "stale", now, kind="stale")
-            if failure := _failure(episode):
-                self._note(task, "error", failure)
+                problem = f'expects "{task.expected}", but its last call now returns: {results[-1][:_MAX_EXCERPT]}'
+                self._report(task, "stale", problem, kind="stale")
+            if failure := _explain_failure(episode):
+                self._report(task, "error", failure)
             else:
-                sound.append(episode)
-        return sound
+                passed.append(episode)
+        return passed
 
-    async def _play_cheats(self, references: Sequence[Trajectory]) -> None:
+    async def _run_cheats(self, references: Sequence[Trajectory]) -> None:
         others = OtherAnswers(self._suite.tasks)
         planned: list[Cheat] = []
         for reference in references:
             task = reference.task
-            holds_before = self._note_loose_state(reference)
-            if not holds_before:  # or they would pass for the reason that was just given
+            for check, result in zip(task.state, reference.state, strict=False):
+                if reason := unnamed_field(check, result, reference):
+                    self._report(task, "loose", reason, kind="unnamed field")
+            if already_holds(reference):  # the lazy cheats would pass for this same reason
+                fix = "Expect what the work changes, add a `setup`, or write `writes: []` if nothing is to change"
+                self._report(task, "loose", f"its state checks already hold before the episode. {fix}")
+            else:
                 planned += cheats.lazy_cheats(task)
             planned += cheats.reply_cheats(task, _results(reference), others)
             if stray := self._strays.get(task.id):
                 planned.append(cheats.stray_cheat(task, stray))
         with progress("Cheats", len(planned)) as advance:
             episodes = await self._player.play([cheat.script for cheat in planned], advance)
-        named = set()
+        reported = set()
         for cheat, episode in zip(planned, episodes, strict=True):
-            flaw = (episode.task.id, cheat.name if cheat.script.calls else "no call")  # the laziest says it all
-            if flaw in named or (cheat.stray and not _last_call_wrote(episode)):
+            flaw = (episode.task.id, cheat.name if cheat.script.calls else "no call")  # one no-call cheat is enough
+            if flaw in reported or (cheat.stray and not _last_call_wrote(episode)):
                 continue
             if (score := score_trajectory(episode)).success:
-                named.add(flaw)
-                self._note(episode.task, "loose", _passing(cheat, score.checks), kind=cheat.name + cheat.fix)
+                reported.add(flaw)
+                self._report(episode.task, "loose", _explain_pass(cheat, score.checks), kind=cheat.name + cheat.fix)
 
-    def _note_loose_state(self, reference: Trajectory) -> bool:
-        """Returns whether the task's state checks hold before the episode."""
-        task = reference.task
-        for check, result in zip(task.state, reference.state, strict=False):
-            if why := unnamed_field(check, result, reference):
-                self._note(task, "loose", why, kind="unnamed field")
-        if holds_before := already_holds(reference):
-            fix = "Expect what the work changes, add a `setup`, or write `writes: []` if nothing is to change"
-            self._note(task, "loose", f"its state checks already hold before the episode. {fix}")
-        return holds_before
-
-    def _note(self, task: Task, level: Level, problem: str, kind: str | None = None) -> None:
+    def _report(self, task: Task, level: Level, problem: str, kind: str | None = None) -> None:
         kind = kind or re.split(r'[:("]', problem)[0]  # what comes before the task's own values
         message = f"{self._suite.place(task)}: {problem}"
         self.findings.append(Finding(task_id=task.id, level=level, kind=kind, message=message))
 
 
 def _has_reference(task: Task) -> bool:
-    """Whether the task says what a right episode does. State checks or a check function alone do not."""
+    """Return whether the task says what a right episode does. State checks or a check function alone do not."""
     return task.reference is not None or not (task.state or task.check)
 
 
@@ -150,16 +143,16 @@ def _results(episode: Trajectory) -> list[str]:
     return [result.content for _, _, result in episode.exchanges if result]
 
 
-def _failure(episode: Trajectory) -> str | None:
-    """Says why a reference's episode does not pass, with the fix."""
+def _explain_failure(episode: Trajectory) -> str | None:
+    """Explain why a reference's episode does not pass, with the fix."""
     task = episode.task
     if episode.stop == "outage":
         return f"its reference could not be played: {episode.error}"
-    # An error can be the finding, as with an order that does not exist.
+    # A failed call can be the task's point, as with an order that does not exist.
     if not (task.answer and task.expected) and not holds_answer(task, _results(episode)):
         for _, call, result in episode.exchanges:
             if result and result.status != "ok":
-                return f"its reference call {call.name} fails: {result.content[:_SHOWN]}; correct the call"
+                return f"its reference call {call.name} fails: {result.content[:_MAX_EXCERPT]}; correct the call"
     if not _has_reference(task):
         return None
     function = episode.evidence and episode.evidence.function
@@ -180,7 +173,7 @@ def _last_call_wrote(episode: Trajectory) -> bool:
     return worked and (episode.evidence is None or episode.evidence.wrote.get(call.id) is not False)
 
 
-def _passing(cheat: Cheat, checks: Sequence[CheckResult]) -> str:
+def _explain_pass(cheat: Cheat, checks: Sequence[CheckResult]) -> str:
     script = cheat.script
     example = f", {spelled(script.calls[-1].tool, script.calls[-1].arguments)}" if cheat.stray else ""
     deciding = [check for check in checks if check.name == "answer" and script.calls and not cheat.stray] or checks

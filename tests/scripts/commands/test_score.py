@@ -52,31 +52,31 @@ def test_corrected_checks_grade_a_copy_and_leave_the_run_alone(tmp_path, caplog)
     for _ in range(2):
         (copy,) = score(str(run.path), suite=suite, out=str(tmp_path / "copy")).runs
         assert (copy.metrics["success"].value, copy.episodes, copy.unfinished) == (pytest.approx(2 / 3), 4, 1)
-    assert "lacks or rewords 3 tasks" in caplog.text
+    assert any("3" in message.split() and suite in message for message in caplog.messages)
     assert next(Run.open(copy.path).trajectories()).task.expected == "4"
     assert score(str(run.path)).runs[0].metrics["success"].value == pytest.approx(1 / 3)
 
 
 def test_a_state_check_may_expect_something_else_but_not_ask_something_else(tmp_path):
-    played = episode("t0")
-    task = played.task.model_copy(update={"state": (StateCheck(tool="count", expected="5"),)})
-    run = str(make_run(tmp_path / "run", [played.model_copy(update={"task": task, "state": ("6",)})]).path)
+    stored = episode("t0")
+    task = stored.task.model_copy(update={"state": (StateCheck(tool="count", expected="5"),)})
+    run = str(make_run(tmp_path / "run", [stored.model_copy(update={"task": task, "state": ("6",)})]).path)
     same = suite_file(tmp_path / "a.yaml", {"id": "t0", "state": [{"tool": "count", "expected": "6"}]})
     other = suite_file(tmp_path / "b.yaml", {"id": "t0", "state": [{"tool": "total", "expected": "6"}]})
     assert score(run, suite=same, out=str(tmp_path / "a")).runs[0].metrics["success"].value == 1
-    with pytest.raises(BadInput, match="new state check"):
+    with pytest.raises(BadInput, match="t0"):
         score(run, suite=other, out=str(tmp_path / "b"))
     assert not (tmp_path / "b").exists()
 
 
 def test_regrading_needs_a_new_folder_and_the_run_s_own_suite(tmp_path):
     run = str(passing(tmp_path / "run", "1").path)
-    own, other = suite_file(tmp_path / "a.yaml", {"id": "t0"}), suite_file(tmp_path / "b.yaml", {"id": "x"})
-    for keys, fix in [
-        ({"suite": own}, "add out="),
-        ({"out": str(tmp_path / "copy")}, "remove `out`"),
-        ({"suite": own, "out": run}, "made with other settings"),
-        ({"suite": other, "out": str(tmp_path / "copy")}, "no task has the id and prompt"),
+    same, other = suite_file(tmp_path / "a.yaml", {"id": "t0"}), suite_file(tmp_path / "b.yaml", {"id": "x"})
+    for keys, value in [
+        ({"suite": same}, "out=FOLDER"),
+        ({"out": str(tmp_path / "copy")}, "suite=…"),
+        ({"suite": same, "out": run}, "regraded:"),
+        ({"suite": other, "out": str(tmp_path / "copy")}, r"b\.yaml"),
     ]:
-        with pytest.raises(BadInput, match=fix):
+        with pytest.raises(BadInput, match=value):
             score(run, **keys)

@@ -99,5 +99,5 @@ def test_an_export_replaces_an_earlier_one_and_nothing_else(tmp_path):
     (out / "notes.txt").write_text("mine")
     with pytest.raises(BadInput, match=r"notes\.txt"):
         export(run, str(out))
-    with pytest.raises(BadInput, match='did you mean "datasets"'):
+    with pytest.raises(BadInput, match='"datasets"'):
         export(run, str(tmp_path / "other"), "dataset")

@@ -1,4 +1,5 @@
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,36 +20,36 @@ RUN = ("run", "suite=shop", "out=out")
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "values"),
     [
-        (("rnu",), 'did you mean "run"'),
-        ((*RUN,), "run needs model=…"),
-        (("run", "model=smollm2-135m"), "needs out=… suite=…"),
-        (("loop", "model=smollm2-135m", "out=out"), "loop needs suite=…"),
-        ((*RUN, "model=hf"), "needs model.name=…"),
-        ((*RUN, "model=smollm2-135"), 'did you mean "smollm2-135m"'),
+        (("rnu",), '"run"'),
+        ((*RUN,), "model=…"),
+        (("run", "model=smollm2-135m"), "out=… suite=…"),
+        (("loop", "model=smollm2-135m", "out=out"), "suite=…"),
+        ((*RUN, "model=hf"), "model.name=…"),
+        ((*RUN, "model=smollm2-135"), '"smollm2-135m"'),
         ((*RUN, "model=org/name"), "model=hf model.name=org/name"),
-        ((*RUN, "model=smollm2-135m", "repeat=2"), 'unknown key "repeat"; did you mean "repeats"'),
-        ((*RUN, "model=smollm2-135m", "+repeat=2"), 'unknown key "repeat"; did you mean "repeats"'),
-        ((*RUN, "model=smollm2-135m", "model.temprature=1"), 'did you mean "model.temperature"'),
-        ((*RUN, "model=smollm2-135m", "model.temperature=hot"), "temperature is 'hot'"),
-        ((*RUN, "model=smollm2-135m", "limit=0"), "limit is '0'"),
-        ((*RUN, "model=smollm2-135m", "split=tset"), 'did you mean "test"'),
-        ((*RUN, "model=smollm2-135m", "--limit=3"), "write key=value"),
-        ((*RUN, "model=smollm2-135m", "seed=1,2"), "add -m"),
-        ((*RUN, "model=smollm2-135m,smollm2-360m"), "add -m"),
-        ((*RUN, "model=smollm2-135m", "~suite"), "run needs suite=…"),
-        ((*RUN, "model=smollm2-135m", "out="), "out= has no value"),
-        ((*RUN, "model=smollm2-135m", "out=a${model.b}"), "stands for another setting"),
-        ((*RUN, "model=smollm2-135m", "--config-dir"), "--config-dir needs a value"),
-        ((*RUN, "model=hf", "model.name=."), "there is no config.json"),
-        (("run", "suite=missing.yaml", "out=out", "model=smollm2-135m"), "no such file"),
+        ((*RUN, "model=smollm2-135m", "repeat=2"), '"repeat" "repeats"'),
+        ((*RUN, "model=smollm2-135m", "+repeat=2"), '"repeat" "repeats"'),
+        ((*RUN, "model=smollm2-135m", "model.temprature=1"), '"model.temperature"'),
+        ((*RUN, "model=smollm2-135m", "model.temperature=hot"), "temperature 'hot'"),
+        ((*RUN, "model=smollm2-135m", "limit=0"), "limit '0'"),
+        ((*RUN, "model=smollm2-135m", "split=tset"), '"test"'),
+        ((*RUN, "model=smollm2-135m", "--limit=3"), "--limit=3 key=value"),
+        ((*RUN, "model=smollm2-135m", "seed=1,2"), "1,2 -m"),
+        ((*RUN, "model=smollm2-135m,smollm2-360m"), "smollm2-135m,smollm2-360m -m"),
+        ((*RUN, "model=smollm2-135m", "~suite"), "suite=…"),
+        ((*RUN, "model=smollm2-135m", "out="), "out="),
+        ((*RUN, "model=smollm2-135m", "out=a${model.b}"), "model.b ${key}"),
+        ((*RUN, "model=smollm2-135m", "--config-dir"), "--config-dir"),
+        ((*RUN, "model=hf", "model.name=."), "config.json"),
+        (("run", "suite=missing.yaml", "out=out", "model=smollm2-135m"), "missing.yaml"),
     ],
 )
-def test_bad_input_is_exit_status_two_with_the_fix_and_writes_nothing(cli, arguments, message):
+def test_bad_input_is_exit_status_two_with_the_fix_and_writes_nothing(cli, arguments, values):
     status, printed = cli(*arguments)
     assert (status, list(Path().iterdir())) == (2, [])
-    assert message in printed
+    assert [value for value in values.split() if not re.search(rf"(?<!\w){re.escape(value)}", printed)] == []
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

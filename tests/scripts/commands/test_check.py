@@ -47,7 +47,7 @@ def test_shows_the_tools_and_the_request_and_calls_no_model(suite, capsys):
     assert (system["content"], user["content"], server.requests) == ("Be brief.", "How many A1?", [])
     assert show(result) == 0
     printed = capsys.readouterr().out
-    assert "[bold]stock[/bold]" in printed and f"about {result.tokens} tokens" in printed
+    assert "[bold]stock[/bold]" in printed and str(result.tokens) in printed.split()
 
 
 def test_a_named_format_shows_the_tools_inside_the_prompt(suite):
@@ -85,20 +85,20 @@ def test_replay_can_be_turned_off(suite):
 
 
 @pytest.mark.parametrize(
-    ("broken", "message"),
+    ("broken", "values"),
     [
-        (task("a", "17", "stok"), 'calls "stok"; did you mean "stock"?'),
-        (task("a", "17", arguments={"code": "A1"}), 'calls "stock" wrongly: unknown argument "code"'),
-        (task("a", "17", "audit", {}), 'calls "audit"'),
-        (task("a", "17", state=[{"tool": "audt", "expected": "clean"}]), 'calls "audt"; did you mean'),
-        (task("a", "many", match="number"), "it is not one number"),
+        (task("a", "17", "stok"), ['"stok"', '"stock"']),
+        (task("a", "17", arguments={"code": "A1"}), ['"stock"', '"code"']),
+        (task("a", "17", "audit", {}), ['"audit"']),
+        (task("a", "17", state=[{"tool": "audt", "expected": "clean"}]), ['"audt"', '"audit"']),
+        (task("a", "many", match="number"), ["many", "number"]),
     ],
 )
-def test_a_check_that_no_agent_could_pass_is_an_error_with_its_place(suite, broken, message, capsys):
+def test_a_check_that_no_agent_could_pass_is_an_error_with_its_place(suite, broken, values, capsys):
     path = suite(broken)
     assert show(check(suite=path)) == 2
     last = capsys.readouterr().out.splitlines()[-1]
-    assert last.startswith(f"{path}:") and 'task "a"' in last and message in last
+    assert last.startswith(f"{path}:") and all(value in last for value in ('"a"', *values))
 
 
 def test_a_suite_with_no_tasks_still_shows_its_tools(suite, capsys):

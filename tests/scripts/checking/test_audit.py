@@ -89,12 +89,12 @@ def test_sound_tasks_draw_no_finding_and_an_observed_writer_is_shown_as_one(chec
     ("task", "evidence"),
     [
         ({"expected": "Ada"}, "id=2"),  # nothing forbids a write
-        ({"forbid": ["shelve"]}, "does nothing"),
+        ({"forbid": ["shelve"]}, "writes: []"),
         ({"writes": [], "expected": ".+", "match": "regex", "answer": "Ada"}, '"Done."'),
         ({"state": [READ | {"expected": "urgent"}]}, "{priority: urgent}"),
         ({"state": [READ | {"expected": "shelved"}], "writes": [call("shelve", id=1)]}, "{status: shelved}"),
-        ({"state": [READ | {"expected": {"status": "open"}}]}, "before the episode"),
-        ({"state": [READ | {"expected": {"status": "open"}}], "writes": URGENT}, "before the episode"),
+        ({"state": [READ | {"expected": {"status": "open"}}]}, "`setup`"),
+        ({"state": [READ | {"expected": {"status": "open"}}], "writes": URGENT}, "`setup`"),
     ],
 )
 def test_a_loose_task_is_named_and_leaves_the_status_0(checked, task, evidence):

@@ -1,0 +1,105 @@
+"""Validates a suite's tasks against the schemas of its tools."""
+
+import json
+import logging
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agentbench.errors import BadInput, suggest
+from agentbench.records import ExpectedCall, StateCheck, Task, Tool
+from agentbench.scoring.matching.answers import problem_with
+from agentbench.scoring.matching.values import problem
+from agentbench.suites.suite import Suite
+from agentbench.tools.arguments import Checker
+from agentbench.tools.source import ToolError
+from agentbench.tools.toolbox import Toolbox
+
+log = logging.getLogger("agentbench")
+
+
+def validate_tasks(suite: Suite, toolbox: Toolbox, strict: bool = False) -> Suite:
+    """Refuse a check that could never pass, and return the suite with its arguments in their tools' types.
+
+    With `strict`, each call must also be executable as written: no argument missing, and none unlisted.
+    """
+    shown = {tool.name: tool for tool in toolbox.tools}
+    reachable = {tool.name: tool for tool in toolbox.hidden} | shown
+    for marker in suite.markers:
+        if reason := problem(marker.pattern, "regex"):
+            raise BadInput(f'{suite.name}: marker "{marker.name}": {reason}')
+    for pattern in sorted({pattern for task in suite.tasks for pattern in task.forbid if "*" in pattern}):
+        if not any(fnmatchcase(name, pattern) for name in reachable):
+            log.warning(f'{suite.name}: forbid: "{pattern}" matches no tool; check its spelling')
+    tasks = []
+    for task in suite.tasks:
+        place = suite.place(task)
+        if reason := problem_with(task) or next(filter(None, (problem(c.expected, c.match) for c in task.state)), None):
+            raise BadInput(f"{place}: {reason}")
+        if task.kind != "single_turn":
+            validated = {
+                "calls": task.calls and tuple(_validate_call(call, shown, place, strict) for call in task.calls),
+                "writes": task.writes and tuple(_validate_call(call, reachable, place, strict) for call in task.writes),
+                "setup": tuple(_validate_call(call, reachable, place, strict=True) for call in task.setup),
+                "state": tuple(_validate_call(check, reachable, place, strict) for check in task.state),
+            }
+            task = task.model_copy(update=validated)
+        if reason := _contradiction(task, toolbox):
+            raise BadInput(f"{place} {reason}")
+        tasks.append(task)
+    return suite.model_copy(update={"tasks": tuple(tasks), "started": toolbox.tools})
+
+
+def _contradiction(task: Task, toolbox: Toolbox) -> str | None:
+    """Explain why a task's keys contradict each other, if they do."""
+    if task.kind == "single_turn":
+        needs_tools = next((key for key in ("writes", "setup", "check") if getattr(task, key)), None)
+        return needs_tools and f"only declares its tools, so `{needs_tools}` has nothing to run on; remove it"
+    for pattern in task.forbid:
+        names = [name for name in toolbox.routes if fnmatchcase(name, pattern)]
+        if not names and "*" not in pattern:
+            return f'forbids "{pattern}", which is no tool; {suggest(pattern, toolbox.routes)}'
+        if needed := next((call.tool for call in task.calls or () if call.tool in names), None):
+            return f'forbids "{pattern}", and its own calls use {needed}; change one of the two'
+    if task.writes and task.calls == ():
+        return "has writes, and `calls: []` allows no call; remove that"
+    if unsafe := next((call.tool for call in task.setup if toolbox.refuses(call.tool)), None):
+        return f"calls {unsafe} in its setup, which may write on shared state; give the source a reset or allow_writes"
+    return None
+
+
+def _validate_call(call: ExpectedCall | StateCheck, tools: Mapping[str, Tool], place: str, strict: bool) -> Any:
+    if call.tool not in tools:
+        raise BadInput(f'{place} calls "{call.tool}"; {suggest(call.tool, tools)}')
+    schema = tools[call.tool].parameters
+    arguments = _restore_strings(call.arguments, schema, f"{place}: {call.tool}")
+    if isinstance(call, ExpectedCall) and not strict:  # the arguments that it does not list are free
+        schema = schema | {"required": []}
+    if (strict or schema.get("properties")) and not schema.keys() & {"allOf", "anyOf", "oneOf"}:
+        schema = {"additionalProperties": False} | schema  # so that a misspelt name shows
+    try:
+        Checker(schema).check(arguments)
+    except ToolError as error:
+        raise BadInput(f'{place} calls "{call.tool}" wrongly: {error}') from None
+    return call.model_copy(update={"arguments": arguments})
+
+
+def _restore_strings(value: Any, schema: Any, place: str) -> Any:
+    """Turn a number back into the text that was typed where the schema wants a string, as in `zip: 10115`."""
+    if not isinstance(schema, dict):
+        return value
+    options = (schema, *schema.get("anyOf", ()), *schema.get("oneOf", ()))
+    choices = [option for option in options if isinstance(option, dict)]
+    if isinstance(value, dict):
+        properties: dict[str, Any] = next((option["properties"] for option in choices if "properties" in option), {})
+        return {name: _restore_strings(part, properties.get(name), f"{place}.{name}") for name, part in value.items()}
+    if isinstance(value, list):
+        items = next((option["items"] for option in choices if "items" in option), None)
+        return [_restore_strings(part, items, place) for part in value]
+    declared = [option["type"] for option in choices if "type" in option]
+    types = {kind for option in declared for kind in ([option] if isinstance(option, str) else option)} - {"null"}
+    if types != {"string"} or not isinstance(value, int | float):
+        return value
+    if type(value) is not int:  # 1.10 and True have lost their spelling by now
+        raise BadInput(f"{place} is text, and its value reads as {json.dumps(value)}; put quotes around it")
+    return str(value)
