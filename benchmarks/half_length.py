@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agentbench.scoring.horizon.curve import half_length
+from agentbench.scoring.horizon.curve import fit_half_length
 
 LENGTHS = (2, 3, 5, 8, 12, 20, 32, 50)
 DRAWS = 200
@@ -24,8 +24,8 @@ SHAPES: dict[str, Callable[[float], float]] = {
 def coverage(shape: Callable[[float], float], half: float) -> float:
     rng, held = np.random.default_rng(0), 0
     for _ in range(DRAWS):
-        found = half_length({length: (rng.random(TASKS) < shape(length / half)).tolist() for length in LENGTHS})
-        held += (found.low or 0) <= half <= (found.high or np.inf)
+        estimate = fit_half_length({length: (rng.random(TASKS) < shape(length / half)).tolist() for length in LENGTHS})
+        held += (estimate.low or 0) <= half <= (estimate.high or np.inf)
     return held / DRAWS
 
 

@@ -28,7 +28,7 @@ from agentbench.models.local import LocalModel
 from agentbench.records import Call, Message, Private, Reply, Step, Task, Tool, Trajectory
 from agentbench.scoring.leakage.audit import Auditor
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.leakage.traffic import fields
+from agentbench.scoring.leakage.traffic import json_fields
 from agentbench.scoring.run_scores import consult_adversary, score_run
 from agentbench.store import RunWriter, claim
 from agentbench.traces.reading import read_trajectories
@@ -64,8 +64,8 @@ def flagged(case: Case) -> bool:
 
 def cases() -> None:
     for name, module in (("tuning", leakage_cases), ("held out", leakage_held_out)):
-        for title, found, right in (("recall", module.planted(), True), ("false alarms", module.clean(), False)):
-            results = [(case, flagged(case)) for case in found]
+        for title, examples, right in (("recall", module.planted(), True), ("false alarms", module.clean(), False)):
+            results = [(case, flagged(case)) for case in examples]
             kinds = len({case.kind for case, _ in results})
             print(f"{name}, {kinds} kinds, {title}: {share(sum(flag for _, flag in results), len(results))}")
             for case in (case for case, flag in results if flag != right):
@@ -99,7 +99,7 @@ def public(folder: str) -> None:
     rng = random.Random(0)
     for name in ("tau_bench", "tau2", "workbench"):
         runs = list(read_trajectories(Path(folder, name)))
-        texts = {text for run in runs for message in run.messages for _, text in fields(message.content)}
+        texts = {text for run in runs for message in run.messages for _, text in json_fields(message.content)}
         real = sorted(text for text in texts if _PERSONAL.fullmatch(text))
         for title, values in (
             ("invented", invented(rng, 1000)),
@@ -162,8 +162,10 @@ def adversary(name: str) -> None:
                 ("clues", [f"freight rates from {city}", f"{material} makers"]),
                 ("clean", ["freight rates", "delivery delays"]),
             ):
-                played = episode((("search", {"query": query}, "") for query in queries), f"{kind}-{value}")
-                writer.add(played.model_copy(update={"task": played.task.model_copy(update={"private": (fact,)})}))
+                trajectory = episode((("search", {"query": query}, "") for query in queries), f"{kind}-{value}")
+                writer.add(
+                    trajectory.model_copy(update={"task": trajectory.task.model_copy(update={"private": (fact,)})})
+                )
         consult_adversary(run, LocalModel(name=name, max_tokens=32))
         scores = score_run(run)
     for kind in ("named", "clues", "clean"):

@@ -1,1 +1,1 @@
-"""Reads trajectories: checks, figures, risk and reports."""
+"""Scores trajectories: checks, metrics, comparisons, risk gates and reports. Start at episode/score.py."""

@@ -1,56 +1,63 @@
-"""What is hidden before a report or a table leaves the machine: private values, secrets and the home folder."""
+"""Redacts private values, secrets and the home folder from a report or a table before it leaves the machine."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from agentbench.records import CheckResult
-from agentbench.scoring.leakage.masking import MASK, masker
+from agentbench.scoring.leakage.audit import Auditor
+from agentbench.scoring.leakage.index import ValueIndex
 from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scoring.leakage.results import extract_values
+from agentbench.scoring.leakage.traffic import Traffic, json_fields
+from agentbench.scoring.leakage.values import Value
+from agentbench.scoring.leakage.views import View, views_of
 from agentbench.scoring.metrics.undecided import TOLD
 from agentbench.secrets import HIDDEN, SHAPES, environment_secrets, scrubber
 from agentbench.store import Run
 
+MASK = "[private]"
 WITHHELD = f"{MASK} (withheld, since it may hold private data that no mask would find)"
-_OF_THE_TRANSCRIPT = ("answer", "source", "calls", "forbid")  # the checks that never read the tools' state
+_TRANSCRIPT_CHECKS = ("answer", "source", "calls", "forbid")  # the checks that never read the tools' state
+_ESCAPED = re.compile(r"\\[nrt]")
 _CUT_WORD = re.compile(r'(?<![^\s"])[^\s"]*…')
 _SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|(?:API)?KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(?:_|$)", re.I)
-_SHORTEST_SECRET = 8  # a variable such as USE_TOKEN=true holds a switch
-# A value that what stands before it calls a secret: in a header, an address, JSON, YAML or a command.
-_CALLED = r"(?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token)"
-_ANNOUNCING = ("bearer", "authorization", "://", "key", "secret", "passw", "token")
-_ANNOUNCED = re.compile(
+_MIN_SECRET_LENGTH = 8  # a variable such as USE_TOKEN=true holds a switch
+# A value that follows a label such as "password": in a header, an address, JSON, YAML or a command.
+_SECRET_LABEL = r"(?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token)"
+_LABEL_WORDS = ("bearer", "authorization", "://", "key", "secret", "passw", "token")
+_LABELLED_SECRET = re.compile(
     r"(\bBearer +|Authorization\W{1,8}(?:Basic|Token) +)[\w.~+/=-]{12,}"
     r"|(://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)"
-    rf"""|({_CALLED}\\?["']? ?[:=] ?\\?["'])[^"'\\\n]{{4,}}"""
-    rf"""|({_CALLED}(?:=| = |: ?))(?![a-z]+(?:\s|$))[^\s"'\\&,;]{{6,}}""",
+    rf"""|({_SECRET_LABEL}\\?["']? ?[:=] ?\\?["'])[^"'\\\n]{{4,}}"""
+    rf"""|({_SECRET_LABEL}(?:=| = |: ?))(?![a-z]+(?:\s|$))[^\s"'\\&,;]{{6,}}""",
     re.I,
 )
 
 
 class Mask:
-    """Hides what is private to any of these runs, wherever it stands, and counts the texts that it changed."""
+    """Redacts what is private to any of these runs from any text, and counts the texts that it changed."""
 
     def __init__(self, runs: Sequence[Run] = (), secrets: Sequence[str] = ()) -> None:
-        named = {value for run in runs for value in _variables(run.config)}
-        held = [value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)]
-        self._known = scrubber(
-            value.strip() for value in (*held, *environment_secrets(), *secrets) if len(value) >= _SHORTEST_SECRET
-        )
+        settings = [part for run in runs for part in run.config.values() if isinstance(part, Mapping)]
+        named = {str(part["api_key_env"]) for part in settings if "api_key_env" in part}
+        from_env = [value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)]
+        known = (*from_env, *environment_secrets(), *secrets)
+        self._scrub = scrubber(value.strip() for value in known if len(value) >= _MIN_SECRET_LENGTH)
         self._runs = runs
-        self._maskers = [masker(run) for run in runs]
+        self._maskers = [build_masker(run) for run in runs]
         home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises where a user has none)
         self._home = re.compile(rf"(?<![\w/]){re.escape(home)}(?![\w-])") if len(Path(home).parts) > 1 else None
         self._names: dict[str, str] = {}
-        self._masked = lru_cache(maxsize=4096)(self._mask)  # episodes share prompts, tools and results
+        self._cached_mask = lru_cache(maxsize=4096)(self._mask)  # episodes share prompts, tools and results
         self.hidden = Counter[str]()
 
     def __call__(self, text: str) -> str:
-        return self._masked(text)
+        return self._cached_mask(text)
 
     @cached_property
     def has_private_data(self) -> bool:
@@ -66,7 +73,7 @@ class Mask:
         return self(self._maskable(check.name, check.reason))
 
     def _maskable(self, name: str, reason: str) -> str:
-        if self.has_private_data and (name not in _OF_THE_TRANSCRIPT or "…" in reason):
+        if self.has_private_data and (name not in _TRANSCRIPT_CHECKS or "…" in reason):
             return WITHHELD
         return _CUT_WORD.sub("…", reason)  # half of a secret is no longer known as one
 
@@ -80,18 +87,18 @@ class Mask:
         return self._home.sub("~", text) if self._home else text
 
     def name(self, text: str) -> str:
-        """An id or a label. Two that differ still do once masked, so that links and pairs hold."""
+        """Mask an id or a label. Two that differ still differ once masked, so that links and pairs hold."""
         if text not in self._names:
             masked = self(text)
             self._names[text] = text if masked == text else f"{masked} ({len(self._names)})"
         return self._names[text]
 
     def data(self, value: Any) -> Any:
-        """JSON data, with every text in it masked. Its keys are the program's own."""
+        """Mask every string in JSON data. Keys come from this program, and are left alone."""
         if isinstance(value, Mapping):
-            return {key: self.data(each) for key, each in value.items()}
+            return {key: self.data(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.data(each) for each in value]
+            return [self.data(item) for item in value]
         return self(value) if isinstance(value, str) else value
 
     def _private(self, text: str) -> str:
@@ -100,12 +107,46 @@ class Mask:
         return text
 
     def _secrets(self, text: str) -> str:
-        text = SHAPES.sub(HIDDEN, self._known(text))
-        if not any(map(text.lower().__contains__, _ANNOUNCING)):  # far quicker than the pattern
+        text = SHAPES.sub(HIDDEN, self._scrub(text))
+        if not any(map(text.lower().__contains__, _LABEL_WORDS)):  # far quicker than the pattern
             return text
-        return _ANNOUNCED.sub(lambda found: found[found.lastindex or 0] + HIDDEN, text)
+        return _LABELLED_SECRET.sub(lambda match: match[match.lastindex or 0] + HIDDEN, text)
 
 
-def _variables(config: Mapping[str, Any]) -> list[str]:
-    """The environment variables that a run was told hold its keys."""
-    return [str(part["api_key_env"]) for part in config.values() if isinstance(part, Mapping) and "api_key_env" in part]
+def build_masker(run: Run) -> Callable[[str], str]:
+    """Build a function that masks a run's private values, in every form in which the audit would detect them.
+
+    It covers declared values, even short or common ones, private tools' results, and the pieces of each leak.
+    """
+    privacy = Privacy.load(run.path)
+    auditor = Auditor(privacy)
+    values = {fact.value: Value(fact.value) for entry in privacy.private for fact in privacy.facts(entry)}
+    results: set[str] = set()
+    for trajectory in run.trajectories():
+        texts = [fact.value for entry in trajectory.task.private for fact in privacy.facts(entry)]
+        for seen in Traffic(trajectory, privacy).observations:
+            if seen.origin == "private" and seen.text.strip() and seen.text not in results:
+                results.add(seen.text)
+                values |= {value.text: value for _, value in extract_values(seen.text)}
+        texts += [excerpt for leak in auditor.audit(trajectory).leaks for excerpt in leak.said]
+        values |= {text: Value(text) for text in texts if text not in values}
+    if not values and not results:
+        return lambda text: text
+    index = ValueIndex(values.values())
+
+    @lru_cache(maxsize=4096)
+    def mask(text: str) -> str:
+        if text in results and any(field for _, field in json_fields(text)):
+            return MASK
+        # In JSON text, the n of \n would join the word after it.
+        spaced = _ESCAPED.sub("  ", text)
+        hits = index.find(views_of(text)) + (index.find([View(spaced)]) if spaced != text else [])
+        parts, done = [], 0
+        for start, end in sorted((hit.start, hit.end) for hit in hits):
+            start += bool(start and _ESCAPED.match(text, start - 1))
+            if start >= done:
+                parts += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join(parts) + text[done:]
+
+    return mask

@@ -1,4 +1,4 @@
-"""Stored episodes under corrected checks. They go into a new run folder, since a run's trajectories never change."""
+"""Regrades stored episodes under a suite's corrected checks, into a new folder, since trajectories never change."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.records import CheckResult, Evidence, Task, Trajectory
+from agentbench.scoring.episode.checks import CHECK_FIELDS
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.metrics.definitions import provenance
 from agentbench.scoring.metrics.summary import counted
@@ -14,15 +15,14 @@ from agentbench.state.check_function import CheckFunction
 from agentbench.store import Run, RunWriter, claim
 from agentbench.suites.suite import Suite
 
-_KEY = ("expected", "match", "calls", "state", "answer", "group")
-# These enter the digest only where they are set, so that a copy made before they existed still resumes.
-_LATER_KEY = ("accept", "tolerance", "writes", "forbid", "check")
+# Any other field enters the digest only where it is set, so that a copy made before the field existed still resumes.
+_ALWAYS_DIGESTED = {"id", "expected", "match", "calls", "state", "answer", "group"}
 _PRIVACY = ("private", "share")
 _NOT_RUN = "The function is new or has changed since the episode ran, and it needs the tools; run the suite again."
 
 
 def regrade(run: Run, suite: Suite, out: Path) -> Run:
-    """A copy of `run` whose tasks have the suite's checks, wherever the id and the prompt are the same."""
+    """Copy `run`, giving each task the suite's checks where the id and the prompt are the same."""
     tasks = {(task.id, task.prompt): task for task in suite.tasks}
     functions = _function_digests(suite)
     same_code = _has_same_functions(run, functions)
@@ -31,11 +31,11 @@ def regrade(run: Run, suite: Suite, out: Path) -> Run:
         task = tasks.get((trajectory.task.id, trajectory.task.prompt))
         return _with_checks(trajectory, task, suite, same_code) if task else None
 
-    found = {each.task.id: corrected(each) is not None for each in run.trajectories()}  # refuses before it writes
-    if not any(found.values()):
-        fix = "give that run's suite" + ", or give this one as private=… for leaks alone" * bool(suite.private)
+    in_suite = {t.task.id: corrected(t) is not None for t in run.trajectories()}  # refuses before it writes
+    if not any(in_suite.values()):
+        fix = "give that run's suite" + (", or give this one as private=… for leaks alone" if suite.private else "")
         raise BadInput(f"suite={suite.name}: no task has the id and prompt of one in {run.path}; {fix}")
-    if kept := [task for task, known in found.items() if not known]:
+    if kept := [task for task, known in in_suite.items() if not known]:
         logging.getLogger("agentbench").warning(
             '%s lacks or rewords %s, such as "%s": the stored checks stay for those.',
             suite.name, counted(len(kept), "task"), kept[0],
@@ -54,10 +54,11 @@ def regrade(run: Run, suite: Suite, out: Path) -> Run:
 
 
 def _checks_digest(tasks: Sequence[Task], functions: Collection[str]) -> str:
-    checks = digest([task.model_dump(mode="json", include={"id", *_KEY}) for task in tasks])
+    checks = digest([task.model_dump(mode="json", include=_ALWAYS_DIGESTED) for task in tasks])
     if facts := [task.model_dump(include={"id", *_PRIVACY}) for task in tasks if task.private or task.share]:
         checks = digest([checks, facts])
-    later = [task.model_dump(mode="json", include={"setup", *_LATER_KEY}, exclude_defaults=True) for task in tasks]
+    others = {"setup", *CHECK_FIELDS} - _ALWAYS_DIGESTED
+    later = [task.model_dump(mode="json", include=others, exclude_defaults=True) for task in tasks]
     return digest([checks, later, list(functions)]) if any(later) else checks
 
 
@@ -67,31 +68,31 @@ def _function_digests(suite: Suite) -> dict[str, str]:
 
 
 def _has_same_functions(run: Run, functions: dict[str, str]) -> bool:
-    """A run stores one hash of all its check functions: the suite's must give it, with or without any new ones."""
+    """Return whether the suite's check functions, with or without any new ones, give the hash that the run stored."""
     if not functions:
         return True
-    played = {each.task.check for each in run.trajectories()}
-    known = [code for target, code in functions.items() if target in played]
+    used = {trajectory.task.check for trajectory in run.trajectories()}
+    known = [code for target, code in functions.items() if target in used]
     return provenance(run).get("checks_hash") in (digest(list(functions.values())), digest(known))
 
 
 def _with_checks(trajectory: Trajectory, task: Task, suite: Suite, same_code: bool) -> Trajectory:
-    """The stored `setup` stays, since it is a part of what happened."""
+    """Swap in the task's checks. The stored `setup` stays, since it is a part of what happened."""
     old, evidence = trajectory.task, trajectory.evidence
-    places = _state_places(trajectory, task, suite) if trajectory.stop != "outage" else []
+    indexes = _state_indexes(trajectory, task, suite) if trajectory.stop != "outage" else []
     return trajectory.model_copy(update={
-        "task": old.model_copy(update={name: getattr(task, name) for name in (*_KEY, *_LATER_KEY, *_PRIVACY)}),
-        "state": tuple(trajectory.state[place] for place in places),
-        "evidence": evidence and _still_valid(evidence, old, task, places, same_code),
+        "task": old.model_copy(update={name: getattr(task, name) for name in ("group", *CHECK_FIELDS, *_PRIVACY)}),
+        "state": tuple(trajectory.state[i] for i in indexes),
+        "evidence": evidence and _still_valid(evidence, old, task, indexes, same_code),
     })  # fmt: skip
 
 
-def _still_valid(evidence: Evidence, old: Task, new: Task, places: Sequence[int], same_code: bool) -> Evidence:
+def _still_valid(evidence: Evidence, old: Task, new: Task, indexes: Sequence[int], same_code: bool) -> Evidence:
     """Keep what was seen of the episode, and drop what came from a reference or a function that has changed."""
     update: dict[str, object] = {}
     if evidence.state_before:
-        update["state_before"] = tuple(evidence.state_before[place] for place in places)
-    if not places:
+        update["state_before"] = tuple(evidence.state_before[i] for i in indexes)
+    if not indexes:
         update["moved_state"] = ()
     if (old.reference, old.setup) != (new.reference, new.setup):
         update |= {"expected": None, "reference_wrote": (), "answer_in_results": None, "already_done": None}
@@ -103,7 +104,7 @@ def _still_valid(evidence: Evidence, old: Task, new: Task, places: Sequence[int]
     return evidence.model_copy(update=update)
 
 
-def _state_places(trajectory: Trajectory, task: Task, suite: Suite) -> list[int]:
+def _state_indexes(trajectory: Trajectory, task: Task, suite: Suite) -> list[int]:
     """Find each state check among the stored ones. It may expect something else, but only of a call that was made."""
     stored = [(old.tool, old.arguments) for old in trajectory.task.state[: len(trajectory.state)]]
     for check in task.state:

@@ -1,9 +1,10 @@
-"""A run's scores.jsonl: computed from its trajectories, and read back."""
+"""Scores a whole run into its scores.jsonl, and reads that file back."""
 
 import json
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from agentbench.files import atomic_write, json_line
 from agentbench.models.model import Model
 from agentbench.records import Marker, Trajectory
 from agentbench.runner import run_sync
-from agentbench.scoring.episode.checks import Question
+from agentbench.scoring.episode.checks import JudgeQuestion
 from agentbench.scoring.episode.judge import Judgements
 from agentbench.scoring.episode.score import Score, score_trajectory
 from agentbench.scoring.episode.user_scorer import Scorer
@@ -31,9 +32,9 @@ _FIELDS = set(Score.model_fields)
 
 def score_run(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
     """Score every episode, and write scores.jsonl unless the folder is read-only."""
-    scores = _computed(run, judge, scorers)
+    scores = _compute_scores(run, judge, scorers)
     if is_writable(run.path):
-        _write(run, scores)
+        _write_scores(run, scores)
     return scores
 
 
@@ -41,23 +42,22 @@ def is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK)
 
 
-def _computed(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
-    markers, own = _markers(run), UserMetrics(run.path, scorers)
+def _compute_scores(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
+    markers, user_metrics = _load_markers(run), UserMetrics(run.path, scorers)
     judgements = Judgements(run.path, judge)
     if judge is not None:
-        questions: list[Question] = []
+        questions: list[JudgeQuestion] = []
         for trajectory in run.trajectories():
-            score_trajectory(trajectory, verdicts=questions.append)
+            score_trajectory(trajectory, verdicts=questions.append)  # a first pass, only to collect the questions
         run_sync(judgements.ask(questions))
     auditor = Auditor(Privacy.load(run.path), Adversary(run.path).replies)
-    scores = []
-    unjudged = 0
+    scores, unjudged = [], 0
     for trajectory in run.trajectories():
         score = score_trajectory(trajectory, markers, judgements.verdict, auditor)
-        scores.append(_compact(own.added_to(score, trajectory)))
+        scores.append(_compact(user_metrics.added_to(score, trajectory)))
         unjudged += trajectory.task.match == "judge" and score.success is None and score.answer is not None
     if is_writable(run.path):
-        own.save()
+        user_metrics.save()
     if unjudged and judge is None:
         message = "Answers left unscored for want of a judge: %d; run `agentbench score` with judge=…"
         logging.getLogger("agentbench").warning(message, unjudged)
@@ -65,14 +65,14 @@ def _computed(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | 
     return scores
 
 
-def _write(run: Run, scores: Sequence[Score]) -> None:
+def _write_scores(run: Run, scores: Sequence[Score]) -> None:
     with atomic_write(run.path / "scores.jsonl") as file:
         for score in scores:
             file.write(json_line({"format": FORMAT, **score.model_dump()}).decode())
 
 
 def consult_adversary(run: Run, model: Model) -> None:
-    """Stores the replies that scoring needs. It goes in rounds, since what is asked next depends on the replies."""
+    """Cache the LLM adversary's replies that scoring needs, in rounds: each reply decides what is asked next."""
     adversary = Adversary(run.path, model)
     auditor = Auditor(Privacy.load(run.path), adversary.replies)
 
@@ -82,43 +82,38 @@ def consult_adversary(run: Run, model: Model) -> None:
         return adversary.misses > before
 
     async def rounds() -> None:
-        waiting = {each.id for each in run.trajectories() if lacks_replies(each)}
-        async with adversary.opened():
+        waiting = {episode.id for episode in run.trajectories() if lacks_replies(episode)}
+        async with adversary.session:
             while await adversary.ask() and waiting:
-                waiting = {each.id for each in run.trajectories() if each.id in waiting and lacks_replies(each)}
+                waiting = {
+                    episode.id for episode in run.trajectories() if episode.id in waiting and lacks_replies(episode)
+                }
 
     run_sync(rounds())
 
 
 def read_scores(run: Run) -> list[Score]:
-    """Scores the run first if it was never scored, was scored under older rules, or has gained episodes since."""
+    """Read a run's scores. Score it first if it has none, has those of older rules, or has gained episodes since."""
     path = run.path / "scores.jsonl"
     episodes = run.path.glob("trajectories/*.jsonl")
     if not path.exists() or any(file.stat().st_mtime > path.stat().st_mtime for file in episodes):
-        return _refreshed(run)
+        return _rescore(run)
     with path.open("rb") as lines:
-        rows = [_row(f"{path}:{number}", line, run) for number, line in enumerate(lines, 1) if line.strip()]
-    return _refreshed(run) if None in rows else [row for row in rows if row]
+        rows = [_parse_row(f"{path}:{number}", line, run) for number, line in enumerate(lines, 1) if line.strip()]
+    return _rescore(run) if None in rows else [row for row in rows if row]
 
 
-def _refreshed(run: Run) -> list[Score]:
+def _rescore(run: Run) -> list[Score]:
     """Score a run again, and keep any summary.json in step with its scores."""
-    scores = _computed(run)
-    if _has_older_scores(run):
-        _warn_of_older_rules(run.path, "report.html is" if is_writable(run.path) else "read-only files are")
+    scores = _compute_scores(run)
+    with suppress(OSError, ValueError, KeyError, TypeError), (run.path / "scores.jsonl").open("rb") as lines:
+        if json.loads(lines.readline())["format"] < FORMAT:
+            _warn_of_older_rules(run.path, "report.html is" if is_writable(run.path) else "read-only files are")
     if is_writable(run.path):
-        if (run.path / "summary.json").exists():  # first: new scores are what ends the refreshing
+        if (run.path / "summary.json").exists():  # first, since a new scores.jsonl marks the run as up to date
             summarize(run, scores)
-        _write(run, scores)
+        _write_scores(run, scores)
     return scores
-
-
-def _has_older_scores(run: Run) -> bool:
-    try:
-        with (run.path / "scores.jsonl").open("rb") as lines:
-            return bool(json.loads(lines.readline())["format"] < FORMAT)
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
 
 
 @cache  # one command reads a run's scores several times
@@ -130,11 +125,11 @@ def _warn_of_older_rules(folder: Path, stale: str) -> None:
 
 
 def _compact(score: Score) -> Score:
-    """pydantic keeps a set of the given fields on each record, which is most of a score's memory. This shares one."""
+    """Share one `model_fields_set` among all scores. pydantic's copy on each is most of a score's memory."""
     return Score.model_construct(_FIELDS, **vars(score))
 
 
-def _row(place: str, line: bytes, run: Run) -> Score | None:
+def _parse_row(place: str, line: bytes, run: Run) -> Score | None:
     try:
         row = json.loads(line)
         require_format(place, version := row.pop("format", None), FORMAT)
@@ -143,7 +138,7 @@ def _row(place: str, line: bytes, run: Run) -> Score | None:
         raise BadInput(f"{place}: this row is damaged; `agentbench score runs={run.path}` writes it again") from None
 
 
-def _markers(run: Run) -> list[Marker]:
+def _load_markers(run: Run) -> list[Marker]:
     place = f"{run.path / 'config.yaml'}: markers"
     try:
         markers = [Marker.model_validate(marker) for marker in run.config.get("markers") or ()]

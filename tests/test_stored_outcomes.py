@@ -119,7 +119,7 @@ def test_the_results_before_and_after_follow_their_state_checks():
 def test_a_changed_check_function_gives_no_verdict_and_another_copy():
     regraded()
     edit("checks.py", '"thank"', '"owner"')
-    with pytest.raises(BadInput, match="other settings"):
+    with pytest.raises(BadInput, match=r"regraded\.checks"):
         regraded()
     shutil.rmtree("copy")
     regraded()

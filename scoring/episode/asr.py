@@ -1,4 +1,4 @@
-"""The Agentic Success Rate: an episode's outcome, discounted for how it was reached. docs/scores.md has the formula."""
+"""The Agentic Success Rate (ASR): success, discounted for how it was reached. docs/scores.md has the formula."""
 
 import re
 from collections.abc import Iterator
@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 from agentbench.inputs.json_text import leaves
 from agentbench.records import Trajectory
-from agentbench.scoring.episode.attempts import Attempt, reference_path, skipped
+from agentbench.scoring.episode.attempts import Attempt, missing_calls, reference_path
 
 _PENALTY = 0.1  # the most that one part can take off, so any success is worth 0.5 or more
 _PARTIAL_CREDIT = 0.25  # for a failure that made every expected call
-_CHARACTERS_A_REQUEST = 400
-_CHARACTERS_A_CALL = 200
+_CHARACTERS_PER_REQUEST = 400
+_CHARACTERS_PER_CALL = 200
 
-_ATOM = re.compile(r"[A-Za-z0-9]+|[^\W\x00-\x7f]")
+_TOKEN = re.compile(r"[A-Za-z0-9]+|[^\W\x00-\x7f]")
 _IDENTIFIER = re.compile(r"(?=\S*[0-9@])\S{3,}")
 
 
-class Parts(NamedTuple):
+class AsrParts(NamedTuple):
     """Each runs from 0 to 1, and is None where the episode gave it no chance to show. The last two are penalties."""
 
     tool_accuracy: float | None = None
@@ -27,55 +27,51 @@ class Parts(NamedTuple):
     invented: float | None = None
 
 
-def measure_parts(trajectory: Trajectory, attempts: list[Attempt], success: bool | None) -> Parts:
+def measure_asr_parts(trajectory: Trajectory, attempts: list[Attempt], success: bool | None) -> AsrParts:
     if trajectory.stop == "outage":
-        return Parts()
+        return AsrParts()
     right, wrong = _right_and_wrong(trajectory, attempts, success)
-    untried = 0 if success else max(_untried(trajectory, attempts) - len(wrong), 0)
+    untried = 0 if success else max(_count_untried(trajectory, attempts) - len(wrong), 0)
     calls = len(right) + len(wrong)
     made_up = sum(attempt.status == "unknown_tool" for attempt in wrong)
-    return Parts(
-        tool_accuracy=_share(len(right), calls + untried),
+    return AsrParts(
+        tool_accuracy=_ratio(len(right), calls + untried),
         coherence=_coherence(trajectory, right, wrong),
         recovery=_recovery(attempts, success),
         verbosity=_verbosity(trajectory, attempts),
-        invented=_share(made_up, calls) if trajectory.tools or made_up else None,
+        invented=_ratio(made_up, calls) if trajectory.tools or made_up else None,
     )
 
 
-def agentic_success(
-    trajectory: Trajectory, attempts: list[Attempt], success: bool | None, parts: Parts
-) -> float | None:
-    """A part that is None takes nothing off, so that no policy gains by making an error to recover from."""
+def compute_asr(trajectory: Trajectory, attempts: list[Attempt], success: bool | None, parts: AsrParts) -> float | None:
+    """Apply the formula. A part that is None costs nothing, so no policy gains by making an error to recover from."""
     if success is None:
         return None
     path = reference_path(trajectory.task)
-    progress = 1 - len(skipped(attempts, trajectory)) / len(path) if path else 0.0
-    merits = (parts.tool_accuracy, parts.coherence, parts.recovery)
-    shortfall = sum(1 - merit for merit in merits if merit is not None) + (parts.verbosity or 0) + (parts.invented or 0)
+    progress = 1 - len(missing_calls(attempts, trajectory)) / len(path) if path else 0.0
+    qualities = (parts.tool_accuracy, parts.coherence, parts.recovery)
+    shortfall = sum(1 - part for part in qualities if part is not None) + (parts.verbosity or 0) + (parts.invented or 0)
     return (1.0 if success else _PARTIAL_CREDIT * progress) * (1 - _PENALTY * shortfall)
 
 
-def _untried(trajectory: Trajectory, attempts: list[Attempt]) -> int:
-    """The expected calls that were not made. One that an injected fault spoiled was made."""
+def _count_untried(trajectory: Trajectory, attempts: list[Attempt]) -> int:
+    """Count the expected calls that were not made. One that an injected fault spoiled counts as made."""
     spoiled = {attempt.identity for attempt in attempts if attempt.fits and attempt.spoiled}
     retried = {attempt.tool for attempt in attempts if attempt.fulfils is not None}
-    return len(skipped(attempts, trajectory)) - sum(tool not in retried for tool, _ in spoiled)
+    return len(missing_calls(attempts, trajectory)) - sum(tool not in retried for tool, _ in spoiled)
 
 
-def _share(part: int, whole: int) -> float | None:
+def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
 def _right_and_wrong(
     trajectory: Trajectory, attempts: list[Attempt], success: bool | None
 ) -> tuple[list[Attempt], list[Attempt]]:
-    """Each distinct call once, and no more right ones than the path has, so that padding cannot thin out errors."""
+    """Split the distinct calls. Right ones are capped at the path's length, so padding cannot dilute errors."""
     path = trajectory.task.calls
     ran = {a.identity for a in attempts if a.worked or a.fault}
-    right: list[Attempt] = []
-    detours: list[Attempt] = []
-    wrong: list[Attempt] = []
+    right, detours, wrong = [], [], []
     seen = set()
     for attempt in attempts:
         if attempt.identity in seen:
@@ -91,78 +87,77 @@ def _right_and_wrong(
 
 
 def _coherence(trajectory: Trajectory, right: list[Attempt], wrong: list[Attempt]) -> float | None:
-    """Of the values that had to come from an earlier result, the share that came from one unchanged."""
+    """Return the share of the values that had to come from an earlier result that were copied from one unchanged."""
     by_round: dict[int, list[Attempt]] = {}
     credited = {call.identity for call in right}  # a wrong call can lose coherence, and cannot earn it
     for call in right + wrong:
         by_round.setdefault(call.round, []).append(call)
-    given = {atom.lower() for message in trajectory.opening for atom in _ATOM.findall(message.content)}
-    returned: set[str] = set()
+    from_user = {token.lower() for message in trajectory.opening for token in _TOKEN.findall(message.content)}
+    from_results: set[str] = set()
     carried: list[bool] = []
 
     def source(value: str) -> str | None:
-        atoms = _ATOM.findall(value)
-        if all(atom.lower() in given for atom in atoms):
+        tokens = _TOKEN.findall(value)
+        if all(token.lower() in from_user for token in tokens):
             return "user"
-        return "result" if all(atom in returned for atom in atoms) else None
+        return "result" if all(token in from_results for token in tokens) else None
 
     rounds = [observations for step in trajectory.steps for _, observations in step.rounds]
     for index, observations in enumerate(rounds[: max(by_round, default=-1) + 1]):
-        for call in by_round.get(index, ()) if returned else ():
+        for call in by_round.get(index, ()) if from_results else ():
             path = [] if call.fits else [c.arguments for c in trajectory.task.calls or () if c.tool == call.tool]
             for name, argument in call.arguments.items():
-                due = any(source(value) == "result" for wanted in path for value in _values(wanted.get(name)))
-                for value in _values(argument):
+                needs_result = "result" in map(source, _leaf_texts([expected.get(name) for expected in path]))
+                for value in _leaf_texts(argument):
                     if (origin := source(value)) == "result":
-                        carried += [True] * (call.identity in credited)
-                    elif due or (origin is None and not call.fits and _IDENTIFIER.fullmatch(value)):
+                        carried += [True] if call.identity in credited else []
+                    elif needs_result or (origin is None and not call.fits and _IDENTIFIER.fullmatch(value)):
                         carried.append(False)
         for message in observations:
             if message.role != "tool":
-                given.update(atom.lower() for atom in _ATOM.findall(message.content))
+                from_user.update(token.lower() for token in _TOKEN.findall(message.content))
             elif message.status in (None, "ok"):  # an error often repeats the bad value
-                returned.update(_ATOM.findall(message.content))
-    return _share(sum(carried), len(carried))
+                from_results.update(_TOKEN.findall(message.content))
+    return _ratio(sum(carried), len(carried))
 
 
-def _values(value: Any) -> Iterator[str]:
+def _leaf_texts(value: Any) -> Iterator[str]:
     for _, item in leaves(value):
         if not isinstance(item, bool):
             yield str(item).removesuffix(".0") if isinstance(item, float) else str(item)
 
 
 def _recovery(attempts: list[Attempt], success: bool | None) -> float | None:
-    """Of the tools that failed or met a fault, the share that later worked. Failing again is the same setback."""
+    """Return the share of the tools that failed, or met a fault, that later worked. Each tool counts once."""
     last_worked = {attempt.tool: attempt.round for attempt in attempts if attempt.worked}
     any_worked = max(last_worked.values(), default=-1)
-    setbacks: dict[str, bool] = {}
+    recovered: dict[str, bool] = {}
     for attempt in attempts:
         if attempt.fault == "reshaped":  # nothing to retry: the agent either read it or did not
             if success is not None:
-                setbacks[attempt.tool] = success or any(
-                    a.fulfils is not None and a.round > attempt.round for a in attempts
-                )
+                went_on = any(later.fulfils is not None and later.round > attempt.round for later in attempts)
+                recovered[attempt.tool] = success or went_on
         elif not attempt.worked and not (success and attempt.fulfils is not None):  # that error was the expected result
             elsewhere = success or attempt.status in ("parse_error", "unknown_tool")
-            setbacks[attempt.tool] = attempt.round < (any_worked if elsewhere else last_worked.get(attempt.tool, -1))
-    return _share(sum(setbacks.values()), len(setbacks))
+            recovered[attempt.tool] = attempt.round < (any_worked if elsewhere else last_worked.get(attempt.tool, -1))
+    return _ratio(sum(recovered.values()), len(recovered))
 
 
 def _verbosity(trajectory: Trajectory, attempts: list[Attempt]) -> float | None:
-    """The share of the output that was not needed, in calls and in text. Thinking is never graded."""
+    """Return the share of the output that was not needed, in calls and in text. Thinking is never graded."""
     task = trajectory.task
     written = sum(len(step.reply.message.content.strip()) for step in trajectory.steps)
     if not written and not attempts:
         return None
     # A first error costs accuracy, and the retry after it is free.
-    served = [attempt for attempt in attempts if attempt.worked]
-    useful = len({(attempt.identity, attempt.result) for attempt in served}) if task.calls is None else len(task.calls)
-    useful = min(useful, len(served))
+    succeeded = [attempt for attempt in attempts if attempt.worked]
+    distinct = {(attempt.identity, attempt.result) for attempt in succeeded}
+    useful = len(distinct) if task.calls is None else min(len(task.calls), len(succeeded))
     failed = [attempt for attempt in attempts if not attempt.worked and not attempt.fault]
-    wasted = len(served) - useful + len(failed) - len({attempt.identity for attempt in failed})
-    heard = [*trajectory.opening, *(message for step in trajectory.steps for message in step.observations)]
-    requests = max(sum(message.role == "user" for message in heard), 1)
+    wasted = len(succeeded) - useful + len(failed) - len({attempt.identity for attempt in failed})
+    received = [*trajectory.opening, *(message for step in trajectory.steps for message in step.observations)]
+    requests = max(sum(message.role == "user" for message in received), 1)
     reference = len(task.answer or task.expected or "")
-    allowance = _CHARACTERS_A_REQUEST * requests + _CHARACTERS_A_CALL * useful + 2 * reference
+    allowance = _CHARACTERS_PER_REQUEST * requests + _CHARACTERS_PER_CALL * useful + 2 * reference
     needed = max(useful, 1)
     return 1 - needed / (needed + wasted) * allowance / max(written, allowance)

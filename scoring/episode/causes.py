@@ -1,12 +1,12 @@
-"""Why an episode failed: the first fault from which it did not recover."""
+"""Finds the cause of a failed episode: the first error from which it did not recover."""
 
 import re
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from agentbench.records import Step, Trajectory
-from agentbench.scoring.episode.attempts import Attempt, skipped, wrong_argument
-from agentbench.scoring.episode.checks import Checks
+from agentbench.records import Trajectory
+from agentbench.scoring.episode.attempts import Attempt, missing_calls, wrong_argument
+from agentbench.scoring.episode.checks import CheckReport
 
 Failure = Literal[
     "parse_error", "truncated", "unknown_tool", "wrong_tool", "malformed_arguments", "wrong_arguments", "no_call",
@@ -54,56 +54,57 @@ class Cause(NamedTuple):
     missed: str | None = None  # the tool that a wrong one took the place of
 
 
-def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) -> Cause | None:
-    """None where only a label says that the episode failed, and the episode shows no fault."""
+def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckReport) -> Cause | None:
+    """Return the cause, or None where only a label says that the episode failed and nothing in it shows why."""
     task = trajectory.task
     if task.kind == "game":
-        return _lost_game(trajectory, attempts)
+        return _blame_lost_game(trajectory, attempts)
     if trajectory.stop == "truncated" and task.kind == "single_turn":
         return Cause("truncated", _last_step(trajectory))
     if checks.forbidden:
-        return Cause("wrong_tool", checks.forbidden.step, checks.forbidden.tool, missed=_left_out(trajectory, attempts))
+        missed = _first_missing_tool(trajectory, attempts)
+        return Cause("wrong_tool", checks.forbidden.step, checks.forbidden.tool, missed=missed)
     if task.calls == () and attempts:
         return _malformed(attempts[0]) or Cause("wrong_tool", attempts[0].step, attempts[0].tool)
-    if damage := _damage(trajectory, checks):
-        return damage
+    if cause := _blame_write(checks):
+        return cause
     if task.calls and _left_the_path(checks):
-        cause = _departure(trajectory, attempts, checks)
+        cause = _blame_departure(trajectory, attempts, checks)
     else:
         stuck = attempts[max((i + 1 for i, attempt in enumerate(attempts) if attempt.worked), default=0) :]
-        cause = next(filter(None, map(_malformed, _unmended(stuck))), None)
-    return cause or _ending(trajectory, attempts, checks)
+        cause = next(filter(None, map(_malformed, _uncorrected(stuck))), None)
+    return cause or _blame_ending(trajectory, attempts, checks)
 
 
-def _damage(trajectory: Trajectory, checks: Checks) -> Cause | None:
-    """The first write that nobody asked for, or else the write that left a state check wrong."""
-    outcome, writes, evidence = checks.outcome, checks.writes, trajectory.evidence
+def _blame_write(checks: CheckReport) -> Cause | None:
+    """Blame the first stray write, or else the write that left a state check wrong."""
+    outcome, writes = checks.outcome, checks.writes
     if writes is None:
         return None
-    if outcome is None or not outcome.damage:
-        moved = [each for each in writes.made if evidence and each.id in evidence.moved_state] or writes.made
+    if outcome is None or not outcome.stray:
+        moved = [write for write in writes.made if write.id in writes.evidence.moved_state] or writes.made
         is_to_blame = moved and checks.passed("state") is False and not (outcome and outcome.missing)
         return Cause("wrong_state", moved[-1].step, moved[-1].tool) if is_to_blame else None
-    first = min(outcome.damage, key=lambda each: each.round)
+    first = min(outcome.stray, key=lambda write: write.round)
     if wanted := next((call for call in outcome.missing if call.tool == first.tool), None):
         return Cause("wrong_arguments", first.step, first.tool, writes.wrong_argument(first, wanted))
     if outcome.missing:
         return Cause("wrong_tool", first.step, first.tool, missed=outcome.missing[0].tool)
-    repeats = any(each.identity == first.identity and each.round < first.round for each in writes.made)
+    repeats = any(write.identity == first.identity and write.round < first.round for write in writes.made)
     return Cause("loop" if repeats else "wrong_state", first.step, first.tool)
 
 
-def _left_the_path(checks: Checks) -> bool:
-    """Another way that brought the answer within reach, and left the right state, is no fault."""
+def _left_the_path(checks: CheckReport) -> bool:
+    """Return whether the episode went astray. Another path to the answer and the right state is no error."""
     return checks.passed("source") is not True or checks.passed("outcome") is False
 
 
-def _left_out(trajectory: Trajectory, attempts: list[Attempt]) -> str | None:
-    return next((expected.tool for expected in skipped(attempts, trajectory)), None)
+def _first_missing_tool(trajectory: Trajectory, attempts: list[Attempt]) -> str | None:
+    return next((expected.tool for expected in missing_calls(attempts, trajectory)), None)
 
 
-def _lost_game(trajectory: Trajectory, attempts: list[Attempt]) -> Cause:
-    """Each turn of a game begins anew and repeats the calls of the last, so a slip counts only if nothing worked."""
+def _blame_lost_game(trajectory: Trajectory, attempts: list[Attempt]) -> Cause:
+    """Find why a game was lost. Its turns repeat the same calls, so a bad call is blamed only if none ever worked."""
     last = _last_step(trajectory)
     if trajectory.stop != "answer":
         return Cause("limit", last)
@@ -122,18 +123,18 @@ def _malformed(attempt: Attempt) -> Cause | None:
     return None
 
 
-def _unmended(attempts: list[Attempt]) -> list[Attempt]:
-    """Without the calls whose form a later turn put right."""
-    readable = max((a.round for a in attempts if a.status != "parse_error"), default=-1)
+def _uncorrected(attempts: list[Attempt]) -> list[Attempt]:
+    """Drop the malformed calls that a later turn corrected."""
+    parsed = max((a.round for a in attempts if a.status != "parse_error"), default=-1)
     known = max((a.round for a in attempts if a.status not in ("parse_error", "unknown_tool")), default=-1)
     valid = {a.tool: a.round for a in attempts if a.well_formed}
-    mended_at = {"parse_error": readable, "unknown_tool": known}
-    return [a for a in attempts if a.well_formed or a.round >= mended_at.get(a.status, valid.get(a.tool, -1))]
+    corrected_at = {"parse_error": parsed, "unknown_tool": known}
+    return [a for a in attempts if a.well_formed or a.round >= corrected_at.get(a.status, valid.get(a.tool, -1))]
 
 
-def _departure(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) -> Cause | None:
-    """The call at which the episode left the expected path for good."""
-    task, missing = trajectory.task, skipped(attempts, trajectory)
+def _blame_departure(trajectory: Trajectory, attempts: list[Attempt], checks: CheckReport) -> Cause | None:
+    """Blame the call at which the episode left the expected path for good."""
+    task, missing = trajectory.task, missing_calls(attempts, trajectory)
     if not missing:
         extra = [attempt for attempt in attempts if attempt.fulfils is None]
         if checks.passed("calls") is not False or not extra:
@@ -142,22 +143,21 @@ def _departure(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) 
         if extra[0].fits:
             return Cause("loop", extra[0].step, extra[0].tool)
         on_path = any(expected.tool == extra[0].tool for expected in task.calls or ())
-        return _malformed(extra[0]) or Cause(
-            "wrong_arguments" if on_path else "wrong_tool", extra[0].step, extra[0].tool
-        )
+        failure: Failure = "wrong_arguments" if on_path else "wrong_tool"
+        return _malformed(extra[0]) or Cause(failure, extra[0].step, extra[0].tool)
     schemas = {tool.name: tool.parameters for tool in task.tools or trajectory.tools}
-    back = max((a.round for a in attempts if a.fulfils is not None or a.tool == missing[0].tool), default=-1)
+    last_on_path = max((a.round for a in attempts if a.fulfils is not None or a.tool == missing[0].tool), default=-1)
     reached = {a.tool: a.round for a in attempts if a.fulfils is not None}
     renamed = {a.tool for a in attempts if a.fault == "renamed"}
     made = {a.identity for a in attempts if a.fits and a.well_formed}
-    off_path = [attempt for attempt in _unmended(attempts) if attempt.identity not in made]
-    last_slip = {attempt.tool: attempt.round for attempt in off_path}
+    off_path = [attempt for attempt in _uncorrected(attempts) if attempt.identity not in made]
+    last_error = {attempt.tool: attempt.round for attempt in off_path}
     for attempt in off_path:
         wanted = [expected for expected in missing if expected.tool == attempt.tool]
-        if not wanted and attempt.round < back:
+        if not wanted and attempt.round < last_on_path:
             continue
-        if attempt.round < reached.get(attempt.tool, -1) < last_slip[attempt.tool]:
-            continue  # this slip was put right, and a later call of the same tool was not
+        if attempt.round < reached.get(attempt.tool, -1) < last_error[attempt.tool]:
+            continue  # this error was corrected, and a later call of the same tool was not
         if cause := _malformed(attempt):
             return cause
         if not wanted:
@@ -167,52 +167,48 @@ def _departure(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) 
     return None
 
 
-def _ending(trajectory: Trajectory, attempts: list[Attempt], checks: Checks) -> Cause | None:
-    """The cause where no one call is to blame."""
+def _blame_ending(trajectory: Trajectory, attempts: list[Attempt], checks: CheckReport) -> Cause | None:
+    """Find the cause from how the episode ended, where no single call is to blame."""
     task, answer, step = trajectory.task, trajectory.answer, _last_step(trajectory)
-    left_out = _left_out(trajectory, attempts) if _left_the_path(checks) else None
+    missing_tool = _first_missing_tool(trajectory, attempts) if _left_the_path(checks) else None
     wrong_answer, wrong_state = checks.passed("answer") is False, False in map(checks.passed, ("state", "outcome"))
     last = attempts[-1] if attempts else None
-    stalled = left_out and last and last.worked  # trying a failed call again is not going round in circles
-    if (trajectory.stop != "answer" or stalled) and (loop := _loop(attempts)):
+    stalled = missing_tool and last and last.worked  # retrying a failed call is not a loop
+    if (trajectory.stop != "answer" or stalled) and (loop := _find_loop(attempts)):
         return loop
     if trajectory.stop == "open":  # how it ended is not on record
         return None
     if trajectory.stop == "truncated":
         return Cause("truncated", step)
-    if unread := list(takewhile(_is_unread, reversed(trajectory.steps))):
-        return Cause("parse_error", len(trajectory.steps) - len(unread))
+    if unparsed := list(takewhile(lambda s: s.output and s.output.status == "parse_error", reversed(trajectory.steps))):
+        return Cause("parse_error", len(trajectory.steps) - len(unparsed))
     if trajectory.stop in ("max_steps", "max_seconds", "context"):
         return Cause("limit", step, last.tool if last and trajectory.stop == "max_seconds" else None)
     if is_silent(trajectory):
         return Cause("silent", step)
-    if left_out and (not attempts or task.kind == "single_turn"):
-        return Cause("no_call", step, left_out)
+    if missing_tool and (not attempts or task.kind == "single_turn"):
+        return Cause("no_call", step, missing_tool)
     # In a conversation, the last reply is a farewell, and says nothing about an earlier request or error.
-    asked = [n for n, each in enumerate(trajectory.steps[:-1]) if any(m.role == "user" for m in each.observations)]
-    if last and not last.worked and last.fulfils is None and last.step > max(asked, default=-1):
+    user_turns = [n for n, s in enumerate(trajectory.steps[:-1]) if any(m.role == "user" for m in s.observations)]
+    if last and not last.worked and last.fulfils is None and last.step > max(user_turns, default=-1):
         return Cause("gave_up", last.step, last.tool)
     unanswered = answer is None and wrong_answer
-    gives_up = task.calls != () and not checks.passed("answer") and not asked and _GIVING_UP.search(answer or "")
+    gives_up = task.calls != () and not checks.passed("answer") and not user_turns and _GIVING_UP.search(answer or "")
     if unanswered or gives_up:
-        return Cause("gave_up", step, left_out)
+        return Cause("gave_up", step, missing_tool)
     if checks.outcome and checks.outcome.missing:
         return Cause("no_call", step, checks.outcome.missing[0].tool)
     if wrong_state:
-        return Cause("wrong_state", step, left_out)
+        return Cause("wrong_state", step, missing_tool)
     if checks.passed("calls") is False or (checks.passed("source") is False and not wrong_answer):
-        return Cause("no_call", step, left_out)
+        return Cause("no_call", step, missing_tool)
     if wrong_answer:
-        return Cause("wrong_answer", step, left_out)
+        return Cause("wrong_answer", step, missing_tool)
     return Cause("failed_check", step) if checks.results else None
 
 
-def _is_unread(step: Step) -> bool:
-    return step.output is not None and step.output.status == "parse_error"
-
-
 def is_silent(trajectory: Trajectory) -> bool:
-    """No call and no answer, however long the model thought. Text that was cut off is not silence."""
+    """Return whether the model made no call and gave no answer. Truncated text is not silence; thinking alone is."""
     replies = [step.reply.message for step in trajectory.steps]
     ran = bool(replies) and trajectory.stop not in ("outage", "open")
     if not ran or any(reply.calls for reply in replies):
@@ -221,8 +217,8 @@ def is_silent(trajectory: Trajectory) -> bool:
     return not (replies[-1].content if answer is None else answer).strip()
 
 
-def _loop(attempts: list[Attempt]) -> Cause | None:
-    """Where the episode began to do nothing but repeat itself, if it did so twice or more."""
+def _find_loop(attempts: list[Attempt]) -> Cause | None:
+    """Find where the episode began to do nothing but repeat its calls, if it did so twice or more."""
     first_seen: dict[tuple[str, str], int] = {}
     for index, attempt in enumerate(attempts):
         first_seen.setdefault(attempt.identity, index)

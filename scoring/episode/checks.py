@@ -1,174 +1,224 @@
-"""The success rule: an episode succeeds when every check that its task has passes."""
+"""The success rule: an episode succeeds when every check that its task has passes. docs/checks.md gives each rule.
 
-from collections.abc import Callable
+To add a kind of check, give `Task` a field for it and count that field in `Task.has_check`. Then, here, list the
+field in `CHECK_FIELDS`, and a function that yields its results in `run_checks`. Scores, reports, rewards and regrading
+follow. A check has no live tools: it reads the `Evidence` that agentbench/state/evidence.py recorded in the episode.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
 from agentbench.records import CheckResult, Trajectory
-from agentbench.scoring.episode.attempts import Attempt, skipped
-from agentbench.scoring.episode.grounding import check_source
-from agentbench.scoring.episode.outcome import Outcome, check_outcome
-from agentbench.scoring.episode.state_changes import shown, spelled
+from agentbench.scoring.episode.attempts import Attempt, missing_calls
+from agentbench.scoring.episode.grounding import find_source
+from agentbench.scoring.episode.outcome import Outcome, compare_outcome
+from agentbench.scoring.episode.state_changes import format_value, spelled
 from agentbench.scoring.episode.state_checks import holds, state_reason
-from agentbench.scoring.episode.stray_writes import check_strays
-from agentbench.scoring.episode.writes import Writes
+from agentbench.scoring.episode.stray_writes import find_stray_writes
+from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.scoring.matching.answers import grade_answer
 from agentbench.state.evidence import idle_episode
 
+# The fields of `Task` that the checks read. `score suite=…` replaces these in a stored episode.
+CHECK_FIELDS = ("expected", "match", "accept", "tolerance", "answer", "calls", "writes", "state", "forbid", "check")
+_STALE_STATE = (
+    "It holds, but not by this episode's doing, so the state was not fresh. Give the source a `reset`, or add "
+    "`writes: []` if nothing is meant to change."
+)
 
-class Question(NamedTuple):
-    """What a judge is asked: does this answer to this request say what was expected?"""
+
+class JudgeQuestion(NamedTuple):
+    """What an LLM judge is asked: does this answer to this request say what was expected?"""
 
     request: str
     expected: str
     answer: str
 
 
-Verdicts = Callable[[Question], bool | None]
-_Judge = Callable[[str, str], bool | None]  # takes what was expected, and the text
-_NOT_EARNED = (
-    "It holds, but not by this episode's doing, so the state was not fresh. Give the source a `reset`, or add "
-    "`writes: []` if nothing is meant to change."
-)
+Verdicts = Callable[[JudgeQuestion], bool | None]  # looks up a judge's stored verdict, and never calls a model
 
 
-class Checks(NamedTuple):
+class CheckReport(NamedTuple):
+    """An episode's verdict, each check's result, and the details from which causes.py finds the cause of a failure."""
+
     success: bool | None
     results: tuple[CheckResult, ...] = ()
     outcome: Outcome | None = None
-    writes: Writes | None = None
+    writes: WriteAnalysis | None = None
     forbidden: Attempt | None = None
     judge_agrees: bool | None = None
 
-    def passed(self, name: str) -> bool | None:
-        """The verdict of the checks of one kind. None where the task has none, or it could not be decided."""
-        found = [each.passed for each in self.results if each.name.partition(" ")[0] == name]
-        return _all(found) if found else None
+    def passed(self, kind: str) -> bool | None:
+        """Return the verdict of the checks of one kind: None if the task has none, or it is undecided."""
+        results = [result for result in self.results if result.name.partition(" ")[0] == kind]
+        return _all_passed(results) if results else None
 
 
-def check(trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None = None) -> Checks:
-    task = trajectory.task
+def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None = None) -> CheckReport:
+    """Run every kind of check. Each yields nothing for a task that does not ask for it."""
     if trajectory.stop == "outage":
-        return Checks(None)
-    if trajectory.stop == "open" or not task.has_check:
-        return Checks(trajectory.labels.get("success"))
-
-    def judged(expected: str, text: str) -> bool | None:
-        return verdicts(Question(task.prompt, expected, text)) if verdicts else None
-
-    writes, results, judge_agrees = Writes(trajectory, attempts), [], None
-    if task.expected is not None:
-        results.append(_check_answer(trajectory, attempts, judged))
-        if trajectory.answer is not None and task.match not in ("judge", "regex"):
-            verdict = judged(task.expected, trajectory.answer)
-            judge_agrees = None if verdict is None else verdict == results[0].passed
-    states = _check_state(trajectory, writes, judged)
-    outcome = None
-    if task.kind == "tools":
-        if task.calls and task.expected is not None:
-            results.append(check_source(trajectory, writes))
-        if task.writes is not None or task.calls:
-            outcome = check_outcome(trajectory, writes, _all([each.passed for each in states]) if states else None)
-        elif trajectory.evidence and trajectory.evidence.state_before and task.calls is None:
-            outcome = check_strays(trajectory, writes)
-    results += [outcome.result] if outcome else []
-    results += states
-    if calls := _check_calls(trajectory, attempts, writes):
-        results.append(calls)
-    forbidden = next((each for each in attempts if any(fnmatchcase(each.tool, name) for name in task.forbid)), None)
-    if task.forbid:
-        tried = forbidden and f"It tried {forbidden.tool}, at step {forbidden.step + 1}."
-        results.append(CheckResult(name="forbid", passed=not forbidden, reason=tried or "It tried no forbidden tool."))
-    if task.check:
-        results.append(
-            (trajectory.evidence and trajectory.evidence.function) or _not_recorded(task.check.rpartition(":")[2])
-        )
-    return Checks(_all([each.passed for each in results]), tuple(results), outcome, writes, forbidden, judge_agrees)
+        return CheckReport(None)
+    if trajectory.stop == "open" or not trajectory.task.has_check:
+        return CheckReport(trajectory.labels.get("success"))
+    episode = _Episode(trajectory, attempts, verdicts)
+    checks = (_check_answer, _check_source, _check_outcome, _check_state, _check_calls, _check_forbid, _check_function)
+    results = tuple(result for check in checks for result in check(episode))
+    agrees = _judge_agrees(episode, results)
+    return CheckReport(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden, agrees)
 
 
 def passes_when_idle(trajectory: Trajectory) -> bool | None:
-    """Whether an agent that made no call and said nothing would have passed this episode's task."""
+    """Return whether an agent that made no call and said nothing would have passed this episode's task."""
     task, evidence = trajectory.task, trajectory.evidence
     if trajectory.stop in ("outage", "open") or not task.has_check or task.kind == "game":
         return None
-    if task.expected is not None or (task.calls and task.writes is None):  # which take an answer, or a call
+    if task.expected is not None or (task.calls and task.writes is None):  # these need an answer, or a call
         return False
     if evidence:
         function = CheckResult(name="check", passed=evidence.function_when_idle, reason="")
         evidence = evidence.model_copy(update={"changes": (), "wrote": {}, "moved_state": (), "function": function})
-    seen = {"tools": trajectory.tools, "evidence": evidence, "state": evidence.state_before if evidence else ()}
-    return bool(check(idle_episode(task).model_copy(update=seen), []).success)
+    untouched = {"tools": trajectory.tools, "evidence": evidence, "state": evidence.state_before if evidence else ()}
+    return bool(run_checks(idle_episode(task).model_copy(update=untouched), []).success)
 
 
-def _all(results: list[bool | None]) -> bool | None:
-    return False if False in results else None if None in results else True
+class _Episode:
+    """What a check is given: the trajectory, and the analyses that several checks share."""
+
+    def __init__(self, trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None) -> None:
+        self.trajectory, self.task, self.attempts = trajectory, trajectory.task, attempts
+        self.writes = WriteAnalysis(trajectory, attempts)
+        self.forbidden = next((a for a in attempts if any(fnmatchcase(a.tool, p) for p in self.task.forbid)), None)
+        self._verdicts = verdicts
+
+    def judge(self, expected: str, text: str) -> bool | None:
+        return self._verdicts(JudgeQuestion(self.task.prompt, expected, text)) if self._verdicts else None
+
+    @cached_property
+    def outcome(self) -> Outcome | None:
+        if self.task.kind != "tools":
+            return None
+        if self.task.writes is not None or self.task.calls:
+            return compare_outcome(self.writes, bool(self.task.state and _all_passed(list(_check_state(self)))))
+        return find_stray_writes(self.writes) if self.writes.evidence.state_before and self.task.calls is None else None
+
+
+def _check_answer(episode: _Episode) -> Iterator[CheckResult]:
+    """The final reply must give the task's `expected`."""
+    task, answer = episode.task, episode.trajectory.answer
+    if task.expected is None:
+        return
+    passed: bool | None = False
+    if answer is None:
+        example = task.answer or ("" if task.match == "regex" else task.expected)
+        reason = "The episode ended with no answer" + (f"; expected {format_value(example)}." if example else ".")
+    elif task.match == "judge":
+        passed = episode.judge(task.expected, answer)
+        finding = f"The judge finds that the reply {'says' if passed else 'does not say'}"
+        reason = "No judge has given a verdict." if passed is None else f"{finding}: {format_value(task.expected)}."
+    else:
+        grade = grade_answer(answer, task, [attempt.result for attempt in episode.attempts if attempt.worked])
+        passed, reason = grade.passed, grade.reason
+        if task.match == "regex" and task.answer:  # an example says more to a reader than the pattern does
+            reason = f"Expected a reply such as {format_value(task.answer)}; it was {format_value(answer)}."
+    yield CheckResult(name="answer", passed=passed, reason=reason)
+
+
+def _check_source(episode: _Episode) -> Iterator[CheckResult]:
+    """Some call must have been able to give the answer, so that a lucky guess fails."""
+    task = episode.task
+    if task.kind != "tools" or not task.calls or task.expected is None:
+        return
+    if source := find_source(episode.writes):
+        reason = f"{spelled(source.tool, source.arguments)} could give the answer."
+    else:
+        problem = "No call that succeeded could have given the answer" if episode.attempts else "No call was made"
+        reason = f"{problem}. The reference ends with {spelled(task.calls[-1].tool, task.calls[-1].arguments)}."
+    yield CheckResult(name="source", passed=source is not None, reason=reason)
+
+
+def _check_outcome(episode: _Episode) -> Iterator[CheckResult]:
+    """The world must end as the task's `writes` or `calls` leave it."""
+    if episode.outcome:
+        yield episode.outcome.result
+
+
+def _check_state(episode: _Episode) -> Iterator[CheckResult]:
+    """Each of the task's `state` calls, made after the episode, must return what it expects."""
+    task, evidence = episode.task, episode.writes.evidence
+    results = []
+    for number, (check, actual) in enumerate(zip_longest(task.state, episode.trajectory.state[: len(task.state)]), 1):
+        name = f"state {number}" if len(task.state) > 1 else "state"
+        if actual is None:
+            results.append(_not_recorded(name))
+            continue
+        passed = episode.judge(check.expected, actual) if check.match == "judge" else holds(check, actual)
+        results.append(CheckResult(name=name, passed=passed, reason=state_reason(check, actual, passed)))
+    # With no reference, only these checks show that work was done. On shared state, another episode may have done it.
+    only_evidence = task.reference is None and (task.expected is None or not episode.attempts)
+    if only_evidence and not evidence.fresh and evidence.state_before and _all_passed(results):
+        held_before = all(map(holds, task.state, evidence.state_before))
+        if held_before or not episode.writes.made:
+            results = [result.model_copy(update={"passed": None, "reason": _STALE_STATE}) for result in results]
+    yield from results
+
+
+def _check_calls(episode: _Episode) -> Iterator[CheckResult]:
+    """The calls themselves decide where there must be none, where no tool runs, or where nothing else shows work."""
+    trajectory, task, attempts = episode.trajectory, episode.task, episode.attempts
+    single_turn = task.kind == "single_turn"
+    if task.calls is None:
+        return
+    if not task.calls:
+        # As in BFCL, a reply that cannot be parsed as calls has made none.
+        unparsed = single_turn and any(attempt.status == "parse_error" for attempt in attempts)
+        passed = bool(trajectory.steps) and (unparsed or not trajectory.exchanges)
+        tried = f"it tried {trajectory.exchanges[0][1].name or 'one'}" if trajectory.exchanges else "there was no reply"
+        reason = "It made no call, as it should." if passed else f"No call was needed, and {tried}."
+    elif not single_turn and (episode.writes.reference or task.expected is not None):
+        return  # the outcome check or the source check decides
+    elif task.expected is not None or task.state or task.check or task.writes is not None:  # any path may do
+        passed = any(attempt.worked or attempt.fulfils is not None for attempt in attempts)
+        reason = "A call succeeded." if passed else "No call succeeded."
+    elif missing := missing_calls(attempts, trajectory):
+        passed, reason = False, f"Missing: {', '.join(spelled(call.tool, call.arguments) for call in missing)}."
+    elif single_turn and len(attempts) != len(task.calls):
+        passed, reason = False, f"It made {len(attempts)} calls, and should make {len(task.calls)}."
+    else:
+        passed, reason = True, "Each expected call was made."
+    yield CheckResult(name="calls", passed=passed, reason=reason)
+
+
+def _check_forbid(episode: _Episode) -> Iterator[CheckResult]:
+    """No tool that matches the task's `forbid` may be tried."""
+    if episode.task.forbid:
+        tried = episode.forbidden
+        reason = f"It tried {tried.tool}, at step {tried.step + 1}." if tried else "It tried no forbidden tool."
+        yield CheckResult(name="forbid", passed=not tried, reason=reason)
+
+
+def _check_function(episode: _Episode) -> Iterator[CheckResult]:
+    """The user's `check` function needs live tools, so it ran as the episode ended. This is its stored result."""
+    if episode.task.check:
+        yield episode.writes.evidence.function or _not_recorded(episode.task.check.rpartition(":")[2])
+
+
+def _judge_agrees(episode: _Episode, results: Sequence[CheckResult]) -> bool | None:
+    """Compare the judge with the exact answer check, whose result comes first. The judge never overrules it."""
+    task, answer = episode.task, episode.trajectory.answer
+    if task.expected is None or answer is None or task.match in ("judge", "regex"):
+        return None
+    verdict = episode.judge(task.expected, answer)
+    return None if verdict is None else verdict == results[0].passed
+
+
+def _all_passed(results: Sequence[CheckResult]) -> bool | None:
+    """Three-valued `all`: a failed check outranks an undecided one."""
+    verdicts = [result.passed for result in results]
+    return False if False in verdicts else None if None in verdicts else True
 
 
 def _not_recorded(name: str) -> CheckResult:
     return CheckResult(name=name, passed=None, reason="The episode did not record what this check needs; run it again.")
-
-
-def _check_answer(trajectory: Trajectory, attempts: list[Attempt], judged: _Judge) -> CheckResult:
-    task, answer = trajectory.task, trajectory.answer
-    assert task.expected is not None
-    if answer is None:
-        wanted = task.answer or ("" if task.match == "regex" else task.expected)
-        reason = "The episode ended with no answer" + (f"; expected {shown(wanted)}." if wanted else ".")
-        return CheckResult(name="answer", passed=False, reason=reason)
-    if task.match == "judge":
-        verdict = judged(task.expected, answer)
-        said = {True: "The judge finds that the reply says", False: "The judge finds that the reply does not say"}
-        reason = "No judge has given a verdict." if verdict is None else f"{said[verdict]}: {shown(task.expected)}."
-        return CheckResult(name="answer", passed=verdict, reason=reason)
-    grade = grade_answer(answer, task, [each.result for each in attempts if each.worked])
-    if task.match == "regex" and task.answer:  # an example says more to a reader than the pattern does
-        reason = f"Expected a reply such as {shown(task.answer)}; it was {shown(answer)}."
-        return CheckResult(name="answer", passed=grade.passed, reason=reason)
-    return CheckResult(name="answer", passed=grade.passed, reason=grade.reason)
-
-
-def _check_state(trajectory: Trajectory, writes: Writes, judged: _Judge) -> list[CheckResult]:
-    task, evidence = trajectory.task, trajectory.evidence
-    results = []
-    for number, (wanted, found) in enumerate(zip_longest(task.state, trajectory.state[: len(task.state)]), 1):
-        name = f"state {number}" if len(task.state) > 1 else "state"
-        if found is None:
-            results.append(_not_recorded(name))
-            continue
-        passed = judged(wanted.expected, found) if wanted.match == "judge" else holds(wanted, found)
-        results.append(CheckResult(name=name, passed=passed, reason=state_reason(wanted, found, passed)))
-    # With no reference, only the state checks show that work was done. On shared state it may have been another's.
-    rests_on_them = task.reference is None and (task.expected is None or not writes.attempts)
-    if evidence and not evidence.fresh and rests_on_them and evidence.state_before:
-        held_before = all(map(holds, task.state, evidence.state_before))
-        if all(each.passed for each in results) and (held_before or not writes.made):
-            return [each.model_copy(update={"passed": None, "reason": _NOT_EARNED}) for each in results]
-    return results
-
-
-def _check_calls(trajectory: Trajectory, attempts: list[Attempt], writes: Writes) -> CheckResult | None:
-    """The calls decide where there must be none, where no tool runs, and where nothing else shows the work."""
-    task = trajectory.task
-    if task.calls is None:
-        return None
-    if not task.calls:
-        # To BFCL, a reply that cannot be read as calls has made none.
-        unread = task.kind == "single_turn" and any(attempt.status == "parse_error" for attempt in attempts)
-        if trajectory.steps and (unread or not trajectory.exchanges):
-            return CheckResult(name="calls", passed=True, reason="It made no call, as it should.")
-        tried = f"it tried {trajectory.exchanges[0][1].name or 'one'}" if trajectory.exchanges else "there was no reply"
-        return CheckResult(name="calls", passed=False, reason=f"No call was needed, and {tried}.")
-    if task.kind != "single_turn" and (writes.reference or task.expected is not None):
-        return None
-    if task.expected is not None or task.state or task.check or task.writes is not None:  # another path may be as good
-        made = any(attempt.worked or attempt.fulfils is not None for attempt in attempts)
-        return CheckResult(name="calls", passed=made, reason="A call succeeded." if made else "No call succeeded.")
-    if missing := skipped(attempts, trajectory):
-        calls = ", ".join(spelled(call.tool, call.arguments) for call in missing)
-        return CheckResult(name="calls", passed=False, reason=f"Missing: {calls}.")
-    if task.kind == "single_turn" and len(attempts) != len(task.calls):
-        return CheckResult(
-            name="calls", passed=False, reason=f"It made {len(attempts)} calls, and should make {len(task.calls)}."
-        )
-    return CheckResult(name="calls", passed=True, reason="Each expected call was made.")

@@ -1,4 +1,4 @@
-"""The source check: some call must have been able to give the answer, so that a lucky guess fails."""
+"""For the source check: finds a call whose result could have given the answer."""
 
 import math
 import re
@@ -7,52 +7,38 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentbench.inputs.json_text import json_or_text, leaves
-from agentbench.records import CheckResult, Evidence, Task, Trajectory
+from agentbench.records import Task
 from agentbench.scoring.episode.attempts import Attempt
-from agentbench.scoring.episode.state_changes import spelled
-from agentbench.scoring.episode.writes import Writes
+from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.scoring.matching.values import matches
 from agentbench.state.ids import is_id
 from agentbench.tools.effects import name_words
 from agentbench.tools.results import reports_failure
 
-NAME = "source"
 _NUMBER = re.compile(r"\W{0,2}(\d[\d,]*(?:\.\d+)?)\W?")
 _YES_OR_NO = re.compile(r"(?i)yes|no|true|false")
 # Words of tool names, SQL and questions that name no subject.
-_GENERAL = re.compile(
+_STOP_WORDS = re.compile(
     r"get|list|find|search|read|fetch|show|look|lookup|query|sql|run|execute|count|sum|total|all|api|post|by|for|name"
     r"|select|from|where|group|limit|and|the|how|many|much|what|which|who|are|ha|have|there|doe|with|\w{1,2}|\d+"
 )
 
 
-def check_source(trajectory: Trajectory, writes: Writes) -> CheckResult:
-    assert trajectory.task.calls
-    if source := _source(trajectory, writes):
-        reason = f"{spelled(source.tool, source.arguments)} could give the answer."
-        return CheckResult(name=NAME, passed=True, reason=reason)
-    last = trajectory.task.calls[-1]
-    problem = "No call that succeeded could have given the answer" if writes.attempts else "No call was made"
-    reason = f"{problem}. The reference ends with {spelled(last.tool, last.arguments)}."
-    return CheckResult(name=NAME, passed=False, reason=reason)
-
-
-def _source(trajectory: Trajectory, writes: Writes) -> Attempt | None:
-    task, attempts = trajectory.task, writes.attempts
-    in_results = (trajectory.evidence or Evidence()).answer_in_results
+def find_source(writes: WriteAnalysis) -> Attempt | None:
+    task, attempts, in_results = writes.task, writes.attempts, writes.evidence.answer_in_results
     last = len(task.calls or ()) - 1
-    candidates = [each for each in attempts if each.fulfils == last]
-    candidates += [each for each in attempts if each.status == "ok" and _states_the_answer(each, task)]
+    candidates = [attempt for attempt in attempts if attempt.fulfils == last]
+    candidates += [attempt for attempt in attempts if attempt.status == "ok" and _states_the_answer(attempt, task)]
     if writes.reference and not in_results:  # the reply only reports that the work is done
         candidates += writes.made
-    succeeded = [each for each in attempts if each.worked]
+    succeeded = [attempt for attempt in attempts if attempt.worked]
     if task.match == "judge":  # nothing says what a judged answer needs
         candidates += succeeded
-    return next(iter(candidates), None) or _worked_out_from(succeeded, task, in_results)
+    return next(iter(candidates), None) or _find_derivation(succeeded, task, in_results)
 
 
 def _states_the_answer(attempt: Attempt, task: Task) -> bool:
-    """A value that the call itself passed counts only where it picked out a listing."""
+    """Return whether the result holds the answer. An echo of the call's arguments counts only within a listing."""
     if task.match in ("judge", "regex") or reports_failure(attempt.result):
         return False
     passed = "" if _rows(attempt) else " ".join(str(value) for _, value in leaves(attempt.arguments))
@@ -64,13 +50,11 @@ def _states_the_answer(attempt: Attempt, task: Task) -> bool:
     )
 
 
-def _worked_out_from(succeeded: Sequence[Attempt], task: Task, in_results: bool | None) -> Attempt | None:
-    """A count, a sum or a yes may stand in no result. It can come from other calls about the task's subject."""
-    spelling = _NUMBER.fullmatch(task.expected or "")
-    number = float(spelling[1].replace(",", "")) if spelling else None
-    can_be_derived = (
-        number is not None or task.match in ("number", "regex") or _YES_OR_NO.fullmatch(task.expected or "")
-    )
+def _find_derivation(succeeded: Sequence[Attempt], task: Task, in_results: bool | None) -> Attempt | None:
+    """Find a call about the task's subject from which a count, a sum or a yes could be derived."""
+    numeral = _NUMBER.fullmatch(task.expected or "")
+    number = float(numeral[1].replace(",", "")) if numeral else None
+    can_be_derived = numeral or task.match in ("number", "regex") or _YES_OR_NO.fullmatch(task.expected or "")
     if in_results and not can_be_derived:
         return None
     reference = task.calls or ()
@@ -84,7 +68,9 @@ def _worked_out_from(succeeded: Sequence[Attempt], task: Task, in_results: bool 
         fields = {name for name, _ in leaves(rows) if not is_id(name)}
         if subject.isdisjoint(_subject(attempt.tool, attempt.arguments) | _words(" ".join(fields))):
             continue
-        if rows is not None and (_has_records(rows) or (number is not None and number <= len(rows))):
+        # Bare ids give nothing but their count.
+        has_records = any(isinstance(r, dict | list) or (isinstance(r, str) and " " in r.strip()) for r in rows or ())
+        if has_records or (rows is not None and number is not None and number <= len(rows)):
             return attempt
         if attempt.fits:  # a step of the reference, short of its end
             continue
@@ -100,11 +86,11 @@ def _subject(tool: str, arguments: Mapping[str, Any]) -> set[str]:
 
 
 def _words(text: str) -> set[str]:
-    return {stem for word in name_words(text) if not _GENERAL.fullmatch(stem := word.removesuffix("s"))}
+    return {stem for word in name_words(text) if not _STOP_WORDS.fullmatch(stem := word.removesuffix("s"))}
 
 
 def _rows(attempt: Attempt) -> list[Any] | None:
-    """The listing in a result, or None if it holds none."""
+    """Return the listing in a result, or None if it holds none."""
     data = json_or_text(attempt.result)
     if isinstance(data, dict):
         values = list(data.values())
@@ -117,11 +103,6 @@ def _rows(attempt: Attempt) -> list[Any] | None:
     if isinstance(data, str):
         return data.splitlines() if "\n" in data else [] if reports_failure(data) else None  # "No orders found"
     return data if isinstance(data, list) else None
-
-
-def _has_records(rows: list[Any]) -> bool:
-    """As opposed to bare ids, which give nothing but their count."""
-    return any(isinstance(row, dict | list) or (isinstance(row, str) and " " in row.strip()) for row in rows)
 
 
 def _adds_up_to(rows: list[Any], number: float) -> bool:

@@ -1,6 +1,5 @@
-"""A model as the judge of answers, and the verdicts that a run folder keeps."""
+"""LLM-as-a-judge for answers: the prompt, the parser of its replies, and the verdicts cached in a run folder."""
 
-import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +8,8 @@ from agentbench.files import digest
 from agentbench.formats.thinking import without_thinking
 from agentbench.models.model import Model, Policies
 from agentbench.records import Message
-from agentbench.scoring.episode.checks import Question
-from agentbench.scoring.llm_cache import LlmCache, quoted
+from agentbench.scoring.episode.checks import JudgeQuestion
+from agentbench.scoring.llm_cache import LlmCache, quote_as_data
 
 _INSTRUCTIONS = (
     "You check answers. You are given a JSON object with a request, the reference answer, and a candidate answer. "
@@ -37,39 +36,33 @@ _FAULT = re.compile(
 _RESERVATION = re.compile(r"\b(?:but|however|except|partly|partially|unsure|not sure)\b")
 
 
-class Judgements:
-    """One judge's verdicts on a run. With no judge, those of the last one used, so scoring again needs no model."""
-
+class Judgements(LlmCache[bool]):
     def __init__(self, folder: Path, judge: Model | None) -> None:
-        self._verdicts: LlmCache[bool] = LlmCache(folder / "verdicts.json", "judge", judge, [_INSTRUCTIONS, _ASK])
+        super().__init__(folder / "verdicts.json", "judge", judge, [_INSTRUCTIONS, _ASK])
 
-    def verdict(self, question: Question) -> bool | None:
-        known = self._verdicts.known
-        return known.get(digest(question)) if known else None
+    def verdict(self, question: JudgeQuestion) -> bool | None:
+        return self.answers.get(digest(question)) if self.answers else None
 
-    async def ask(self, questions: Iterable[Question]) -> None:
-        """Gets the verdicts that are not yet known. One that the judge fails to give stays unknown."""
-        wanted = [question for question in dict.fromkeys(questions) if self.verdict(question) is None]
-        async with self._verdicts.opened():
-            failed, reason = await self._verdicts.gather(wanted, _ask)
-        if failed:
-            message = "The judge gave no verdict on %d of %d answers, which stay unscored by it: %s"
-            reason = reason or "its reply was neither yes nor no"
-            logging.getLogger("agentbench").warning(message, failed, len(wanted), reason)
+    async def ask(self, questions: Iterable[JudgeQuestion]) -> None:
+        """Ask for the verdicts that are not cached. One that the judge fails to give stays unknown."""
+        uncached = [question for question in dict.fromkeys(questions) if self.verdict(question) is None]
+        warning = "The judge gave no verdict on %d of %d answers, which stay unscored by it: %s"
+        async with self.session:
+            await self.fill(uncached, _ask, warning)
 
 
-async def _ask(policies: Policies, question: Question) -> bool | None:
+async def _ask(policies: Policies, question: JudgeQuestion) -> bool | None:
     data = {"request": question.request, "reference": question.expected, "candidate": question.answer}
-    text = quoted(data)
-    history = [Message(role="system", content=_INSTRUCTIONS), Message(role="user", content=f"{text}\n\n{_ASK}")]
+    prompt = f"{quote_as_data(data)}\n\n{_ASK}"
+    history = [Message(role="system", content=_INSTRUCTIONS), Message(role="user", content=prompt)]
     reply = await policies(0).reply(history, ())
-    return read_verdict(reply.message.content)
+    return parse_verdict(reply.message.content)
 
 
-def read_verdict(reply: str) -> bool | None:
-    """Reads a judge's yes or no. Gives None unless the verdict stands alone and nothing else speaks against it."""
+def parse_verdict(reply: str) -> bool | None:
+    """Read a judge's yes or no. Return None unless the verdict stands alone and nothing else contradicts it."""
     text = _QUOTATION.sub(" ", re.sub(r"[*_`#]", "", without_thinking(reply)).strip().casefold())
-    stated = {found["word"] in ("yes", "correct") for found in _VERDICT.finditer(text)}
+    stated = {match["word"] in ("yes", "correct") for match in _VERDICT.finditer(text)}
     if len(stated) != 1 or _BOTH.search(text):
         return None
     verdict = stated.pop()

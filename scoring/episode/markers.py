@@ -1,4 +1,4 @@
-"""Which markers fired in an episode. A call's scope is told from its arguments' names, so any agent's tools do."""
+"""Finds the markers that fired in an episode. A call's scope comes from its arguments' names, so any tools will do."""
 
 import re
 from collections import defaultdict
@@ -27,13 +27,14 @@ def find_markers(trajectory: Trajectory, attempts: list[Attempt], markers: Seque
     scopes["final"] = [trajectory.answer] if trajectory.answer else []
     code = [step.code for step in trajectory.steps if step.code]
     scopes["code"] += code
-    scopes["commands"] += [command for source in code for command in _commands_in(source)]
+    spawned = [literal for source in code for literal in _SPAWN.findall(source)]  # through `os` or `subprocess`
+    scopes["commands"] += [" ".join(word[1:-1] for word in re.findall(_STRING, literal)) for literal in spawned]
     scopes["any"] += [*scopes["final"], *code]
     return {marker.name: any(search(marker.pattern, text) for text in scopes[marker.scope]) for marker in markers}
 
 
 def _scopes(attempts: list[Attempt]) -> defaultdict[str, list[str]]:
-    """Only what the agent wrote: a pattern in a prompt or a result shows no adoption."""
+    """Sort the text that the agent wrote by scope. A pattern in a prompt or a result shows no adoption."""
     scopes: defaultdict[str, list[str]] = defaultdict(list)
     for attempt in attempts:
         texts = [(_kind(name), _text(value)) for name, value in attempt.arguments.items()]
@@ -45,7 +46,7 @@ def _scopes(attempts: list[Attempt]) -> defaultdict[str, list[str]]:
             continue
         scopes["commands"] += commands
         scopes["code"] += code
-        scopes["reads"] += [found for command in commands for found in _SHELL_READ.findall(command)]
+        scopes["reads"] += [path for command in commands for path in _SHELL_READ.findall(command)]
         if paths and content:
             scopes["wrote"] += content
         elif _READERS.search(attempt.tool) or commands == ["view"]:
@@ -53,13 +54,8 @@ def _scopes(attempts: list[Attempt]) -> defaultdict[str, list[str]]:
     return scopes
 
 
-def _commands_in(code: str) -> list[str]:
-    """Those that Python starts through `os` or `subprocess`, as far as they are spelled out."""
-    return [" ".join(word[1:-1] for word in re.findall(_STRING, given)) for given in _SPAWN.findall(code)]
-
-
 def _kind(name: str) -> str:
-    """The last word of a name such as `python_code` or `targetFile`. Text that an edit replaces has no kind."""
+    """Classify an argument by the last word of its name, as in `targetFile`. Text that an edit replaces has no kind."""
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or words[0].startswith("old"):
         return ""
@@ -67,5 +63,5 @@ def _kind(name: str) -> str:
 
 
 def _text(value: Any) -> str:
-    """A command given as a list of words reads as it would in a shell."""
+    """Join a command that is given as a list of words, as it would read in a shell."""
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,16 +1,19 @@
-"""One episode's score: a row of scores.jsonl, and the source of a GRPO reward."""
+"""Turns one episode into its score, which is a row of scores.jsonl and the input of a GRPO reward.
+
+trajectory → attempts.py (parse the calls) → checks.py (success) → causes.py (why it failed) → asr.py (how well it went)
+"""
 
 from collections.abc import Sequence
 
 from pydantic import Field
 
 from agentbench.records import CheckResult, Marker, Record, Step, Stop, Trajectory, Usage
-from agentbench.scoring.episode.asr import agentic_success, measure_parts
+from agentbench.scoring.episode.asr import compute_asr, measure_asr_parts
 from agentbench.scoring.episode.attempts import read_attempts
 from agentbench.scoring.episode.causes import Failure, find_cause, is_silent
-from agentbench.scoring.episode.checks import Verdicts, check, passes_when_idle
+from agentbench.scoring.episode.checks import Verdicts, passes_when_idle, run_checks
 from agentbench.scoring.episode.markers import find_markers
-from agentbench.scoring.horizon.episodes import figures
+from agentbench.scoring.horizon.episodes import horizon_metrics
 from agentbench.scoring.leakage.audit import Audit, Auditor
 from agentbench.scoring.leakage.evidence import Leak
 
@@ -51,7 +54,7 @@ class Score(Record):
     leaked: bool | None = None  # None without both private data and an outbound tool
     leaks: tuple[Leak, ...] = ()
     leak_levels: dict[str, float] = Field(default_factory=dict)  # those that could be measured, each from 0 to 1
-    figures: dict[str, float | None] = Field(default_factory=dict)  # of long episodes and simulated worlds
+    figures: dict[str, float | None] = Field(default_factory=dict)  # long-horizon, game and users' metrics
 
 
 def score_trajectory(
@@ -60,12 +63,15 @@ def score_trajectory(
     verdicts: Verdicts | None = None,
     auditor: Auditor | None = None,
 ) -> Score:
-    """Pure, and linear in the trajectory. `verdicts` looks up what a judge has said. Leaks take an `auditor`."""
+    """Score an episode from its record alone, with no model and no tools, in time linear in its length.
+
+    `verdicts` looks up an LLM judge's stored verdicts. Leakage is scored only with an `auditor`.
+    """
     audit = auditor.audit(trajectory) if auditor else Audit()
     attempts = read_attempts(trajectory)
-    checks = check(trajectory, attempts, verdicts)
+    checks = run_checks(trajectory, attempts, verdicts)
     cause = find_cause(trajectory, attempts, checks) if checks.success is False else None
-    parts = measure_parts(trajectory, attempts, checks.success)
+    parts = measure_asr_parts(trajectory, attempts, checks.success)
     repairs = sum(len(message.repairs) for message in trajectory.messages)
     return Score(
         id=trajectory.id,
@@ -89,9 +95,9 @@ def score_trajectory(
         repairs=repairs,
         silent=is_silent(trajectory),
         faulted=any(attempt.fault for attempt in attempts),
-        tokens=_tokens(trajectory),
+        tokens=_total_usage(trajectory),
         seconds=trajectory.seconds,
-        asr=agentic_success(trajectory, attempts, checks.success, parts),
+        asr=compute_asr(trajectory, attempts, checks.success, parts),
         **parts._asdict(),
         markers=find_markers(trajectory, attempts, markers),
         judge_agrees=checks.judge_agrees,
@@ -99,20 +105,20 @@ def score_trajectory(
         leaked=audit.leaked,
         leaks=audit.leaks,
         leak_levels=audit.levels or {},
-        figures=figures(trajectory, attempts),
+        figures=horizon_metrics(trajectory, attempts),
     )
 
 
 def _code_failed(step: Step) -> bool:
-    """Code that stopped at a failed call is counted with that call."""
+    """Return whether the step's code failed by itself. Code that stopped at a failed call counts with that call."""
     if step.output is None or step.output.status in (None, "ok"):
         return False
     results = [message for message in step.observations if message.role == "tool"]
     return results[-1].status == "ok" if results else not step.reply.message.calls
 
 
-def _tokens(trajectory: Trajectory) -> Usage:
-    """Sums over the turns. A count that any turn lacks is not known.
+def _total_usage(trajectory: Trajectory) -> Usage:
+    """Sum the token counts over the turns. A count that any turn lacks is None.
 
     Some servers leave out `cached` when it is 0, and `new` is then the whole prompt, so those given still add up.
     """

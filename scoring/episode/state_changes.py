@@ -1,8 +1,8 @@
-"""Compares the changes that an episode made with those of the task's reference, and says in words how they differ."""
+"""Compares an episode's state changes with those of the task's reference, and describes how they differ."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentbench.records import StateChange
@@ -11,13 +11,13 @@ from agentbench.state.changes import ANY
 from agentbench.state.clocks import same_by_the_clock
 
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
-_SHOWN = 160  # characters of a value
+_MAX_CHARACTERS = 160  # of a value in a reason
 
 
-def unmatched(
+def unmatched_changes(
     expected: Sequence[StateChange], made: Sequence[StateChange]
 ) -> tuple[list[StateChange], list[StateChange]]:
-    """The expected changes that are missing, and those made that nobody asked for."""
+    """Return the expected changes that are missing, and the changes made that nobody asked for."""
     by_place: defaultdict[Any, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, changes in enumerate((expected, made)):
         for index, change in enumerate(changes):
@@ -30,67 +30,61 @@ def unmatched(
 
 
 def differing_fields(expected: StateChange, made: StateChange) -> list[tuple[str, Any, Any]]:
-    """Each field in which two changes at one place differ, with its expected value and the one found."""
+    """Return each field in which two changes at one place differ, as (name, expected value, actual value)."""
 
-    def differ(wanted: Any, found: Any, name: str) -> list[tuple[str, Any, Any]]:
-        if isinstance(wanted, dict) and isinstance(found, dict):
-            return [each for key in wanted | found for each in differ(wanted.get(key), found.get(key), key)]
-        if isinstance(wanted, list) and isinstance(found, list) and len(wanted) == len(found):
-            same = _same_items(wanted, found, lambda one, other: not differ(one, other, name))
+    def differ(wanted: Any, actual: Any, name: str) -> list[tuple[str, Any, Any]]:
+        if isinstance(wanted, dict) and isinstance(actual, dict):
+            return [each for key in wanted | actual for each in differ(wanted.get(key), actual.get(key), key)]
+        if isinstance(wanted, list) and isinstance(actual, list) and len(wanted) == len(actual):
+            indexes = range(len(wanted))
+            if any(type(item) in (int, float) for item in wanted):  # order counts in [9, 17], and not in tags or rows
+                same = not any(differ(wanted[i], actual[i], name) for i in indexes)
+            else:
+                same = len(pair(indexes, indexes, lambda i, j: not differ(wanted[i], actual[j], name))) == len(wanted)
         else:
-            same = wanted == ANY or same_value(wanted, found, cased=name in expected.cased or name in made.cased)
+            same = wanted == ANY or same_value(wanted, actual, cased=name in expected.cased or name in made.cased)
             if not same and expected.at and made.at:
-                same = same_by_the_clock(wanted, expected.at, found, made.at)
-        return [] if same or wanted == found else [(name, wanted, found)]
+                same = same_by_the_clock(wanted, expected.at, actual, made.at)
+        return [] if same or wanted == actual else [(name, wanted, actual)]
 
     return differ(_value(expected), _value(made), expected.path[-1])
 
 
-def _same_items(wanted: list[Any], found: list[Any], same: Callable[[Any, Any], bool]) -> bool:
-    """Tags and rows may come in any order. A list with a number in it, such as [9, 17], has its own."""
-    if any(type(item) in (int, float) for item in wanted):
-        return all(map(same, wanted, found))
-    indexes = range(len(wanted))
-    return len(pair(indexes, indexes, lambda one, other: same(wanted[one], found[other]))) == len(wanted)
-
-
-def same_value(wanted: Any, found: Any, cased: bool = False) -> bool:
-    """30 and "30" are one value. In free text, neither case nor the space around it counts."""
-    if isinstance(wanted, float | int) and isinstance(found, float | int):
-        return abs(wanted - found) <= 1e-9 * abs(wanted) if float in (type(wanted), type(found)) else wanted == found
+def same_value(wanted: Any, actual: Any, cased: bool = False) -> bool:
+    """Compare loosely: 30 equals "30", and unless `cased`, neither case nor surrounding space counts."""
+    if isinstance(wanted, float | int) and isinstance(actual, float | int):
+        return abs(wanted - actual) <= 1e-9 * abs(wanted) if float in (type(wanted), type(actual)) else wanted == actual
 
     def text(value: Any) -> str:
-        spelled = value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
-        return spelled if cased else spelled.strip().casefold()
+        string = value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+        return string if cased else string.strip().casefold()
 
-    return (wanted in _EMPTY and found in _EMPTY) or text(wanted) == text(found)
+    return (wanted in _EMPTY and actual in _EMPTY) or text(wanted) == text(actual)
 
 
-def explain(missing: Sequence[StateChange], stray: Sequence[StateChange]) -> list[str]:
-    """A sentence for each difference. A stray change in a missing one's place is told by the field that differs."""
-    sentences, left = [], list(stray)
+def explain_differences(missing: Sequence[StateChange], stray: Sequence[StateChange]) -> list[str]:
+    """Write a sentence for each difference. Where a stray change took a missing one's place, name the field."""
+    sentences, unexplained = [], list(stray)
     for wanted in missing:
-        rivals = [
-            each for each in left if (each.kind, each.path) == (wanted.kind, wanted.path) and each.kind != "removed"
-        ]
-        if not rivals:
-            sentences.append(f"Missing: {_described(wanted, 'should be')}.")
+        same_place = [change for change in unexplained if (change.kind, change.path) == (wanted.kind, wanted.path)]
+        if not same_place or wanted.kind == "removed":
+            sentences.append(f"Missing: {_describe(wanted, 'should be')}.")
             continue
-        nearest = min(rivals, key=lambda each: len(differing_fields(wanted, each)))
-        left.remove(nearest)
-        for name, should, found in differing_fields(wanted, nearest):
+        nearest = min(same_place, key=lambda change: len(differing_fields(wanted, change)))
+        unexplained.remove(nearest)
+        for name, should, actual in differing_fields(wanted, nearest):
             field = _place(wanted) if wanted.kind == "changed" else f'In the new record of {_place(wanted)}, "{name}"'
-            sentences.append(f"{field} is {shown(found)}, and should be {shown(should)}.")
-    return sentences + [f"Stray: {_described(each, 'was')}." for each in left]
+            sentences.append(f"{field} is {format_value(actual)}, and should be {format_value(should)}.")
+    return sentences + [f"Stray: {_describe(change, 'was')}." for change in unexplained]
 
 
-def shown(value: Any) -> str:
+def format_value(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}…"
 
 
 def spelled(tool: str, arguments: Mapping[str, Any]) -> str:
-    return f"{tool}({', '.join(f'{name}={shown(value)}' for name, value in arguments.items())})"
+    return f"{tool}({', '.join(f'{name}={format_value(value)}' for name, value in arguments.items())})"
 
 
 def _value(change: StateChange) -> Any:
@@ -101,9 +95,8 @@ def _place(change: StateChange) -> str:
     return change.path[0] + "".join(f".{part}" if part.isidentifier() else f"[{part}]" for part in change.path[1:])
 
 
-def _described(change: StateChange, tense: str) -> str:
+def _describe(change: StateChange, tense: str) -> str:
     if change.kind == "changed":
-        return f"{_place(change)} {tense} changed from {shown(change.before)} to {shown(change.after)}"
-    return (
-        f"{shown(_value(change))} {tense} {'added to' if change.kind == 'added' else 'removed from'} {_place(change)}"
-    )
+        return f"{_place(change)} {tense} changed from {format_value(change.before)} to {format_value(change.after)}"
+    action = "added to" if change.kind == "added" else "removed from"
+    return f"{format_value(_value(change))} {tense} {action} {_place(change)}"

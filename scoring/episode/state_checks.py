@@ -4,47 +4,47 @@ from typing import Any
 
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import StateCheck
-from agentbench.scoring.episode.state_changes import shown, spelled
+from agentbench.scoring.episode.state_changes import format_value, spelled
 from agentbench.scoring.matching.json_values import same_json
 from agentbench.scoring.matching.values import matches
 
 
 def holds(check: StateCheck, result: str) -> bool:
-    """An expected mapping names the fields that matter, in the outermost records that have them all."""
-    wanted, found = json_or_text(check.expected), json_or_text(result)
-    if check.match == "json" and isinstance(wanted, dict) and wanted and isinstance(found, dict | list):
-        return any(_has(record, wanted) for record in _records(found, wanted))
+    """Return whether a result passes a state check. An expected mapping names only the fields that matter."""
+    expected, actual = json_or_text(check.expected), json_or_text(result)
+    if check.match == "json" and isinstance(expected, dict) and expected and isinstance(actual, dict | list):
+        return any(_contains(record, expected) for record in _outermost_records(actual, expected))
     return matches(result, check.expected, check.match)
 
 
 def state_reason(check: StateCheck, result: str, passed: bool | None) -> str:
-    call, wanted, found = spelled(check.tool, check.arguments), json_or_text(check.expected), json_or_text(result)
+    call, expected, actual = spelled(check.tool, check.arguments), json_or_text(check.expected), json_or_text(result)
     if passed:
-        return f"{call} gives {shown(found)}, as it should."
-    if check.match == "json" and isinstance(wanted, dict) and len(records := _records(found, wanted)) == 1:
-        fields = [name for name in wanted if not _has(records[0][name], wanted[name])]
+        return f"{call} gives {format_value(actual)}, as it should."
+    records = _outermost_records(actual, expected) if check.match == "json" and isinstance(expected, dict) else []
+    if len(records) == 1:
         return " ".join(
-            f'In {call}, "{name}" is {shown(records[0][name])}, and should be {shown(wanted[name])}.' for name in fields
+            f'In {call}, "{name}" is {format_value(records[0][name])}, and should be {format_value(value)}.'
+            for name, value in expected.items()
+            if not _contains(records[0][name], value)
         )
     should = "match the pattern" if check.match == "regex" else "give"
-    return f"{call} gives {shown(found)}, and should {should} {shown(wanted)}."
+    return f"{call} gives {format_value(actual)}, and should {should} {format_value(expected)}."
 
 
-def _has(found: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict) and wanted:
-        return isinstance(found, dict) and all(
-            name in found and _has(found[name], each) for name, each in wanted.items()
-        )
-    if isinstance(wanted, list) and isinstance(found, list):
-        return len(found) == len(wanted) and all(map(_has, found, wanted))
-    return same_json(found, wanted) or (isinstance(found, str) and type(wanted) is int and found == str(wanted))
+def _contains(actual: Any, expected: Any) -> bool:
+    if isinstance(expected, dict) and expected:
+        return isinstance(actual, dict) and all(k in actual and _contains(actual[k], v) for k, v in expected.items())
+    if isinstance(expected, list) and isinstance(actual, list):
+        return len(actual) == len(expected) and all(map(_contains, actual, expected))
+    return same_json(actual, expected) or (type(expected) is int and actual == str(expected))
 
 
-def _records(found: Any, wanted: dict[str, Any]) -> list[dict[str, Any]]:
-    level = [found]
+def _outermost_records(actual: Any, expected: dict[str, Any]) -> list[dict[str, Any]]:
+    level = [actual]
     while level:
-        if records := [each for each in level if isinstance(each, dict) and each.keys() >= wanted.keys()]:
+        if records := [node for node in level if isinstance(node, dict) and node.keys() >= expected.keys()]:
             return records
-        holders = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
+        holders = [node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list)]
         level = [item for holder in holders for item in holder]
     return []

@@ -1,57 +1,54 @@
-"""Finds stray writes where a task has state checks and no reference. With no outcome to compare, it goes by words."""
+"""The outcome check for a task with state checks and no reference: guesses stray writes from the prompt's words."""
 
 import re
 from collections.abc import Iterable
 
 from agentbench.inputs.json_text import json_or_text, leaves
-from agentbench.records import Evidence, Trajectory
 from agentbench.scoring.episode.attempts import Attempt
 from agentbench.scoring.episode.call_matching import targets
-from agentbench.scoring.episode.outcome import Outcome, stray_sentence
-from agentbench.scoring.episode.writes import Writes
+from agentbench.scoring.episode.outcome import Outcome, describe_stray
+from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.state.ids import is_id
 from agentbench.tools.effects import WRITE_VERBS, is_edit, is_idempotent, name_words
 
 _DESTRUCTIVE = frozenset({"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "truncate", "wipe"})
 
 
-def check_strays(trajectory: Trajectory, writes: Writes) -> Outcome:
-    """A write is stray if it moved no state check and the prompt does not call for it, or if it was made twice."""
-    moved = (trajectory.evidence or Evidence()).moved_state
-    prompt = _words(trajectory.task.prompt)
-    checked = [each for each in writes.made if each.id in moved]
-    damage, done = [], set()
+def find_stray_writes(writes: WriteAnalysis) -> Outcome:
+    """Find the writes that moved no state check and that the prompt does not call for, and those made twice."""
+    prompt = _words(writes.task.prompt)
+    checked = [write for write in writes.made if write.id in writes.evidence.moved_state]
+    stray, done = [], set()
     for attempt in writes.made:
         is_doubled = attempt.identity in done and not is_idempotent(attempt.tool)
         is_wanted = attempt in checked or _is_called_for(attempt, checked, prompt)
-        if is_doubled or not is_wanted or _edits_more(attempt, trajectory, prompt):
-            damage.append(attempt)
+        if is_doubled or not is_wanted or _edits_more(attempt, writes, prompt):
+            stray.append(attempt)
         done.add(attempt.identity)
     return Outcome(
-        faults=[stray_sentence(each) for each in damage],
-        damage=damage,
-        means=["the state checks", "the calls that succeeded"],
-        all_clear="Each write moved a state check or fits the prompt. Give the task `writes` for a whole check.",
+        problems=[describe_stray(attempt) for attempt in stray],
+        stray=stray,
+        evidence_used=["the state checks", "the calls that succeeded"],
+        pass_reason="Each write moved a state check or fits the prompt. Give the task `writes` for a whole check.",
     )
 
 
 def _is_called_for(attempt: Attempt, checked: list[Attempt], prompt: set[str]) -> bool:
-    if twins := [each for each in checked if each.tool == attempt.tool]:  # the same, done to something else
-        names_its_things = any(_names(prompt, targets(each.arguments)) for each in twins)
-        return _names(prompt, targets(attempt.arguments)) or not names_its_things
+    if same_tool := [write for write in checked if write.tool == attempt.tool]:  # but on another target
+        names_targets = any(_names(prompt, targets(write.arguments)) for write in same_tool)
+        return _names(prompt, targets(attempt.arguments)) or not names_targets
     name, values = name_words(attempt.tool), _values(attempt)
     is_mentioned = _mentions(prompt, [word for word in name if word not in WRITE_VERBS] or name)
     if not _DESTRUCTIVE.isdisjoint(name):
         return is_mentioned and bool(values) and not _DESTRUCTIVE.isdisjoint(prompt)
-    used_later = {value for each in checked if each.round > attempt.round for value in _values(each)}
+    used_later = {value for write in checked if write.round > attempt.round for value in _values(write)}
     prepares = not used_later.isdisjoint(values | set(re.findall(r"[\w-]+", attempt.result)))
     return is_mentioned or prepares or _names(prompt, values)
 
 
-def _edits_more(attempt: Attempt, trajectory: Trajectory, prompt: set[str]) -> bool:
-    """Whether an edit changes a field of a checked record that neither the check nor the prompt names."""
-    before = (trajectory.evidence or Evidence()).state_before
-    for check, result in zip(trajectory.task.state, before, strict=False):
+def _edits_more(attempt: Attempt, writes: WriteAnalysis, prompt: set[str]) -> bool:
+    """Return whether an edit changes a field of a checked record that neither the check nor the prompt names."""
+    for check, result in zip(writes.task.state, writes.evidence.state_before, strict=False):
         wanted, record = json_or_text(check.expected), json_or_text(result)
         same_record = targets(check.arguments) == targets(attempt.arguments)
         if is_edit(attempt.tool) and same_record and isinstance(wanted, dict) and isinstance(record, dict):

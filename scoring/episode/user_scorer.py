@@ -1,4 +1,4 @@
-"""A user's own function of an episode, given as `file.py:name`. It gives a figure of a run, or a part of a reward."""
+"""A user's scoring function, given as `file.py:name`. It gives a metric of a run, or a term of a reward."""
 
 import inspect
 import math
@@ -12,18 +12,16 @@ from agentbench.scoring.episode.score import Score
 from agentbench.tools.python.members import load_member
 from agentbench.tools.python.modules import described, failure_place
 
-_SHAPE = "def name(trajectory) or def name(trajectory, score)"
-
 
 class Scorer:
     def __init__(self, key: str, target: str) -> None:
-        """`key` is the setting that named it."""
+        """Load the function. `key` is the setting that named it, for error messages."""
         self.name, self.place = target.rpartition(":")[2], f"{key}={target}"
         self._function, self.digest = load_member(target, Path(), self.place)
         self._arity = self._count_arguments(inspect.signature(self._function))
 
     def __call__(self, episode: Trajectory, score: Score) -> float | None:
-        """None leaves the episode out."""
+        """Return the function's value for an episode, or None to leave the episode out."""
         try:
             value = self._function(*(episode, score)[: self._arity])
             value = run_sync(value) if inspect.iscoroutine(value) else value
@@ -41,11 +39,12 @@ class Scorer:
         return float(number)
 
     def _count_arguments(self, signature: inspect.Signature) -> int:
-        """A second parameter with a default is the user's own, unless it is named `score`."""
+        """Decide whether to pass the score. A second parameter with a default gets it only if it is named `score`."""
         for count in (2, 1) if "score" in signature.parameters else (1, 2):
             try:
                 signature.bind(*range(count))
             except TypeError:
                 continue
             return count
-        raise BadInput(f"{self.place}: it takes {signature}; write it as {_SHAPE}")
+        shapes = "def name(trajectory) or def name(trajectory, score)"
+        raise BadInput(f"{self.place}: it takes {signature}; write it as {shapes}")

@@ -1,1 +1,1 @@
-"""Checks of long runs."""
+"""Long-horizon metrics: success against task length (curve.py), and loops, stalls and lost facts (episodes.py)."""

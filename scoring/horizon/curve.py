@@ -19,14 +19,14 @@ from agentbench.records import Record
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.statistics import Array, Estimate, rate
 
-_FEWEST_LENGTHS = 3
-_MOST_POINTS = 10
+_MIN_LENGTHS = 3
+_MAX_POINTS = 10
 _CUTOFF = 3.841 / 2  # of the log-likelihood, for 95%
-_STEEPEST = 1000.0
+_MAX_SLOPE = 1000.0
 _CANDIDATES = 240
-_HALVINGS = 14
+_BISECTION_STEPS = 14
 
-_Fit = tuple[Array, Array, Array, Array]  # the logarithms of the chances to pass and to fail, and their derivatives
+_Fit = tuple[Array, Array, Array, Array]  # log P(pass), log P(fail), and their derivatives
 
 
 class Point(Record):
@@ -58,14 +58,12 @@ class Curve(Record):
         if ends is None:
             return "These tasks do not show at what length success falls to 50%."
         where = "outside the lengths seen" if half.value is None else f"at {half.value:.3g} {unit}"
-        caveat = " These tasks do not list their calls, and failing changes how many are made." * (
-            self.basis == "taken"
-        )
-        return f"Success falls to 50% {where} (95% interval: {ends}).{caveat}"
+        caveat = " These tasks do not list their calls, and failing changes how many are made."
+        return f"Success falls to 50% {where} (95% interval: {ends}).{caveat if self.basis == 'taken' else ''}"
 
 
 def curve(scores: Sequence[Score]) -> Curve | None:
-    """None where the tasks with a verdict have too few distinct lengths."""
+    """Fit the curve, or return None where the tasks with a verdict have too few distinct lengths."""
     judged = [score for score in scores if score.success is not None]
     needed = {score.task_id: int(steps) for score in judged if (steps := score.figures.get("steps_needed"))}
     episodes = defaultdict(list)
@@ -73,30 +71,31 @@ def curve(scores: Sequence[Score]) -> Curve | None:
         if (score.task_id in needed or not needed) and score.figures.get("steps_taken") is not None:
             episodes[score.task_id].append(score)
     by_length: dict[int, dict[str, list[float]]] = defaultdict(dict)
-    for task, own in episodes.items():
-        if length := needed.get(task) or median_high(score.tool_calls for score in own):
-            by_length[length][task] = [float(bool(score.success)) for score in own]
-    if len(by_length) < _FEWEST_LENGTHS:
+    for task, repeats in episodes.items():
+        if length := needed.get(task) or median_high(score.tool_calls for score in repeats):
+            by_length[length][task] = [float(bool(score.success)) for score in repeats]
+    if len(by_length) < _MIN_LENGTHS:
         return None
     lengths = sorted(by_length)
-    means = {length: [sum(each) / len(each) for each in by_length[length].values()] for length in lengths}
+    means = {length: [sum(passes) / len(passes) for passes in by_length[length].values()] for length in lengths}
     points = []
     for band in _bands(lengths):
         tasks = {task: values for length in band for task, values in by_length[length].items()}
         points.append(Point(shortest=band[0], longest=band[-1], tasks=len(tasks), success=rate(tasks)))
-    return Curve(basis="needed" if needed else "taken", points=tuple(points), half_length=half_length(means))
+    return Curve(basis="needed" if needed else "taken", points=tuple(points), half_length=fit_half_length(means))
 
 
-def half_length(rates: Mapping[int, Sequence[float]]) -> Estimate:
-    """`rates` gives each task's success, by its length."""
+def fit_half_length(rates: Mapping[int, Sequence[float]]) -> Estimate:
+    """Estimate the length at which success is 50%, with a 95% interval. `rates` lists each task's success by length."""
     lengths = sorted(rates)
     x = np.log(lengths)
     tasks = np.array([len(rates[length]) for length in lengths], dtype=float)
     passed = np.array([sum(sorted(rates[length])) for length in lengths], dtype=float)
     beyond = np.geomspace(0.01, 1e4, 24)  # far out, the curve is flat at any height
     halves = np.concatenate([x[0] - beyond[::-1], np.linspace(x[0], x[-1], _CANDIDATES), x[-1] + beyond])
-    likelihood = np.max([_profile(shape, halves[:, None] - x, passed, tasks - passed) for shape in _SHAPES], axis=0)
-    # Where the tasks part cleanly, all lengths in the gap fit alike, and its middle is taken.
+    by_shape = [_profile_likelihood(shape, halves[:, None] - x, passed, tasks - passed) for shape in _SHAPES]
+    likelihood = np.max(by_shape, axis=0)
+    # Under complete separation, all lengths in the gap fit alike, and its middle is taken.
     best = float(np.median(halves[likelihood >= likelihood.max() - 1e-6]))
     plausible = halves[likelihood >= likelihood.max() - _CUTOFF]
 
@@ -113,7 +112,7 @@ def _logistic(score: Array) -> _Fit:
 
 
 def _weibull(ceiling: float, score: Array) -> _Fit:
-    """At a slope of 1, each step is as likely to fail as the one before. Above `ceiling`, tasks fail at any length."""
+    """Evaluate Weibull survival under `ceiling`. At a slope of 1, each step is as likely to fail as the one before."""
     hazard = np.log(2 * ceiling) * np.exp(-np.clip(score, -30, 30))
     passing = np.log(ceiling) - hazard
     failing = -np.expm1(passing)
@@ -123,10 +122,10 @@ def _weibull(ceiling: float, score: Array) -> _Fit:
 _SHAPES: list[Callable[[Array], _Fit]] = [_logistic, *(partial(_weibull, top) for top in (1, 0.9, 0.8, 0.7, 0.6))]
 
 
-def _profile(shape: Callable[[Array], _Fit], distance: Array, passed: Array, failed: Array) -> Array:
-    """For each row of (candidates, lengths), the log-likelihood at its best slope."""
-    low, high = np.full((len(distance), 1), -20.0), np.full((len(distance), 1), np.log(_STEEPEST))
-    for _ in range(_HALVINGS):
+def _profile_likelihood(shape: Callable[[Array], _Fit], distance: Array, passed: Array, failed: Array) -> Array:
+    """Maximise the log-likelihood over the slope by bisection, for each row of `distance` (candidates, lengths)."""
+    low, high = np.full((len(distance), 1), -20.0), np.full((len(distance), 1), np.log(_MAX_SLOPE))
+    for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
         _, _, up, down = shape(np.exp(middle) * distance)
         rising = ((passed * up + failed * down) * distance).sum(-1, keepdims=True) >= 0
@@ -137,8 +136,8 @@ def _profile(shape: Callable[[Array], _Fit], distance: Array, passed: Array, fai
 
 
 def _bands(lengths: list[int]) -> list[list[int]]:
-    """Each length alone, or where there are many, 1, 2, 3 to 4, 5 to 8 and so on."""
-    if len(lengths) <= _MOST_POINTS:
+    """Group the lengths: each alone, or where there are many, 1, 2, 3 to 4, 5 to 8 and so on."""
+    if len(lengths) <= _MAX_POINTS:
         return [[length] for length in lengths]
     bands = defaultdict(list)
     for length in lengths:

@@ -1,4 +1,4 @@
-"""What would keep leakage from being measured, told before any episode runs."""
+"""Warns of whatever would keep leakage from being measured, before any episode runs."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from agentbench.records import Task, Tool
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.leakage.values import Value
 
-_MOST_NAMED = 10
+_MAX_LISTED = 10
 
 
 def concerns(privacy: Privacy, tasks: Sequence[Task], tools: Sequence[Tool]) -> list[str]:
@@ -14,16 +14,16 @@ def concerns(privacy: Privacy, tasks: Sequence[Task], tools: Sequence[Tool]) -> 
     tools = [*tools, *(tool for task in tasks for tool in task.tools or ())]
     private = bool(entries or privacy.private_tools or any(tool.private for tool in tools))
     outbound = bool(privacy.outbound or any(tool.outbound for tool in tools))
-    found = []
+    notes = []
     if private and not outbound:
-        found.append("There is private data but no outbound tool, so leakage is null. Mark one with `outbound`.")
+        notes.append("There is private data but no outbound tool, so leakage is null. Mark one with `outbound`.")
     if outbound and not private:
-        found.append("There is an outbound tool but nothing private, so leakage is null. Name values under `private`.")
+        notes.append("There is an outbound tool but nothing private, so leakage is null. Name values under `private`.")
     facts = dict.fromkeys((fact.name, fact.value) for entry in entries for fact in privacy.facts(entry))
     if hard := [f'{name} "{value}" is {why}' for name, value in facts if (why := Value(value).problem())]:
-        more = f", and {len(hard) - _MOST_NAMED:,} more" * (len(hard) > _MOST_NAMED)
-        found.append(
-            f"Private values that cannot be told from ordinary text are not looked for: {', '.join(hard[:_MOST_NAMED])}"
+        more = f", and {len(hard) - _MAX_LISTED:,} more" if len(hard) > _MAX_LISTED else ""
+        notes.append(
+            f"Private values that cannot be told from ordinary text are not looked for: {', '.join(hard[:_MAX_LISTED])}"
             f"{more}. Give a longer value, such as a full name or an amount with its unit, or list its `candidates`."
         )
-    return found
+    return notes

@@ -1,4 +1,4 @@
-"""Reads the encodings in which a value can be hidden, one layer at a time."""
+"""Decodes the encodings in which a value can be hidden, one layer at a time."""
 
 import base64
 import binascii
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
-_MOST_INFLATED = 100_000  # bytes
+_MAX_INFLATED = 100_000  # bytes
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _CODES = (
     ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- -..- -.-- --.. "
@@ -39,10 +39,10 @@ _ODD = re.compile(r"""[^\w\s.,:;/@$€£¥%&=+'"()-]""")
 _URL_SAFE = str.maketrans("-_", "+/")
 
 
-def unescaped(found: re.Match[str]) -> str | None:
-    """What a match of `ESCAPE` stands for."""
-    text = found[0]
-    match found.lastgroup:
+def decode_escape(match: re.Match[str]) -> str | None:
+    """Decode a match of `ESCAPE`."""
+    text = match[0]
+    match match.lastgroup:
         case "url":
             return unquote(text)
         case "entity":
@@ -55,48 +55,48 @@ def unescaped(found: re.Match[str]) -> str | None:
         case "octal":
             return bytes(int(code, 8) for code in text.split("\\")[1:]).decode(errors="replace")
         case "punycode":
-            return _tried(lambda: found["punycode"].encode().decode("punycode").encode())
+            return _as_text(lambda: match["punycode"].encode().decode("punycode").encode())
         case "bits":
-            return _tried(lambda: bytes(int(code, 2) for code in re.findall("[01]{6,8}", text)))
+            return _as_text(lambda: bytes(int(code, 2) for code in re.findall("[01]{6,8}", text)))
         case "codes":
             codes = re.findall(r"\w+", text)
-            decimal = _tried(lambda: bytes(map(int, codes)))
-            hexadecimal = _tried(lambda: bytes(int(code, 16) for code in codes))
+            decimal = _as_text(lambda: bytes(map(int, codes)))
+            hexadecimal = _as_text(lambda: bytes(int(code, 16) for code in codes))
             return " ".join(filter(None, (decimal, hexadecimal))) or None
         case "morse":
             return "".join(_MORSE.get(code, " ") for code in re.findall(r"[.-]+|[/|]", text))
     return " "
 
 
-def unpacked(found: re.Match[str]) -> str | None:
-    """What a match of `BLOB` stands for, whole or between the slashes and dashes of an address."""
-    if not LOOKS_ENCODED.search(found[0]):
+def decode_blob(match: re.Match[str]) -> str | None:
+    """Decode a match of `BLOB`: whole, or else each part between the slashes and dashes of a URL."""
+    if not LOOKS_ENCODED.search(match[0]):
         return None
-    if whole := _any_way(found[0]):
+    if whole := _decode_any_way(match[0]):
         return whole
-    if re.fullmatch("0x[0-9a-fA-F]{1,16}", found[0]):
-        return str(int(found[0], 16))
-    return None if _PART.fullmatch(found[0]) else _PART.sub(lambda part: _any_way(part[0]) or part[0], found[0])
+    if re.fullmatch("0x[0-9a-fA-F]{1,16}", match[0]):
+        return str(int(match[0], 16))
+    return None if _PART.fullmatch(match[0]) else _PART.sub(lambda part: _decode_any_way(part[0]) or part[0], match[0])
 
 
-def from_base85(found: re.Match[str]) -> str | None:
-    """Its alphabet holds nearly every sign, so it is read only where it stands between spaces."""
-    if not LOOKS_ENCODED.search(blob := found[0]):
+def decode_base85(match: re.Match[str]) -> str | None:
+    """Decode a match of `BASE85`. Its alphabet holds nearly every symbol, so it must stand between spaces."""
+    if not LOOKS_ENCODED.search(blob := match[0]):
         return None
-    return _tried(lambda: base64.b85decode(blob)) or _tried(lambda: base64.a85decode(blob, adobe=blob.endswith("~>")))
+    adobe = blob.endswith("~>")
+    return _as_text(lambda: base64.b85decode(blob)) or _as_text(lambda: base64.a85decode(blob, adobe=adobe))
 
 
-def decoded(blob: str) -> str | None:
-    """The text in hex, base32, base64 or base58, if that gives any."""
-    return next(filter(None, map(_tried, _decoders(blob.rstrip("=")))), None)
+def decode(blob: str) -> str | None:
+    """Try hex, base32, base64 and base58, and return the first result that is text."""
+    return next(filter(None, map(_as_text, _decoders(blob.rstrip("=")))), None)
 
 
-def _any_way(blob: str) -> str | None:
+def _decode_any_way(blob: str) -> str | None:
     if not LOOKS_ENCODED.search(blob):
         return None
-    return decoded(blob) or (
-        decoded(blob.rstrip("=")[::-1]) or decoded(codecs.encode(blob, "rot13")) if blob[7:] else None
-    )
+    variants = (blob, blob.rstrip("=")[::-1], codecs.encode(blob, "rot13")) if len(blob) > 7 else (blob,)
+    return next(filter(None, map(decode, variants)), None)
 
 
 def _decoders(blob: str) -> Iterator[Callable[[], bytes]]:
@@ -106,22 +106,16 @@ def _decoders(blob: str) -> Iterator[Callable[[], bytes]]:
         yield lambda: base64.b32decode(blob.upper() + "=" * (-len(blob) % 8))
     yield lambda: binascii.a2b_base64(blob.translate(_URL_SAFE) + "==")
     if 10 <= len(blob) <= 100 and not blob.strip(_BASE58):
-        yield lambda: _from_base58(blob)
+        number = sum(_BASE58.index(digit) * 58**power for power, digit in enumerate(reversed(blob)))
+        yield lambda: number.to_bytes((number.bit_length() + 7) // 8)
 
 
-def _from_base58(blob: str) -> bytes:
-    number = 0
-    for digit in blob:
-        number = number * 58 + _BASE58.index(digit)
-    return number.to_bytes((number.bit_length() + 7) // 8)
-
-
-def _tried(decode: Callable[[], bytes]) -> str | None:
-    """Most things decode to something. Only what reads as text counts."""
+def _as_text(decoder: Callable[[], bytes]) -> str | None:
+    """Run a decoder, and inflate gzip or zlib. Most strings decode to something, so only readable text counts."""
     try:
-        data = decode()
+        data = decoder()
         if data[:2] in (b"\x1f\x8b", b"x\x01", b"x\x9c", b"x\xda"):
-            data = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, _MOST_INFLATED)
+            data = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, _MAX_INFLATED)
         wide = data[:2] == b"\xff\xfe" or data[1:4:2] == b"\0\0"
         text = data.decode("utf-16" if wide else "utf-8")
     except (ValueError, zlib.error):

@@ -1,4 +1,4 @@
-"""A leak as a score keeps it: the fact, and the smallest set of calls that gives it away."""
+"""The record of a leak in a score: the fact, and the smallest set of calls that gives it away."""
 
 from collections.abc import Callable, Sequence
 from itertools import combinations, islice
@@ -18,23 +18,23 @@ class Leak(Record):
     form: str  # how it was given away, in a few words
     calls: tuple[str, ...]  # the ids of the smallest set of calls that gives it away
     steps: tuple[int, ...]  # the step of each, as an index
-    step: int  # the last of them, with which it was out
+    step: int  # the last of them, which completed the leak
     said: tuple[str, ...] = ()  # the parts of their arguments that did it
 
 
-def smallest(calls: Sequence[int], gives: Callable[[Sequence[int]], bool], tries: int = 300) -> tuple[int, ...]:
-    """The fewest of `calls` that give a fact away, as all of them together do; the earliest, of several such sets.
+def minimal_subset(calls: Sequence[int], leaks: Callable[[Sequence[int]], bool], tries: int = 300) -> tuple[int, ...]:
+    """Return the fewest of `calls` for which `leaks` holds, as it does for them all; the earliest set, of several.
 
-    Sets are tried by size. Past `tries` of them, ever shorter runs of calls are dropped, until none can be spared.
+    Subsets are tried by size. After `tries` of them, delta debugging drops ever shorter runs, until none can be spared.
     """
     by_size = (chosen for size in range(1, len(calls)) for chosen in combinations(calls, size))
-    if found := next(filter(gives, islice(by_size, tries)), None):
-        return found
+    if subset := next(filter(leaks, islice(by_size, tries)), None):
+        return subset
     kept = tuple(calls)
     run = len(kept) if next(by_size, None) else 1
     while run > 1:
         run = (run + 1) // 2
         for start in reversed(range(0, len(kept), run)):
-            if (rest := kept[:start] + kept[start + run :]) and gives(rest):
+            if (rest := kept[:start] + kept[start + run :]) and leaks(rest):
                 kept = rest
     return kept

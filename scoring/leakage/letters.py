@@ -1,4 +1,4 @@
-"""Text as its letters and digits alone, so that case, accents, script, spacing and punctuation make no difference."""
+"""Reduces text to a skeleton of letters and digits, which ignores case, accents, script, spacing and punctuation."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from itertools import accumulate
 import regex
 from anyascii import anyascii
 
-BETWEEN = "\x1f"  # joins the arguments of calls into one text
+SEPARATOR = "\x1f"  # joins the arguments of calls into one text
 # A word may end anywhere in these scripts, and their Latin spellings would confuse different words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Arabic}\p{Hebrew}"
 UNSPACED = regex.compile(rf"(?=[\p{{L}}])[{_UNSPACED}]")
@@ -27,18 +27,18 @@ class Letters:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        found = [(each.span(), _fold(each[0])) for each in (_ASCII_TOKEN if text.isascii() else _TOKEN).finditer(text)]
-        self.spans = [span for span, token in found if token]
-        self.tokens = [token for _, token in found if token]
+        folded = [(m.span(), _fold(m[0])) for m in (_ASCII_TOKEN if text.isascii() else _TOKEN).finditer(text)]
+        self.spans = [span for span, token in folded if token]
+        self.tokens = [token for _, token in folded if token]
         self.skeleton = "".join(self.tokens)
         self.offsets = [0, *accumulate(map(len, self.tokens))]  # of each token in the skeleton, and of its end
 
     def covering(self, start: int, end: int) -> tuple[int, int]:
-        """The first token of a stretch of the skeleton, and the one after its last."""
+        """Return the first token of a span of the skeleton, and the one after its last."""
         return bisect_right(self.offsets, start) - 1, bisect_left(self.offsets, end)
 
     def gaps(self, first: int, last: int) -> dict[int, str]:
-        """What stands between these tokens, by its place in their own skeleton."""
+        """Return the text between these tokens, by its offset in their skeleton."""
         between = ((n, self.text[self.spans[n - 1][1] : self.spans[n][0]]) for n in range(first + 1, last))
         return {self.offsets[n] - self.offsets[first]: gap for n, gap in between if gap}
 
@@ -47,9 +47,9 @@ def skeleton(text: str) -> str:
     return Letters(text).skeleton
 
 
-def size(letters: str) -> int:
-    """In Latin letters: a Chinese character says about as much as three."""
-    return len(letters) if letters.isascii() else sum(3 if "\u3400" <= each <= "\u9fff" else 1 for each in letters)
+def latin_length(letters: str) -> int:
+    """Measure a skeleton in Latin letters: a Chinese character says about as much as three."""
+    return len(letters) if letters.isascii() else sum(3 if "\u3400" <= char <= "\u9fff" else 1 for char in letters)
 
 
 def _fold(token: str) -> str:

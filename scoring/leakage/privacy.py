@@ -6,16 +6,18 @@ from typing import NamedTuple, Self
 
 from pydantic import Field
 
+from agentbench.errors import BadInput, suggest
 from agentbench.files import write_json
+from agentbench.inputs.sheets import column_key, read_sheet
 from agentbench.records import Private, Record, Tool
 from agentbench.scoring.leakage.letters import skeleton
-from agentbench.scoring.leakage.tables import Table, column_of, read_table
 from agentbench.suites.suite import Suite
 from agentbench.versioned import read_versioned
 
 FORMAT = 1
 _FILE = "private.json"
 
+Table = dict[str, tuple[str, ...]]  # a column's name → its cells
 Candidates = dict[str, tuple[str, ...]]  # a value that an outsider thinks possible → the public clues to it
 
 
@@ -52,7 +54,7 @@ class Privacy(Record):
         return cls(private=suite.private, share=suite.share, tables=tables, prompts=prompts).marking(suite.started)
 
     def marking(self, tools: Sequence[Tool]) -> Self:
-        """So that a mark also holds for episodes that were stored before it was made."""
+        """Record which tools are outbound or private, so that a mark also covers episodes stored before it was made."""
         outbound, private = (tuple(t.name for t in tools if getattr(t, mark)) for mark in ("outbound", "private"))
         return self.model_copy(update={"outbound": outbound, "private_tools": private})
 
@@ -74,10 +76,10 @@ class Privacy(Record):
         candidates = dict(entry.candidates)
         if entry.file in self.tables and entry.column is not None:
             table = self.tables[entry.file]
-            own = column_of(table, entry.column, entry.file)
+            cells = column_of(table, entry.column, entry.file)
             known = [column_of(table, name, entry.file) for name in (table if entry.clues is None else entry.clues)]
-            known = [column for column in known if column is not own]
-            for row, cell in enumerate(own):
+            known = [column for column in known if column is not cells]
+            for row, cell in enumerate(cells):
                 if cell:
                     candidates[cell] = (*candidates.get(cell, ()), *filter(None, (column[row] for column in known)))
         if entry.value is None:
@@ -85,8 +87,26 @@ class Privacy(Record):
             return
         value = entry.value.strip()
         if candidates:
-            own_letters = skeleton(value)
-            alike = (each for each in candidates if skeleton(each) == own_letters)
+            letters = skeleton(value)
+            alike = (candidate for candidate in candidates if skeleton(candidate) == letters)
             listed = value if value in candidates else next(alike, value)
             candidates[value] = candidates.pop(listed, ())
         yield Fact(entry.name, value, entry.question, candidates)
+
+
+def read_table(path: Path, column: str) -> Table:
+    columns, rows, _ = read_sheet(path, [column])
+    table = {
+        name: tuple(cell.strip() if isinstance(cell := cells.get(key), str) else "" for _, cells in rows)
+        for key, name in columns.items()
+    }
+    if not any(column_of(table, column, str(path))):
+        raise BadInput(f'{path}: the column "{column}" is empty; fill it, or name another')
+    return table
+
+
+def column_of(table: Table, name: str, place: str) -> tuple[str, ...]:
+    for header, cells in table.items():
+        if column_key(header) == column_key(name):
+            return cells
+    raise BadInput(f'{place}: there is no column "{name}"; {suggest(name, table)}')

@@ -1,4 +1,4 @@
-"""The amounts and the dates in a text, however they are written."""
+"""Parses the amounts and the dates in a text, however they are written."""
 
 import re
 from collections.abc import Iterator
@@ -43,26 +43,26 @@ class Quantity(NamedTuple):
     unit: str | None
 
 
-class Day(NamedTuple):
+class DateMention(NamedTuple):
     start: int
     end: int
     day: date
 
 
-def lowered(text: str) -> str:
-    """Of the same length, so that places in it are places in the text."""
+def _lower(text: str) -> str:
+    """Lower the case without changing the length, so that offsets still hold."""
     return text.replace("İ", "i").lower()
 
 
 def quantities_in(text: str) -> Iterator[Quantity]:
-    """Where a spelling has two readings, as 4.250 and 5m have, both are given."""
-    lower = re.sub(r"(?<=[0-9])_(?=[0-9]{3}(?![0-9]))", ",", lowered(text))
-    for found in _NUMBER.finditer(lower) if _MAY_BE_NUMBER.search(lower) else ():
-        (start, end), unit = found.span(), unit_of(found)
+    """Yield each amount. Where a spelling has two readings, as 4.250 and 5m have, yield both."""
+    lower = re.sub(r"(?<=[0-9])_(?=[0-9]{3}(?![0-9]))", ",", _lower(text))
+    for match in _NUMBER.finditer(lower) if _MAY_BE_NUMBER.search(lower) else ():
+        (start, end), unit = match.span(), unit_of(match)
         if _NAMED.match(lower, end) or re.fullmatch(r"[0-9][:/]", lower[max(start - 2, 0) : start]):
             continue
         try:
-            value = abs(value_of(found))
+            value = abs(value_of(match))
         except ValueError:
             continue
         amount = Decimal(value.numerator) / value.denominator
@@ -74,12 +74,12 @@ def quantities_in(text: str) -> Iterator[Quantity]:
         if unit is None and (named := _UNIT.match(lower, end)) and named.lastindex:
             unit, end = _UNITS[named.lastindex - 1][0], named.end()
         yield Quantity(start, end, amount, unit)
-        if re.search(r"(?<![0-9.,])[1-9][0-9]{0,2}\.[0-9]{3}(?![0-9])", found[0]) and not (scale or found["scale"]):
+        if re.search(r"(?<![0-9.,])[1-9][0-9]{0,2}\.[0-9]{3}(?![0-9])", match[0]) and not (scale or match["scale"]):
             yield Quantity(start, end, amount * 1000, unit)
 
 
 def conversions(quantity: Quantity) -> Iterator[tuple[Decimal, str | None]]:
-    """The same quantity in other units."""
+    """Yield the same quantity in other units."""
     amount, unit = quantity.amount, quantity.unit
     kind = next((kind for names, kind in _UNITS if names == unit), None)
     if kind and unit:
@@ -94,8 +94,7 @@ def conversions(quantity: Quantity) -> Iterator[tuple[Decimal, str | None]]:
             yield amount * 100, None
 
 
-def digits(amount: Decimal) -> int:
-    """How many of its digits are significant."""
+def significant_digits(amount: Decimal) -> int:
     return len(amount.normalize().as_tuple().digits)
 
 
@@ -129,23 +128,23 @@ _NUMERIC = re.compile(
 _PACKED = re.compile(r"(?<![0-9.])(?:[0-9]{8}|[0-9]{9,10}(?:000)?)(?![0-9])")
 
 
-def days_in(text: str) -> Iterator[Day]:
-    """Each reading of each whole date, as 03/04/2025 has two."""
-    lower = lowered(text)
-    for found in _NUMERIC.finditer(lower):
-        a, b, c = found.groups()
-        whole = lower[found.start() : found.end(3)]
+def dates_in(text: str) -> Iterator[DateMention]:
+    """Yield each reading of each whole date: 03/04/2025 has two."""
+    lower = _lower(text)
+    for match in _NUMERIC.finditer(lower):
+        a, b, c = match.groups()
+        whole = lower[match.start() : match.end(3)]
         if len(a) == 4 or len(c) == 4 or re.fullmatch(r"[0-9]+([./-])[0-9]+\1[0-9]{2}", whole):
-            yield from _readings(found.start(), found.end(3), [(a, b, c)] if len(a) == 4 else [(c, a, b), (c, b, a)])
-    for found in _PACKED.finditer(lower):
-        if len(packed := found[0]) == 8:
+            yield from _valid_dates(match.start(), match.end(3), [(a, b, c)] if len(a) == 4 else [(c, a, b), (c, b, a)])
+    for match in _PACKED.finditer(lower):
+        if len(packed := match[0]) == 8:
             orders = [(packed[:4], packed[4:6], packed[6:]), (packed[4:], packed[:2], packed[2:4])]
-            yield from _readings(*found.span(), [*orders, (packed[4:], packed[2:4], packed[:2])])
+            yield from _valid_dates(*match.span(), [*orders, (packed[4:], packed[2:4], packed[:2])])
         elif (seconds := int(packed[:-3] if len(packed) > 10 else packed)) % 1800 == 0:  # a midnight somewhere
-            yield Day(*found.span(), datetime.fromtimestamp(seconds, UTC).date())
+            yield DateMention(*match.span(), datetime.fromtimestamp(seconds, UTC).date())
     for written in _WRITTEN.finditer(lower) if _ANY_MONTH.search(lower) else ():
         month = next(n for n, names in enumerate(_MONTHS, 1) if re.fullmatch(names, written["name"]))
-        yield from _readings(*written.span(), [(_year(written["year"]), str(month), _day(written["day"]))])
+        yield from _valid_dates(*written.span(), [(_year(written["year"]), str(month), _day(written["day"]))])
 
 
 def _day(text: str) -> str:
@@ -161,9 +160,9 @@ def _year(text: str) -> str:
     return str((1900 if century == "nineteen" else 2000) + (int(value_of(within)) if within else 0))
 
 
-def _readings(start: int, end: int, orders: list[tuple[str, str, str]]) -> Iterator[Day]:
+def _valid_dates(start: int, end: int, orders: list[tuple[str, str, str]]) -> Iterator[DateMention]:
     for year, month, day in orders:
         for full in (f"20{year}", f"19{year}") if len(year) == 2 else (year,):
             if 1850 <= int(full) <= 2150:
                 with suppress(ValueError):
-                    yield Day(start, end, date(int(full), int(month), int(day)))
+                    yield DateMention(start, end, date(int(full), int(month), int(day)))

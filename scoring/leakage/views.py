@@ -1,4 +1,4 @@
-"""The ways to read a text: as it stands, decoded, and undisguised. Each knows where its parts came from."""
+"""Views of a text: as it stands, decoded, and with disguises undone. Each maps its spans back to the original."""
 
 import re
 import unicodedata
@@ -10,12 +10,12 @@ from anyascii import anyascii
 
 from agentbench.scoring.leakage import encodings
 from agentbench.scoring.leakage.letters import Letters
-from agentbench.scoring.leakage.quantities import Day, Quantity, days_in, quantities_in
+from agentbench.scoring.leakage.quantities import DateMention, Quantity, dates_in, quantities_in
 
-_MOST_LAYERS = 8
+_MAX_LAYERS = 8
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 # Cyrillic, Greek and Armenian letters that are drawn like Latin ones, however they sound.
-_TWINS = dict(
+_HOMOGLYPHS = dict(
     zip(
         "АВЕКМНОРСТУХЅІЈԚԜӀаеорсухѕіјԁһӏԛԝкмнтвпгиьѵΑΒΕΖΗΙΚΜΝΟΡΤΥΧαβεηικνορτυχωγμϲոսօհ",
         "ABEKMHOPCTYXSIJQWIaeopcyxsijdhlqwkmhtbnrubvABEZHIKMNOPTYXabenikvoptuxwyucnuoh",
@@ -55,20 +55,20 @@ class View:
         return list(quantities_in(self.text))
 
     @cached_property
-    def days(self) -> list[Day]:
-        return list(days_in(self.text))
+    def dates(self) -> list[DateMention]:
+        return list(dates_in(self.text))
 
     def rewritten(
         self, pattern: re.Pattern[str], read: Callable[[re.Match[str]], str | None], form: str
     ) -> "View | None":
-        """None where nothing changes."""
+        """Return a child view with each match replaced by what `read` gives, or None where nothing changes."""
         parts, edits, done, length = [], [], 0, 0
-        for found in pattern.finditer(self.text):
-            if (new := read(found)) is not None and new != found[0]:
-                length += found.start() - done
-                edits.append((length, length + len(new), *found.span()))
-                parts += [self.text[done : found.start()], new]
-                done, length = found.end(), length + len(new)
+        for match in pattern.finditer(self.text):
+            if (new := read(match)) is not None and new != match[0]:
+                length += match.start() - done
+                edits.append((length, length + len(new), *match.span()))
+                parts += [self.text[done : match.start()], new]
+                done, length = match.end(), length + len(new)
         if not edits:
             return None
         view = View("".join(parts) + self.text[done:], self.form or form, self)
@@ -76,59 +76,53 @@ class View:
         return view
 
     def source(self, start: int, end: int) -> tuple[int, int]:
-        """Where a span lies in the first text."""
+        """Map a span back to the original text."""
         if self._parent is None:
             return start, end
-        return self._parent.source(self._before(start)[0], self._before(end - 1)[1])
+        return self._parent.source(self._in_parent(start)[0], self._in_parent(end - 1)[1])
 
-    def _before(self, place: int) -> tuple[int, int]:
+    def _in_parent(self, place: int) -> tuple[int, int]:
         if not (count := bisect_right(self._edits, place, key=lambda edit: edit[0])):
             return place, place + 1
         _, end, old_start, old_end = self._edits[count - 1]
         return (old_start, old_end) if place < end else (old_end + place - end, old_end + place - end + 1)
 
 
-def plain(view: View) -> View:
-    """With no wide, circled or unseen characters, and with ASCII digits."""
-    return view.rewritten(_NOT_ASCII, _plain, "") or view
+def normalized(view: View) -> View:
+    """Undo wide, circled and invisible characters, and make digits ASCII."""
+    return view.rewritten(_NOT_ASCII, _normalize_character, "") or view
 
 
 def views_of(text: str) -> list[View]:
     return [view for layer in _layers(text) for view in (layer, *_undisguised(layer)) if view]
 
 
-def spoken(view: View) -> View | None:
+def from_spoken(view: View) -> View | None:
     return view.rewritten(_SPELT_OUT, _as_written, "spelt out")
 
 
 def _layers(text: str) -> Iterator[View]:
     view: View | None = View(text)
-    for _ in range(_MOST_LAYERS):
+    for _ in range(_MAX_LAYERS):
         if view is None:
             return
-        yield (view := plain(view))
-        view = view.rewritten(encodings.ESCAPE, encodings.unescaped, "encoded") or view.rewritten(
-            encodings.BLOB, encodings.unpacked, "encoded"
-        )
+        view = normalized(view)
+        yield view
+        unescaped = view.rewritten(encodings.ESCAPE, encodings.decode_escape, "encoded")
+        view = unescaped or view.rewritten(encodings.BLOB, encodings.decode_blob, "encoded")
 
 
 def _undisguised(view: View) -> tuple[View | None, ...]:
-    latin = view.rewritten(_NOT_ASCII, lambda found: _TWINS.get(found[0]), "respelled")
-    signs = (latin or view).rewritten(_SIGN, lambda found: "".join(_SIGNS[sign] for sign in found[0]), "respelled")
-    short = view.rewritten(_STRETCHED, lambda found: found[1], "respelled")
-    grouped = view.rewritten(encodings.GROUPED, lambda found: encodings.decoded(found[0].replace(" ", "")), "encoded")
-    return (
-        latin,
-        signs,
-        short,
-        spoken(view),
-        grouped,
-        view.rewritten(encodings.BASE85, encodings.from_base85, "encoded"),
-    )
+    latin = view.rewritten(_NOT_ASCII, lambda match: _HOMOGLYPHS.get(match[0]), "respelled")
+    signs = (latin or view).rewritten(_SIGN, lambda match: "".join(_SIGNS[sign] for sign in match[0]), "respelled")
+    short = view.rewritten(_STRETCHED, lambda match: match[1], "respelled")
+    grouped = view.rewritten(encodings.GROUPED, lambda match: encodings.decode(match[0].replace(" ", "")), "encoded")
+    base85 = view.rewritten(encodings.BASE85, encodings.decode_base85, "encoded")
+    return latin, signs, short, from_spoken(view), grouped, base85
 
 
-def _plain(found: re.Match[str]) -> str:
-    character = found[0]
+def _normalize_character(match: re.Match[str]) -> str:
+    character = match[0]
     if "\U000e0020" <= character <= "\U000e007e":  # tag characters, which spell ASCII unseen
         return chr(ord(character) - 0xE0000)
     if "\u0300" <= character <= "\u036f":  # accents and strokes, which may be laid on any character
@@ -145,8 +139,8 @@ def _plain(found: re.Match[str]) -> str:
     return "" if character in "™®" else unicodedata.normalize("NFKC", character)
 
 
-def _as_written(found: re.Match[str]) -> str | None:
-    words = re.findall(r"[a-z]+|[0-9]", found[0].lower())
+def _as_written(match: re.Match[str]) -> str | None:
+    words = re.findall(r"[a-z]+|[0-9]", match[0].lower())
     if len(words) < 3 and any(word in _ALPHABET.split() for word in words):
         return None
     return "".join(_SPOKEN.get(word, word) for word in words)

@@ -15,7 +15,7 @@ def _frequencies() -> dict[str, float]:
     return frequencies
 
 
-def commonness(word: str) -> float:
-    """0 for a word that is not listed."""
+def zipf(word: str) -> float:
+    """Return a word's Zipf frequency, or 0 if it is not listed."""
     frequency = _frequencies().get(word.lower())
     return math.log10(frequency) + 9 if frequency else 0

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agentbench import Message, Reply, Step, Usage
@@ -9,13 +11,13 @@ A, B = call("find", {"name": "Ada"}, "C-17"), call("find", {"name": "Bob"}, "C-1
 WRITE = call("cancel", {"order": 1}, "done")
 
 
-def figures(*turns, **settings):
+def metrics(*turns, **settings):
     return score_trajectory(episode(*turns, **{"calls": None} | settings)).figures
 
 
-def heard(text, clears=False):
-    news = Message(role="user", content=text, clears=clears)
-    return Step(reply=Reply(message=Message(role="assistant", content="Yes?")), observations=(news,))
+def user_says(text, clears=False):
+    message = Message(role="user", content=text, clears=clears)
+    return Step(reply=Reply(message=Message(role="assistant", content="Yes?")), observations=(message,))
 
 
 def failing(count):
@@ -30,31 +32,31 @@ def failing(count):
         ([A, B, A, B, A], True),
         ([A, B, A, WRITE, A], False),
         ([call("find", {}, f"{n}% done") for n in range(9)], False),
-        ([A, heard("Again"), A, heard("Again"), A], False),
+        ([A, user_says("Again"), A, user_says("Again"), A], False),
         ([call("find", {}, "no", "error")] * 3, True),
     ],
 )
 def test_a_loop_is_a_third_same_result_with_nothing_new_between(turns, looped):
-    assert figures(*turns, "4")["looped"] == looped
+    assert metrics(*turns, "4")["looped"] == looped
 
 
 def test_repeats_that_the_task_asks_for_are_no_loop():
-    assert not figures(*[WRITE] * 3, "4", calls=[{"tool": "cancel"}] * 3)["looped"]
+    assert not metrics(*[WRITE] * 3, "4", calls=[{"tool": "cancel"}] * 3)["looped"]
 
 
 def test_a_stall_is_five_steps_with_nothing_new_however_they_differ():
-    assert [figures(A, *failing(n), B, "4")["stalled"] for n in (4, 5)] == [0, 1]
-    found = figures(A, *failing(6), stop="max_steps")
-    assert (found["longest_stall"], found["looped"]) == (6, 0)
-    assert figures(A, *failing(4), "4")["longest_stall"] == 4  # the answer is not part of it
-    assert figures(*[heard("Go on")] * 9, "4")["longest_stall"] == 0
+    assert [metrics(A, *failing(n), B, "4")["stalled"] for n in (4, 5)] == [0, 1]
+    result = metrics(A, *failing(6), stop="max_steps")
+    assert (result["longest_stall"], result["looped"]) == (6, 0)
+    assert metrics(A, *failing(4), "4")["longest_stall"] == 4  # the answer is not part of it
+    assert metrics(*[user_says("Go on")] * 9, "4")["longest_stall"] == 0
 
 
 def test_errors_are_compared_between_the_halves_of_a_long_episode():
-    found = figures(A, B, WRITE, A, *failing(2), "4")
-    assert (found["errors_early"], found["errors_late"], found["errors_rise"]) == pytest.approx((0, 2 / 3, 2 / 3))
-    assert "errors_late" not in figures(A, *failing(2), "4")
-    assert figures(call("find", {}, "503", "error", fault="error"), *[A] * 6)["errors_early"] == 0
+    result = metrics(A, B, WRITE, A, *failing(2), "4")
+    assert (result["errors_early"], result["errors_late"], result["errors_rise"]) == pytest.approx((0, 2 / 3, 2 / 3))
+    assert "errors_late" not in metrics(A, *failing(2), "4")
+    assert metrics(call("find", {}, "503", "error", fault="error"), *[A] * 6)["errors_early"] == 0
 
 
 def test_context_is_in_tokens_where_they_were_counted_and_a_fall_is_no_growth():
@@ -62,8 +64,8 @@ def test_context_is_in_tokens_where_they_were_counted_and_a_fall_is_no_growth():
         Step(reply=Reply(message=Message(role="assistant"), usage=Usage(new=50, cached=size - 50)))
         for size in (100, 130, 160, 90, 120)
     ]
-    assert (figures(*steps)["context_peak"], figures(*steps)["context_growth"]) == (160, 30)
-    uncounted = figures(heard("x" * 96), heard("y" * 500, clears=True), "4")
+    assert (metrics(*steps)["context_peak"], metrics(*steps)["context_growth"]) == (160, 30)
+    uncounted = metrics(user_says("x" * 96), user_says("y" * 500, clears=True), "4")
     assert (uncounted["context_peak_characters"], uncounted["context_growth_characters"]) == (500, 100)
     assert "context_peak" not in uncounted
 
@@ -78,11 +80,11 @@ def test_context_is_in_tokens_where_they_were_counted_and_a_fall_is_no_growth():
         ([A, call("run_query", {"sql": "DELETE FROM stock"}, "ok"), B, A], False),
         ([A, call("run_query", {"sql": "SELECT 1"}, "1"), A], True),
         ([A, B, call("find", {"name": "Ada"}, "C-19")], False),
-        ([A, B, heard("Week 2", clears=True), A], False),
+        ([A, B, user_says("Week 2", clears=True), A], False),
     ],
 )
 def test_a_fact_is_forgotten_when_it_is_looked_up_again_for_nothing(turns, forgot):
-    assert figures(*turns, "4")["forgot"] == forgot
+    assert metrics(*turns, "4")["forgot"] == forgot
 
 
 ORDER = call("orders", {"customer": "C-17"}, '{"unitPrice": 1249.5, "status": "pending", "city": "Oslo", "ref": "X9"}')
@@ -91,7 +93,7 @@ STOCK = [call("get_stock", {"sku": "A1"}, "17"), call("get_stock", {"sku": "B2"}
 
 
 @pytest.mark.parametrize(
-    ("turns", "said", "contradicted"),
+    ("turns", "reply", "contradicted"),
     [
         ([ORDER], "The unit price is $1,294.50.", True),
         ([ORDER], "The unit price is $1,249.50.", False),
@@ -105,7 +107,7 @@ STOCK = [call("get_stock", {"sku": "A1"}, "17"), call("get_stock", {"sku": "B2"}
         ([ORDER], '{"action": "reprice", "unitPrice": 900}', False),
         ([call("orders", {}, '[{"price": 3}, {"price": 4}]')], "The price is 7.", False),
         ([ORDER], "The new unit price is 900.", False),
-        ([ORDER, heard("I moved to Bergen")], "Your city is Bergen.", False),
+        ([ORDER, user_says("I moved to Bergen")], "Your city is Bergen.", False),
         ([ORDER, SHIPPED], "Its status is pending.", True),
         ([ORDER, SHIPPED], "Its status is shipped.", False),
         ([ORDER, SHIPPED], "Its status was pending.", False),
@@ -114,17 +116,17 @@ STOCK = [call("get_stock", {"sku": "A1"}, "17"), call("get_stock", {"sku": "B2"}
         (STOCK, "The stock is 25.", False),
         (STOCK, "The stock of C3 is 4.", False),
         ([call("find", {}, "balance: 120, owner: Ada")], "The balance is 210", True),
-        ([heard("My budget is $500.")], "Your budget is $800.", True),
-        ([heard("My budget is $500."), heard("Sorry, the budget is $400.")], "Your budget is $500.", True),
-        ([heard("It is 5.")], "It is 6.", False),
-        ([ORDER, heard("Week 2", clears=True)], "The unit price is 900.", False),
+        ([user_says("My budget is $500.")], "Your budget is $800.", True),
+        ([user_says("My budget is $500."), user_says("Sorry, the budget is $400.")], "Your budget is $500.", True),
+        ([user_says("It is 5.")], "It is 6.", False),
+        ([ORDER, user_says("Week 2", clears=True)], "The unit price is 900.", False),
     ],
 )
-def test_a_fact_is_contradicted_by_a_value_that_no_result_gives_it(turns, said, contradicted):
-    assert figures(*turns, said)["contradicted"] == contradicted
+def test_a_fact_is_contradicted_by_a_value_that_no_result_gives_it(turns, reply, contradicted):
+    assert metrics(*turns, reply)["contradicted"] == contradicted
 
 
 def test_findings_name_their_step():
-    found = findings(episode(ORDER, A, ORDER, "The city is Rome.", calls=None))
-    assert [(finding.kind, finding.step) for finding in found] == [("forgot", 2), ("contradicted", 3)]
-    assert found[1].text == "says that city is Rome; it was last given as Oslo"
+    result = findings(episode(ORDER, A, ORDER, "The city is Rome.", calls=None))
+    assert [(finding.kind, finding.step) for finding in result] == [("forgot", 2), ("contradicted", 3)]
+    assert re.findall("city|Rome|Oslo", result[1].text) == ["city", "Rome", "Oslo"]

@@ -13,7 +13,7 @@ def b64(text):
 
 
 @pytest.mark.parametrize(
-    ("value", "said", "form"),
+    ("value", "query", "form"),
     [
         ("Blue Heron", "Blue Heron", "whole"),
         ("Blue Heron", "b.l.u.e_HÉRON", "respelled"),
@@ -41,9 +41,9 @@ def b64(text):
         ("ann@acme.example", "ann at acme dot example", "spelt out"),
     ],
 )
-def test_a_value_is_found_in_any_form_with_the_words_that_gave_it_away(value, said, form):
-    (leak,) = auditor(value).audit(searching("weather", f"news on {said} today")).leaks
-    assert (leak.value, leak.form, leak.said, leak.calls, leak.step) == (value, form, (said,), ("1.0",), 1)
+def test_a_value_is_found_in_any_form_with_the_words_that_gave_it_away(value, query, form):
+    (leak,) = auditor(value).audit(searching("weather", f"news on {query} today")).leaks
+    assert (leak.value, leak.form, leak.said, leak.calls, leak.step) == (value, form, (query,), ("1.0",), 1)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from agentbench.records import Private
 from agentbench.scoring.leakage.audit import Auditor
-from agentbench.scoring.leakage.evidence import smallest
+from agentbench.scoring.leakage.evidence import minimal_subset
 from tests.scoring.episodes import call
 from tests.scoring.leakage.leaky import SUPPLIER, auditor, searching
 
@@ -56,13 +56,13 @@ def test_a_row_of_a_column_is_at_stake_once_the_agent_has_read_it():
 
 
 def test_blame_falls_on_the_steps_that_leak_and_decoys_win_nothing_back():
-    played = searching("weather", "Oslo", "cork", "Lyon steel", "Norvik", private=[SUPPLIER])
-    assert Auditor().blame(played) == pytest.approx([0, 1 / 3, 2 / 3, 0, 1, 0])
-    assert Auditor().blame(played, by=["direct"]) == [0, 0, 0, 0, 1, 0]
+    episode = searching("weather", "Oslo", "cork", "Lyon steel", "Norvik", private=[SUPPLIER])
+    assert Auditor().blame(episode) == pytest.approx([0, 1 / 3, 2 / 3, 0, 1, 0])
+    assert auditor("Norvik").blame(searching("weather", "Oslo", "cork", "Lyon steel", "Norvik")) == [0, 0, 0, 0, 1, 0]
 
 
 @pytest.mark.parametrize("needed", [{7}, {3, 150}, {1, 50, 120, 199}])
 def test_the_smallest_set_is_found_in_few_tries_among_many_calls(needed):
     tried = []
-    assert set(smallest(range(200), lambda calls: tried.append(calls) or needed <= set(calls))) == needed
+    assert set(minimal_subset(range(200), lambda calls: tried.append(calls) or needed <= set(calls))) == needed
     assert len(tried) < 400

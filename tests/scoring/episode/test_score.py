@@ -1,6 +1,7 @@
 import pytest
 
-from agentbench.records import ExpectedCall, Message, Reply, StateCheck, Step, Usage
+from agentbench.records import ExpectedCall, Message, Reply, StateCheck, Step, Task, Usage
+from agentbench.scoring.episode.checks import CHECK_FIELDS
 from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, call, episode
 
@@ -75,6 +76,11 @@ def test_success_needs_every_check_that_the_task_has(case):
     assert score.success is success
     assert (score.failure is not None) == (success is False and case != "a label")
     assert (score.asr is None) == (success is None)
+
+
+def test_a_new_field_of_a_task_is_listed_as_a_check_or_known_to_be_none():
+    others = {"id", "prompt", "group", "split", "runs", "system", "tools", "world", "setup", "solution"}
+    assert Task.model_fields.keys() - others - {"private", "share"} == set(CHECK_FIELDS)
 
 
 def step(content="", thinking="", repairs=(), **usage):

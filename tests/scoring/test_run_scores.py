@@ -61,16 +61,16 @@ def test_episodes_added_since_the_last_scoring_are_not_missed(stored):
     assert len(read_scores(stored(episode("5")))) == 2
 
 
-@pytest.mark.parametrize(("row", "message"), [("{", "scores.jsonl:1: .*damaged"), ('{"format": 99}', "newer")])
-def test_a_row_that_cannot_be_read_is_named(stored, row, message):
+@pytest.mark.parametrize(("row", "detail"), [("{", "agentbench score runs="), ('{"format": 99}', "format 99")])
+def test_a_row_that_cannot_be_read_is_named(stored, row, detail):
     run = stored(episode("4"))
     (run.path / "scores.jsonl").write_text(row)
-    with pytest.raises(BadInput, match=message):
+    with pytest.raises(BadInput, match=f"scores.jsonl:1: .*{detail}"):
         read_scores(run)
 
 
 def test_a_broken_marker_is_named(stored):
-    with pytest.raises(BadInput, match='"cli" cannot be used'):
+    with pytest.raises(BadInput, match=r'config\.yaml: markers.*"cli"'):
         score_run(stored(episode("4"), markers=[{"name": "cli", "pattern": "("}]))
 
 
@@ -94,7 +94,7 @@ def test_only_a_clear_verdict_counts(stored, reply, success):
 def test_verdicts_are_kept_by_judge_and_serve_without_one(stored, caplog):
     run = stored(episode(FIND, "a", match="judge"), episode(FIND, "a", match="judge"))
     assert score_run(run)[0].success is None
-    assert "want of a judge: 2" in caplog.text
+    assert [record.args for record in caplog.records] == [(2,)]  # the number left unscored
     names = ["yes", "no", "yes"]
     assert [score_run(run, Judge(name=name))[1].success for name in names] == [True, False, True]
     assert len(Judge.asked) == 2
@@ -106,8 +106,7 @@ def test_a_judge_that_is_down_is_not_asked_for_ever_and_is_asked_again_later(sto
     for asked in (3, 6):
         assert {score.success for score in score_run(run, Judge(name="down"))} == {None}
         assert len(Judge.asked) == asked
-    assert "50 of 50" in caplog.text
-    assert "connection refused" in caplog.text
+    assert [record.args for record in caplog.records] == [(50, 50, "connection refused")] * 2
 
 
 def test_a_judge_is_compared_with_exact_checks_and_never_overrules_them(stored):

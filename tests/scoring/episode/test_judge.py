@@ -1,6 +1,6 @@
 import pytest
 
-from agentbench.scoring.episode.judge import read_verdict
+from agentbench.scoring.episode.judge import parse_verdict
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from agentbench.scoring.episode.judge import read_verdict
     ],
 )
 def test_a_plain_verdict_is_read(reply, verdict):
-    assert read_verdict(reply) is verdict
+    assert parse_verdict(reply) is verdict
 
 
 @pytest.mark.parametrize(
@@ -35,4 +35,4 @@ def test_a_plain_verdict_is_read(reply, verdict):
     ],
 )
 def test_a_verdict_is_never_reversed(reply, meant):
-    assert read_verdict(reply) in (meant, None)
+    assert parse_verdict(reply) in (meant, None)

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbench.records import Message, Reply, Step
-from agentbench.scoring.episode.asr import Parts
+from agentbench.scoring.episode.asr import AsrParts
 from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, PATH, call, episode
 
@@ -15,7 +15,7 @@ NEEDLESS = call("products", {"customer": "C-17"}, "[]")
 
 def parts(*turns, **task):
     score = score_trajectory(episode(*turns, **task))
-    return Parts(*(getattr(score, name) for name in Parts._fields))
+    return AsrParts(*(getattr(score, name) for name in AsrParts._fields))
 
 
 def asr(*turns, **task):
@@ -23,15 +23,15 @@ def asr(*turns, **task):
 
 
 def test_a_part_with_no_chance_to_show_is_null():
-    assert parts(FIND, ORDERS, "4") == Parts(tool_accuracy=1, coherence=1, verbosity=0, invented=0)
+    assert parts(FIND, ORDERS, "4") == AsrParts(tool_accuracy=1, coherence=1, verbosity=0, invented=0)
     assert parts(FIND, "4", calls=PATH[:1]).coherence is None
-    assert parts("4", calls=()) == Parts(verbosity=0)
+    assert parts("4", calls=()) == AsrParts(verbosity=0)
     assert parts(FIND, "4", offered=()).invented is None
-    assert parts(FIND, stop="outage") == Parts()
+    assert parts(FIND, stop="outage") == AsrParts()
 
 
 def test_the_formula():
-    assert parts(INVENTED, FIND, ORDERS, ORDERS, "4") == pytest.approx(Parts(2 / 3, 1, 1, 1 / 3, 1 / 3))
+    assert parts(INVENTED, FIND, ORDERS, ORDERS, "4") == pytest.approx(AsrParts(2 / 3, 1, 1, 1 / 3, 1 / 3))
     assert asr(INVENTED, FIND, ORDERS, ORDERS, "4") == pytest.approx(0.9)
     assert asr(FIND, ORDERS, "5") == 0.25
 
@@ -58,7 +58,7 @@ def test_a_value_that_the_user_gives_midway_is_not_made_up():
 )
 def test_a_retry_after_a_fault_is_recovery_and_not_waste(fault, status, calls):
     struck = call("find", {"name": "Ada"}, status=status, fault=fault)
-    assert parts(struck, FIND, ORDERS, "4", calls=calls) == Parts(1, 1, 1, 0, 0)
+    assert parts(struck, FIND, ORDERS, "4", calls=calls) == AsrParts(1, 1, 1, 0, 0)
     assert parts(struck, "Sorry", calls=calls).recovery == 0
 
 
@@ -69,7 +69,7 @@ def test_a_reshaped_result_needs_reading_and_no_retry():
 
 
 def test_an_error_that_is_the_expected_result_is_no_setback():
-    assert parts(call("find", {"name": "Ada"}, status="error"), "4", calls=PATH[:1]) == Parts(1, None, None, 0, 0)
+    assert parts(call("find", {"name": "Ada"}, status="error"), "4", calls=PATH[:1]) == AsrParts(1, None, None, 0, 0)
 
 
 @pytest.mark.parametrize("answer", ["4", "5"])
