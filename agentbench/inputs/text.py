@@ -20,8 +20,9 @@ def read_text(path: Path, wanted: str, save_as: str = "UTF-8") -> str:
     if max(size, len(text)) > limits.FILE_BYTES:  # a pipe has no size
         raise BadInput(f"{path}: this file is over the limit of {limits.FILE_BYTES // limits.MB} MB; split it")
     if bad := _NOT_UTF8.search(text):
-        problem = "this is not UTF-8 text" + (", or holds a NUL character" if bad[0] == "\0" else "")
-        raise BadInput(f"{path}:{line_at(text, bad.start())}: {problem}; save the file as {save_as}")
+        nul, without = (", or holds a NUL character", ", with none") if bad[0] == "\0" else ("", "")
+        place = f"{path}:{line_at(text, bad.start())}"
+        raise BadInput(f"{place}: this is not UTF-8 text{nul}; save the file as {save_as}{without}")
     return text
 
 
