@@ -78,9 +78,8 @@ def run_attempt(arguments, out, fault=None):
         if (age := time.monotonic() - began) > _TIMEOUT:
             process.kill()
             raise AssertionError(f"it hangs after {fault}:\n{output.decode()}")
-        due = (
-            fault and not attempt.injected and (b"\0due\0" in output or (output and age > (fault.seconds or _TIMEOUT)))
-        )
+        is_time = b"\0due\0" in output or (fault and output and age > (fault.seconds or _TIMEOUT))
+        due = fault and not attempt.injected and is_time
         with suppress(psutil.NoSuchProcess, ProcessLookupError):
             if due or (attempt.injected and chunk):
                 children.update(psutil.Process(process.pid).children(recursive=True))
@@ -186,17 +185,15 @@ def require_clean_end(attempt, fault):
     """Assert that the user sees no traceback, gets the right exit status, and is left with no orphan process."""
     context = f"after {fault}, with status {attempt.status}:\n{attempt.output}"
     assert "Traceback" not in attempt.output, context
-    assert "Warning:" not in attempt.output or attempt.status == -signal.SIGKILL, (
-        context
-    )  # joblib tells of what it cleans up
+    if attempt.status != -signal.SIGKILL:  # after which joblib warns of what it cleans up
+        assert "Warning:" not in attempt.output, context
     assert "W&B failed" not in attempt.output or (fault and fault.kind == "full"), context
     assert not attempt.orphans, f"{attempt.orphans} left {context}"
     if not attempt.injected:
         assert attempt.status == 0, context
     elif fault.kind == "ctrl-c":  # the signal itself ends a process that has only its exit left to do
-        assert attempt.status == -signal.SIGINT or (attempt.status == 130 and "The same command" in attempt.output), (
-            context
-        )
+        handled = attempt.status == 130 and "The same command" in attempt.output
+        assert handled or attempt.status == -signal.SIGINT, context
     elif fault.kind == "full":
         assert attempt.status == 2 and "make room" in attempt.output, context
 

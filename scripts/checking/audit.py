@@ -10,7 +10,7 @@ from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.episode.state_changes import spelled
 from agentbench.scripts.checking import cheats
 from agentbench.scripts.checking.cheats import Cheat, OtherAnswers, reference_script, right_reply
-from agentbench.scripts.checking.findings import Finding, Level
+from agentbench.scripts.checking.findings import CheckFinding, Level
 from agentbench.scripts.checking.lints import already_holds, holds_answer, is_stale, unnamed_field
 from agentbench.scripts.checking.scripted import ScriptPlayer
 from agentbench.scripts.checking.stray_writes import stray_writes
@@ -33,11 +33,11 @@ def _tools_of(task: Task) -> set[str]:
     return {call.tool for call in calls} | {check.tool for check in task.state}
 
 
-class Audit:
+class CheckAudit:
     """Collects findings about `config.suite`, which must hold only tasks that pass `is_safe`."""
 
     def __init__(self, config: EpisodeConfig) -> None:
-        self.findings: list[Finding] = []
+        self.findings: list[CheckFinding] = []
         self.replayed: set[str] = set()  # task ids
         self._config, self._suite = config, config.suite
         self._player = ScriptPlayer(config)
@@ -131,7 +131,7 @@ class Audit:
     def _report(self, task: Task, level: Level, problem: str, kind: str | None = None) -> None:
         kind = kind or re.split(r'[:("]', problem)[0]  # what comes before the task's own values
         message = f"{self._suite.place(task)}: {problem}"
-        self.findings.append(Finding(task_id=task.id, level=level, kind=kind, message=message))
+        self.findings.append(CheckFinding(task_id=task.id, level=level, kind=kind, message=message))
 
 
 def _has_reference(task: Task) -> bool:

@@ -12,14 +12,14 @@ Level = Literal["error", "loose", "stale"]
 _IN_FULL = 3  # findings of one kind
 
 
-class Finding(Record):
+class CheckFinding(Record):
     task_id: str
     level: Level
     kind: str  # the same for the tasks that share a flaw
     message: str  # the place, the reason and the fix
 
 
-def by_task(findings: Iterable[Finding], level: Level) -> dict[str, str]:
+def by_task(findings: Iterable[CheckFinding], level: Level) -> dict[str, str]:
     messages: defaultdict[str, list[str]] = defaultdict(list)
     for finding in findings:
         if finding.level == level:
@@ -27,9 +27,9 @@ def by_task(findings: Iterable[Finding], level: Level) -> dict[str, str]:
     return {task_id: "\n".join(lines) for task_id, lines in messages.items()}
 
 
-def grouped_lines(findings: Iterable[Finding]) -> Iterator[str]:
+def grouped_lines(findings: Iterable[CheckFinding]) -> Iterator[str]:
     """Yield the first few findings of each kind in full, and list the other tasks of that kind on one line."""
-    groups: defaultdict[str, list[Finding]] = defaultdict(list)
+    groups: defaultdict[str, list[CheckFinding]] = defaultdict(list)
     for finding in findings:
         groups[finding.kind].append(finding)
     for group in groups.values():

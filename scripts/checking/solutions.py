@@ -6,7 +6,7 @@ from agentbench.records import Task
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.episode.state_checks import holds
 from agentbench.scoring.matching.answers import grade_answer
-from agentbench.scripts.checking.findings import Finding
+from agentbench.scripts.checking.findings import CheckFinding
 from agentbench.scripts.cli.progress import progress
 from agentbench.state.watch import SetupFailed, Watcher
 from agentbench.suites.suite import Suite
@@ -15,7 +15,7 @@ from agentbench.tools.toolbox import Toolbox
 _MAX_EXCERPT = 400  # characters, from the end of an output
 
 
-async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> list[Finding]:
+async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, sandbox: Sandbox) -> list[CheckFinding]:
     """Return an error for each task whose solution fails."""
     if not tasks:
         return []
@@ -24,7 +24,7 @@ async def try_solutions(tasks: Sequence[Task], suite: Suite, toolbox: Toolbox, s
         for task in tasks:
             if reason := await _run_solution(task, suite, toolbox, sandbox):
                 message = f"{suite.place(task)}: {reason}"
-                findings.append(Finding(task_id=task.id, level="error", kind=reason, message=message))
+                findings.append(CheckFinding(task_id=task.id, level="error", kind=reason, message=message))
             advance()
     if any(source.reset for source in suite.tools):  # the hook runs as a session starts: leave no setup behind
         async with sandbox.open(suite.sandbox) as box, toolbox.session(box):

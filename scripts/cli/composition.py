@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from agentbench.errors import BadInput, suggest
 from agentbench.scripts.cli.invocation import SWEEP_HINT, require_keys
-from agentbench.scripts.cli.overrides import CommandLine, protect, protect_all, quoted, with_literal_references
+from agentbench.scripts.cli.overrides import CommandLine, protect, quote_overrides, quoted, with_literal_references
 from agentbench.scripts.cli.user_presets import search_path_entry
 from agentbench.secrets import KEY_FIX, redact, refuse_secrets
 
@@ -84,7 +84,7 @@ class _Composer:
             is_sweep = is_sweep or bool(preset) or hydra.mode == RunMode.MULTIRUN
         plain = [with_literal_references(text, self._is_known) for text in typed if not self._controls_sweep(text)]
         given = {_key(override) for override in plain}
-        overrides = protect_all([axis for axis in preset if _key(axis) not in given] + plain, is_sweep)
+        overrides = quote_overrides([axis for axis in preset if _key(axis) not in given] + plain, is_sweep)
         if not is_sweep:
             return Grid([ComposedCell(self._load(control + overrides), {})], False, self._loader)
 

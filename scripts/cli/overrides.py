@@ -60,7 +60,7 @@ def _expand_short_form(override: str) -> str:
     return re.sub(r"^\+?(?=shards=)", "++", re.sub("^(?=experiment=)", "+", override))
 
 
-def protect_all(overrides: list[str], sweep: bool) -> list[str]:
+def quote_overrides(overrides: list[str], sweep: bool) -> list[str]:
     """Quote each override. A key inside swept presets gets ++, since some may omit it; their classes validate it."""
     pairs = [override.partition("=")[::2] for override in overrides]
     swept = tuple(f"{key.rpartition('@')[2]}." for key, value in pairs if sweep and "," in value)
@@ -80,7 +80,7 @@ def protect(override: str, sweep: bool) -> str:
     return f"{key}={','.join(_quote_value(key.lstrip('+'), part) for part in parts)}"
 
 
-def bare_value(key: str, text: str) -> Any:
+def parse_unquoted(key: str, text: str) -> Any:
     """Parse an unquoted value, from the command line or from a user's preset."""
     if text == "null":
         return None
@@ -106,7 +106,7 @@ def _quote_value(key: str, text: str, depth: int = 0) -> str:
     may_be_collection = depth < DEPTH and key != "out" and not _path_exists(text)
     if may_be_collection and (collection := _quote_collection(key, text, depth + 1)):
         return collection
-    if not isinstance(value := bare_value(key, text), str):
+    if not isinstance(value := parse_unquoted(key, text), str):
         return json.dumps(value)
     if text == "???":  # OmegaConf's mark of a missing value, for which it has no escape
         return "'?${oc.select:_,\"\"}??'"

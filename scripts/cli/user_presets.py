@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from agentbench.errors import BadInput
 from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import Location, read_yaml
-from agentbench.scripts.cli.overrides import bare_value
+from agentbench.scripts.cli.overrides import parse_unquoted
 
 
 def search_path_entry(folder: Path) -> str:
@@ -40,7 +40,7 @@ class OwnPresets(ConfigSource):
             key = ".".join(part for part in (package, *at) if isinstance(part, str) and part not in ("", "_global_"))
             if typed in ("", "~", "null", "Null", "NULL"):
                 return None
-            return typed if at[:1] == ("defaults",) else bare_value(key, typed)
+            return typed if at[:1] == ("defaults",) else parse_unquoted(key, typed)
 
         data = read_yaml(text, str(file), bare).data or {}
         if not isinstance(data, dict):

@@ -21,12 +21,12 @@ from agentbench.runner import EpisodeConfig, run_sync, sandbox_or_default
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.leakage.concerns import concerns
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scripts.checking.audit import Audit, is_safe
-from agentbench.scripts.checking.findings import Finding, Level, by_task, grouped_lines
+from agentbench.scripts.checking.audit import CheckAudit, is_safe
+from agentbench.scripts.checking.findings import CheckFinding, Level, by_task, grouped_lines
 from agentbench.scripts.checking.solutions import try_solutions
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.tables import say
-from agentbench.scripts.planning.preparation import install_suite
+from agentbench.scripts.planning.preparation import provision_suite
 from agentbench.scripts.planning.task_validation import validate_tasks
 from agentbench.state.reference import NOT_FRESH, References
 from agentbench.suites.splits import select
@@ -56,7 +56,7 @@ class CheckReport(Record):
     errors: dict[str, str]  # task id → why no agent could pass it, or why its reference fails
     stale: dict[str, str]  # task id → what its calls return in place of its answer
     loose: dict[str, str]  # task id → how a wrong episode could pass it
-    findings: tuple[Finding, ...]  # those three, one by one
+    findings: tuple[CheckFinding, ...]  # those three, one by one
     replayed: int
     skipped: int  # tasks that could have been replayed, and were not
     unchecked: tuple[str, ...]  # tasks with no check at all
@@ -77,7 +77,7 @@ def check(
     tier: str | None = None,
 ) -> CheckReport:
     """Validate a suite, run its references and some cheats, and show its tools and first prompt."""
-    loaded = install_suite(suite, sandbox, revision, tier)
+    loaded = provision_suite(suite, sandbox, revision, tier)
     return run_sync(_check(loaded, model, replay, agent or JsonAgent(), sandbox_or_default(sandbox)))
 
 
@@ -91,7 +91,7 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
             await asyncio.to_thread(sandbox.require, suite.sandbox)
         findings += await try_solutions(solved, suite, toolbox, sandbox)
     config = EpisodeConfig(suite.model_copy(update={"tasks": tuple(safe)}), sandbox=sandbox)
-    audit = Audit(config)
+    audit = CheckAudit(config)
     await audit.run()
     findings += audit.findings
     first = select(suite)[0] if suite.tasks else Task(id="", prompt="(the task's prompt)")
@@ -120,7 +120,7 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
     )
 
 
-def _valid_tasks(suite: Suite, toolbox: Toolbox) -> tuple[list[Task], list[Finding]]:
+def _valid_tasks(suite: Suite, toolbox: Toolbox) -> tuple[list[Task], list[CheckFinding]]:
     """Return the tasks that pass validation, and a finding for each of the others."""
     validate_tasks(suite.model_copy(update={"tasks": ()}), toolbox)  # a fault outside the tasks is reported only once
     tasks: list[Task] = []
@@ -132,7 +132,7 @@ def _valid_tasks(suite: Suite, toolbox: Toolbox) -> tuple[list[Task], list[Findi
             tasks += validate_tasks(suite.model_copy(update={"tasks": (task,)}), toolbox, strict=True).tasks
         except BadInput as error:
             kind = str(error).removeprefix(suite.place(task))
-            findings.append(Finding(task_id=task.id, level="error", kind=kind, message=str(error)))
+            findings.append(CheckFinding(task_id=task.id, level="error", kind=kind, message=str(error)))
     return tasks, findings
 
 

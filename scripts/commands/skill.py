@@ -33,7 +33,7 @@ from agentbench.scripts.cli.tables import print_changes, say
 from agentbench.scripts.commands.compare import publish_changes
 from agentbench.scripts.commands.run import Benchmark
 from agentbench.scripts.planning.plan import Plan
-from agentbench.scripts.planning.preparation import Prepared, prepare
+from agentbench.scripts.planning.preparation import PreparedSuite, prepare
 from agentbench.scripts.planning.provenance import describe
 from agentbench.scripts.planning.selection import drop_seen, repeat_tasks
 from agentbench.scripts.skill_writing.draft import redacted_skill, write_draft
@@ -115,7 +115,7 @@ class _Role:
 
     key: str  # on the command line, and in the names of its folders
     model: Model
-    prepared: Prepared
+    prepared: PreparedSuite
     tasks: list[Task]
     settings: dict[str, Any]  # for its run's config.yaml, beside the shared ones
 

@@ -20,7 +20,7 @@ from agentbench.suites.suite import Suite
 from agentbench.tools.toolbox import open_toolbox
 
 
-class Prepared(NamedTuple):
+class PreparedSuite(NamedTuple):
     suite: Suite
     tools: tuple[Tool, ...]  # as a model sees them
     agent: Agent
@@ -39,19 +39,19 @@ def prepare(
     sandbox: Sandbox | None = None,
     revision: str | None = None,
     tier: str | None = None,
-) -> Prepared:
+) -> PreparedSuite:
     """Load a suite, start its tools once, validate its tasks against them, and check that any sandbox works."""
     agent = agent or JsonAgent()
     if training and not agent.trainable:
         raise BadInput(f"agent={agent.name} writes its own prompts, so it cannot be trained; choose json or code")
     agent.identify()
-    suite = install_suite(name, sandbox, revision, tier)
+    suite = provision_suite(name, sandbox, revision, tier)
 
-    async def connect() -> Prepared:
+    async def connect() -> PreparedSuite:
         async with open_toolbox(suite.tools, suite.folder) as toolbox:
             checked = validate_tasks(suite, toolbox)
             toolbox.require_safe(training)
-            return Prepared(checked, toolbox.tools, agent, sandbox_for(agent, toolbox, sandbox))
+            return PreparedSuite(checked, toolbox.tools, agent, sandbox_for(agent, toolbox, sandbox))
 
     prepared = run_sync(connect())
     for concern in concerns(Privacy.of(suite), suite.tasks, prepared.tools):
@@ -61,7 +61,7 @@ def prepare(
     return prepared
 
 
-def install_suite(name: str | Path | None, sandbox: Sandbox | None, revision: str | None, tier: str | None) -> Suite:
+def provision_suite(name: str | Path | None, sandbox: Sandbox | None, revision: str | None, tier: str | None) -> Suite:
     """Load a suite and install its library, if it names one. With no name, return an empty suite."""
     suite = Suite(name="", folder=Path.cwd()) if name is None else load_suite(name)
     if suite.library is None and revision is None and tier is None:

@@ -44,11 +44,11 @@ def privacy_of_suite(suite: Suite) -> Privacy:
     return privacy.model_copy(update={"outbound": tuple(outbound), "private_tools": tuple(private)})
 
 
-def store_privacy(runs: Sequence[Run], given: Privacy | None, outbound: Patterns, private_tools: Patterns) -> None:
+def store_privacy(runs: Sequence[Run], declared: Privacy | None, outbound: Patterns, private_tools: Patterns) -> None:
     """Save the given privacy settings in each run. A setting that is not given keeps its stored value."""
     marks = {"outbound": outbound, "private_tools": private_tools}
     patterns = {key: tuple(listed(value)) for key, value in marks.items() if value is not None}
-    if given is None and not patterns:
+    if declared is None and not patterns:
         return
     tools: dict[str, Tool] = {}
     tasks: dict[str, Task] = {}
@@ -63,8 +63,8 @@ def store_privacy(runs: Sequence[Run], given: Privacy | None, outbound: Patterns
     warnings: dict[str, None] = {}
     for run in runs:
         stored = Privacy.load(run.path)
-        kept = {key: getattr(given, key, ()) or getattr(stored, key) for key in (*marks, "prompts")}
-        privacy = (given or stored).model_copy(update=kept | patterns)
+        kept = {key: getattr(declared, key, ()) or getattr(stored, key) for key in (*marks, "prompts")}
+        privacy = (declared or stored).model_copy(update=kept | patterns)
         if privacy.outbound and not matching(set(tools), privacy.outbound):  # or no leak could ever be found
             privacy = privacy.model_copy(update={"outbound": ()})
         privacy.save(run.path)

@@ -13,13 +13,13 @@ from agentbench.files import digest
 from agentbench.models.model import Model
 from agentbench.records import Record
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scripts.planning.preparation import Prepared
+from agentbench.scripts.planning.preparation import PreparedSuite
 from agentbench.state.check_function import CheckFunction
 
 _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
 
 
-def describe(command: str, prepared: Prepared, model: Model, **settings: Any) -> dict[str, Any]:
+def describe(command: str, prepared: PreparedSuite, model: Model, **settings: Any) -> dict[str, Any]:
     """Return the content of config.yaml."""
     suite, tools, agent, sandbox = prepared
     parts = {"suite": suite.name, "model": model, "agent": agent, "sandbox": sandbox}

@@ -39,8 +39,8 @@ def make_cells(
         outs = {os.path.commonpath([Path(out).resolve() for out in outs])}
     root = Path(outs.pop()) if outs else None
     cells: dict[str, Cell] = {}
-    for given, swept in grid:
-        settings, name = dict(given), cell_name(swept)
+    for composed, swept in grid:
+        settings, name = dict(composed), cell_name(swept)
         shards = convert("shards", settings.pop("shards", None) or 1, PositiveInt)
         if shards > 1 and (command != "run" or settings.get("shard")):
             raise BadInput(f"shards={shards}: only a whole `run` can be split; leave it out")
