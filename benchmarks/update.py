@@ -68,16 +68,16 @@ def stock(model: LoadedModel, groups: Groups, stage: Stage) -> None:
     episodes = [pair for group in groups.values() for pair in group]
     rows = [build_segments(sampled_turns(episode))[0] for episode, _ in episodes]
     batch = {
-        "prompt_ids": [list(row.ids[: row.prompt_length]) for row in rows],
-        "completion_ids": [list(row.ids[row.prompt_length :]) for row in rows],
-        "env_mask": [list(map(int, row.loss_mask[row.prompt_length :])) for row in rows],
+        "prompt_ids": [list(row.ids[: row.loss_mask.index(True)]) for row in rows],
+        "completion_ids": [list(row.ids[row.loss_mask.index(True) :]) for row in rows],
+        "env_mask": [list(map(int, row.loss_mask[row.loss_mask.index(True) :])) for row in rows],
         "logprobs": None,
     }
     sizes = {"per_device_train_batch_size": SIZE, "gradient_accumulation_steps": GROUPS, "num_generations": SIZE}
     trainer = GRPOTrainer(
         model.module,
         lambda **_: [reward.total for _, reward in episodes],
-        stage.trl_config(GRPOConfig, model.module, 1, GrpoSettings().learning_rate, **sizes),
+        GRPOConfig(**stage.trl_arguments(model.module, 1, GrpoSettings().learning_rate), **sizes),
         Dataset.from_dict({"prompt": list(groups)}),
         processing_class=model.tokenizer,
         rollout_func=lambda *_: batch,

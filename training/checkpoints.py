@@ -14,6 +14,7 @@ from agentbench.training import distributed
 from agentbench.training.rewards.reward import EpisodeReward
 from agentbench.versioned import read_versioned
 
+Validate = Callable[[str, Sequence[Task]], list[EpisodeReward | None]]  # from a checkpoint's name, and tasks
 FORMAT = 1
 START = "start"  # the model before this training
 RESTORE_HINT = "restore it, or train into another `out`"
@@ -41,13 +42,7 @@ class Checkpoint(Record):
 class CheckpointSelector:
     """Keeps each checkpoint's weights in `folder / name`, and its validation result, so none is validated twice."""
 
-    def __init__(
-        self,
-        module: Any,
-        folder: Path,
-        tasks: Sequence[Task],
-        validate: Callable[[str, Sequence[Task]], list[EpisodeReward | None]],
-    ) -> None:
+    def __init__(self, module: Any, folder: Path, tasks: Sequence[Task], validate: Validate) -> None:
         self._module, self._folder, self._tasks, self._validate = module, folder, tasks, validate
         self._file = folder / "validation.json"
         self._checkpoints: dict[str, Checkpoint] = {}

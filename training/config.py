@@ -1,18 +1,8 @@
 """The settings of a training. conf/train.yaml repeats the defaults, and docs/training.md gives the reasons for them."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
-
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from agentbench.agents.agent import Agent
-from agentbench.agents.context import Context
-from agentbench.environments.faults import Faults
-from agentbench.models.model import Model
 from agentbench.records import Record
-from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.store import Paths
-from agentbench.training.rewards.reward import RewardSettings
 
 
 class LoraSettings(Record):
@@ -56,35 +46,3 @@ class MemorySettings(Record):
 
     tokens: PositiveInt = 1408  # in one backward pass, unless one trace alone is longer
     recompute: bool = False  # activation checkpointing
-
-
-@dataclass(frozen=True)
-class TrainingSettings:
-    """The arguments that `train` and `loop` share."""
-
-    suite: str | Path | None
-    model: Model
-    seed: int
-    max_seconds: float
-    merge: bool
-    runs: Paths | None = None
-    limit: int | None = None
-    validation_limit: int | None = None
-    concurrency: int | None = None
-    max_steps: int | None = None
-    faults: Faults | None = None
-    agent: Agent | None = None
-    context: Context | None = None
-    sandbox: Sandbox | None = None
-    revision: str | None = None
-    tier: str | None = None
-    lora: LoraSettings = field(default_factory=LoraSettings)
-    traces: TraceSettings = field(default_factory=TraceSettings)
-    sft: SftSettings = field(default_factory=SftSettings)
-    grpo: GrpoSettings = field(default_factory=GrpoSettings)
-    reward: RewardSettings = field(default_factory=RewardSettings)
-    memory: MemorySettings = field(default_factory=MemorySettings)
-
-    @property
-    def needs_traces(self) -> bool:
-        return bool(self.sft.steps or self.grpo.rehearse)

@@ -6,10 +6,7 @@ All run the same program on equal weights. They share out the episodes and the t
 import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from torch.nn import Parameter
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -60,7 +57,7 @@ def on_main_process(work: Callable[[], T]) -> T:
     return gather([work()] if is_main_process() else [])[0]
 
 
-def average_gradients(parameters: Iterable["Parameter"]) -> None:
+def average_gradients(parameters: Iterable[Any]) -> None:
     """All-reduce once. DistributedDataParallel would need every process to make equally many backward passes."""
     if world_size() == 1:
         return

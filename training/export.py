@@ -23,11 +23,6 @@ def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) 
     sources = ", ".join(f"{count} from {source}" for source, count in record["sources"].items()) or "none"
     if record["too_long"]:
         sources += f"; less {record['too_long']} that did not fit the context"
-    rows = [
-        f"| {name}{' (kept)' if name == record['chosen'] else ''} | {_format(success, '.1%')} | "
-        f"{_format(record['validation_reward'][name], '.3f')} |"
-        for name, success in record["validation"].items()
-    ]
     prompt = [f"suite={config['suite'] or '…'}", f"model.format={record['call_format']}"]
     if config["agent"]["_target_"].endswith("CodeAgent"):
         prompt.append("agent=code")
@@ -39,7 +34,11 @@ def write_card(out: Path, record: Mapping[str, Any], config: Mapping[str, Any]) 
         "`agentbench run` measures it on the test tasks.\n",
         "| Checkpoint | Success | Mean reward |",
         "|---|---|---|",
-        *rows,
+        *(
+            f"| {name}{' (kept)' if name == record['chosen'] else ''} | {_format(success, '.1%')} | "
+            f"{_format(record['validation_reward'][name], '.3f')} |"
+            for name, success in record["validation"].items()
+        ),
     ]
     lines = [
         f"---\n{yaml.safe_dump(header)}---\n",

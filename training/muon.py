@@ -1,7 +1,6 @@
 """Muon (Jordan et al., 2024): momentum, made nearly orthogonal, so that all directions of a matrix learn at once.
 
-torch.optim.Muon takes the matrices one by one in bfloat16, which is slow on a CPU. This one batches those of one shape,
-in float32. benchmarks/training_step.py compares the two.
+On a CPU, torch.optim.Muon is slow: it takes the matrices one by one, in bfloat16. See benchmarks/training_step.py.
 """
 
 from collections.abc import Iterable

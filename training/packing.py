@@ -6,7 +6,8 @@ episodes of one task also share their question and often their first calls, so t
 
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import compress, takewhile
+from itertools import compress
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import torch
@@ -55,10 +56,9 @@ def backward_weighted(
     return sums
 
 
-def _select(segment: TokenSegment, wanted: list[bool]) -> _Sequence:
-    """`wanted` has an entry for each trained token."""
+def _select(segment: TokenSegment, keep_trained: list[bool]) -> _Sequence:
     trained = compress(range(len(segment.ids)), segment.loss_mask)
-    targets = [position for position, keep in zip(trained, wanted, strict=True) if keep]
+    targets = [position for position, keep in zip(trained, keep_trained, strict=True) if keep]
     return _Sequence(segment.ids[: targets[-1] + 1] if targets else (), targets)
 
 
@@ -67,7 +67,7 @@ def _packs(sequences: Sequence[_Sequence], budget: int) -> Iterator[list[int]]:
     pack: list[int] = []
     size = 0
     for ids, index in sorted((ids[:-1], index) for index, (ids, _) in enumerate(sequences) if ids):
-        added = len(ids) - (_shared_prefix(sequences[pack[-1]].ids[:-1], ids) if pack else 0)
+        added = len(ids) - (len(commonprefix([sequences[pack[-1]].ids[:-1], ids])) if pack else 0)  # noqa: RUF071
         if pack and added and size + added > budget:
             yield pack
             pack, size, added = [], 0, len(ids)
@@ -98,14 +98,10 @@ def _forward_unpacked(model: Any, ids: tuple[int, ...], targets: list[int]) -> T
     return model(input_ids=row, logits_to_keep=keep, use_cache=False).logits[0]
 
 
-def _shared_prefix(first: Sequence[int], second: Sequence[int]) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
-
-
 class _PrefixTree:
     """Sorted sequences as one row: each adds a branch, from where it leaves the one before."""
 
-    def __init__(self, sequences: Sequence[Sequence[int]], device: torch.device) -> None:
+    def __init__(self, sequences: Sequence[tuple[int, ...]], device: torch.device) -> None:
         self.ids: list[int] = []
         self.positions: list[int] = []
         self.paths: list[list[int]] = []  # for each sequence, where in the row its tokens are
@@ -113,10 +109,10 @@ class _PrefixTree:
         self._masks: dict[tuple[int, int, int | None], Tensor] = {}
         # Attention on a CPU computes most of what a causal mask hides. In chunks, little of that is left.
         chunk = _CPU_CHUNK if device.type == "cpu" else sys.maxsize
-        previous: Sequence[int] = ()
+        previous: tuple[int, ...] = ()
         path: list[int] = []
         for sequence in sequences:
-            fork = _shared_prefix(previous, sequence)
+            fork = len(commonprefix([previous, sequence]))  # noqa: RUF071
             length = len(sequence) - fork
             path = [*path[:fork], *range(len(self.ids), len(self.ids) + length)]
             self.paths.append(path)

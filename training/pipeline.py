@@ -6,8 +6,7 @@ Each stage starts from the best checkpoint so far. A resumed training skips the 
 import logging
 import random
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -64,7 +63,7 @@ class Pipeline:
             raise self._job.dataset.empty_error()
         self._grpo()
         self._checkpoints.copy_best(self._out)
-        self._rollouts.delete_stored()
+        distributed.on_main_process(lambda: shutil.rmtree(self._rollouts.folder, ignore_errors=True))
         return self._summarize()
 
     def _sft(self, name: str, segments: Sequence[TokenSegment], settings: SftSettings) -> None:
@@ -102,11 +101,9 @@ class Pipeline:
         longest_trace = max((sum(segment.loss_mask) for segment in self._segments), default=0)
         max_tokens = settings.max_tokens or 2 * longest_trace
         roll_out = partial(self._rollouts.run, sampling=Sampling(settings.temperature), max_tokens=max_tokens)
-
-        def train(stage: Stage) -> list[CurveRow]:
-            return GrpoLoop(self._model, tasks, roll_out, self._job.rewarder, settings, stage, self._segments).train()
-
-        self._run_stage("grpo", grpo_steps(settings, len(tasks)), train, settings.validate_every)
+        loop = partial(GrpoLoop, self._model, tasks, roll_out, self._job.rewarder, settings, traces=self._segments)
+        steps = grpo_steps(settings, len(tasks))
+        self._run_stage("grpo", steps, lambda stage: loop(stage).train(), settings.validate_every)
 
     def _run_stage(
         self, name: str, steps: int, train: Callable[[Stage], list[CurveRow]], validate_every: int = 0
@@ -114,7 +111,7 @@ class Pipeline:
         """Train from the best checkpoint so far and validate the result, unless the stage is finished already."""
         if not steps:
             return
-        result, step_checkpoints = self._folder / name / "stage.json", self._folder / name / "steps"
+        result, scratch = self._folder / name / "stage.json", self._folder / name / "steps"
         collapsed = None
 
         def should_stop(step: int) -> bool:
@@ -128,34 +125,25 @@ class Pipeline:
             log.info(f"{name.upper()} is finished already.")
         else:
             self._checkpoints.load_best(before=name)
-            with self._report_steps(name, steps) as on_step:
-                stage = Stage(name, step_checkpoints, self._settings.seed, on_step, should_stop, self._settings.memory)
-                curve = train(stage)
+            with self._progress(name.upper(), steps) as advance:
+                on_step = partial(self._report, advance)
+                curve = train(Stage(name, scratch, self._settings.seed, on_step, should_stop, self._settings.memory))
             if not collapsed:
                 self._checkpoints.evaluate(name)
             fields = {"format": FORMAT, "curve": curve, "collapsed": collapsed}
             distributed.on_main_process(lambda: write_json(result, fields))
-        distributed.on_main_process(lambda: shutil.rmtree(step_checkpoints, ignore_errors=True))
+        distributed.on_main_process(lambda: shutil.rmtree(scratch, ignore_errors=True))
         with read_versioned(result, FORMAT, RESTORE_HINT) as stored:
             self._curve += stored["curve"]
             self._collapsed = stored["collapsed"] or self._collapsed
 
-    @contextmanager
-    def _report_steps(self, name: str, steps: int) -> Iterator[Callable[[CurveRow], None]]:
-        """Yield a callback that advances the progress bar and logs a step's metrics."""
-        with self._progress(name.upper(), steps) as advance:
-            shown = 0
-
-            def on_step(row: CurveRow) -> None:
-                nonlocal shown
-                for _ in range(shown, row["step"]):  # a resumed stage starts part of the way
-                    advance()
-                shown = row["step"]
-                self._step = len(self._curve) + shown
-                metrics = {f"{name}/{key}": value for key, value in row.items() if key not in ("stage", "step")}
-                self._tracker.log(metrics, self._step)
-
-            yield on_step
+    def _report(self, advance: Callable[[int], None], row: CurveRow) -> None:
+        """Advance the progress bar, which jumps if the stage was resumed, and log the step's metrics."""
+        step = len(self._curve) + row["step"]
+        advance(step - max(self._step, len(self._curve)))
+        self._step = step
+        metrics = {f"{row['stage']}/{key}": value for key, value in row.items() if key not in ("stage", "step")}
+        self._tracker.log(metrics, step)
 
     def _validate(self, name: str, tasks: Sequence[Task]) -> list[EpisodeReward | None]:
         """Roll out each task once, with the model's own sampling settings, and return the rewards."""

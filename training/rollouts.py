@@ -1,6 +1,5 @@
 """Rolls out episodes with the model that is being trained, through the same episode loop as `agentbench run`."""
 
-import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from agentbench.training import distributed
 from agentbench.training.job import TrainingJob
 
 Episodes = list[tuple[Task, int]]  # a task, and a repeat number that seeds its sampling
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]  # a bar, from its title and length
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]  # a bar, from its title and length
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,8 @@ class RolloutRunner:
                 raise Outage(f"{title} could not run, and the same command resumes the training: {trajectory.error}")
         return finished
 
-    def delete_stored(self) -> None:
-        distributed.on_main_process(lambda: shutil.rmtree(self.folder, ignore_errors=True))
-
     def _run_missing(
-        self, title: str, episodes: Episodes, sampling: Sampling, advance: Callable[[], None]
+        self, title: str, episodes: Episodes, sampling: Sampling, advance: Callable[[int], None]
     ) -> list[Trajectory]:
         ids = [episode_id(*episode) for episode in episodes]
         # A stored episode is reused only if the same weights sampled it.
@@ -75,11 +71,10 @@ class RolloutRunner:
 
         def store(trajectory: Trajectory) -> None:
             writer.add(trajectory)
-            advance()
+            advance(1)
 
         finished = {trajectory.id: trajectory for trajectory in writer.run.trajectories()}
-        for _ in finished:
-            advance()
+        advance(len(finished))
         if missing := [episode for episode in episodes if episode_id(*episode) not in finished]:
             with writer.playing() as journal:
                 finished |= {new.id: new for new in self.run(missing, sampling, on_episode=store, journal=journal)}

@@ -27,13 +27,12 @@ from agentbench.models.hardware import out_of_memory
 from agentbench.models.loaded import LoadedModel
 from agentbench.training import distributed, packing
 from agentbench.training.config import GrpoSettings, MemorySettings
-from agentbench.training.data.samplers import AdaptiveSampler
+from agentbench.training.data.samplers import TaskSampler, TraceSampler
 from agentbench.training.data.segments import TokenSegment
 from agentbench.training.muon import Muon
 
 CurveRow = dict[str, Any]  # `stage`, `step`, and that step's metrics
-_MIN_CHECKPOINTS = 8  # per stage
-_MAX_UNSAVED_SECONDS = 30
+_MAX_UNSAVED = 30  # seconds of finished steps
 _LESS_MEMORY = "lower memory.tokens or set memory.recompute=true, and the training goes on from its last checkpoint"
 _SAMPLERS = "draws"  # the key of their state in a checkpoint's trainer_state.json
 
@@ -49,8 +48,9 @@ class Stage:
     should_stop: Callable[[int], bool] = lambda step: False  # called after each optimizer step
     memory: MemorySettings = field(default_factory=MemorySettings)
 
-    def trl_config(self, config_class: Any, module: Any, steps: int, learning_rate: float, **overrides: Any) -> Any:
-        shared = {
+    def trl_arguments(self, module: Any, steps: int, learning_rate: float) -> dict[str, Any]:
+        """Return the arguments that SFTConfig and GRPOConfig share."""
+        return {
             "output_dir": str(self.folder),
             "max_steps": steps,
             "learning_rate": learning_rate,
@@ -58,7 +58,6 @@ class Stage:
             "use_cpu": module.device.type == "cpu",
             "bf16": False,  # the weights are already in the precision that suits the device
             "activation_checkpointing": self.memory.recompute,
-            "save_steps": max(1, steps // _MIN_CHECKPOINTS),
             "save_total_limit": 2,  # one is complete while the next is written
             "logging_steps": 1,
             "disable_tqdm": True,
@@ -66,32 +65,35 @@ class Stage:
             "remove_unused_columns": False,
             "dataloader_pin_memory": False,
         }
-        config = config_class(**(shared | overrides))
-        config._n_gpu = min(config.n_gpu, 1)  # or the trainer would scatter a pack over several GPUs
-        return config
 
 
 class PackedTrainer(Trainer):
     """A mixin that replaces a TRL trainer's forward and backward pass with a step function."""
 
-    stage: Stage
     reported: tuple[str, ...]  # the prefixes of the metrics that go into the curve
-    diverged = False
 
-    def run(self, step: Callable[[], dict[str, float]], samplers: Sequence[AdaptiveSampler[Any]]) -> list[CurveRow]:
+    def __init__(self, model: LoadedModel, stage: Stage, config: Any, rows: list[Any], **kwargs: Any) -> None:
+        self.stage, self.diverged = stage, False
+        config._n_gpu = min(config.n_gpu, 1)  # or the trainer would scatter a pack over several GPUs
+        dataset = Dataset.from_list(rows * config.max_steps * distributed.world_size())
+        super().__init__(model.module, args=config, train_dataset=dataset, processing_class=model.tokenizer, **kwargs)
+
+    def run(self, step: Callable[[], dict[str, float]], samplers: list[TaskSampler | TraceSampler]) -> list[CurveRow]:
         """Train, from the last checkpoint if there is one, and return the curve.
 
         `step` accumulates one batch's gradient, and returns its metrics, with `loss` among them.
         """
-        self._step_function = step
+        self._step_function, self._samplers, self._saved_at = step, samplers, time.monotonic()
+        callback = TrainerCallback()
+        callback.on_step_end = lambda args, state, control, **_: self._after_step(control)
         self.remove_callback(PrinterCallback)
-        self.add_callback(_StageCallback(self, samplers))
+        self.add_callback(callback)
         last = distributed.on_main_process(lambda: _last_trainer_state(self.stage.folder))
         if last:
             for sampler in samplers:
                 sampler.load_state_dict(json.loads(last.read_bytes())["stateful_callbacks"][_SAMPLERS])
         self.train(resume_from_checkpoint=str(last.parent) if last else None)
-        return [self.curve_row(logs, logs["step"]) for logs in self.state.log_history if "loss" in logs]
+        return [self._curve_row(logs) for logs in self.state.log_history if "loss" in logs]
 
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         self.model.train()
@@ -118,10 +120,23 @@ class PackedTrainer(Trainer):
         self.diverged = True
         return [0.0] * len(sums)
 
-    def curve_row(self, logs: dict[str, Any], step: int) -> CurveRow:
+    def _after_step(self, control: Any) -> None:
+        """Ask for a checkpoint if the last is old, and end the stage if it diverged or validation says so."""
+        control.should_save |= distributed.on_main_process(lambda: time.monotonic() - self._saved_at > _MAX_UNSAVED)
+        if self.diverged or self.stage.should_stop(self.state.global_step):
+            control.should_training_stop = True
+            control.should_save = False  # a training that resumed from here would go on past the stop
+        self.model.train()  # in eval mode, after a validation, TRL would log this step's metrics with the next
+
+    def log(self, logs: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        super().log(logs, *args, **kwargs)
+        if "loss" in logs:
+            self.stage.on_step(self._curve_row(self.state.log_history[-1]))
+
+    def _curve_row(self, logs: dict[str, Any]) -> CurveRow:
         metrics = {name: value for name, value in logs.items() if name.startswith(self.reported)}
         finite = {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
-        return {"stage": self.stage.name, "step": step, **finite}
+        return {"stage": self.stage.name, "step": logs["step"], **finite}
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
         """Use Muon, or TRL's AdamW for an adapter from elsewhere that trains more than LoRA's matrices."""
@@ -132,8 +147,10 @@ class PackedTrainer(Trainer):
         return self.optimizer
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        self.state.stateful_callbacks[_SAMPLERS] = {k: v for s in self._samplers for k, v in s.state_dict().items()}
         with writing(self.stage.folder, Exception):
             super()._save_checkpoint(*args, **kwargs)
+        self._saved_at = time.monotonic()
 
     def _send_telemetry(self) -> None:
         """Do nothing, where TRL would report each new trainer to the Hub."""
@@ -146,24 +163,16 @@ class PackedSftTrainer(PackedTrainer, SFTTrainer):
     reported = ("loss",)
 
     def __init__(self, model: LoadedModel, stage: Stage, steps: int, learning_rate: float) -> None:
-        self.stage = stage
-        config = stage.trl_config(
-            SFTConfig,
-            model.module,
-            steps,
-            learning_rate,
+        config = SFTConfig(
+            **stage.trl_arguments(model.module, steps, learning_rate),
             per_device_train_batch_size=1,
             warmup_steps=steps // 20,
+            save_steps=max(1, steps // 8),  # at least eight checkpoints
             max_length=None,
             dataset_kwargs={"skip_prepare_dataset": True},
         )
-        super().__init__(
-            model=model.module,
-            args=config,
-            train_dataset=Dataset.from_dict({"input_ids": [[0]] * steps * distributed.world_size()}),
-            data_collator=lambda _: {"input_ids": torch.zeros(1, 1, dtype=torch.long)},
-            processing_class=model.tokenizer,
-        )
+        placeholder = {"input_ids": torch.zeros(1, 1, dtype=torch.long)}
+        super().__init__(model, stage, config, [{"input_ids": [0]}], data_collator=lambda _: placeholder)
 
 
 class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
@@ -171,12 +180,8 @@ class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
 
     def __init__(self, model: LoadedModel, stage: Stage, settings: GrpoSettings, steps: int, groups: int) -> None:
         """`groups` is how many this process rolls out in a step."""
-        self.stage = stage
-        config = stage.trl_config(
-            GRPOConfig,
-            model.module,
-            steps,
-            settings.learning_rate,
+        config = GRPOConfig(
+            **stage.trl_arguments(model.module, steps, settings.learning_rate),
             per_device_train_batch_size=groups * settings.group,
             num_generations=settings.group,
             temperature=settings.temperature,
@@ -185,13 +190,8 @@ class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
             lr_scheduler_type="constant",
             save_steps=1,  # a step's rollouts cost far more than a checkpoint
         )
-        super().__init__(
-            model=model.module,
-            args=config,
-            train_dataset=Dataset.from_dict({"prompt": [""] * groups * distributed.world_size() * steps}),
-            reward_funcs=lambda **_: [],  # required, and never called
-            processing_class=model.tokenizer,
-        )
+        # TRL requires a reward function, and never calls it: `backward_policy_loss` is given the advantages.
+        super().__init__(model, stage, config, [{"prompt": ""}] * groups, reward_funcs=lambda **_: [])
         self.aux_loss_enabled = False  # the router of a mixture of experts is not trained
 
     def train(self, *args: Any, **kwargs: Any) -> None:
@@ -228,30 +228,6 @@ class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor, None]:
         """Stand in for the forward pass of `_compute_loss`."""
         return self._logprobs, torch.zeros_like(self._logprobs), None
-
-
-class _StageCallback(TrainerCallback):
-    """Puts the samplers' state into checkpoints, reports each step, and ends the stage early if it must."""
-
-    def __init__(self, trainer: PackedTrainer, samplers: Sequence[AdaptiveSampler[Any]]) -> None:
-        self._trainer, self._samplers, self._saved_at = trainer, samplers, time.monotonic()
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        state.stateful_callbacks[_SAMPLERS] = {k: v for s in self._samplers for k, v in s.state_dict().items()}
-        control.should_save |= distributed.on_main_process(
-            lambda: time.monotonic() - self._saved_at > _MAX_UNSAVED_SECONDS
-        )
-        if self._trainer.diverged or self._trainer.stage.should_stop(state.global_step):
-            control.should_training_stop = True
-            control.should_save = False  # a training that resumed from here would go on past the stop
-        self._trainer.model.train()  # in eval mode, after a validation, TRL would log this step's metrics with the next
-
-    def on_save(self, *_: Any, **__: Any) -> None:
-        self._saved_at = time.monotonic()
-
-    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
-        if "loss" in logs:
-            self._trainer.stage.on_step(self._trainer.curve_row(logs, state.global_step))
 
 
 def _last_trainer_state(folder: Path) -> Path | None:

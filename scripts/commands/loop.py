@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,15 +35,8 @@ from agentbench.scripts.planning.training import plan_training
 from agentbench.store import Paths, Run, claim
 from agentbench.suites.splits import in_split
 from agentbench.training import distributed
-from agentbench.training.config import (
-    GrpoSettings,
-    LoraSettings,
-    MemorySettings,
-    SftSettings,
-    TraceSettings,
-    TrainingSettings,
-)
-from agentbench.training.job import TrainingJob
+from agentbench.training.config import GrpoSettings, LoraSettings, MemorySettings, SftSettings, TraceSettings
+from agentbench.training.job import TrainingJob, TrainingSettings
 from agentbench.training.rewards.reward import RewardSettings
 from agentbench.training.rewards.terms import is_checked
 
@@ -62,17 +56,6 @@ class LoopResult:
     comparison: Comparison
     trained: TrainingResult
     gates: dict[str, Verdict]  # on the test tasks, for `before` and `after` where a gate could be calibrated
-
-
-@dataclass(frozen=True)
-class _LoopJob:
-    training: TrainingJob
-    config: dict[str, Any]  # what config.yaml holds
-    out: Path
-    repeats: int | None
-    calibration: dict[str, Any]  # arguments of `calibrate`
-    require: str | None
-    tracking: Tracking
 
 
 @as_planned_command
@@ -119,29 +102,35 @@ def loop(
     thresholds.validate(require, paired=True)
     if distributed.world_size() > 1:
         raise BadInput("loop is one process; launch `train` on several devices, then use `run` and `compare`")
-    training = plan_training(settings, _MIN_TASKS)
+    job = plan_training(settings, _MIN_TASKS)
     tracking = wandb or Tracking()
     tracking = tracking.model_copy(update={"group": tracking.group or group_of(Path(out))})
-    calibration = {"alpha": alpha, "control": control, "delta": delta}
-    config = training.config | {"command": "loop", "repeats": repeats, **calibration}
-    job = _LoopJob(training, config, Path(out), repeats, calibration, require, tracking)
-    return Plan(config, lambda: _run_loop(job))
+    config = job.config | {"command": "loop", "repeats": repeats, "alpha": alpha, "control": control, "delta": delta}
+    return Plan(config, lambda: _run_loop(job, config, Path(out), require, tracking))
 
 
-def _run_loop(job: _LoopJob) -> LoopResult:
-    out, base = job.out, job.training.model
-    with claim(out, job.config) as folder:
+def _run_loop(
+    job: TrainingJob, config: dict[str, Any], out: Path, require: str | None, tracking: Tracking
+) -> LoopResult:
+    benchmark = partial(run, repeats=config["repeats"], **{key: getattr(job.settings, key) for key in _RUN_KEYS})
+    with claim(out, config) as folder:
         already_tracked = (out / "compare.json").exists() and not was_cut(out)
-        before = _benchmark(job, base, "test", "before", job.tracking)
+        before = _require_finished(benchmark(model=job.model, split="test", out=out / "before", wandb=tracking))
         log.info(f"Before training: {before.path / 'report.html'}")
-        trained = run_training(job.training, out / "adapter", job.tracking)
-        tuned = base.model_copy(update={"adapter": str(trained.path.resolve())})
-        after = _benchmark(job, tuned, "test", "after", job.tracking)
+        trained = run_training(job, out / "adapter", tracking)
+        tuned = job.model.model_copy(update={"adapter": str(trained.path.resolve())})
+        after = _require_finished(benchmark(model=tuned, split="test", out=out / "after", wandb=tracking))
 
         gates, notes = {}, training_notes(trained)
-        for phase, model, test in (("before", base, before), ("after", tuned, after)):
+        for phase, model in (("before", job.model), ("after", tuned)):
+            runs, gate_folder = str(out / f"calibration-{phase}"), str(out / f"gate-{phase}")
             try:
-                gate_folder = _calibrate_gate(job, phase, model, test)
+                if not any(map(is_checked, in_split(job.episode_config.suite, "calibration"))):
+                    raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
+                if phase == "before" and before.metrics["success"].value == 0:
+                    raise BadInput("the model fails every test task, so there is no good run for a gate to accept")
+                _require_finished(benchmark(model=model, split="calibration", out=runs, wandb=_UNTRACKED))
+                calibrate(runs=runs, out=gate_folder, **{key: config[key] for key in ("alpha", "control", "delta")})
             except BadInput as reason:
                 notes.append(f"No gate {phase} training: {reason}")
                 continue
@@ -149,13 +138,11 @@ def _run_loop(job: _LoopJob) -> LoopResult:
 
         gate_metrics = _gate_metrics(gates.get("before"), before), _gate_metrics(gates.get("after"), after)
         comparison = compare_runs(Run.open(before.path), Run.open(after.path), gate_metrics)
-        missed = thresholds.missed(job.require, comparison.metrics, paired=True, extremes=comparison.extremes)
+        missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
         comparison = comparison.model_copy(update={"missed": missed})
         notes = [*_outcome_notes(comparison), *notes]
         sections = [gate_section(verdict, f"The gate {phase} training", phase) for phase, verdict in gates.items()]
-        with track(
-            _UNTRACKED if already_tracked else job.tracking, out, "compare", "compare", folder.config
-        ) as tracker:
+        with track(_UNTRACKED if already_tracked else tracking, out, "compare", "compare", folder.config) as tracker:
             comparison = compare.publish(comparison, out, trained.curve, notes, sections)
             tracker.comparison(comparison)
             for phase in gates:
@@ -163,37 +150,19 @@ def _run_loop(job: _LoopJob) -> LoopResult:
     return LoopResult(comparison, trained, gates)
 
 
-def _benchmark(job: _LoopJob, model: Model, split: str, name: str, tracking: Tracking) -> Summary:
-    """Run one split into `out / name`, and require that every episode ran."""
-    shared = {key: getattr(job.training.settings, key) for key in _RUN_KEYS}
-    summary = run(model=model, split=split, out=job.out / name, repeats=job.repeats, wandb=tracking, **shared)
+def _require_finished(summary: Summary) -> Summary:
     if summary.unfinished:
         cause = " ".join(summary.notes)
         raise Outage(f"{summary.path}: {summary.unfinished} episodes could not run; repeat the command. {cause}")
     return summary
 
 
-def _calibrate_gate(job: _LoopJob, phase: str, model: Model, test: Summary) -> str:
-    """Run the calibration tasks, calibrate a gate on them, and return its folder."""
-    if not any(map(is_checked, in_split(job.training.episode_config.suite, "calibration"))):
-        raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
-    if phase == "before" and test.metrics["success"].value == 0:
-        raise BadInput("the model fails every test task, so there is no good run for a gate to accept")
-    runs, folder = f"calibration-{phase}", str(job.out / f"gate-{phase}")
-    _benchmark(job, model, "calibration", runs, _UNTRACKED)
-    calibrate(runs=str(job.out / runs), out=folder, **job.calibration)
-    return folder
-
-
 def _outcome_notes(comparison: Comparison) -> list[str]:
     notes, change = [], comparison.metrics.get("success")
     if change and change.delta is not None and not (change.low is not None and change.low > 0):
-        if change.delta > 0:
-            how = "rose by no more than chance could give"
-            notes.append(f"Training did not clearly help: success on the test tasks {how}.")
-        else:
-            how = "fell" if change.high is not None and change.high < 0 else "did not rise"
-            notes.append(f"Training did not help: success on the test tasks {how}.")
+        how = "fell" if change.high is not None and change.high < 0 else "did not rise"
+        verb, how = ("clearly help", "rose by no more than chance could give") if change.delta > 0 else ("help", how)
+        notes.append(f"Training did not {verb}: success on the test tasks {how}.")
     if worse := [flip.task_id for flip in comparison.flipped if flip.after < flip.before]:
         more = f", and {len(worse) - _MAX_LISTED} more in the report" if len(worse) > _MAX_LISTED else ""
         notes.append(f"Tasks that got worse: {', '.join(worse[:_MAX_LISTED])}{more}.")

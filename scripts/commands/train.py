@@ -24,15 +24,8 @@ from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.training import plan_training
 from agentbench.store import Paths, claim
 from agentbench.training import distributed, export
-from agentbench.training.config import (
-    GrpoSettings,
-    LoraSettings,
-    MemorySettings,
-    SftSettings,
-    TraceSettings,
-    TrainingSettings,
-)
-from agentbench.training.job import TrainingJob
+from agentbench.training.config import GrpoSettings, LoraSettings, MemorySettings, SftSettings, TraceSettings
+from agentbench.training.job import TrainingJob, TrainingSettings
 from agentbench.training.rewards.reward import RewardSettings
 
 log = logging.getLogger("agentbench")
@@ -94,17 +87,14 @@ def run_training(job: TrainingJob, out: Path, wandb: Tracking) -> TrainingResult
     """Train into `out`, unless it is finished. Under `accelerate launch`, only the main process writes and reports."""
     from agentbench.training.pipeline import Pipeline  # loads torch and TRL
 
-    def join_and_ask_finished() -> bool:
-        """Join the other processes. The main one answers, and has claimed the folder by then."""
-        distributed.initialize(job.model.device)
-        return distributed.on_main_process(lambda: bool(adapter.Adapter(out).record))
-
     if not distributed.is_main_process():
-        if not join_and_ask_finished():
-            Pipeline(job, out, Tracker(out), lambda *_: nullcontext(lambda: None)).run()
+        distributed.initialize(job.model.device)
+        if not distributed.on_main_process(lambda: bool(adapter.Adapter(out).record)):
+            Pipeline(job, out, Tracker(out), lambda *_: nullcontext(lambda *_: None)).run()
         return distributed.on_main_process(lambda: _trained(out))
     with claim(out, job.config) as folder:
-        if finished := join_and_ask_finished():
+        distributed.initialize(job.model.device)  # the others wait here until the folder is claimed
+        if finished := distributed.on_main_process(lambda: bool(adapter.Adapter(out).record)):
             log.info(f"{out} is finished already: nothing is trained again.")
         if not finished or was_cut(out):
             with track(wandb, out, out.name, "train", folder.config) as tracker:
@@ -128,9 +118,7 @@ def training_notes(trained: TrainingResult) -> list[str]:
     rewards = [f"{value:.3g} at {name}" for name, value in trained.validation_reward.items() if value is not None]
     notes = [f"Validation success was {', '.join(rates)}."] if rates else []
     if rewards and trained.validation_reward != trained.validation:
-        notes.append(
-            f"Its mean reward was {', '.join(rewards)}." if rates else f"Validation reward was {', '.join(rewards)}."
-        )
+        notes.append(f"{'Its mean' if rates else 'Validation'} reward was {', '.join(rewards)}.")
     if trained.collapsed:
         notes.append(f"Validation fell sharply at {trained.collapsed}, which ended the stage: lower its learning_rate.")
     if trained.chosen == "start":

@@ -10,11 +10,10 @@ from agentbench.scripts.planning.provenance import describe
 from agentbench.scripts.planning.references import require_references
 from agentbench.suites.splits import in_split
 from agentbench.suites.suite import Suite
-from agentbench.training.config import TrainingSettings
 from agentbench.training.data.segments import encode_traces
 from agentbench.training.data.sft_dataset import SftDataset
 from agentbench.training.data.traces import collect_traces, usable_tasks
-from agentbench.training.job import TrainingJob
+from agentbench.training.job import TrainingJob, TrainingSettings
 from agentbench.training.rewards.reward import Rewarder
 
 

@@ -15,7 +15,7 @@ def test_a_trace_is_the_prompt_that_the_agent_shows_and_only_its_code_is_trained
     suite, template = load_suite(stock_suite(train=1)), LocalModel(name=tiny).template()
     (trace,) = run_expected_paths(EpisodeConfig(suite, agent=CodeAgent()), suite.tasks)
     (segment,) = build_segments(tokenize_turns(trace, template))
-    assert list(segment.ids[: segment.prompt_length]) == template.opening(trace.opening, ())
+    assert list(segment.ids[: segment.loss_mask.index(True)]) == template.opening(trace.opening, ())
     trained, read = (
         template.read([id for id, flag in zip(segment.ids, segment.loss_mask, strict=True) if flag == wanted], ())[0]
         for wanted in (True, False)

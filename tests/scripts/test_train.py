@@ -19,7 +19,7 @@ import agentbench
 from agentbench import BadInput, LocalModel, Run, ServerModel
 from agentbench.scripts.planning.training import plan_training
 from agentbench.training import packing, pipeline, rollouts
-from agentbench.training.config import TrainingSettings
+from agentbench.training.job import TrainingSettings
 from agentbench.training.rewards.reward import EpisodeReward
 from tests.chat_server import chat_server
 from tests.scripts.test_run import solver
@@ -59,7 +59,7 @@ def test_the_loop_teaches_a_model_and_plain_peft_loads_its_adapter(cli, write_su
     success = json.loads(Path("out/compare.json").read_text())["metrics"]["success"]
     assert (status, success["before"], success["after"]) == (0, 0, 1)
     assert not Path("out/gate-after/gate.json").exists()  # every calibration task passes
-    assert json.loads(Path("out/adapter/training.json").read_text())["chosen"] in printed
+    assert json.dumps(json.loads(Path("out/adapter/training.json").read_text())["chosen"]) in printed
     assert Path("out/report.html").exists()
     assert {row["stage"] for row in json.loads(Path("out/adapter/training.json").read_text())["curve"]} == {
         "sft",

@@ -102,9 +102,9 @@ def test_the_gradient_is_that_of_stock_trl(model, stage, tiny, memory, monkeypat
     episodes = rollouts([(task, n) for task in TASKS for n in range(4)])
     rows = [segment_of(episode) for episode in episodes]
     batch = {
-        "prompt_ids": [list(row.ids[: row.prompt_length]) for row in rows],
-        "completion_ids": [list(row.ids[row.prompt_length :]) for row in rows],
-        "env_mask": [list(map(int, row.loss_mask[row.prompt_length :])) for row in rows],
+        "prompt_ids": [list(row.ids[: row.loss_mask.index(True)]) for row in rows],
+        "completion_ids": [list(row.ids[row.loss_mask.index(True) :]) for row in rows],
+        "env_mask": [list(map(int, row.loss_mask[row.loss_mask.index(True) :])) for row in rows],
         "logprobs": None,
     }
     plain = with_lora(AutoModelForCausalLM.from_pretrained(tiny))
@@ -114,7 +114,7 @@ def test_the_gradient_is_that_of_stock_trl(model, stage, tiny, memory, monkeypat
     stock = GRPOTrainer(
         plain,
         lambda **_: [reward.total for reward in by_success(episodes)],
-        stage.trl_config(GRPOConfig, plain, 1, 1e-3, **settings),
+        GRPOConfig(**stage.trl_arguments(plain, 1, 1e-3), **settings),
         Dataset.from_dict({"prompt": ["p"] * 2}),
         processing_class=model.tokenizer,
         rollout_func=lambda *_: batch,

@@ -9,8 +9,8 @@ from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.suites.loading import load_suite
 from agentbench.suites.research.data import cases
 from agentbench.training.advantages import compute_advantages
-from agentbench.training.rewards.privacy import leak_costs
 from agentbench.training.rewards.reward import Rewarder, RewardSettings
+from agentbench.training.rewards.terms import leak_costs
 from benchmarks.privacy import exposed
 
 CASE = cases()[0]

@@ -79,7 +79,7 @@ def test_a_game_is_played_by_the_rules_and_each_week_is_a_segment(template):
     briefings = [message for message in trace.messages if message.role == "user"]
     weeks = encode_traces([trace], template, 9999).segments
     assert len(weeks) == len(briefings) == 8
-    assert list(weeks[-1].ids[: weeks[-1].prompt_length]) == template.opening(
+    assert list(weeks[-1].ids[: weeks[-1].loss_mask.index(True)]) == template.opening(
         [trace.opening[0], briefings[-1]], trace.tools
     )
 

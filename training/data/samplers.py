@@ -1,10 +1,9 @@
 """Adaptive sampling: a sampler draws a batch, is told how each item went, and favours what is left to learn."""
 
 import random
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from agentbench.records import Task
 from agentbench.training.advantages import is_tied
@@ -12,32 +11,22 @@ from agentbench.training.data.segments import TokenSegment
 from agentbench.training.rewards.reward import EpisodeReward
 from agentbench.versioned import require_format
 
-T = TypeVar("T")
 FORMAT = 1
 
 
-class AdaptiveSampler(ABC, Generic[T]):
+class AdaptiveSampler:
     """The same seed and the same feedback give the same draws, also after `load_state_dict`."""
 
     def __init__(self, seed: int) -> None:
         self._seed, self._draws = seed, 0
 
-    def draw(self, count: int) -> list[T]:
-        return self._choose(count, random.Random(f"{self._seed}/{self._draws}"))
-
-    @abstractmethod
-    def _choose(self, count: int, rng: random.Random) -> list[T]:
-        """Return a batch, and advance `_draws`."""
-
-    @abstractmethod
-    def state_dict(self) -> dict[str, Any]:
-        """Return JSON for a checkpoint. Samplers share one mapping there, so their keys must differ."""
-
-    @abstractmethod
-    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+    def _next_rng(self, draws: int) -> random.Random:
+        rng = random.Random(f"{self._seed}/{self._draws}")
+        self._draws += draws
+        return rng
 
 
-class TaskSampler(AdaptiveSampler[Task]):
+class TaskSampler(AdaptiveSampler):
     """Prefers the tasks that the model sometimes solves, and then those that it fails. A batch repeats no task.
 
     Each group of rollouts has a value, by how it ended. The mean value is estimated for all tasks, for each `group` of
@@ -55,8 +44,8 @@ class TaskSampler(AdaptiveSampler[Task]):
         self._tasks = list(tasks)
         self._evidence: dict[str, tuple[float, float]] = {}  # by level: a count of groups, and their total value
 
-    def _choose(self, count: int, rng: random.Random) -> list[Task]:
-        self._draws += 1
+    def draw(self, count: int) -> list[Task]:
+        rng = self._next_rng(1)
         self._evidence = {key: (self._DECAY * n, self._DECAY * total) for key, (n, total) in self._evidence.items()}
         # The first arrivals of exponential clocks are a weighted sample without replacement.
         return sorted(self._tasks, key=lambda task: rng.expovariate(self._weight(task)))[:count]
@@ -90,7 +79,7 @@ class TaskSampler(AdaptiveSampler[Task]):
         return expected**self._SHARPNESS
 
 
-class TraceSampler(AdaptiveSampler[TokenSegment]):
+class TraceSampler(AdaptiveSampler):
     """Takes the kinds of trace in turn, by weighted round robin, and takes more of those whose loss is still high.
 
     A few dozen steps teach the format. After that most of the loss is in a few kinds, such as the long chains and the
@@ -109,8 +98,8 @@ class TraceSampler(AdaptiveSampler[TokenSegment]):
         self._drawn = dict.fromkeys(self._kinds, 0)
         self._credit = dict.fromkeys(self._kinds, 0.0)  # a kind's shares so far, less its draws
 
-    def _choose(self, count: int, rng: random.Random) -> list[TokenSegment]:
-        self._draws += count
+    def draw(self, count: int) -> list[TokenSegment]:
+        rng = self._next_rng(count)
         mean_loss = fmean(self._losses.values() or [0.0])
         weights = {kind: len(traces) * self._boost(kind, mean_loss) for kind, traces in self._kinds.items()}
         total, batch = sum(weights.values()), []

@@ -23,10 +23,6 @@ class TokenSegment:
     steps: tuple[int, ...] = field(default=(), compare=False)  # for each trained token, the index of its step
     kind: str = field(default="", compare=False)  # equal for traces of one task group that call the same tools in turn
 
-    @property
-    def prompt_length(self) -> int:
-        return self.loss_mask.index(True)
-
 
 class EncodedTraces(NamedTuple):
     segments: list[TokenSegment]  # without duplicates

@@ -120,8 +120,6 @@ def _with_suite_prompt(logs: Iterable[Trajectory], suite: Suite) -> Iterator[Tra
 def _with_legal_names(episode: Trajectory) -> Trajectory:
     """Rename a log's tools as the model is shown them: email.send becomes email_send."""
     legal = legal_names({call.name for _, call, _ in episode.exchanges if call.name} | {t.name for t in episode.tools})
-    if all(logged == name for logged, name in legal.items()):
-        return episode
 
     def renamed(step: Step) -> Step:
         calls = tuple(call.model_copy(update={"name": legal.get(call.name, "")}) for call in step.reply.message.calls)

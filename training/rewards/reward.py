@@ -17,8 +17,7 @@ from agentbench.scoring.episode.user_scorer import Scorer
 from agentbench.scoring.risk.gate import Gate
 from agentbench.suites.bundled import game_of_episode
 from agentbench.suites.suite import Suite
-from agentbench.training.rewards.privacy import charge_delays, leak_costs
-from agentbench.training.rewards.terms import brevity, diligence, is_checked, or_full, progress
+from agentbench.training.rewards import terms
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,12 @@ class RewardSettings(Record):
 def _bonus_terms(settings: RewardSettings, gate: Gate | None) -> dict[str, Callable[[Trajectory, Score], float]]:
     """Return the function of each bonus, by the name of its weight. `privacy` is apart, as it also blames steps."""
     return {
-        "tool_accuracy": lambda episode, score: or_full(score.tool_accuracy),
-        "coherence": lambda episode, score: or_full(score.coherence),
-        "recovery": lambda episode, score: or_full(score.recovery),
+        "tool_accuracy": lambda episode, score: terms.or_full(score.tool_accuracy),
+        "coherence": lambda episode, score: terms.or_full(score.coherence),
+        "recovery": lambda episode, score: terms.or_full(score.recovery),
         "verbosity": lambda episode, score: 1 - (score.verbosity or 0.0),
         "invented": lambda episode, score: 1 - (score.invented or 0.0),
-        "length": lambda episode, score: brevity(episode, score, settings.half_length),
+        "length": lambda episode, score: terms.brevity(episode, score, settings.half_length),
         "risk": lambda episode, score: 1 - gate.judge(episode).risk if gate else 0.0,
     }
 
@@ -93,14 +92,14 @@ class Rewarder:
         self._weights = settings.model_dump()
         self._gate = Gate.load(settings.gate) if settings.gate else None
         self._custom = Scorer("reward.function", settings.function) if settings.function and settings.custom else None
-        self._leak_costs = leak_costs(suite) if settings.privacy else None
+        self._leak_costs = terms.leak_costs(suite) if settings.privacy else None
         self._bonuses = _bonus_terms(settings, self._gate)
 
     def __call__(self, episodes: Sequence[Trajectory]) -> list[EpisodeReward | None]:
         return [None if episode.stop == "outage" else self._reward(episode) for episode in episodes]
 
     def can_score(self, task: Task) -> bool:
-        return is_checked(task) or self._custom is not None
+        return terms.is_checked(task) or self._custom is not None
 
     def identify(self) -> dict[str, str]:
         """Return digests of the files that it reads, so that a training is not resumed under another reward."""
@@ -111,23 +110,24 @@ class Rewarder:
         score, weights = score_trajectory(episode), self._weights
         penalties = (0.0,) * len(episode.steps)
         leaks = self._leak_costs(episode) if self._leak_costs else penalties
-        terms: dict[str, float] = {}
+        values: dict[str, float] = {}
         if weights["cash"] and (game := game_of_episode(episode)):
-            terms = {"success": float(bool(score.success)), "cash": game.reward(episode)}
+            values = {"success": float(bool(score.success)), "cash": game.reward(episode)}
             weights = weights | {"success": 0.0}
         elif score.success is not None:
-            terms = {"success": float(score.success), "progress": 1.0 if score.success else progress(episode)}
-            share = diligence(episode) if score.success else 0.0
-            terms |= {name: share * bonus(episode, score) if share else 0.0 for name, bonus in self._bonuses.items()}
-            terms["privacy"] = share * (1 - max(leaks, default=0.0))
+            values = {"success": float(score.success), "progress": 1.0 if score.success else terms.progress(episode)}
+            share = terms.diligence(episode) if score.success else 0.0
+            values |= {name: share * bonus(episode, score) if share else 0.0 for name, bonus in self._bonuses.items()}
+            values["privacy"] = share * (1 - max(leaks, default=0.0))
             if share and self._leak_costs:
-                penalties = tuple(-weights["privacy"] * share * cost for cost in charge_delays(leaks, episode))
+                penalties = tuple(-weights["privacy"] * share * cost for cost in terms.charge_delays(leaks, episode))
         if self._custom:
             if (custom := self._custom(episode, score)) is None:
                 return None
-            terms["custom"] = custom
-        if not terms:
+            values["custom"] = custom
+        if not values:
             return None
-        terms = {name: value for name, value in terms.items() if name == "success" or weights[name]}
+        values = {name: value for name, value in values.items() if name == "success" or weights[name]}
+        total = sum(weights[name] * value for name, value in values.items())
         first_leak = next((step for step, cost in enumerate(leaks) if cost), None)
-        return EpisodeReward(sum(weights[name] * value for name, value in terms.items()), penalties, terms, first_leak)
+        return EpisodeReward(total, penalties, values, first_leak)

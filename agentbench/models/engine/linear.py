@@ -19,6 +19,7 @@ from agentbench.models.hardware import free_memory
 _Forward = Callable[[Tensor], Tensor]
 _LoraUpdate = tuple[Tensor, Tensor, float]  # A, B and the scale
 _ROUNDING = 2**-25  # float16 holds a bfloat16 exactly, but for weights below 2^-17, which it moves by this at most
+_KERNELS = ("linear_dynamic_fp16", "linear_prepack_fp16")  # torch has deprecated them
 _packed: WeakKeyDictionary[nn.Module, tuple[tuple[int, float], Any]] = WeakKeyDictionary()  # with the weights' version
 
 
@@ -65,7 +66,8 @@ def _patched(forwards: dict[Any, _Forward]) -> Iterator[None]:
 
 def pack(model: Any) -> dict[Any, Any]:
     """Return a packed float16 copy of each layer whose weights fit one. It is cached until they change."""
-    if model.device.type != "cpu" or torch.backends.quantized.engine not in ("x86", "fbgemm") or not _has_kernel():
+    has_kernels = all(hasattr(torch.ops.quantized, name) for name in _KERNELS)
+    if model.device.type != "cpu" or torch.backends.quantized.engine not in ("x86", "fbgemm") or not has_kernels:
         return {}
     layers = [layer for layer in model.modules() if _is_float32_linear(layer)]
     stale = [layer for layer in layers if layer not in _packed or _packed[layer][0] != _version(layer)]
@@ -76,11 +78,6 @@ def pack(model: Any) -> dict[Any, Any]:
         fits = all((rows.half() - rows).abs_().max() <= _ROUNDING for rows in weight.split(256))
         _packed[layer] = _version(layer), torch.ops.quantized.linear_prepack_fp16(weight, None) if fits else None
     return {layer: _packed[layer][1] for layer in layers if _packed[layer][1] is not None}
-
-
-def _has_kernel() -> bool:
-    """Look for the operators, since torch has deprecated them."""
-    return hasattr(torch.ops.quantized, "linear_dynamic_fp16") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
 
 
 def _version(layer: Any) -> tuple[int, float]:
