@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import agentbench
 from agentbench import BadInput, LocalModel, Run, ServerModel
+from agentbench.scripts.commands.loop import _outcome_notes
 from agentbench.scripts.planning.training import plan_training
 from agentbench.training import packing, pipeline, rollouts
 from agentbench.training.job import TrainingSettings
@@ -222,12 +224,24 @@ def test_a_full_disk_under_a_checkpoint_is_told_and_the_training_resumes(model, 
     assert len(agentbench.train(**settings).curve) == 2
 
 
+def outcome_notes(delta, low, high, flipped=()):
+    change = SimpleNamespace(delta=delta, low=low, high=high)
+    return _outcome_notes(SimpleNamespace(metrics={"success": change}, flipped=flipped))
+
+
+def test_the_loop_tells_apart_each_outcome_short_of_a_clear_gain_and_lists_the_tasks_that_got_worse():
+    assert outcome_notes(0.3, 0.1, 0.5) == []
+    assert len({outcome_notes(delta, delta - 0.2, delta + 0.2)[0] for delta in (0.1, 0, -0.3)}) == 3
+    flips = [SimpleNamespace(task_id=f"task-{after}", before=1 - after, after=after) for after in (0, 1)]
+    assert re.findall(r"task-\d", *outcome_notes(0.3, 0.1, 0.5, flips)) == ["task-0"]
+
+
 def test_a_training_that_does_harm_leaves_the_model_as_it_was(cli, tiny, stock_suite, monkeypatch):
     def validate(self, name, tasks):
         return [EpisodeReward(float(name == "start"), (), {"success": float(name == "start")})] * len(tasks)
 
     monkeypatch.setattr(pipeline.Pipeline, "_validate", validate)
-    status, _ = cli(
+    status, printed = cli(
         "loop", f"suite={stock_suite(train=4, validation=2, test=2)}", "model=hf", f"model.name={tiny}", "out=out",
         "model.max_tokens=4", "sft.steps=2", "grpo.steps=0", "wandb.mode=disabled",
     )  # fmt: skip
@@ -235,6 +249,7 @@ def test_a_training_that_does_harm_leaves_the_model_as_it_was(cli, tiny, stock_s
     assert json.loads(Path("out/adapter/training.json").read_text())["chosen"] == "start"
     comparison = json.loads(Path("out/compare.json").read_text())
     assert comparison["metrics"]["success"]["delta"] == 0
+    assert outcome_notes(0, -0.5, 0.5)[0] in printed
     assert not any(value.any() for name, value in weights_of("out/adapter").items() if "lora_B" in name)
 
 
