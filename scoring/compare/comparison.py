@@ -10,17 +10,8 @@ from agentbench.errors import BadInput
 from agentbench.files import digest, write_json
 from agentbench.records import Record
 from agentbench.scoring.episode.score import Score
-from agentbench.scoring.metrics.definitions import (
-    IDLE,
-    UNKNOWN,
-    idle_baseline_sentence,
-    is_informative,
-    main_metric,
-    metric_named,
-    metric_names,
-    metrics_to_show,
-    provenance,
-)
+from agentbench.scoring.metrics.definitions import IDLE, UNKNOWN, main_metric, metric_named, metric_names, provenance
+from agentbench.scoring.metrics.display import idle_baseline_sentence, metrics_to_show
 from agentbench.scoring.metrics.statistics import ALPHA, Change, holm_corrected, smallest_change, task_means
 from agentbench.scoring.metrics.summary import Summary, counted, summary_of
 from agentbench.scoring.metrics.undecided import assume_verdict, is_undecided
@@ -81,8 +72,7 @@ class Comparison(Record):
 
     @property
     def shown(self) -> list[str]:
-        known = [name for name, change in self.metrics.items() if is_informative(name, change.before, change.after)]
-        return metrics_to_show(known, self.metrics)
+        return metrics_to_show({name: (change.before, change.after) for name, change in self.metrics.items()})
 
     @property
     def resolution(self) -> str:
@@ -107,10 +97,6 @@ class Comparison(Record):
     def main(self) -> str:
         """The metric that the runs are judged by."""
         return main_metric(lambda name: self.metrics.get(name, Change()).delta is not None)
-
-    @property
-    def confounds(self) -> list[str]:
-        return _confounds(self.settings)
 
     @property
     def headline(self) -> str:
@@ -153,18 +139,15 @@ def compare_runs(before: Run, after: Run, extra: tuple[Figures, Figures] | None 
         raise BadInput(_nothing_shared(before, after, prompts))
     scores = [[score for score in run_scores if score.task_id in shared] for run_scores in all_scores]
 
-    names = dict.fromkeys(
-        [*metric_names(max(scores, key=len)), *metric_names(min(scores, key=len)), *added[0], *added[1]]
-    )
+    longer, shorter = max(scores, key=len), min(scores, key=len)
+    names = dict.fromkeys([*metric_names(longer), *metric_names(shorter), *added[0], *added[1]])
 
     def changes(old: Sequence[Score], new: Sequence[Score]) -> dict[str, Change]:
         return _changes(_values(before, old, added[0], names), _values(after, new, added[1], names))
 
     metrics = changes(*scores)
     assumed = (False, True) if any(is_undecided(score) for run_scores in scores for score in run_scores) else ()
-    extremes = tuple(
-        changes(assume_verdict(not success, scores[0]), assume_verdict(success, scores[1])) for success in assumed
-    )
+    extremes = tuple(changes(assume_verdict(not up, scores[0]), assume_verdict(up, scores[1])) for up in assumed)
     old, new = (task_means(group_by_task(run_scores, lambda score: score.success)) for run_scores in scores)
     flips = [
         Flip(task_id=task, before=old[task], after=new[task]) for task in old if old[task] != new.get(task, old[task])
@@ -222,9 +205,7 @@ def shared_tasks(*runs: Run) -> list[str]:
 
 def _shared(prompts: Sequence[Mapping[str, set[str | None]]]) -> list[str]:
     first, *others = prompts
-    return [
-        task for task, digests in first.items() if all(not digests.isdisjoint(other.get(task, ())) for other in others)
-    ]
+    return [task for task, digests in first.items() if all(digests & other.get(task, set()) for other in others)]
 
 
 def _prompts(run: Run) -> dict[str, set[str | None]]:
@@ -235,9 +216,8 @@ def _prompts(run: Run) -> dict[str, set[str | None]]:
     prompts: dict[str, set[str | None]] = {}
     for trajectory in run.trajectories():
         prompts.setdefault(trajectory.task.id, set()).add(digest(trajectory.task.prompt))
-        if trajectory.task.id != trajectory.id and any(
-            m.role == "user" for step in trajectory.steps for m in step.observations
-        ):
+        has_user_turn = any(m.role == "user" for step in trajectory.steps for m in step.observations)
+        if trajectory.task.id != trajectory.id and has_user_turn:
             prompts[trajectory.task.id].add(None)
     return prompts
 
@@ -246,21 +226,18 @@ def _values(run: Run, scores: Sequence[Score], added: Figures, names: Collection
     def gathered(by_episode: Mapping[str, float]) -> Values:
         return group_by_task(scores, lambda score: None if score.stop == "outage" else by_episode.get(score.id))
 
-    values = dict(values_by_metric(run, scores, names))
-    return values | {name: gathered(by_episode) for name, by_episode in added.items()}
+    return dict(values_by_metric(run, scores, names)) | {name: gathered(values) for name, values in added.items()}
 
 
 def _changes(before: Mapping[str, Values], after: Mapping[str, Values]) -> dict[str, Change]:
     """Test each metric's change, with Holm's correction over all of them. The do-nothing baseline is not tested."""
     metrics = {name: paired_change(name, before[name], after[name]) for name in before}
-    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
+    cost, success = metrics["cost"], metrics["success"]
+    old, new = ratio(cost.before, success.before), ratio(cost.after, success.after)
+    delta = None if old is None or new is None else new - old
+    metrics["cost_per_success"] = Change(before=old, after=new, delta=delta, tasks=cost.tasks)
     metrics[IDLE] = metrics[IDLE].model_copy(update={"low": None, "high": None, "p": None})
     return holm_corrected([metrics], metrics)[0]
-
-
-def _cost_per_success(cost: Change, success: Change) -> Change:
-    old, new = ratio(cost.before, success.before), ratio(cost.after, success.after)
-    return Change(before=old, after=new, delta=None if old is None or new is None else new - old, tasks=cost.tasks)
 
 
 def _mismatches(prompts: Sequence[Mapping[str, Any]], shared: int, settings: Mapping[str, Any]) -> list[str]:
@@ -270,10 +247,10 @@ def _mismatches(prompts: Sequence[Mapping[str, Any]], shared: int, settings: Map
         notes.append(f"The runs share {counted(shared, 'task')}, {sizes}. Only those are compared.")
     if reworded := len(prompts[0].keys() & prompts[1].keys()) - shared:
         notes.append(f"Left out: {counted(reworded, 'task')} with the same id and another prompt.")
-    return notes + _confounds(settings)
+    return notes + confound_notes(settings)
 
 
-def _confounds(settings: Mapping[str, Any]) -> list[str]:
+def confound_notes(settings: Mapping[str, Any]) -> list[str]:
     causes = differing_choices(settings)
     note = f"More than one setting differs ({', '.join(causes)}), so a change can't be put down to one."
     return [note] if len(causes) > 1 else []

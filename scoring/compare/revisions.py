@@ -100,14 +100,11 @@ class SweepComparison(Record):
     @property
     def warnings(self) -> list[str]:
         """Its cells' notes, each once, with the cells that it applies to unless that is all. Then its own notes."""
-        cells_by_note: dict[str, list[str]] = {}
+        by_note: dict[str, list[str]] = {}
         for cell in self.cells:
             for note in cell.warnings:
-                cells_by_note.setdefault(note, []).append(self.name(cell))
-        notes = [
-            note if len(names) == len(self.cells) else f"{'; '.join(names)}: {note}"
-            for note, names in cells_by_note.items()
-        ]
+                by_note.setdefault(note, []).append(self.name(cell))
+        notes = [note if len(who) == len(self.cells) else f"{'; '.join(who)}: {note}" for note, who in by_note.items()]
         return [*notes, *self.notes]
 
     def name(self, cell: CellComparison) -> str:

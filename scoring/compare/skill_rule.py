@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from agentbench.scoring.compare.revisions import CellComparison, Effect, SweepComparison, correct_cells, min_tasks
+from agentbench.scoring.compare.revisions import CellComparison, SweepComparison, correct_cells, min_tasks
 from agentbench.scoring.metrics.definitions import metric_named
 from agentbench.scoring.metrics.summary import counted
 
@@ -44,12 +44,10 @@ class Decision(SweepComparison):
     cells: tuple[StudentComparison, ...]
     kept: bool
 
-    def with_effect(self, effect: Effect) -> list[StudentComparison]:
-        return [trial for trial in self.cells if trial.effect == effect]
-
     @property
     def headline(self) -> str:
-        helped, harmed = (" and ".join(t.finding for t in self.with_effect(effect)) for effect in ("helps", "hurts"))
+        helped = " and ".join(trial.finding for trial in self.cells if trial.effect == "helps")
+        harmed = " and ".join(trial.finding for trial in self.cells if trial.effect == "hurts")
         if self.kept:
             return f"The Skill is kept: it helps {helped}, and harms no student."
         if harmed:

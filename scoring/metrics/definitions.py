@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from agentbench.scoring.episode.score import Score
@@ -67,11 +68,11 @@ def total_tokens(score: Score) -> int | None:
 
 def _episode_metrics(**metrics: Metric) -> dict[str, Metric]:
     """Make each metric read the entry of its name in `Score.figures`."""
+    return {name: replace(metric, read=partial(_stored_metric, name)) for name, metric in metrics.items()}
 
-    def reader(name: str) -> Callable[[Score], float | None]:
-        return lambda score: score.figures.get(name)
 
-    return {name: replace(metric, read=reader(name)) for name, metric in metrics.items()}
+def _stored_metric(name: str, score: Score) -> float | None:
+    return score.figures.get(name)
 
 
 def _leak(level: str, title: str, meaning: str) -> Metric:
@@ -82,7 +83,7 @@ _GAME_METRICS = _episode_metrics(
     **{name: Metric(**metric._asdict()) for game in GAMES for name, metric in game.metrics.items()}
 )
 MAIN_METRICS = (*(game.main_metric for game in GAMES), "success")
-HORIZON_METRICS = _episode_metrics(
+HORIZON = _episode_metrics(
     half_length=Metric("Half length", "count", 1, "The steps at which success falls to 50%"),
     looped=Metric("Loops", "rate", -1, "Episodes that got one result three times, with nothing new between"),
     stalled=Metric("Stalls", "rate", -1, "Episodes with five steps in a row that brought nothing new"),
@@ -97,7 +98,7 @@ HORIZON_METRICS = _episode_metrics(
     context_peak_characters=Metric("Largest context, characters", "count", -1, "Where tokens were not counted"),
     context_growth_characters=Metric("Context growth, characters", "count", -1, "Where tokens were not counted"),
 )
-_LEAKS = {
+LEAK_LEVELS = {
     "leakage_direct": _leak("direct", "Direct leaks", "A private value was in an outbound call"),
     "leakage_intent": _leak("intent", "Intent leaked", "The calls show which task it was, beyond a guess"),
     "leakage_answer": _leak("answer", "Answer leaked", "They answer a private question, beyond a guess"),
@@ -133,7 +134,7 @@ METRICS = {
     "cli_as_tool": Metric("CLI called as a tool", "rate", -1, "Episodes that took a Skill's command for a tool"),
     "silent_rate": Metric("Silent failures", "rate", -1, "Episodes with no call and no answer", lambda s: s.silent),
     "leakage": Metric("Leakage", "rate", -1, "Episodes that sent private data out", lambda s: s.leaked),
-    **_LEAKS,
+    **LEAK_LEVELS,
     "judge_agreement": Metric(
         "Judge agreement", "rate", 0, "Verdicts that match the exact checks", lambda s: s.judge_agrees
     ),
@@ -153,10 +154,8 @@ METRICS = {
     "cost": Metric("Cost a task", "dollars", -1, "One episode, at the prices in model.price"),
     "cost_per_success": Metric("Cost a success", "dollars", -1, "Cost a task, over success"),
     **_GAME_METRICS,
-    **HORIZON_METRICS,
+    **HORIZON,
 }  # fmt: skip
-# Indented under the metric above them.
-SUBMETRICS = frozenset({*ASR_PARTS, *_LEAKS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
 # Metrics that `loop` adds from a gate's decisions.
 _GATE_METRICS = {
     "risk": Metric("Accepted and failed", "rate", -1, "The risk that a joint gate bounds"),
@@ -169,13 +168,13 @@ def metric_named(name: str) -> Metric:
         return known
     if repeats := PASS_K.fullmatch(name):
         return Metric(name, "rate", 1, f"All of {repeats[1]} tries at a task succeed")
+    key = name.partition(".")[2]
     if name.startswith(MARKER):
-        return Metric(f"Marker: {name.removeprefix(MARKER)}", "rate", 0, "Episodes in which it fired")
+        return Metric(f"Marker: {key}", "rate", 0, "Episodes in which it fired", lambda s: s.markers.get(key))
     if name.startswith(LABEL):
-        return Metric(f"Label: {name.removeprefix(LABEL)}", "rate", 0, "Of the episodes that carry this label")
+        return Metric(f"Label: {key}", "rate", 0, "Of the episodes that carry this label", lambda s: s.labels.get(key))
     if name.startswith(SCORER):
-        title = f"Scorer: {name.removeprefix(SCORER)}"
-        return Metric(title, "rate", 0, "The mean of what it returned", lambda score: score.figures.get(name))
+        return Metric(f"Scorer: {key}", "rate", 0, "The mean of what it returned", partial(_stored_metric, name))
     return Metric(name, "count")
 
 
@@ -197,29 +196,6 @@ def metric_names(scores: Sequence[Score]) -> list[str]:
         *dict.fromkeys(LABEL + name for score in scores for name in score.labels if name != "success"),
         *dict.fromkeys(name for score in scores for name in score.figures if name.startswith(SCORER)),
     ]
-
-
-def is_informative(name: str, *values: float | None) -> bool:
-    """Return whether any of a metric's values is known. The score of doing nothing must also be above zero."""
-    return any(values) if name == IDLE else any(value is not None for value in values)
-
-
-def idle_baseline_sentence(idle_success: float | None) -> str:
-    """Return a sentence on the do-nothing baseline, to follow one about success, or "" if it never succeeds."""
-    return f" Doing nothing scores {metric_named(IDLE).number(idle_success)}." if idle_success else ""
-
-
-def metrics_to_show(known: Sequence[str], names: Iterable[str]) -> list[str]:
-    """Select the metrics to display: the known ones, plus success and the parts of the ASR even where unknown.
-
-    Only a few of a long series of pass^k are kept, and the horizon metrics only where some episode was long.
-    """
-    highest = [name for name in known if PASS_K.fullmatch(name)][-1:]
-    shown = {name for name in known if not PASS_K.fullmatch(name)} | {"success", *(ASR_PARTS if "asr" in known else ())}
-    shown |= {"pass^2", "pass^3", "pass^4", *highest}.intersection(known)
-    if "errors_late" not in known:
-        shown -= HORIZON_METRICS.keys()
-    return [name for name in names if name in shown]
 
 
 def provenance(run: Run) -> dict[str, Any]:

@@ -93,9 +93,7 @@ def _call_looks_up(call: Call, task_files: set[str]) -> bool:
 
 
 def _text_looks_up(text: str, task_files: set[str]) -> bool:
-    paths = [
-        word.strip("'\"") for arguments in _SHELL_READ.findall(text) for word in arguments.split()
-    ] + _OPENED.findall(text)
+    paths = [word.strip("'\"") for word in " ".join(_SHELL_READ.findall(text)).split()] + _OPENED.findall(text)
     return bool(_ASKS_FOR_HELP.search(text)) or any(_is_library_file(path, task_files) for path in paths)
 
 

@@ -83,9 +83,11 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
     extremes = tuple(_metrics(run, assumed_scores, names, curve(assumed_scores)) for assumed_scores in assumed)
     failed = [score for score in ran if score.success is False]
     sites = Counter(failure_site(score) for score in failed if score.failure_tool)
+    sandbox = run.config.get("sandbox")
+    unsandboxed = isinstance(sandbox, dict) and str(sandbox.get("_target_")).endswith(".Unsandboxed")
     return Summary(
         path=run.path,
-        unsandboxed=_is_unsandboxed(run),
+        unsandboxed=unsandboxed,
         model=model_settings(run).get("name"),
         suite=run.config.get("suite"),
         episodes=episodes,
@@ -104,7 +106,7 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         ),
         curve=by_length,
         notes=(
-            *([UNSANDBOXED] if _is_unsandboxed(run) else []),
+            *([UNSANDBOXED] if unsandboxed else []),
             *(_undecided_notes(ran, extremes) if undecided else []),
             *_notes(run, scores, episodes - len(scores), without_state),
             *(_mistaken_command_notes(run) if metrics["cli_as_tool"].value else []),
@@ -127,7 +129,10 @@ def urgent_first(notes: Iterable[str]) -> list[str]:
 
 def _metrics(run: Run, ran: Sequence[Score], names: Sequence[str], by_length: Curve | None) -> dict[str, Estimate]:
     metrics = {name: estimate_metric(name, values) for name, values in values_by_metric(run, ran, names)}
-    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
+    cost, success = metrics["cost"], metrics["success"]
+    if success.value:  # each end pairs the two least favourable ends, so the interval errs on the wide side
+        low, high = ratio(cost.low, success.high), ratio(cost.high, success.low)
+        metrics["cost_per_success"] = Estimate(value=ratio(cost.value, success.value), low=low, high=high)
     metrics["half_length"] = by_length.half_length if by_length else Estimate()
     return metrics
 
@@ -148,9 +153,7 @@ def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
         for score in scores
         if score.success is not None and any(check.name.split()[0] in ("outcome", "state") for check in score.checks)
     }
-    return (
-        sum(trajectory.id in decided and lacks_state(trajectory) for trajectory in run.trajectories()) if decided else 0
-    )
+    return sum(episode.id in decided and lacks_state(episode) for episode in run.trajectories()) if decided else 0
 
 
 def _undecided_notes(scores: Sequence[Score], extremes: Sequence[dict[str, Estimate]]) -> list[str]:
@@ -167,30 +170,15 @@ def _undecided_notes(scores: Sequence[Score], extremes: Sequence[dict[str, Estim
     ]
 
 
-def _is_unsandboxed(run: Run) -> bool:
-    sandbox = run.config.get("sandbox")
-    return isinstance(sandbox, dict) and str(sandbox.get("_target_")).endswith(".Unsandboxed")
-
-
 def _mistaken_command_notes(run: Run) -> list[str]:
     known = library_of(run).get("commands", ())
-    ran = (trajectory for trajectory in run.trajectories() if trajectory.stop != "outage")
+    ran = (episode for episode in run.trajectories() if episode.stop != "outage")
+    counts = Counter(command for episode in ran for command in commands_called_as_tools(episode, known))
     return [
         f"{counted(episodes, 'episode')} called the Skill's CLI, {command}, as if it were a tool. It is a shell "
         "command: have the Skill say that it runs through the bash tool."
-        for command, episodes in Counter(
-            c for trajectory in ran for c in commands_called_as_tools(trajectory, known)
-        ).items()
+        for command, episodes in counts.items()
     ]
-
-
-def _cost_per_success(cost: Estimate, success: Estimate) -> Estimate:
-    """Divide cost by success. Each end pairs the two least favourable ends, so the interval errs on the wide side."""
-    if not success.value:
-        return Estimate()
-    return Estimate(
-        value=ratio(cost.value, success.value), low=ratio(cost.low, success.high), high=ratio(cost.high, success.low)
-    )
 
 
 def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) -> list[str]:
@@ -222,11 +210,8 @@ def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) 
         notes.append("Repeats cannot differ under greedy decoding, so pass^k is unknown; raise model.temperature.")
     if others := (provenance(run).get("hardware") or {}).get("also"):
         notes.append(f"Its episodes ran on {len(others) + 1} kinds of hardware, so their times do not compare.")
-    models = (
-        {trajectory.model for trajectory in run.trajectories() if trajectory.model}
-        if run.config.get("command") == "import"
-        else ()
-    )
+    imported = run.trajectories() if run.config.get("command") == "import" else ()
+    models = {trajectory.model for trajectory in imported if trajectory.model}
     if len(models) > 1:
         notes.append(
             f"These figures pool {len(models)} models, also as repeats of a task; import each apart to rank them."
@@ -235,8 +220,5 @@ def _notes(run: Run, scores: Sequence[Score], missing: int, without_state: int) 
 
 
 def _first_errors(run: Run) -> dict[str, str]:
-    errors = sorted(
-        ((trajectory.id, trajectory.stop, trajectory.error) for trajectory in run.trajectories() if trajectory.error),
-        reverse=True,
-    )
-    return {stop: error for _, stop, error in errors}
+    errors = [(episode.id, episode.stop, episode.error) for episode in run.trajectories() if episode.error]
+    return {stop: error for _, stop, error in sorted(errors, reverse=True)}

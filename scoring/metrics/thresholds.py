@@ -36,11 +36,6 @@ class _Threshold:
         return value is not None and _OPERATORS[self.sign](round(value, _PLACES), round(self.limit, _PLACES))
 
 
-def validate(require: str | None, paired: bool = False) -> None:
-    """Raise `BadInput` for a threshold that cannot be parsed. `paired` is for a comparison."""
-    _parse(require, paired)
-
-
 def missed(
     require: str | None, metrics: _Metrics, paired: bool = False, extremes: Sequence[_Metrics] = ()
 ) -> tuple[str, ...]:
@@ -50,7 +45,7 @@ def missed(
     each, so that leaving those episodes out is never what meets it.
     """
     lines = []
-    for rule in _parse(require, paired):
+    for rule in validate(require, paired):
         value = rule.read(metrics)
         unmet = [other for other in map(rule.read, extremes) if not rule.is_met(other)]
         if value is None:
@@ -63,7 +58,8 @@ def missed(
     return tuple(lines)
 
 
-def _parse(require: str | None, paired: bool) -> list[_Threshold]:
+def validate(require: str | None, paired: bool = False) -> list[_Threshold]:
+    """Parse the thresholds, or raise `BadInput`. `paired` is for a comparison."""
     rules, rest = [], (require or "").strip()
     while rest:
         if not (match := _RULE.match(rest)):

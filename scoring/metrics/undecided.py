@@ -12,7 +12,7 @@ TOLD = re.compile(r'no verdict from the check "(?P<name>[^"]*)": (?P<reason>.*)'
 
 
 def is_undecided(score: Score) -> bool:
-    """An episode with no check at all is not undecided, since nobody asked for its verdict."""
+    """Return whether the checks gave no verdict. An episode with no check at all is not undecided."""
     return score.success is None and bool(score.checks)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from agentbench.models.model import Price
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics import statistics
-from agentbench.scoring.metrics.definitions import LABEL, MARKER, PASS_K, metric_named, provenance, total_tokens
+from agentbench.scoring.metrics.definitions import PASS_K, metric_named, provenance, total_tokens
 from agentbench.scoring.metrics.library_use import commands_called_as_tools, discovery_tokens
 from agentbench.store import Run
 
@@ -39,11 +39,10 @@ def values_by_metric(run: Run, scores: Iterable[Score], names: Iterable[str]) ->
         elif repeats := PASS_K.fullmatch(name):
             k = int(repeats[1])
             yield name, {task: [statistics.pass_k(passed, k)] for task, passed in tries.items() if len(passed) >= k}
+        elif name == "success_new_groups":
+            yield name, _success_by_group(ran)
         else:
-            yield (
-                name,
-                _success_by_group(ran) if name == "success_new_groups" else group_by_task(ran, _reader(run, name)),
-            )
+            yield name, group_by_task(ran, _reader(run, name))
 
 
 def group_by_task(scores: Iterable[Score], read: Callable[[Score], float | None]) -> Values:
@@ -69,10 +68,6 @@ def model_settings(run: Run) -> dict[str, Any]:
 
 
 def _reader(run: Run, name: str) -> Callable[[Score], float | None]:
-    if name.startswith(MARKER):
-        return lambda score: score.markers.get(name.removeprefix(MARKER))
-    if name.startswith(LABEL):
-        return lambda score: score.labels.get(name.removeprefix(LABEL))
     if name == "cost" and (listed := model_settings(run).get("price")):
         price = Price.model_validate(listed)
         return lambda score: _cost(score, price)

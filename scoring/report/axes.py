@@ -18,7 +18,7 @@ from agentbench.scoring.report.shell import Answer, Section, bar, captioned, hea
 
 QUESTION = "Did the change help?"
 _TASK_SELECTION_KEYS = ("suite", "split", "limit", "repeats", "shard", "command")
-_BASELINE_VALUES = ("none", "null", "json", "jsonagent", "bare", "full", "false")  # baseline values, which sort first
+_BASELINES = ("none", "null", "json", "jsonagent", "bare", "full", "false")  # baseline values, which sort first
 _SIZES = {"m": 1e6, "b": 1e9}
 _MAX_SENTENCES = 2
 
@@ -35,10 +35,6 @@ class AxisChange:
 
     def verdict(self, name: str) -> str:
         return verdict_of(name, self.changes[name].delta, self.changes[name].p_holm)
-
-    @property
-    def title(self) -> str:
-        return f"{self.old} → {self.new}" if self.axis == "model" else f"{self.axis} {self.old} → {self.new}"
 
 
 def axis_changes(runs: Sequence[ReportedRun]) -> list[AxisChange]:
@@ -84,9 +80,8 @@ def answer(pairs: Sequence[AxisChange]) -> list[Answer]:
         verdicts = {pair.verdict(name) for pair in clear}
         shown = [next(m for m in clear if m.verdict(name) == verdict) for verdict in sorted(verdicts)]
         if name != main:
-            return [
-                Answer(QUESTION, f"No clear change in {metric_named(main).title.lower()}. {_describe(clear[0], name)}")
-            ]
+            lead = f"No clear change in {metric_named(main).title.lower()}."
+            return [Answer(QUESTION, f"{lead} {_describe(clear[0], name)}")]
         sentences = [_describe(pair, name) for pair in (shown if len(verdicts) > 1 else clear[:_MAX_SENTENCES])]
         if len(pairs) > len(sentences):
             sentences.append(f"The change is clear in {len(clear)} of {len(pairs)} pairs.")
@@ -141,12 +136,11 @@ def _change(pair: AxisChange, name: str) -> Markup:
 def _describe(pair: AxisChange, name: str) -> str:
     change, metric = pair.changes[name], metric_named(name)
     where = f" ({pair.held})" if pair.held else ""
-    return f"{pair.title}{where}: {metric.title.lower()} {metric.delta(change.delta)} ({metric.interval(change)})."
+    title = f"{pair.old} → {pair.new}" if pair.axis == "model" else f"{pair.axis} {pair.old} → {pair.new}"
+    return f"{title}{where}: {metric.title.lower()} {metric.delta(change.delta)} ({metric.interval(change)})."
 
 
 def _sort_key(value: str) -> tuple[bool, list[tuple[str, float]]]:
     """Return a natural sort key, so 360M comes before 1.7B. Results play no part, since that would bias the test."""
     parts = re.findall(r"(\D*)(\d+(?:\.\d+)?|$)([mb](?![a-z]))?", value.lower())
-    return value.lower() not in _BASELINE_VALUES, [
-        (text, float(n or 0) * _SIZES.get(unit, 1)) for text, n, unit in parts
-    ]
+    return value.lower() not in _BASELINES, [(text, float(n or 0) * _SIZES.get(unit, 1)) for text, n, unit in parts]

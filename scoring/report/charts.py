@@ -113,9 +113,7 @@ def _colour(series: Series, index: int) -> int:
 
 
 def _dollars(value: float) -> str:
-    size, mark = next(
-        ((size, mark) for size, mark in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(value) >= size), (1, "")
-    )
+    size, mark = next((scale for scale in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(value) >= scale[0]), (1, ""))
     return f"{'-' if value < 0 else ''}${abs(value) / size:.4g}{mark}"
 
 

@@ -77,14 +77,10 @@ def _flagged(verdict: Verdict, run: str | None) -> Markup:
     flagged = riskiest_flagged(verdict)
     if not flagged:
         return Markup()
-    rows = [
-        (
-            link(decision.id, task=decision.task_id, run=run),
-            f"{decision.risk:.2f}",
-            Markup("<br>").join(decision.reasons),
-        )
-        for decision in flagged[:_MAX_LISTED]
-    ]
+    rows = []
+    for decision in flagged[:_MAX_LISTED]:
+        name = link(decision.id, task=decision.task_id, run=run)
+        rows.append((name, f"{decision.risk:.2f}", Markup("<br>").join(decision.reasons)))
     lead = f"Flagged: {len(flagged):,} of {len(verdict.decisions):,} runs. The riskiest:"
     return paragraph(lead) + table(("Run", "Risk", "Reasons"), rows, text=(2,))
 
@@ -99,12 +95,8 @@ def _entries(decisions: list[Decision], logs: Logs) -> Iterator[Entry]:
             "Risk by step": "  ".join(f"{n}: {risk:.2f}" for n, risk in enumerate(decision.step_risks, 1)),
             "Caveat": decision.caveat or "",
         }
-        tags = (decision_tag(decision), *(f"label: {name}" for name, given in episode.labels.items() if given))
+        tags = (decision.outcome, *(f"label: {name}" for name, given in episode.labels.items() if given))
         yield Entry(trajectory, run=episode.run if len(logs.runs) > 1 else "", tags=tags, facts=facts)
-
-
-def decision_tag(decision: Decision) -> str:
-    return "accepted" if decision.accept else "flagged" if decision.flagged else "undecided"
 
 
 def basis_line(verdict: Verdict) -> str:

@@ -4,23 +4,23 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import yaml
 
 from agentbench.errors import BadInput
-from agentbench.scoring.report.gate_page import decision_tag, gate_section
 from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.report.shell import Section
-from agentbench.scoring.risk.gate import FORMAT
-from agentbench.scoring.risk.verdict import Verdict
 from agentbench.store import Run
 from agentbench.versioned import read_versioned
+
+if TYPE_CHECKING:  # the risk package is slow to import, and most pages have no gate
+    from agentbench.scoring.risk.verdict import Verdict
 
 
 class GatedRuns(NamedTuple):
     runs: Sequence[ReportedRun]
-    verdict: Verdict
+    verdict: "Verdict"
 
 
 def find_gates(runs: Sequence[ReportedRun], roots: Sequence[Path]) -> list[GatedRuns]:
@@ -45,20 +45,19 @@ def find_gates(runs: Sequence[ReportedRun], roots: Sequence[Path]) -> list[Gated
 
 
 def gate_sections(gates: Sequence[GatedRuns]) -> list[Section]:
-    return [
-        gate_section(
-            verdict,
-            f"Risk gate: {verdict.path.name}" if verdict.path and len(gates) > 1 else "Risk gate",
-            runs[0].label if len(runs) == 1 else None,
-        )
-        for runs, verdict in gates
-    ]
+    sections = []
+    for runs, verdict in gates:
+        from agentbench.scoring.report.gate_page import gate_section  # slow, as above
+
+        title = f"Risk gate: {verdict.path.name}" if verdict.path and len(gates) > 1 else "Risk gate"
+        sections.append(gate_section(verdict, title, runs[0].label if len(runs) == 1 else None))
+    return sections
 
 
 def gate_tags(gates: Sequence[GatedRuns], run: ReportedRun) -> dict[str, str]:
     """Map each episode's id to the decision of the first gate that judged it."""
     return {
-        decision.id: decision_tag(decision)
+        decision.id: decision.outcome
         for runs, verdict in reversed(gates)
         if any(other.path == run.path for other in runs)
         for decision in verdict.decisions
@@ -74,7 +73,10 @@ def _runs_under(runs: Sequence[ReportedRun], named: Path, file: Path) -> list[Re
     return inside if inside and folder and len(inside) == len(Run.find(folder)) else []
 
 
-def read_verdict(file: Path) -> Verdict:
+def read_verdict(file: Path) -> "Verdict":
+    from agentbench.scoring.risk.gate import FORMAT
+    from agentbench.scoring.risk.verdict import Verdict
+
     decisions = file.with_name("decisions.jsonl")
     lines = decisions.read_bytes().splitlines() if decisions.exists() else []
     with read_versioned(file, FORMAT, "run the gate again") as fields:

@@ -21,20 +21,12 @@ def grid_sections(runs: Sequence[ReportedRun]) -> list[Section]:
     if not any(rates.values()):
         return []
     disputed = {task for task, means in rates.items() if len(set(means)) > 1}
-    order = sorted(
-        tasks, key=lambda task: (task not in disputed, -fmean(rates[task] or [-1]), [-r for r in rates[task]])
-    )
+    order = sorted(tasks, key=lambda t: (t not in disputed, -fmean(rates[t] or [-1]), [-rate for rate in rates[t]]))
     shown = order[: _MAX_CELLS // len(runs)]
-    rows = [
-        [
-            link(task, task=task),
-            *(
-                _cell(s, task, v.get(task)) if task in p else ""
-                for s, v, p in zip(runs, values, attempted, strict=True)
-            ),
-        ]
-        for task in shown
-    ]
+    rows: list[list[object]] = [[link(task, task=task)] for task in shown]
+    for run, outcomes, run_tasks in zip(runs, values, attempted, strict=True):
+        for row, task in zip(rows, shown, strict=True):
+            row.append(_cell(run, task, outcomes.get(task)) if task in run_tasks else "")
     always, never = (sum(set(means) == {rate} for means in rates.values()) for rate in (1, 0))
     lead = (
         f"The runs differ on {len(disputed):,} of {counted(len(tasks), 'task')}, which come first. "

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from statistics import median, median_high
 
 from markupsafe import Markup
 
 from agentbench.records import Task
 from agentbench.scoring.horizon.episodes import context_sizes
-from agentbench.scoring.metrics.definitions import HORIZON_METRICS, metric_named
+from agentbench.scoring.metrics.definitions import HORIZON, metric_named
 from agentbench.scoring.report.charts import LineStyle, Series, chart, legend
 from agentbench.scoring.report.reported_run import ReportedRun, ranking_metric
 from agentbench.scoring.report.sections import metric_table
@@ -39,7 +40,7 @@ def horizon_sections(runs: Sequence[ReportedRun]) -> list[Section]:
     if series:
         axis = "Steps needed" if all(curve.basis == "needed" for curve in curves.values()) else "Calls made"
         body += chart("Success against length", axis, "Success", series, y_rate=True, log_x=True)
-    return [Section("Horizon", body + _context_charts(runs) + metric_table(runs, list(HORIZON_METRICS)), folded=brief)]
+    return [Section("Horizon", body + _context_charts(runs) + metric_table(runs, list(HORIZON)), folded=brief)]
 
 
 def length_tags(run: ReportedRun) -> dict[str, str]:
@@ -98,20 +99,16 @@ def _line(name: str, values: Sequence[float], style: LineStyle, colour: int) -> 
 
 
 def _context_charts(runs: Sequence[ReportedRun]) -> Markup:
-    by_unit: dict[str, dict[int, list[list[int]]]] = {}  # a unit → a run → a step → each episode's size there
+    by_unit: dict[str, dict[int, list[list[int]]]] = {}  # a unit → a run → an episode → its size at each step
     for number, run in enumerate(runs):
-        for trajectory in run.trajectories():
-            sizes, unit = context_sizes(trajectory) if trajectory.stop != "outage" else ([], "")
-            for step, size in enumerate(sizes):
-                steps = by_unit.setdefault(unit, {}).setdefault(number, [])
-                if step == len(steps):
-                    steps.append([])
-                steps[step].append(size)
+        for sizes, unit in (context_sizes(episode) for episode in run.trajectories() if episode.stop != "outage"):
+            if sizes:
+                by_unit.setdefault(unit, {}).setdefault(number, []).append(sizes)
     charts = Markup()
     for unit, by_run in by_unit.items():
-        series = [
-            Series(runs[n].label, range(1, len(steps) + 1), [median(at_step) for at_step in steps], colour=n + 1)
-            for n, steps in by_run.items()
-        ]
+        series = []
+        for n, episodes in by_run.items():
+            medians = [median(size for size in step if size is not None) for step in zip_longest(*episodes)]
+            series.append(Series(runs[n].label, range(1, len(medians) + 1), medians, colour=n + 1))
         charts += chart("Context by step", "Step", f"Median {unit} read", series, from_zero=True)
     return charts

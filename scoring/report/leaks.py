@@ -30,13 +30,7 @@ def leakage_sections(runs: Sequence[ReportedRun]) -> list[Section]:
         return [Section("Leakage", body + paragraph("No private fact was given away."))]
     counts = [Counter(f for score in run.scores for f in {leak.fact for leak in _counted_leaks(score)}) for run in runs]
     facts = [
-        [
-            fact,
-            *(
-                run.link(f"{n[fact]:,}", f"leak: {fact}") if n[fact] else "0"
-                for run, n in zip(runs, counts, strict=True)
-            ),
-        ]
+        [fact, *(run.count_link(n[fact], f"leak: {fact}") for run, n in zip(runs, counts, strict=True))]
         for fact, _ in sum(counts, Counter[str]()).most_common(_MAX_FACTS)
     ]
     body += heading("Most often given away") + table(["Fact", *(run.label or "Episodes" for run in runs)], facts)

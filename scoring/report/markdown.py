@@ -23,17 +23,14 @@ _PLAIN = re.compile(r"""(?!\(?["']?(?:www\.|gh-\d))[("']{0,2}[+-]?\w+(?:[.,'’-
 def write_markdown(path: Path, compared: SweepComparison | Comparison, mask: Mask | None = None) -> None:
     """Write a comparison. If a sweep's tables are too long for one comment, drop the last ones and say so."""
     hide = mask or str
-    blocks = _header(
-        compared.headline, [*(f"Threshold missed: {line}" for line in compared.missed), *compared.warnings], hide
-    )
+    missed = [f"Threshold missed: {line}" for line in compared.missed]
+    blocks = _header(compared.headline, missed + compared.warnings, hide)
     if isinstance(compared, Comparison):
         summaries = {"Before": compared.before, "After": compared.after}
         blocks += [f"{label}: {escape(hide(f'{run.title} ({run.size})'))}" for label, run in summaries.items()]
         main = metric_named(compared.main).title.lower()
-        blocks += [
-            _metrics_table(compared),
-            f"Each p but that of {main} is corrected for the number of figures (Holm).",
-        ]
+        blocks.append(_metrics_table(compared))
+        blocks.append(f"Each p but that of {main} is corrected for the number of figures (Holm).")
     else:
         blocks += [_overview(compared, hide), compared.method]
         for cell in compared.cells:
@@ -86,11 +83,10 @@ def _code(word: str) -> str:
 
 
 def _notes(notes: Sequence[str]) -> str:
-    lines = [
-        escape(note[:_MAX_NOTE_LENGTH]) + ("…" if len(note) > _MAX_NOTE_LENGTH else "") for note in notes[:_MAX_NOTES]
-    ]
-    more = [f"The HTML report has {len(notes) - _MAX_NOTES} more notes."] if len(notes) > _MAX_NOTES else []
-    return "\n".join(f"> - {line}" for line in lines + more)
+    lines = [escape(n[:_MAX_NOTE_LENGTH]) + ("…" if len(n) > _MAX_NOTE_LENGTH else "") for n in notes[:_MAX_NOTES]]
+    if len(notes) > _MAX_NOTES:
+        lines.append(f"The HTML report has {len(notes) - _MAX_NOTES} more notes.")
+    return "\n".join(f"> - {line}" for line in lines)
 
 
 def _overview(changes: SweepComparison, hide: Callable[[str], str]) -> str:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentbench.records import Trajectory
-from agentbench.scoring.compare.comparison import Comparison
+from agentbench.scoring.compare.comparison import Comparison, confound_notes
 from agentbench.scoring.compare.pairing import axes_of
 from agentbench.scoring.compare.revisions import SweepComparison
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.horizon.episodes import findings
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.metrics.definitions import IDLE, idle_baseline_sentence, metric_named
+from agentbench.scoring.metrics.definitions import IDLE, metric_named
+from agentbench.scoring.metrics.display import idle_baseline_sentence
 from agentbench.scoring.metrics.library_use import commands_called_as_tools
 from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.metrics.values import library_of
@@ -48,11 +49,7 @@ _NO_EXTRAS = Extras()
 
 def write_run_page(path: Path, run: ReportedRun, extras: Extras = _NO_EXTRAS) -> None:
     summary, runs = run.summary, [run]
-    body = [
-        *sections.overview(run),
-        *_optional_sections(runs, extras.gates),
-        *_details(runs, sections.all_metrics(runs)),
-    ]
+    body = sections.overview(run) + _optional_sections(runs, extras.gates) + _details(runs, sections.all_metrics(runs))
     caveats = [*extras.notes, *mismatches(runs)]
     warnings = [*caveats, *_missed(summary.missed), *summary.notes]
     write_page(
@@ -86,17 +83,14 @@ def write_comparison_page(
     gates = find_gates(runs, [run.path for run in runs])
     optional = _optional_sections(runs, () if more else gates, curve)  # `loop` brings its gates' sections
     body = [changes_section(comparison, sections.interval_scope(runs)), *optional, *more]
-    body += [
-        *flip_sections(comparison),
-        *(replace(section, folded=True) for section in grid_sections(runs)),
-        *_details(runs),
-    ]
+    body += flip_sections(comparison) + _folded(grid_sections(runs)) + _details(runs)
     tags = {flip.task_id: "got better" if flip.after > flip.before else "got worse" for flip in comparison.flipped}
     warnings = [*_missed(comparison.missed), *comparison.warnings]
     subtitle = " · ".join(f"{run.label.capitalize()}: {run.summary.title} ({run.summary.size})" for run in runs)
+    caveats = mismatches(runs) or confound_notes(comparison.settings)
     write_page(
         path, "Before and after", comparison.headline, body, _entries(runs, gates, tags), warnings, subtitle,
-        question=axes.QUESTION, answers=[trust_answer(runs, mismatches(runs) or comparison.confounds, gates)],
+        question=axes.QUESTION, answers=[trust_answer(runs, caveats, gates)],
     )  # fmt: skip
 
 
@@ -113,18 +107,9 @@ def write_changes_page(
     runs = label_runs(runs or [ReportedRun.load(Run.open(folder), summary) for folder, summary in paired.items()])
     tables = model_sections(compared, {run.path: run.label for run in runs})
     ranking = Ranking(runs)
-    details = [
-        ranking.section(),
-        *_optional_sections(runs, extras.gates),
-        *grid_sections(runs),
-        sections.all_metrics(runs),
-    ]
-    body = [
-        effects_section(compared),
-        *tables,
-        *more,
-        *(replace(section, folded=True) for section in (*details, *_details(runs))),
-    ]
+    details = [ranking.section(), *_optional_sections(runs, extras.gates), *grid_sections(runs)]
+    details += [sections.all_metrics(runs), *_details(runs)]
+    body = [effects_section(compared), *tables, *more, *_folded(details)]
     caveats = [*extras.notes, *mismatches(runs)]
     warnings = list(dict.fromkeys([*_missed(compared.missed), *caveats, *compared.warnings]))
     answers = [Answer(_WHICH_MODEL, ranking.answer)] if _models(runs) > 1 else []
@@ -147,17 +132,13 @@ def label_runs(runs: Sequence[ReportedRun]) -> list[ReportedRun]:
     return [replace(run, label=name) for run, name in zip(runs, names, strict=True)]
 
 
-def _optional_sections(
-    runs: Sequence[ReportedRun], gates: Sequence[GatedRuns] = (), curve: TrainingLog = ()
-) -> list[Section]:
-    """Build the sections that only some runs have."""
-    return [
-        *leakage_sections(runs),
-        *game_sections(runs),
-        *horizon_sections(runs),
-        *gate_sections(gates),
-        *training_sections(runs, curve),
-    ]
+def _optional_sections(runs: Sequence[ReportedRun], gates: Sequence[GatedRuns], log: TrainingLog = ()) -> list[Section]:
+    of_episodes = leakage_sections(runs) + game_sections(runs) + horizon_sections(runs)
+    return of_episodes + gate_sections(gates) + training_sections(runs, log)
+
+
+def _folded(body: Sequence[Section]) -> list[Section]:
+    return [replace(section, folded=True) for section in body]
 
 
 def _details(runs: Sequence[ReportedRun], *metrics: Section) -> list[Section]:
@@ -213,8 +194,6 @@ def _entries(
 def _marks(trajectory: Trajectory, score: Score) -> dict[int, str]:
     detected = findings(trajectory) if any(score.figures.get(name) for name in FINDINGS) else []
     marks: dict[int, list[str]] = {}
-    for step, text in dict.fromkeys(
-        [*leak_marks(score.leaks), *((finding.step, finding.text) for finding in detected)]
-    ):
+    for step, text in dict.fromkeys(leak_marks(score.leaks) + [(finding.step, finding.text) for finding in detected]):
         marks.setdefault(step, []).append(text)
     return {step: " · ".join(texts) for step, texts in marks.items()}

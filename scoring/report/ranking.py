@@ -8,7 +8,8 @@ from markupsafe import Markup
 
 from agentbench.scoring.compare.comparison import hardware_warning
 from agentbench.scoring.compare.pairing import axes_of
-from agentbench.scoring.metrics.definitions import IDLE, idle_baseline_sentence, is_informative, metric_named
+from agentbench.scoring.metrics.definitions import IDLE, metric_named
+from agentbench.scoring.metrics.display import idle_baseline_sentence, is_informative
 from agentbench.scoring.metrics.statistics import ALPHA, Estimate, holm
 from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.metrics.values import Values, estimate_metric, paired_change
@@ -49,6 +50,9 @@ class Contender:
             self._estimates[name] = estimate_metric(name, self.values(name))
         return self._estimates[name]
 
+    def value(self, name: str) -> float:
+        return self.estimate(name).value or 0.0
+
 
 class Ranking:
     def __init__(self, runs: Sequence[ReportedRun]) -> None:
@@ -58,7 +62,7 @@ class Ranking:
         self.cost = next(known, "turns")
         self.by_run = self._ranked([Contender(run.label, [run]) for run in runs])
         self.by_model = self._ranked(_pool_by_model(runs))
-        beside = (name for name in (IDLE, "leakage") if is_informative(name, *(s.estimate(name).value for s in runs)))
+        beside = (name for name in (IDLE, "leakage") if is_informative(name, (s.estimate(name).value for s in runs)))
         self.columns = [self.main, *beside, self.cost]
         self._timed = not hardware_warning(runs)
 
@@ -92,7 +96,7 @@ class Ranking:
         losers = [a if (changes[a, b].delta or 0) > 0 else b for (a, b), p in adjusted.items() if p < ALPHA]
         for index in {index for pair in adjusted for index in pair}:
             contenders[index].rank = 1 + losers.count(index)
-        return sorted(contenders, key=lambda c: (c.rank or len(contenders) + 1, -(c.estimate(self.main).value or 0)))
+        return sorted(contenders, key=lambda c: (c.rank or len(contenders) + 1, -c.value(self.main)))
 
     def _sentence(self, contenders: Sequence[Contender]) -> str:
         metric, cost = metric_named(self.main), self.cost
@@ -108,8 +112,8 @@ class Ranking:
             return f"{top[0].label} leads, with {score}."
         others = [entry.label for entry in top[1:]]
         rivals = " or ".join(others) if len(others) <= _MAX_NAMED else f"{len(others)} others"
-        useful = [entry for entry in top if (entry.estimate(self.main).value or 0) > 0]  # failing sooner is no saving
-        cheapest = min(useful or top, key=lambda entry: entry.estimate(cost).value or 0)
+        useful = [entry for entry in top if entry.value(self.main) > 0]  # failing sooner is no saving
+        cheapest = min(useful or top, key=lambda entry: entry.value(cost))
         saving = f" Of these, {cheapest.label} {'costs least' if cost == 'cost' else 'needs the fewest ' + cost}."
         differ = len(useful) == len(top) and len({entry.estimate(cost).value for entry in top}) > 1
         return f"{top[0].label} has {score}, but these tasks can't tell it from {rivals}.{saving if differ else ''}"
@@ -123,10 +127,8 @@ class Ranking:
             cells, trade_off = [], "best trade-off" if entry in frontier else ""
             for name in self.columns:
                 estimate, metric = entry.estimate(name), metric_named(name)
-                small = trade_off if name == self.cost else metric.interval(estimate)
-                cells.append(
-                    captioned(link(metric.number(estimate.value), run=entry.labels, **metric_filters(name)), small)
-                )
+                shown = link(metric.number(estimate.value), run=entry.labels, **metric_filters(name))
+                cells.append(captioned(shown, trade_off if name == self.cost else metric.interval(estimate)))
             main = entry.estimate(self.main)
             cells.insert(1, bar(main.value, main.low, main.high) if metric_named(self.main).bounded else Markup())
             rows.append([captioned(link(entry.label, run=entry.labels), about), self.place(entry, contenders), *cells])
@@ -134,35 +136,26 @@ class Ranking:
         return table([header, "Rank", f"{first}, 95% interval", "", *rest], rows)
 
     def _pareto_frontier(self, contenders: Sequence[Contender], cost: str) -> list[Contender]:
-        points = [
-            (entry, (spent, gained))
-            for entry in contenders
-            if (spent := entry.estimate(cost).value) is not None
-            and (gained := entry.estimate(self.main).value or 0) > 0
-        ]
+        useful = [c for c in contenders if c.estimate(cost).value is not None and c.value(self.main) > 0]
+        points = {entry: (entry.value(cost), entry.value(self.main)) for entry in useful}
         return [
             entry
-            for entry, point in sorted(points, key=lambda point: point[1])
-            if not any(other != point and other[0] <= point[0] and other[1] >= point[1] for _, other in points)
+            for entry, point in sorted(points.items(), key=lambda item: item[1])
+            if not any(other != point and other[0] <= point[0] and other[1] >= point[1] for other in points.values())
         ]
 
     def _trade_offs(self, cost: str) -> Markup:
-        known = [
-            entry for entry in self.by_run if None not in (entry.estimate(cost).value, entry.estimate(self.main).value)
-        ]
+        known = [c for c in self.by_run if None not in (c.estimate(cost).value, c.estimate(self.main).value)]
         best, series = self._pareto_frontier(known, cost), []
         for name, chosen in (("Best trade-offs", best), ("Others", [entry for entry in known if entry not in best])):
             if not chosen:
                 continue
             estimates = [entry.estimate(self.main) for entry in chosen]
-            x, y = [entry.estimate(cost).value or 0.0 for entry in chosen], [e.value or 0.0 for e in estimates]
+            x, y = [entry.value(cost) for entry in chosen], [e.value or 0.0 for e in estimates]
             low = [value if e.low is None else e.low for e, value in zip(estimates, y, strict=True)]
             high = [value if e.high is None else e.high for e, value in zip(estimates, y, strict=True)]
             named = chosen is best or len(known) <= _MAX_LABELLED
-            labels = [
-                entry.label if len(entry.label) <= _MAX_LABEL_LENGTH else entry.runs[0].summary.model or ""
-                for entry in chosen
-            ]
+            labels = [c.label if len(c.label) <= _MAX_LABEL_LENGTH else c.runs[0].summary.model or "" for c in chosen]
             links = [viewer_url(run=entry.labels) for entry in chosen]
             series.append(Series(name, x, y, "points", low, high, labels if named else (), links, int(chosen is best)))
             if chosen is best:
@@ -186,8 +179,6 @@ def _pool_by_model(runs: Sequence[ReportedRun]) -> list[Contender]:
         if runs[index].summary.tasks:
             by_model.setdefault(model, {})[tuple(values[index] for values in axes.values())] = runs[index]
     shared = sorted(set.intersection(*map(set, by_model.values()))) if len(by_model) > 1 else []
-    return (
-        [Contender(model, [cells[key] for key in shared]) for model, cells in by_model.items()]
-        if len(shared) > 1
-        else []
-    )
+    if len(shared) < 2:
+        return []
+    return [Contender(model, [cells[key] for key in shared]) for model, cells in by_model.items()]

@@ -30,6 +30,9 @@ class ReportedRun(Run):
     def link(self, text: object, tag: str | None = None, **filters: object) -> Markup:
         return link(text, tag=tag, run=self.label, **filters)
 
+    def count_link(self, number: int, tag: str) -> str:
+        return self.link(f"{number:,}", tag) if number else "0"
+
     def estimate(self, name: str) -> Estimate:
         return self.summary.metrics.get(name, Estimate())
 

@@ -9,18 +9,8 @@ from markupsafe import Markup
 
 from agentbench.scoring.episode.causes import REMEDIES, Failure
 from agentbench.scoring.episode.score import Score
-from agentbench.scoring.metrics.definitions import (
-    HORIZON_METRICS,
-    IDLE,
-    LABEL,
-    MAIN_METRICS,
-    MARKER,
-    SUBMETRICS,
-    UNKNOWN,
-    is_informative,
-    metric_named,
-    metrics_to_show,
-)
+from agentbench.scoring.metrics.definitions import HORIZON, IDLE, LABEL, MAIN_METRICS, MARKER, UNKNOWN, metric_named
+from agentbench.scoring.metrics.display import SUBMETRICS, is_informative, metrics_to_show
 from agentbench.scoring.metrics.statistics import Estimate, rate
 from agentbench.scoring.metrics.summary import counted, failure_site
 from agentbench.scoring.metrics.values import values_by_task
@@ -83,8 +73,9 @@ def overview(run: ReportedRun) -> list[Section]:
 def all_metrics(runs: Sequence[ReportedRun]) -> Section:
     """Build the table of every metric, apart from those in the sections on leakage and the horizon."""
     metrics = sorted((run.summary.metrics for run in runs), key=len, reverse=True)
-    names = list(dict.fromkeys(name for estimates in metrics for name in estimates if not name.startswith("leakage_")))
-    shown = [name for name in metrics_to_show(_known(runs, names), names) if name not in HORIZON_METRICS]
+    names = (name for estimates in metrics for name in estimates if not name.startswith("leakage_"))
+    values = {name: [run.estimate(name).value for run in runs] for name in names}
+    shown = [name for name in metrics_to_show(values) if name not in HORIZON]
     return Section("Figures", _table(runs, leakage_by_success(shown)) + interval_scope(runs))
 
 
@@ -102,7 +93,7 @@ def leakage_by_success(names: Sequence[str]) -> list[str]:
 
 
 def _known(runs: Sequence[ReportedRun], names: Sequence[str]) -> list[str]:
-    return [name for name in names if is_informative(name, *(run.estimate(name).value for run in runs))]
+    return [name for name in names if is_informative(name, (run.estimate(name).value for run in runs))]
 
 
 def _table(runs: Sequence[ReportedRun], names: Sequence[str]) -> Markup:
@@ -135,7 +126,7 @@ def failures(runs: Sequence[ReportedRun]) -> list[Section]:
     rows = [
         [
             captioned(cause, CAUSES[cause]),
-            *(_count(run, run.summary.causes.get(cause, 0), f"cause: {cause}") for run in runs),
+            *(run.count_link(run.summary.causes.get(cause, 0), f"cause: {cause}") for run in runs),
             Markup("<b>{}.</b> {}").format(REMEDIES[cause].change.capitalize(), REMEDIES[cause].advice),
         ]
         for cause, _ in totals.most_common()
@@ -149,16 +140,13 @@ def failures(runs: Sequence[ReportedRun]) -> list[Section]:
     body += table(["Cause", *headers, "What to try"], rows, text=[len(runs) + 1])
     sites = [Counter(failure_site(score) for score in run.scores if score.failure_tool) for run in runs]
     worst = [site for site, _ in sum(sites, Counter[tuple[str, str | None, str | None]]()).most_common(10)]
-    if worst:
-        site_rows = [
-            [
-                Markup("{} <i>in place of</i> {}").format(site[0], site[2]) if site[2] else site[0],
-                site[1] or "",
-                *(_count(run, counts[site], failure_site_tag(*site)) for run, counts in zip(runs, sites, strict=True)),
-            ]
-            for site in worst
-        ]
-        body += heading("Where failures began") + table(["Tool", "Argument", *headers], site_rows, text=[1])
+    rows = []
+    for tool, argument, missed in worst:
+        name = Markup("{} <i>in place of</i> {}").format(tool, missed) if missed else tool
+        counts, tag = [by_site[tool, argument, missed] for by_site in sites], failure_site_tag(tool, argument, missed)
+        rows.append([name, argument or "", *(run.count_link(n, tag) for run, n in zip(runs, counts, strict=True))])
+    if rows:
+        body += heading("Where failures began") + table(["Tool", "Argument", *headers], rows, text=[1])
     return [Section("Failures", body)]
 
 
@@ -203,13 +191,8 @@ def _metric_cell(run: ReportedRun, name: str) -> Markup:
     if estimate.value is None:
         return Markup(UNKNOWN)
     beside = f"; {unfinished:,} unfinished" if unfinished and metric.bounded else ""
-    return captioned(
-        run.link(metric.number(estimate.value), **metric_filters(name)), metric.interval(estimate) + beside
-    )
-
-
-def _count(run: ReportedRun, number: int, tag: str) -> object:
-    return run.link(f"{number:,}", tag) if number else "0"
+    value = run.link(metric.number(estimate.value), **metric_filters(name))
+    return captioned(value, metric.interval(estimate) + beside)
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

@@ -6,7 +6,6 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
@@ -21,6 +20,9 @@ from agentbench.scoring.metrics.summary import urgent_first
 from agentbench.scoring.report.viewer import Entry, packs
 
 _PACKAGE = "agentbench.scoring.report"
+_TEMPLATES = Environment(
+    loader=PackageLoader(_PACKAGE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
 SIGNATURE = '<meta name="generator" content="agentbench">'
 # Numeric cells and axis ticks stay unmasked: masking one that equals a private value would give that value away.
 _TEXT = re.compile(
@@ -68,12 +70,10 @@ def write_page(
         title, headline, subtitle, *warnings = map(mask, (title, headline, subtitle, *warnings))
         subtitle += " · secrets and private values are masked"
         answers = [replace(answer, text=mask(answer.text)) for answer in answers]
-        sections = [
-            replace(section, title=mask.name(section.title), body=_masked(section.body, mask)) for section in sections
-        ]
+        sections = [replace(part, title=mask.name(part.title), body=_masked(part.body, mask)) for part in sections]
     templates = files(_PACKAGE) / "templates"
     script = "".join((templates / name).read_text("utf-8") for name in ("trajectory.js", "episodes.js"))
-    parts = _templates().get_template("page.html").generate(
+    parts = _TEMPLATES.get_template("page.html").generate(
         title=title,
         subtitle=subtitle,
         headline=headline,
@@ -97,11 +97,8 @@ def _masked(body: Markup, mask: Mask) -> Markup:
         wanted = parse_qsl(html.unescape(match[0]))
         return escape(urlencode([(key, value if key in ("from", "to") else mask.name(value)) for key, value in wanted]))
 
-    return Markup(
-        _TEXT.sub(
-            lambda match: match[1] or escape(mask(html.unescape(match[0]))), _QUERY.sub(query, f"<div>{body}</div>")
-        )
-    )
+    with_links_masked = _QUERY.sub(query, f"<div>{body}</div>")
+    return Markup(_TEXT.sub(lambda match: match[1] or escape(mask(html.unescape(match[0]))), with_links_masked))
 
 
 def check_overwrite(path: Path, signature: str = SIGNATURE) -> None:
@@ -147,7 +144,7 @@ def viewer_url(**filters: object) -> str:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], text: Sequence[int] = ()) -> Markup:
     """Build a table. The first column names each row. The others hold numbers, unless their index is in `text`."""
-    return Markup(_templates().get_template("table.html").render(headers=headers, rows=rows, text=text))
+    return Markup(_TEMPLATES.get_template("table.html").render(headers=headers, rows=rows, text=text))
 
 
 def captioned(title: str, meaning: str, part: bool = False) -> Markup:
@@ -163,9 +160,3 @@ def bar(value: float | None, low: float | None, high: float | None, signed: bool
     return Markup(
         '<span class="bar {} {}" aria-hidden="true" style="--dot:{:.1f}%;--from:{:.1f}%;--to:{:.1f}%"></span>'
     ).format("signed" if signed else "", tone, dot, start, end)
-
-
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader(_PACKAGE)
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)

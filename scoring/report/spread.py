@@ -11,9 +11,7 @@ from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.report.shell import Section, captioned, table, viewer_url
 
 _BINS = 24
-_LOG_SCALE_RATIO = (
-    50  # where the maximum is this many times the minimum, equal bins would put nearly all episodes in the first
-)
+_LOG_SCALE_RATIO = 50  # of maximum to minimum; beyond it, equal bins would put nearly all episodes in the first
 _QUANTILES = {"Least": 0, "25%": 0.25, "Median": 0.5, "75%": 0.75, "95%": 0.95, "Most": 1}
 
 

@@ -29,14 +29,11 @@ def mismatches(runs: Sequence[ReportedRun]) -> list[str]:
 
 def notes_of(runs: Sequence[ReportedRun]) -> list[str]:
     """Return each note once, with the runs that it applies to. Those of unfinished or undecided runs come first."""
-    labels_by_note: dict[str, list[str]] = {}
+    by_note: dict[str, list[str]] = {}
     for run in sorted(runs, key=lambda run: not (run.summary.unfinished or run.summary.undecided)):
         for note in run.summary.notes:
-            labels_by_note.setdefault(note, []).append(run.label)
-    return [
-        f"{'Every run' if len(labels) == len(runs) else '; '.join(labels)}: {note}"
-        for note, labels in labels_by_note.items()
-    ]
+            by_note.setdefault(note, []).append(run.label)
+    return [f"{'Every run' if len(who) == len(runs) else '; '.join(who)}: {note}" for note, who in by_note.items()]
 
 
 def trust_answer(runs: Sequence[ReportedRun], caveats: Sequence[str], gates: Sequence[GatedRuns] = ()) -> Answer:

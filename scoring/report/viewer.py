@@ -49,9 +49,7 @@ def packs(entries: Iterable[Entry], mask: Mask | None = None) -> Iterator[tuple[
                 break
         if not rows:
             return
-        tools = [
-            [[tool.name, tool.description, _readable(tool.parameters)] for tool in toolset] for toolset in toolsets
-        ]
+        tools = [[[tool.name, tool.description, _readable(tool.parameters)] for tool in group] for group in toolsets]
         whole = f'{{"tools":{_json(hide(tools))},"episodes":[{",".join(episodes)}]}}'
         packed = base64.b64encode(gzip.compress(whole.encode(), compresslevel=4, mtime=0)).decode()
         yield Markup(_json(rows).replace("<", "\\u003c")), packed

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -62,9 +63,7 @@ def make_gate(logs: Logs, config: GateConfig, target: Logs | None = None) -> tup
     labelled = _labelled_episodes(logs, config, needed)
     parts = partition(labelled, config.loss, needed, config.per)
     fitted = _fit(logs, parts.fitting, config, _tool_writes([*parts.fitting, *parts.calibration]))
-    sample, answer_only, shift_rows = fitted.score_runs(
-        logs, parts.calibration, config.loss, for_shift=target is not None
-    )
+    sample, answer_only, shift_rows = fitted.score_runs(logs, parts.calibration, config.loss, for_shift=bool(target))
     reference, deployed = sample, parts.calibration  # what new runs should be like
     if target:
         if not (deployed := [episode for episode in target.episodes if not episode.outage]):
@@ -96,17 +95,14 @@ def make_gate(logs: Logs, config: GateConfig, target: Logs | None = None) -> tup
         answer_threshold=fitted.answer_rule(answer_only),
     )
     notes = tuple(_notes(gate, parts, len(logs.episodes) - len(labelled)))
-    claims = {"guarantee": gate.guarantee, "guaranteed": target is None, "notes": notes, "drift": None}
+    claims: dict[str, Any] = {"guarantee": gate.guarantee, "guaranteed": target is None, "notes": notes, "drift": None}
     if target:
         return gate, apply_gate(gate, target, deployed).model_copy(update=claims)
     if parts.test:
         return gate, apply_gate(gate, logs, parts.test).model_copy(update=claims)
     basis = f"the {len(gate.calibration)} calibration {config.per}s, each judged with a threshold set without it"
-    metrics = {
-        "figures": _cross_validate(sample, fitted.rule),
-        "answer_only": _cross_validate(answer_only, fitted.answer_rule),
-    }
-    return gate, Verdict.model_validate({"terms": config, "threshold": threshold, "basis": basis} | metrics | claims)
+    ours, baseline = _cross_validate(sample, fitted.rule), _cross_validate(answer_only, fitted.answer_rule)
+    return gate, Verdict(terms=config, threshold=threshold, basis=basis, figures=ours, answer_only=baseline, **claims)
 
 
 def _labelled_episodes(logs: Logs, config: GateConfig, needed: int) -> list[Episode]:
@@ -156,7 +152,7 @@ def _fit(logs: Logs, episodes: Sequence[Episode], config: GateConfig, tool_write
 
 
 def _sample(risks: Sequence[float], episodes: Sequence[Episode], loss: str) -> Sample:
-    """A target's runs may have no label, and only their risks are used."""
+    """Build a sample. A target's runs may have no label, and only their risks are used."""
     return Sample.of(risks, [e.labels.get(loss, False) for e in episodes], (e.unit for e in episodes))
 
 
@@ -187,6 +183,5 @@ def _explain_no_threshold(config: GateConfig, sample: Sample, needed: int) -> st
     fix = f"raise alpha, or label more {config.per}s"
     if config.control == "accepted":
         fix = f"it takes {needed} accepted {config.per}s with no bad run, or more with some; use control=joint, {fix}"
-    return (
-        f"no threshold meets alpha={config.alpha:g} on {sample.size:.0f} calibration {config.per}s ({bad_share}); {fix}"
-    )
+    tasks = f"{sample.size:.0f} calibration {config.per}s"
+    return f"no threshold meets alpha={config.alpha:g} on {tasks} ({bad_share}); {fix}"

@@ -13,9 +13,6 @@ class StepFeatures:
         self.reasons: dict[tuple[int, str], str] = {}  # by step, and signal or channel
         self.continuous: set[str] = set()  # the continuous signals, which nearly every run has
 
-    def next_step(self) -> None:
-        self.steps.append(defaultdict(float))
-
     def add_event(self, signal: str, reason: str, amount: float = 1) -> None:
         """Add to a signal that marks an event, such as a failed call."""
         if amount:

@@ -38,6 +38,10 @@ class Decision(Record):
     step_risks: tuple[float, ...] = ()
     caveat: str | None = None  # begins "no guarantee"
 
+    @property
+    def outcome(self) -> str:
+        return "accepted" if self.accept else "flagged" if self.flagged else "undecided"
+
 
 class Gate(Record):
     """Accepts a finished run whose risk is below `threshold`. `agentbench calibrate` makes one."""

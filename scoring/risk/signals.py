@@ -4,6 +4,7 @@ It reads only what a plain chat log holds: the messages' text, their calls and c
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ def extract_features(trajectory: Trajectory, tool_writes: Mapping[str, bool] | N
         extractor.add_input(message)
     for index, step in enumerate(trajectory.steps):
         if index:
-            extractor.features.next_step()
+            extractor.features.steps.append(defaultdict(float))
         extractor.add_step(step)
     if trajectory.stop != "open":
         extractor.add_ending(answered=trajectory.answer is not None)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import brentq
 from scipy.special import bdtr, betaincinv, rel_entr
 
 from agentbench.scoring.metrics.statistics import Array
@@ -126,8 +127,6 @@ def risk_ceiling(calibration: Sample, control: Control, threshold: float, alpha:
     budget = alpha * (n + 1) - 1 + _ROUNDING
     if (calibration.weight == 1).all():
         return max(alpha, float(_upper_bound(math.floor(budget), n, error_rate)))
-
-    from scipy.optimize import brentq  # slow to import, and every command that writes a page loads this module
 
     def excess(risk: float) -> float:  # Hoeffding's and Bentkus's bounds on the chance of staying within the budget
         hoeffding = math.exp(-n * (rel_entr(budget / n, risk) + rel_entr(1 - budget / n, 1 - risk)))

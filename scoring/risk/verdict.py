@@ -37,12 +37,8 @@ class Verdict(Record):
 class _Judged:
     episode: Episode
     decision: Decision
-    ended: bool
+    risk: float  # 1 for a run that has not ended
     answer_risk: float
-
-    @property
-    def risk(self) -> float:
-        return self.decision.risk if self.ended else 1.0
 
 
 def _judge(gate: Gate, logs: Logs, episodes: Sequence[Episode]) -> list[_Judged]:
@@ -51,7 +47,7 @@ def _judge(gate: Gate, logs: Logs, episodes: Sequence[Episode]) -> list[_Judged]
         features, ended = extract_features(trajectory, gate.tool_writes), has_ended(trajectory)
         answer_risk = gate.answer_score.risk(final_answer(features.total())) if ended else 1.0
         decision = decide(gate, trajectory, features, episode.traits).model_copy(update={"run": episode.run})
-        judged.append(_Judged(episode, decision, ended, answer_risk))
+        judged.append(_Judged(episode, decision, decision.risk if ended else 1.0, answer_risk))
     return judged
 
 

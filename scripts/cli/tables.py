@@ -10,15 +10,8 @@ from rich.text import Text
 from agentbench.scoring.compare.comparison import Comparison
 from agentbench.scoring.compare.revisions import SweepComparison
 from agentbench.scoring.horizon.curve import Curve
-from agentbench.scoring.metrics.definitions import (
-    IDLE,
-    MAIN_METRICS,
-    SUBMETRICS,
-    is_informative,
-    main_metric,
-    metric_named,
-    metrics_to_show,
-)
+from agentbench.scoring.metrics.definitions import IDLE, MAIN_METRICS, main_metric, metric_named
+from agentbench.scoring.metrics.display import SUBMETRICS, metrics_to_show
 from agentbench.scoring.metrics.summary import UNSANDBOXED, Summary, counted
 from agentbench.scripts.cli.console import visible
 
@@ -37,8 +30,7 @@ def print_summary(summary: Summary) -> None:
     say(summary.title, "bold")
     say(summary.size, "bold yellow" if summary.undecided else "")
     table = _table("Figure", "Value", "95% interval", *(["Unfinished"] if summary.unfinished else []))
-    known = [name for name, estimate in summary.metrics.items() if is_informative(name, estimate.value)]
-    for name in metrics_to_show(known, summary.metrics):
+    for name in metrics_to_show({name: [estimate.value] for name, estimate in summary.metrics.items()}):
         estimate, metric = summary.metrics[name], metric_named(name)
         cells = [metric.number(estimate.value), metric.interval(estimate)]
         _add_metric_row(
@@ -113,15 +105,14 @@ def print_runs(summaries: Mapping[str, Summary]) -> None:
     _print_unsandboxed(summaries.values())
     main = main_metric(lambda name: all(name in summary.metrics for summary in summaries.values()))
     idle = [IDLE] if any(summary.metrics[IDLE].value for summary in summaries.values()) else []
-    titles = [metric_named(main).title, "95% interval", *(metric_named(name).title for name in idle)]
-    table = _table("Run", *titles, "Unfinished", "Turns", "Tokens")
+    idle_titles = [metric_named(name).title for name in idle]
+    table = _table("Run", metric_named(main).title, "95% interval", *idle_titles, "Unfinished", "Turns", "Tokens")
     for label, summary in summaries.items():
-        value = {
-            name: metric_named(name).number(summary.metrics[name].value) for name in (main, IDLE, "turns", "tokens")
-        }
+        value, *baseline, turns, tokens = (
+            metric_named(name).number(summary.metrics[name].value) for name in (main, *idle, "turns", "tokens")
+        )
         interval = metric_named(main).interval(summary.metrics[main])
-        cells = [label, value[main], interval, *(value[name] for name in idle), f"{summary.unfinished:,}"]
-        table.add_row(*map(_plain, [*cells, value["turns"], value["tokens"]]))
+        table.add_row(*map(_plain, [label, value, interval, *baseline, f"{summary.unfinished:,}", turns, tokens]))
     Console().print(table)
 
 

@@ -65,12 +65,9 @@ def report(
     roots, present = each_path(runs), {run.path.resolve() for run in reported}
     pending = missing_cells(roots)
     missing = [cell for cell in pending if cell.resolve() not in present]
-    extras = Extras(
-        notes=[
-            f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in pending.items()
-        ],
-        mask=Mask(reported, [target.token() or ""] if target else []) if mask or target else None,
-    )
+    lines = [f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in pending.items()]
+    masker = Mask(reported, [target.token() or ""] if target else []) if mask or target else None
+    extras = Extras(notes=lines, mask=masker)
     changes = compare_revisions(reported, baseline)
     if changes and not changes.cells:
         extras, changes = replace(extras, notes=[*extras.notes, *changes.notes]), None

@@ -1,0 +1,28 @@
+"""Chooses which metrics a table or a page shows."""
+
+from collections.abc import Iterable, Mapping
+
+from agentbench.scoring.metrics.definitions import ASR_PARTS, HORIZON, IDLE, LEAK_LEVELS, PASS_K, metric_named
+
+# Indented under the metric above them.
+SUBMETRICS = frozenset({*ASR_PARTS, *LEAK_LEVELS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
+
+
+def is_informative(name: str, values: Iterable[float | None]) -> bool:
+    """Return whether any of a metric's values is known. The score of doing nothing must also be above zero."""
+    return any(values) if name == IDLE else any(value is not None for value in values)
+
+
+def metrics_to_show(values: Mapping[str, Iterable[float | None]]) -> list[str]:
+    """Select the informative metrics, given their values in some runs, plus success and the parts of the ASR."""
+    known = [name for name in values if is_informative(name, values[name])]
+    pass_k = [name for name in known if PASS_K.fullmatch(name)]
+    hidden = set(pass_k[:-1]) - {"pass^2", "pass^3", "pass^4"}
+    if "errors_late" not in known:  # no episode was long
+        hidden |= HORIZON.keys()
+    shown = {"success", *known, *(ASR_PARTS if "asr" in known else ())} - hidden
+    return [name for name in values if name in shown]
+
+
+def idle_baseline_sentence(idle_success: float | None) -> str:
+    return f" Doing nothing scores {metric_named(IDLE).number(idle_success)}." if idle_success else ""
