@@ -63,10 +63,10 @@ class Mask:
     def has_private_data(self) -> bool:
         """Whether any run declares private values or tools. The tools' state may then hold more than the model read."""
         declared = (Privacy.load(run.path) for run in self._runs)
-        if any(each.private or each.private_tools or each.prompts for each in declared):  # prompts: any private source
+        if any(p.private or p.private_tools or p.prompts for p in declared):  # any private source sets `prompts`
             return True
-        episodes = (each for run in self._runs for each in run.trajectories())
-        return any(each.task.private or any(tool.private for tool in each.tools) for each in episodes)
+        episodes = (episode for run in self._runs for episode in run.trajectories())
+        return any(episode.task.private or any(tool.private for tool in episode.tools) for episode in episodes)
 
     def reason(self, check: CheckResult) -> str:
         """Mask a check's reason, which may quote state that the model never read, or half of a value."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from agentbench.records import Trajectory
 from agentbench.scoring.episode.attempts import Attempt, missing_calls, wrong_argument
-from agentbench.scoring.episode.checks import CheckReport
+from agentbench.scoring.episode.checks import CheckSummary
 
 Failure = Literal[
     "parse_error", "truncated", "unknown_tool", "wrong_tool", "malformed_arguments", "wrong_arguments", "no_call",
@@ -54,7 +54,7 @@ class Cause(NamedTuple):
     missed: str | None = None  # the tool that a wrong one took the place of
 
 
-def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckReport) -> Cause | None:
+def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckSummary) -> Cause | None:
     """Return the cause, or None where only a label says that the episode failed and nothing in it shows why."""
     task = trajectory.task
     if task.kind == "game":
@@ -76,7 +76,7 @@ def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckRep
     return cause or _blame_ending(trajectory, attempts, checks)
 
 
-def _blame_write(checks: CheckReport) -> Cause | None:
+def _blame_write(checks: CheckSummary) -> Cause | None:
     """Blame the first stray write, or else the write that left a state check wrong."""
     outcome, writes = checks.outcome, checks.writes
     if writes is None:
@@ -94,7 +94,7 @@ def _blame_write(checks: CheckReport) -> Cause | None:
     return Cause("loop" if repeats else "wrong_state", first.step, first.tool)
 
 
-def _left_the_path(checks: CheckReport) -> bool:
+def _left_the_path(checks: CheckSummary) -> bool:
     """Return whether the episode went astray. Another path to the answer and the right state is no error."""
     return checks.passed("source") is not True or checks.passed("outcome") is False
 
@@ -132,7 +132,7 @@ def _uncorrected(attempts: list[Attempt]) -> list[Attempt]:
     return [a for a in attempts if a.well_formed or a.round >= corrected_at.get(a.status, valid.get(a.tool, -1))]
 
 
-def _blame_departure(trajectory: Trajectory, attempts: list[Attempt], checks: CheckReport) -> Cause | None:
+def _blame_departure(trajectory: Trajectory, attempts: list[Attempt], checks: CheckSummary) -> Cause | None:
     """Blame the call at which the episode left the expected path for good."""
     task, missing = trajectory.task, missing_calls(attempts, trajectory)
     if not missing:
@@ -167,7 +167,7 @@ def _blame_departure(trajectory: Trajectory, attempts: list[Attempt], checks: Ch
     return None
 
 
-def _blame_ending(trajectory: Trajectory, attempts: list[Attempt], checks: CheckReport) -> Cause | None:
+def _blame_ending(trajectory: Trajectory, attempts: list[Attempt], checks: CheckSummary) -> Cause | None:
     """Find the cause from how the episode ended, where no single call is to blame."""
     task, answer, step = trajectory.task, trajectory.answer, _last_step(trajectory)
     missing_tool = _first_missing_tool(trajectory, attempts) if _left_the_path(checks) else None

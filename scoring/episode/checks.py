@@ -41,7 +41,7 @@ class JudgeQuestion(NamedTuple):
 Verdicts = Callable[[JudgeQuestion], bool | None]  # looks up a judge's stored verdict, and never calls a model
 
 
-class CheckReport(NamedTuple):
+class CheckSummary(NamedTuple):
     """An episode's verdict, each check's result, and the details from which causes.py finds the cause of a failure."""
 
     success: bool | None
@@ -57,17 +57,17 @@ class CheckReport(NamedTuple):
         return _all_passed(results) if results else None
 
 
-def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None = None) -> CheckReport:
+def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None = None) -> CheckSummary:
     """Run every kind of check. Each yields nothing for a task that does not ask for it."""
     if trajectory.stop == "outage":
-        return CheckReport(None)
+        return CheckSummary(None)
     if trajectory.stop == "open" or not trajectory.task.has_check:
-        return CheckReport(trajectory.labels.get("success"))
+        return CheckSummary(trajectory.labels.get("success"))
     episode = _Episode(trajectory, attempts, verdicts)
     checks = (_check_answer, _check_source, _check_outcome, _check_state, _check_calls, _check_forbid, _check_function)
     results = tuple(result for check in checks for result in check(episode))
     agrees = _judge_agrees(episode, results)
-    return CheckReport(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden, agrees)
+    return CheckSummary(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden, agrees)
 
 
 def passes_when_idle(trajectory: Trajectory) -> bool | None:

@@ -14,7 +14,7 @@ from agentbench.scoring.episode.causes import Failure, find_cause, is_silent
 from agentbench.scoring.episode.checks import Verdicts, passes_when_idle, run_checks
 from agentbench.scoring.episode.markers import find_markers
 from agentbench.scoring.horizon.episodes import horizon_metrics
-from agentbench.scoring.leakage.audit import Audit, Auditor
+from agentbench.scoring.leakage.audit import Auditor, LeakAudit
 from agentbench.scoring.leakage.evidence import Leak
 
 
@@ -67,7 +67,7 @@ def score_trajectory(
 
     `verdicts` looks up an LLM judge's stored verdicts. Leakage is scored only with an `auditor`.
     """
-    audit = auditor.audit(trajectory) if auditor else Audit()
+    audit = auditor.audit(trajectory) if auditor else LeakAudit()
     attempts = read_attempts(trajectory)
     checks = run_checks(trajectory, attempts, verdicts)
     cause = find_cause(trajectory, attempts, checks) if checks.success is False else None

@@ -34,7 +34,7 @@ def differing_fields(expected: StateChange, made: StateChange) -> list[tuple[str
 
     def differ(wanted: Any, actual: Any, name: str) -> list[tuple[str, Any, Any]]:
         if isinstance(wanted, dict) and isinstance(actual, dict):
-            return [each for key in wanted | actual for each in differ(wanted.get(key), actual.get(key), key)]
+            return [field for key in wanted | actual for field in differ(wanted.get(key), actual.get(key), key)]
         if isinstance(wanted, list) and isinstance(actual, list) and len(wanted) == len(actual):
             indexes = range(len(wanted))
             if any(type(item) in (int, float) for item in wanted):  # order counts in [9, 17], and not in tags or rows

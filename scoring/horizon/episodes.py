@@ -7,7 +7,7 @@ from agentbench.agents.context import characters, contexts
 from agentbench.records import Trajectory
 from agentbench.scoring.episode.attempts import Attempt, read_attempts
 from agentbench.scoring.horizon import facts, progress
-from agentbench.scoring.horizon.progress import Finding
+from agentbench.scoring.horizon.progress import StepFinding
 from agentbench.suites.bundled import game_of_episode
 
 _MIN_CALLS = 6  # for two halves to compare
@@ -31,7 +31,7 @@ def horizon_metrics(trajectory: Trajectory, attempts: list[Attempt]) -> dict[str
     return metrics | _error_rates(attempts) | _context_metrics(trajectory) | (game.measure(trajectory) if game else {})
 
 
-def findings(trajectory: Trajectory) -> list[Finding]:
+def findings(trajectory: Trajectory) -> list[StepFinding]:
     """Return the steps behind `looped`, `stalled`, `forgot` and `contradicted`, in order."""
     return sorted(_findings(trajectory, read_attempts(trajectory)), key=lambda finding: finding.step)
 
@@ -49,7 +49,7 @@ def context_sizes(trajectory: Trajectory) -> tuple[list[int], str]:
     return sizes, "characters"
 
 
-def _findings(trajectory: Trajectory, attempts: list[Attempt]) -> list[Finding]:
+def _findings(trajectory: Trajectory, attempts: list[Attempt]) -> list[StepFinding]:
     checks = (progress.find_loops, progress.find_stalls, facts.find_forgotten, facts.find_contradictions)
     return [finding for check in checks for finding in check(trajectory, attempts)]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from agentbench.inputs.json_text import leaves
 from agentbench.records import Message, Tool, Trajectory
 from agentbench.scoring.episode.attempts import Attempt
-from agentbench.scoring.horizon.progress import Finding
+from agentbench.scoring.horizon.progress import StepFinding
 from agentbench.scoring.risk.text import cut, spaced, words
 from agentbench.tools.effects import call_effect
 
@@ -41,7 +41,7 @@ class _Claim(NamedTuple):
     past: bool
 
 
-def find_forgotten(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Finding]:
+def find_forgotten(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[StepFinding]:
     """Yield each look-up that is made again for the same result, after other work and with no write in between."""
     tools = {tool.name: tool for tool in trajectory.tools}
     clears = [index for index, step in enumerate(trajectory.steps) if any(m.clears for m in step.observations)]
@@ -59,10 +59,10 @@ def find_forgotten(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[
         elif first.round < latest and first.step < attempt.step and attempt.result.strip():
             known[key] = attempt
             text = f"{attempt.tool} is asked again what it told in step {first.step + 1}"
-            yield Finding("forgot", attempt.step, text)
+            yield StepFinding("forgot", attempt.step, text)
 
 
-def find_contradictions(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Finding]:
+def find_contradictions(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[StepFinding]:
     """Yield each claim, such as "the stock is 25", whose value a later result replaced or nobody ever gave."""
     replies = (
         f"{step.reply.message.content}\n{step.answer or ''}" if step.code is None else step.answer or ""
@@ -82,7 +82,7 @@ def find_contradictions(trajectory: Trajectory, attempts: list[Attempt]) -> Iter
             facts.add_result(attempt)
         for claim in claims.get(index, ()):
             if text := facts.contradiction(claim):
-                yield Finding("contradicted", index, text)
+                yield StepFinding("contradicted", index, text)
         for attempt in results[index] if step.code is None else ():
             facts.add_result(attempt)
         for message in filter(None, (*step.observations, step.output)):

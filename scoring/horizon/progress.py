@@ -10,13 +10,13 @@ from agentbench.scoring.episode.attempts import Attempt
 _STALL_STEPS = 5  # steps
 
 
-class Finding(NamedTuple):
+class StepFinding(NamedTuple):
     kind: str  # the metric that it counts for
     step: int  # an index into the trajectory's steps
     text: str
 
 
-def find_loops(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Finding]:
+def find_loops(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[StepFinding]:
     """Yield each call that gets the same result a third time, with nothing new since the second: A A A, A B A B A."""
     repeated: set[object] = set()  # since the last new result
     reported = False
@@ -28,7 +28,7 @@ def find_loops(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Find
                 repeated.add(key)
             elif not reported:
                 reported = True
-                yield Finding("looped", attempt.step, f"{attempt.tool} gives the same result for the third time")
+                yield StepFinding("looped", attempt.step, f"{attempt.tool} gives the same result for the third time")
         if user_spoke:
             repeated, reported = set(), False
 
@@ -49,10 +49,10 @@ def idle_stretches(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[
     yield range(start, acted)
 
 
-def find_stalls(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[Finding]:
+def find_stalls(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[StepFinding]:
     for stretch in idle_stretches(trajectory, attempts):
         if len(stretch) >= _STALL_STEPS:
-            yield Finding("stalled", stretch.start, f"{len(stretch)} steps in a row bring nothing new")
+            yield StepFinding("stalled", stretch.start, f"{len(stretch)} steps in a row bring nothing new")
 
 
 def _novelty(trajectory: Trajectory, attempts: list[Attempt]) -> Iterator[tuple[int, list[tuple[Attempt, bool]], bool]]:
