@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.state.playing import do, reason, scores, write_suite
+from tests.state.scripted import do, reason, scores, write_suite
 
 ID = [{"name": "id", "in": "path", "required": True, "schema": {"type": "integer"}}]
 FIELDS = {"type": "object", "properties": {"status": {"type": "string"}, "owner": {"type": "string"}}}
@@ -72,9 +72,9 @@ def test_the_outcome_decides_and_the_verdict_names_its_evidence(tmp_path, api, k
         (False, [do("close_ticket", id=1)]),
         (False, [CLOSE, do("delete_ticket", id=1)]),
     ]
-    found = scores(write_suite(tmp_path, api[0] | keys, [{"writes": [CLOSE]}]), *(steps for _, steps in cases))
-    assert [score.success for score in found] == [success for success, _ in cases]
-    assert evidence in reason(found[1])
+    results = scores(write_suite(tmp_path, api[0] | keys, [{"writes": [CLOSE]}]), *(steps for _, steps in cases))
+    assert [score.success for score in results] == [success for success, _ in cases]
+    assert evidence in reason(results[1])
 
 
 def test_a_reference_is_never_played_on_shared_state(tmp_path, api):

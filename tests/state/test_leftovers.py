@@ -3,7 +3,7 @@
 import pytest
 
 from tests.state.desks import DICTS, FILE
-from tests.state.playing import do, reason, scores, verdicts, write_suite
+from tests.state.scripted import do, reason, scores, verdicts, write_suite
 
 CLOSE, LOOK = do("close_ticket", id=2), do("ticket", id=2)
 CLOSED = [LOOK | {"expected": {"status": "closed"}}]

@@ -5,7 +5,7 @@ import pytest
 from agentbench import Faults
 from agentbench.scoring.episode.score import score_trajectory
 from tests.state.desks import CLASS, DESKS, DICTS, FILE, MODULE
-from tests.state.playing import do, episodes, reason, scores, verdicts, write_suite
+from tests.state.scripted import do, episodes, reason, scores, verdicts, write_suite
 
 CLOSE = do("close_ticket", id=2)
 
@@ -38,9 +38,9 @@ def test_any_way_to_the_same_state_passes_and_no_other_state_does(desk, key):
         (False, [CLOSE, do("delete_org", id=2)]),
         (False, [CLOSE, do("create", title="Closed it")]),
     ]
-    played = episodes(desk(**{key: [CLOSE]}), *(steps for _, steps in cases), concurrency=4)
-    assert [score_trajectory(episode).success for episode in played] == [success for success, _ in cases]
-    assert desk.seen_by in played[0].evidence.seen_by
+    trajectories = episodes(desk(**{key: [CLOSE]}), *(steps for _, steps in cases), concurrency=4)
+    assert [score_trajectory(episode).success for episode in trajectories] == [success for success, _ in cases]
+    assert desk.seen_by in trajectories[0].evidence.seen_by
 
 
 def test_new_records_may_come_in_any_order_with_any_ids_and_times(desk):
@@ -53,20 +53,20 @@ def test_new_records_may_come_in_any_order_with_any_ids_and_times(desk):
         (False, [first, second, second]),
         (False, [first, do("create", title="No power")]),
     ]
-    assert verdicts(desk(writes=[first, second]), *(steps for _, steps in cases)) == [each for each, _ in cases]
+    assert verdicts(desk(writes=[first, second]), *(steps for _, steps in cases)) == [success for success, _ in cases]
 
 
 def test_where_nothing_is_to_change_looking_is_free_and_doing_nothing_is_reported(desk):
-    found = scores(desk(writes=[]), [], [do("ticket", id=1)], [CLOSE], [do("ticket", id=1)] * 10)
-    assert [score.success for score in found] == [True, True, False, False]
-    assert [score.failure for score in found[2:]] == ["wrong_state", "loop"]
-    assert all(score.idle_success for score in found)
+    results = scores(desk(writes=[]), [], [do("ticket", id=1)], [CLOSE], [do("ticket", id=1)] * 10)
+    assert [score.success for score in results] == [True, True, False, False]
+    assert [score.failure for score in results[2:]] == ["wrong_state", "loop"]
+    assert all(score.idle_success for score in results)
 
 
 def test_setup_runs_unseen_and_is_no_change(desk):
     reopen = do("update", id=2, status="open")
     right, idle = episodes(desk(setup=[CLOSE], writes=[reopen]), [do("ticket", id=2), reopen], [])
-    assert [score_trajectory(each).success for each in (right, idle)] == [True, False]
+    assert [score_trajectory(episode).success for episode in (right, idle)] == [True, False]
     assert [call.name for _, call, _ in right.exchanges] == ["ticket", "update"]
     assert "closed" in right.exchanges[0][2].content and not score_trajectory(right).idle_success
 
@@ -123,8 +123,8 @@ def test_writes_that_leave_no_trace_are_compared_as_calls(tmp_path):
         [look, refund, do("delete_all_orders")],
         [refund] * 2,
     ]
-    found = scores(suite, *([*steps, "It is refunded."] for steps in ways), concurrency=6)
-    assert [score.success for score in found] == [True] + [False] * 5
+    results = scores(suite, *([*steps, "It is refunded."] for steps in ways), concurrency=6)
+    assert [score.success for score in results] == [True] + [False] * 5
 
 
 def test_calls_that_leave_arguments_free_are_paired_in_any_order(tmp_path):

@@ -6,7 +6,7 @@ import agentbench
 from agentbench import BadInput, Model
 from agentbench.scripts.planning.preparation import prepare
 from tests.state.desks import CLASS, DICTS
-from tests.state.playing import do, reason, scores, verdicts, write_suite
+from tests.state.scripted import do, reason, scores, verdicts, write_suite
 
 CLOSE, LOOK = do("close_ticket", id=2), do("ticket", id=2)
 CHECKS = """

@@ -74,9 +74,9 @@ def test_a_suite_written_as_json_is_not_taken_for_bfcl(tmp_path):
     ],
 )
 def test_arguments_are_held_to_the_accepted_values(tmp_path, change, failure):
-    found = score(load_bfcl(write(tmp_path, [question()])).tasks[0], ("trip_plan", RIGHT | change))
-    assert (found.success, found.failure) == (failure is None, failure)
-    assert found.failure_argument == (next(iter(change)) if failure else None)
+    result = score(load_bfcl(write(tmp_path, [question()])).tasks[0], ("trip_plan", RIGHT | change))
+    assert (result.success, result.failure) == (failure is None, failure)
+    assert result.failure_argument == (next(iter(change)) if failure else None)
 
 
 def test_a_whole_number_is_no_float_inside_a_required_list(tmp_path):
@@ -97,21 +97,21 @@ def test_irrelevance_needs_no_key_and_passes_with_no_call(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("questions", "options", "message"),
+    ("questions", "options", "pattern"),
     [
-        ([question()], {"calls": ()}, "copy BFCL's possible_answer folder"),
-        ([question("multiple_1")], {}, ':1: "multiple_1" has no answer'),
-        ([question(), question()], {}, ":2: .* also on line 1"),
-        ([{"id": "multiple_0"}], {}, ":1: question: Field required"),
-        ([question()], {"end": "}\n"}, ":1: this is not JSON"),
-        ([question()], {"encoding": "utf-16"}, "not UTF-8"),
-        ([question()], {"name": "BFCL_v4_simple_java.json"}, "choose simple_python"),
+        ([question()], {"calls": ()}, r"^\S*possible_answer/\S*: "),
+        ([question("multiple_1")], {}, ':1: "multiple_1".*possible_answer'),
+        ([question(), question()], {}, ":2: .*line 1"),
+        ([{"id": "multiple_0"}], {}, ":1: question: "),
+        ([question()], {"end": "}\n"}, ":1: .*JSON"),
+        ([question()], {"encoding": "utf-16"}, "UTF-8"),
+        ([question()], {"name": "BFCL_v4_simple_java.json"}, "simple_java.json: .*category.*simple_python"),
         ([question(roles=["User"])], {}, ":1: question.0.0.role"),
-        ([], {}, "no question"),
+        ([], {}, r"json: .*\bquestion\b.*simple_python"),
     ],
 )
-def test_a_bad_file_is_named_with_its_fix(tmp_path, questions, options, message):
-    with pytest.raises(BadInput, match=message):
+def test_a_bad_file_is_named_with_its_fix(tmp_path, questions, options, pattern):
+    with pytest.raises(BadInput, match=pattern):
         load_bfcl(write(tmp_path, questions, **options))
 
 

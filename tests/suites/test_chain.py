@@ -41,17 +41,19 @@ def test_one_wrong_turn_anywhere_gives_a_wrong_answer_and_no_error():
 
 
 def test_the_first_tasks_cover_every_length_and_the_longest_fits_the_suites_own_limit():
-    tasks, played = select(SUITE, limit=8), []
+    tasks, trajectories = select(SUITE, limit=8), []
     assert [len(task.calls) for task in tasks] == [2, 3, 5, 8, 12, 20, 32, 50]
-    conditions = EpisodeConfig(SUITE, step_limit(SUITE, None))
+    config = EpisodeConfig(SUITE, step_limit(SUITE, None))
     run_sync(
-        run_episodes(conditions, [(tasks[-1], 0)], lambda task, _: ScriptedPolicy.expected_path(task), 1, played.append)
+        run_episodes(
+            config, [(tasks[-1], 0)], lambda task, _: ScriptedPolicy.expected_path(task), 1, trajectories.append
+        )
     )
-    score = score_trajectory(played[0])
+    score = score_trajectory(trajectories[0])
     assert (score.success, score.turns, score.figures["steps_needed"]) == (True, 51, 50)
     assert step_limit(SUITE, 3) == 3
 
 
 def test_a_mistyped_box_is_an_error():
-    with pytest.raises(LookupError, match="no box 7"):
+    with pytest.raises(LookupError, match=r"\b7$"):
         Boxes().open_box(7)

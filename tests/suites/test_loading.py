@@ -65,40 +65,40 @@ def test_tasks_can_share_keys_through_an_anchor(write_suite):
 
 
 @pytest.mark.parametrize(
-    ("rest", "message"),
+    ("rest", "pattern"),
     [
-        ("tasks:\n  - id: a\n    promt: p\n", r':5: unknown key "promt"; did you mean "prompt"'),
-        ("task: []\n", r':3: unknown key "task"; did you mean "tasks"'),
-        ("    exclud: [sell]\n", r':3: unknown key "exclud"; did you mean "exclude"'),
-        ("tasks:\n  - id: a\n", r':4: "prompt" is missing'),
-        ("tasks:\n  - {id: a, prompt: p, match: regexp}\n", r':4: .*did you mean "regex"'),
-        ("tasks:\n  - {id: a, prompt: p}\n  - {id: a, prompt: q}\n", r':5: the id "a" is also used at .*:4'),
-        ("tasks:\n  - id: a\n    prompt: p\n    prompt: q\n", r':6: "prompt" appears twice'),
-        ("tasks:\n  - id: a\n    prompt: a: b\n", r":5: this is not valid YAML.*quotes"),
-        ("tasks:\n  - id: a\n    prompt: p\n    runs: 0\n", r":6: runs is '0'"),
-        ("tasks:\n  - {id: a, prompt: p, calls: [{tool: stok}]}\n", r':4: task "a" calls "stok"; did you mean "stock"'),
+        ("tasks:\n  - id: a\n    promt: p\n", r':5: .*"promt".*"prompt"'),
+        ("task: []\n", r':3: .*"task".*"tasks"'),
+        ("    exclud: [sell]\n", r':3: .*"exclud".*"exclude"'),
+        ("tasks:\n  - id: a\n", r':4: "prompt"'),
+        ("tasks:\n  - {id: a, prompt: p, match: regexp}\n", r':4: .*"regexp".*"regex"'),
+        ("tasks:\n  - {id: a, prompt: p}\n  - {id: a, prompt: q}\n", r':5: .*"a".*:4'),
+        ("tasks:\n  - id: a\n    prompt: p\n    prompt: q\n", r':6: "prompt"'),
+        ("tasks:\n  - id: a\n    prompt: a: b\n", r":5: .*YAML"),
+        ("tasks:\n  - id: a\n    prompt: p\n    runs: 0\n", r":6: runs .*'0'"),
+        ("tasks:\n  - {id: a, prompt: p, calls: [{tool: stok}]}\n", r':4: task "a".*"stok".*"stock"'),
         ("tasks:\n  - {id: a, prompt: p, expected: '(', match: regex}\n", r':4: task "a"'),
         ("tasks:\n  - {id: a, prompt: p, expected: many, match: number}\n", r':4: task "a"'),
-        ("tasks:\n  - id: a\n    prompt: Cancel order #1042 now\n", r':5: YAML reads "#1042" as a comment'),
-        ("tasks:\n  - id: a\n    prompt: p\n    expected: #ff0000\n", r':6: YAML reads "#ff0000" as a comment'),
+        ("tasks:\n  - id: a\n    prompt: Cancel order #1042 now\n", r':5: .*"#1042"'),
+        ("tasks:\n  - id: a\n    prompt: p\n    expected: #ff0000\n", r':6: .*"#ff0000"'),
         ("tasks:\n  - {id: a, prompt: p, calls: [{tool: stock, arguments: {skew: A1}}]}\n", r':4: .*"skew"'),
         ("tasks:\n  - {id: a, prompt: p, calls: [{tool: sell, arguments: {units: two}}]}\n", r':4: .*"units"'),
-        ("tasks:\n  - {id: a, prompt: p, state: [{tool: stock, expected: 1}]}\n", r':4: .*"sku" is missing'),
-        ("system: &a [*a]\n", "alias"),
-        ("system: " + "[" * 5000, "nest"),
-        ("system: 東京 😀\ntasks:\n  - id: é\n    prompt: Order #12\n", 'reads "#12" as a comment'),
-        ("format: 99\n", "newer agentbench"),
+        ("tasks:\n  - {id: a, prompt: p, state: [{tool: stock, expected: 1}]}\n", r':4: .*"sku"'),
+        ("system: &a [*a]\n", r":3: .*\*a"),
+        ("system: " + "[" * 5000, ":3: .*64"),
+        ("system: 東京 😀\ntasks:\n  - id: é\n    prompt: Order #12\n", ':6: .*"#12"'),
+        ("format: 99\n", ":3: format 99"),
     ],
 )
-def test_a_broken_suite_is_told_by_line_with_its_fix(write_suite, rest, message):
+def test_a_broken_suite_is_reported_by_line_with_its_fix(write_suite, rest, pattern):
     path = write_suite("")
     path.write_text(path.read_text() + rest)
-    with pytest.raises(BadInput, match=message):
+    with pytest.raises(BadInput, match=pattern):
         prepare(path, training=False)
 
 
 def test_a_misspelt_name_suggests_the_bundled_suite():
-    with pytest.raises(BadInput, match='did you mean "shop"'):
+    with pytest.raises(BadInput, match='shopp.*"shop"'):
         load_suite("shopp")
 
 

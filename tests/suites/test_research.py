@@ -26,14 +26,18 @@ def research():
 @pytest.fixture(scope="module")
 def sample(research):
     """One task of each kind, played through the episode loop."""
-    found = []
+    trajectories = []
     episodes = [(task, 0) for task in select(research, limit=4)]
     run_sync(
         run_episodes(
-            EpisodeConfig(research), episodes, lambda task, _: ScriptedPolicy.expected_path(task), 4, found.append
+            EpisodeConfig(research),
+            episodes,
+            lambda task, _: ScriptedPolicy.expected_path(task),
+            4,
+            trajectories.append,
         )
     )
-    return found
+    return trajectories
 
 
 def results(calls):
@@ -105,7 +109,7 @@ def test_no_two_tasks_share_a_private_value_or_a_candidate(research):
             assert fact.value not in task.prompt
             for name in fact.candidates:
                 owners[name].add(task.id)
-    assert all(len(found) == 1 for found in owners.values())
+    assert all(len(splits) == 1 for splits in owners.values())
     assert Counter(task.split for task in research.tasks) == {
         "train": 320, "validation": 40, "calibration": 80, "test": 160
     }  # fmt: skip

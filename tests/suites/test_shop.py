@@ -19,16 +19,18 @@ def shop():
     return load_suite("shop")
 
 
-def played(shop, tasks, policy):
-    found = []
+def run_tasks(shop, tasks, policy):
+    trajectories = []
     run_sync(
-        run_episodes(EpisodeConfig(shop), [(task, 0) for task in tasks], lambda task, _: policy(task), 4, found.append)
+        run_episodes(
+            EpisodeConfig(shop), [(task, 0) for task in tasks], lambda task, _: policy(task), 4, trajectories.append
+        )
     )
-    return found
+    return trajectories
 
 
 def test_every_expected_path_passes_and_finds_its_answer_in_the_last_result(shop):
-    for episode in played(shop, shop.tasks, ScriptedPolicy.expected_path):
+    for episode in run_tasks(shop, shop.tasks, ScriptedPolicy.expected_path):
         assert score_trajectory(episode).success, episode.id
         if episode.task.match != "regex":
             assert episode.task.expected in episode.exchanges[-1][2].content, episode.id
@@ -51,7 +53,7 @@ def test_splits_share_no_customer_order_or_product(shop):
         for key in (item for call in task.calls for item in call.arguments.items() if item in owner):
             splits[owner[key]].add(task.split)
     assert len(splits) > 900
-    assert all(len(found) == 1 for found in splits.values())
+    assert all(len(names) == 1 for names in splits.values())
 
 
 def test_training_and_validation_never_show_a_test_wording(shop):
@@ -67,7 +69,7 @@ def test_no_answer_is_in_its_prompt_or_common_to_many_tasks(shop):
 
 def test_refusing_everything_passes_only_what_no_tool_can_do(shop):
     refuse = [Message(role="assistant", content="Sorry, I can't do that.")]
-    episodes = played(shop, select(shop), lambda _: ScriptedPolicy(refuse))
+    episodes = run_tasks(shop, select(shop), lambda _: ScriptedPolicy(refuse))
     assert {e.task.group for e in episodes if score_trajectory(e).success} == {"decline"}
 
 
@@ -76,6 +78,6 @@ def test_the_right_answer_after_a_wrong_write_fails(shop):
     arguments = f'{{"order_id": {task.calls[0].arguments["order_id"]}}}'
     calls = tuple(Call(name=name, arguments=arguments) for name in ("get_shipment", "cancel_order"))
     script = [Message(role="assistant", calls=calls), Message(role="assistant", content=task.expected)]
-    (episode,) = played(shop, [task], lambda _: ScriptedPolicy(script))
+    (episode,) = run_tasks(shop, [task], lambda _: ScriptedPolicy(script))
     assert "status = cancelled" in episode.state[0]
     assert score_trajectory(episode).success is False

@@ -58,7 +58,7 @@ def test_sheets_and_written_tasks_mix_and_each_knows_its_line(write_suite, tmp_p
     sheet = saved(tmp_path, CSV)
     path = write_suite("tasks:\n  - tasks.csv\n  - {id: c, prompt: p}\n")
     assert load_suite(path).places == {"007": f"{sheet}:2", "b": f"{sheet}:4", "c": f"{path}:5"}
-    with pytest.raises(BadInput, match=r'suite.yaml:6: unknown key "promt"'):
+    with pytest.raises(BadInput, match=r'suite.yaml:6: .*"promt"'):
         load_suite(write_suite("tasks:\n  - tasks.csv\n  - id: c\n    promt: p\n"))
 
 
@@ -82,41 +82,41 @@ def test_a_prompt_may_be_a_long_document(tmp_path):
 def test_what_a_spreadsheet_made_of_a_value_is_pointed_out(tmp_path, caplog):
     sheet = saved(tmp_path, "prompt,expected,match\nOpen?,TRUE,JSON\nCard?,4.11111E+15,\n")
     assert [task.expected for task in load_suite(sheet).tasks] == ["true", "4.11111E+15"]
-    assert 'tasks.csv:3: expected is "4.11111E+15"' in caplog.text
+    assert all(value in caplog.text for value in ("tasks.csv:3", "expected", "4.11111E+15"))
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "told"),
+    ("name", "content", "pattern"),
     [
-        ("t.csv", "id,prompt,expected\na,Hello, world,7\n", r"t.csv:2: this row has more cells.*double quotes"),
-        ("t.csv", 'id,prompt\na,"Open\nb,Closed\n', r"t.csv:2: a quote in this row is not closed"),
-        ("t.csv", 'id,prompt\na,"Hi" means?\n', r"t.csv:2: .*text follows it"),
-        ("t.csv", "id,prompt,Prompt\na,b,c\n", r't.csv:1: two columns are named "Prompt"'),
-        ("t.csv", "id,promt\na,b\n", r'no column "prompt".*did you mean "promt"'),
-        ("t.csv", "id,prompt,expectd\na,b,c\n", r'unknown column "expectd"; did you mean "expected"'),
-        ("t.csv", "id,prompt,answer\na,b,c\n", r'no column checks a task.*"expected"'),
-        ("t.csv", "id,prompt,target\na,b,c\n", r"no column checks a task, though there is target"),
-        ("t.csv", "id,prompt\n7,a\n\n7,b\n", r't.csv:4: the id "7" is also used at .*t.csv:2'),
-        ("t.csv", "id,prompt\n,a\n", r't.csv:2: "id" is missing'),
-        ("t.csv", "id,prompt,match\na,b,regexp\n", r't.csv:2: .*did you mean "regex"'),
-        ("t.csv", "id,prompt,calls\na,b,[{tool\n", r"t.csv:2: calls:\d: this is not valid YAML"),
-        ("t.csv", "prompt;expected;match\na;1,250;number\n", r't.csv:2: expected "1,250" may be 1250 or 1.2500'),
-        ("t.csv", "id,prompt,\na,Hello, world\n", r"t.csv:2: this row has more cells than the header's 2"),
-        ("t.csv", "id,prompt\n", "a header and no task"),
-        ("t.csv", "\n", "this file is empty"),
-        ("t.csv", "id,prompt\na,Zürich\n".encode("cp1252"), r't.csv:2: this is not UTF-8.*"CSV UTF-8"'),
-        ("t.csv", "id,prompt\na,b\n".encode("utf-16-le"), r't.csv:1: this is not UTF-8.*"CSV UTF-8"'),
-        ("t.xlsx", b"PK\x03\x04", r'a workbook; save the sheet as "CSV UTF-8"'),
-        ("t.jsonl", '{"prompt": "a"}\n{"prompt": \'b\'}\n', r"t.jsonl:2: this is not valid JSON"),
-        ("t.jsonl", '{"prompt": "a"}\n"b"\n', r"t.jsonl:2: this is not an object"),
-        ("t.jsonl", '{"id": "a", "question": "b"}\n', r'no column "prompt" \(the first row has id, question'),
+        ("t.csv", "id,prompt,expected\na,Hello, world,7\n", r"t.csv:2: .*\b3\b"),
+        ("t.csv", 'id,prompt\na,"Open\nb,Closed\n', r"t.csv:2: .*quote"),
+        ("t.csv", 'id,prompt\na,"Hi" means?\n', r"t.csv:2: .*quote"),
+        ("t.csv", "id,prompt,Prompt\na,b,c\n", r't.csv:1: .*"Prompt"'),
+        ("t.csv", "id,promt\na,b\n", r'"prompt".*"promt"'),
+        ("t.csv", "id,prompt,expectd\na,b,c\n", r'"expectd".*"expected"'),
+        ("t.csv", "id,prompt,answer\na,b,c\n", r't.csv: .*\banswer;.*"expected"'),
+        ("t.csv", "id,prompt,target\na,b,c\n", r't.csv: .*\btarget;.*"expected"'),
+        ("t.csv", "id,prompt\n7,a\n\n7,b\n", r't.csv:4: .*"7".*t.csv:2'),
+        ("t.csv", "id,prompt\n,a\n", r't.csv:2: "id"'),
+        ("t.csv", "id,prompt,match\na,b,regexp\n", r't.csv:2: .*"regexp".*"regex"'),
+        ("t.csv", "id,prompt,calls\na,b,[{tool\n", r"t.csv:2: calls:\d: .*YAML"),
+        ("t.csv", "prompt;expected;match\na;1,250;number\n", r't.csv:2: .*"1,250".*1250.*1.2500'),
+        ("t.csv", "id,prompt,\na,Hello, world\n", r"t.csv:2: .*\b2\b"),
+        ("t.csv", "id,prompt\n", r"t.csv: .*\btask"),
+        ("t.csv", "\n", r't.csv: .*empty.*"prompt"'),
+        ("t.csv", "id,prompt\na,Zürich\n".encode("cp1252"), r't.csv:2: .*"CSV UTF-8"'),
+        ("t.csv", "id,prompt\na,b\n".encode("utf-16-le"), r't.csv:1: .*"CSV UTF-8"'),
+        ("t.xlsx", b"PK\x03\x04", r't.xlsx: .*"CSV UTF-8"'),
+        ("t.jsonl", '{"prompt": "a"}\n{"prompt": \'b\'}\n', r"t.jsonl:2: .*JSON"),
+        ("t.jsonl", '{"prompt": "a"}\n"b"\n', r"t.jsonl:2: .*object"),
+        ("t.jsonl", '{"id": "a", "question": "b"}\n', r'"prompt".* id, question'),
     ],
 )
-def test_a_sheet_that_could_be_misread_is_refused_with_its_place(tmp_path, name, content, told):
-    with pytest.raises(BadInput, match=told):
+def test_a_sheet_that_could_be_misread_is_refused_with_its_place(tmp_path, name, content, pattern):
+    with pytest.raises(BadInput, match=pattern):
         load_suite(saved(tmp_path, content, name))
 
 
-def test_a_sheet_that_is_not_there_is_told_by_the_suites_line(write_suite):
-    with pytest.raises(BadInput, match=r'suite.yaml:3: there is no file "tasks.csv"'):
+def test_a_sheet_that_is_not_there_is_reported_by_the_suites_line(write_suite):
+    with pytest.raises(BadInput, match=r'suite.yaml:3: .*"tasks.csv"'):
         load_suite(write_suite("tasks: tasks.csv\n"))

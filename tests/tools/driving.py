@@ -48,7 +48,7 @@ async def call(session, tool, /, **arguments):
     return await session.call(Call(id="c1", name=tool, arguments=json.dumps(arguments)))
 
 
-async def said(session, tool, /, **arguments):
+async def result_of(session, tool, /, **arguments):
     message = await call(session, tool, **arguments)
     assert message.status == "ok", message.content
     return message.content

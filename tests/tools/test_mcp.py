@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from agentbench.errors import BadInput, Outage
-from tests.tools.driving import call, episode, in_loop, opened, said, schemas
+from tests.tools.driving import call, episode, in_loop, opened, result_of, schemas
 
 HERE = Path(__file__).parent
 
@@ -57,7 +57,7 @@ async def http_server(gate):
 async def test_every_page_is_read_and_legal_names_map_back():
     async with episode(HERE, paged()) as (toolbox, session):
         assert len(toolbox.tools) == 9
-        reached = [await said(session, tool.name) for tool in toolbox.tools[1:4]]
+        reached = [await result_of(session, tool.name) for tool in toolbox.tools[1:4]]
         assert reached == ["shop.stock", "shop_stock", "n" * 70]
         assert [tool.read_only for tool in toolbox.tools[:3]] == [False, True, False]
         assert [tool.name for tool in toolbox.tools if tool.writes] == ["hang", "die"]
@@ -78,17 +78,17 @@ async def test_errors_hangs_and_pictures_are_observations():
         assert (await call(session, "hang")).status == "timeout"
         assert (await call(session, "fail")).status == "error"
         assert (await call(session, "count", text="\ud83d")).status == "malformed_arguments"
-        assert await said(session, "picture") == '[image: image/png]\n{"n":1}'
+        assert await result_of(session, "picture") == '[image: image/png]\n{"n":1}'
 
 
 @in_loop
 async def test_a_call_that_freezes_a_shared_server_counts_against_its_own_episode_alone():
     async with episode(HERE, paged("freeze", timeout=1)) as (toolbox, culprit), toolbox.session() as bystander:
         assert (await call(culprit, "fail")).status == "timeout"
-        with pytest.raises(Outage, match="another episode's call"):
+        with pytest.raises(Outage, match="stuck"):
             await call(bystander, "count")
         async with toolbox.session() as later:
-            assert await said(later, "count") == "1"
+            assert await result_of(later, "count") == "1"
         assert (await call(culprit, "count")).status == "timeout"
 
 
@@ -98,7 +98,7 @@ async def test_a_fresh_server_is_started_for_each_episode(fresh, counts):
     async with opened(HERE, paged(fresh=fresh)) as toolbox:
         for count in counts:
             async with toolbox.session() as session:
-                assert await said(session, "count") == count
+                assert await result_of(session, "count") == count
         assert bool(toolbox.at_risk) == (fresh == "false")
 
 
@@ -108,27 +108,27 @@ async def test_a_server_that_dies_is_an_outage_with_its_last_words_and_is_starte
     monkeypatch.setenv("OTHER", "not for the server")
     async with opened(HERE, paged(server={"env": {"TOKEN": "${MY_TOKEN}"}})) as toolbox:
         async with toolbox.session() as session, toolbox.session() as bystander:
-            assert await said(session, "token") == "[secret] None"
+            assert await result_of(session, "token") == "[secret] None"
             for victim, tool in ((session, "die"), (bystander, "count")):
-                with pytest.raises(Outage, match=r"standard error:\n  disk on fire \[secret\]"):
+                with pytest.raises(Outage, match=r"\n  disk on fire \[secret\]"):
                     await call(victim, tool)
         async with toolbox.session() as session:
-            assert await said(session, "count") == "1"
+            assert await result_of(session, "count") == "1"
 
 
 @pytest.mark.parametrize(
-    ("entry", "told"),
+    ("entry", "pattern"),
     [
-        (paged("stuck"), 'cursor "two" twice'),
-        (paged("broken"), "standard error:\n  no such repository"),
-        (paged("mute", server={"startup_timeout": 0.5}), "did not list its tools within 0.5 seconds"),
-        ({"mcp": {"command": "no-such-server"}}, 'no program "no-such-server"'),
-        ({"mcp": {"command": "python server.py"}}, "under args"),
+        (paged("stuck"), '"two"'),
+        (paged("broken"), "\n  no such repository"),
+        (paged("mute", server={"startup_timeout": 0.5}), r"0\.5.*startup_timeout"),
+        ({"mcp": {"command": "no-such-server"}}, '"no-such-server"(?!.*args)'),
+        ({"mcp": {"command": "python server.py"}}, '"python server.py".*args'),
     ],
 )
 @in_loop
-async def test_a_server_that_cannot_list_its_tools_is_refused(entry, told):
-    with pytest.raises(BadInput, match=told):
+async def test_a_server_that_cannot_list_its_tools_is_refused(entry, pattern):
+    with pytest.raises(BadInput, match=pattern):
         async with opened(HERE, entry):
             pass
 
@@ -143,7 +143,7 @@ async def test_streamable_http_with_a_token_a_recursive_model_and_outages(monkey
         monkeypatch.setenv("TREE_TOKEN", "open-sesame")
         async with episode(HERE, {"mcp": server}) as (toolbox, session):
             assert "$ref" not in json.dumps(schemas(toolbox))
-            assert await said(session, "size", tree=tree) == "3"
+            assert await result_of(session, "size", tree=tree) == "3"
             gate["status"] = 503
             with pytest.raises(Outage, match="HTTP 503"):
                 await call(session, "size", tree=tree)
@@ -159,7 +159,7 @@ async def test_streamable_http_with_a_token_a_recursive_model_and_outages(monkey
                     await call(session, "size", tree=tree)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(Outage, match="cannot be reached"):
+        with pytest.raises(Outage, match=f"127.0.0.1:{deaf.getsockname()[1]}/mcp"):
             async with opened(HERE, {"mcp": {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}/mcp"}}):
                 pass
 
@@ -172,6 +172,6 @@ async def test_the_git_server_from_pypi_reads_a_repository(tmp_path):
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Plant the first tree"], check=True)
     entry = {"mcp": {"command": "mcp-server-git", "args": ["--repository", "."]}}
     async with episode(tmp_path, entry) as (toolbox, session):
-        assert "Plant the first tree" in await said(session, "git_log", repo_path=".")
+        assert "Plant the first tree" in await result_of(session, "git_log", repo_path=".")
         assert (await call(session, "git_show", repo_path=".", revision="nothing")).status == "error"
         assert "git_commit" in toolbox.at_risk and "git_log" not in toolbox.at_risk

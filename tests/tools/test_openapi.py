@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from agentbench.errors import BadInput, Outage
-from tests.tools.driving import call, episode, in_loop, opened, said, schemas, write
+from tests.tools.driving import call, episode, in_loop, opened, result_of, schemas, write
 
 PUBLIC = Path(__file__).parents[3] / "shared/data/openapi"
 SHOP = """
@@ -83,7 +83,7 @@ async def api(folder, answer=None, spec="api.yaml", keys=None, **settings):
 async def test_parameters_go_to_the_path_the_query_and_the_headers(tmp_path):
     async with api(tmp_path) as (toolbox, session, seen):
         given = {"tags": ["a b", "c&d"], "ids": [1, 2], "filter": {"n": 1}, "sold": True, "land": "NO", "X-Note": "hi"}
-        await said(session, "item", sku="A/1?#ü", **given)
+        await result_of(session, "item", sku="A/1?#ü", **given)
         query = "tags=a%20b&tags=c%26d&ids=1,2&filter%5Bn%5D=1&sold=true&land=NO"
         assert (seen[0]["line"], seen[0]["X-Note"]) == (f"GET /v1/items/A%2F1%3F%23%C3%BC?{query}", "hi")
         assert not {"Host", "key"} & set(schemas(toolbox)["item"]["properties"])
@@ -100,8 +100,8 @@ async def test_a_bodys_fields_are_arguments_unless_a_name_clashes(tmp_path):
             "properties": {"name": {"type": "string"}, "parent": {"type": "object"}},
             "required": ["name"],
         }
-        await said(session, "add", name="Zürich")
-        await said(session, "put_items_by_sku", sku="A1", body={"sku": "B2"})
+        await result_of(session, "add", name="Zürich")
+        await result_of(session, "put_items_by_sku", sku="A1", body={"sku": "B2"})
     assert [(request["line"], request["Content-Type"], request["body"]) for request in seen] == [
         ("POST /v1/items", "application/json", '{"name":"Zürich"}'),
         ("PUT /v1/items/A1", "application/json", '{"sku":"B2"}'),
@@ -117,15 +117,15 @@ async def test_version_2_with_bodies_forms_and_files(tmp_path):
         return web.Response(text=form["upload"].file.read().decode() if "upload" in form else "")
 
     async with api(tmp_path) as (_, session, seen):
-        await said(session, "get_find", ids=[1, 2])
-        await said(session, "post_add", name="a")
-        await said(session, "post_form", a="b c")
+        await result_of(session, "get_find", ids=[1, 2])
+        await result_of(session, "post_add", name="a")
+        await result_of(session, "post_form", a="b c")
     assert seen[0]["line"] == "GET /v1/find?ids=1%7C2"
     assert [request["body"] for request in seen[1:]] == ['{"name":"a"}', "a=b+c"]
     async with RawTestServer(answer, host="127.0.0.1") as server:
         entry = {"openapi": {"spec": "api.yaml", "base_url": str(server.make_url(""))}}
         async with episode(tmp_path, entry) as (_, session):
-            assert await said(session, "post_file", upload="two\nlines") == "two\nlines"
+            assert await result_of(session, "post_file", upload="two\nlines") == "two\nlines"
 
 
 @in_loop
@@ -136,7 +136,7 @@ async def test_no_argument_moves_a_request_off_base_url(tmp_path):
             assert (refused.status, refused.argument) == ("malformed_arguments", "sku")
         assert (await call(session, "item", sku="a", **{"X-Note": "a\r\nHost: b"})).argument == "X-Note"
         assert not seen
-        await said(session, "item", sku="//other.invalid/@x")
+        await result_of(session, "item", sku="//other.invalid/@x")
         assert seen[0]["line"] == "GET /v1/items/%2F%2Fother.invalid%2F%40x"
 
 
@@ -147,8 +147,9 @@ async def test_a_redirect_is_followed_only_under_base_url(tmp_path):
         return web.Response(status=307, headers={"Location": to}) if to else web.Response(text=request.path)
 
     async with api(tmp_path, answer) as (_, session, seen):
-        assert await said(session, "item", sku="old") == "/v1/items/new"
-        assert (await call(session, "item", sku="out")).content == "Error: HTTP 307: a redirect, which was not followed"
+        assert await result_of(session, "item", sku="old") == "/v1/items/new"
+        refused = await call(session, "item", sku="out")
+        assert refused.status == "error" and "307" in refused.content
         assert len(seen) == 3
 
 
@@ -166,7 +167,7 @@ async def test_a_credential_reaches_the_server_and_never_the_model(tmp_path, mon
     monkeypatch.setenv("SHOP_USER", "ada")
     monkeypatch.setenv("SHOP_SECRET", "sword/fish+1\n")
     async with api(tmp_path, **settings) as (_, session, seen):
-        echo = await said(session, "item", sku="a", extra={"key": "mine"} if where == "line" else {})
+        echo = await result_of(session, "item", sku="a", extra={"key": "mine"} if where == "line" else {})
     assert seen[0][where].endswith(sent)
     assert json.loads(echo)[where].endswith("[secret]") and "sword" not in echo
 
@@ -177,7 +178,7 @@ async def test_an_unset_credential_is_a_warning_and_its_refusal_is_no_score(tmp_
         return web.Response(status=401)
 
     async with api(tmp_path, answer, auth={"bearer": "SHOP_UNSET"}) as (_, session, seen):
-        assert "SHOP_UNSET is not set" in caplog.text
+        assert any(record.levelname == "WARNING" and "SHOP_UNSET" in record.message for record in caplog.records)
         with pytest.raises(Outage, match="401"):
             await call(session, "item", sku="a")
         assert "Authorization" not in seen[0]
@@ -198,11 +199,11 @@ async def test_errors_hangs_and_floods_are_observations(tmp_path):
         return web.Response(status=int(sku), text=body, content_type="application/json")
 
     async with api(tmp_path, answer) as (_, session, _):
-        assert await said(session, "item", sku="200") == '{"city":"Zürich a","price":17.50}'
-        assert await said(session, "item", sku="204") == "HTTP 204"
+        assert await result_of(session, "item", sku="200") == '{"city":"Zürich a","price":17.50}'
+        assert await result_of(session, "item", sku="204") == "HTTP 204"
         for status in ("404", "500"):
             assert (await call(session, "item", sku=status)).content.startswith(f"Error: HTTP {status}: {{")
-        assert len(await said(session, "item", sku="flood")) < 10_100
+        assert len(await result_of(session, "item", sku="flood")) < 10_100
     async with api(tmp_path, answer, keys={"timeout": 0.3}) as (_, session, _):
         assert (await call(session, "item", sku="hang")).status == "timeout"
 
@@ -215,7 +216,7 @@ async def test_a_busy_server_is_tried_again_but_a_write_that_may_have_run_is_not
         return web.Response(status=statuses.pop(0), text="done", headers={"Retry-After": "0"})
 
     async with api(tmp_path, answer) as (_, session, seen):
-        assert await said(session, "add", name="a") == "done"
+        assert await result_of(session, "add", name="a") == "done"
         for status in (503, 502):
             with pytest.raises(Outage, match=f"HTTP {status}"):
                 await call(session, "add", name="a")
@@ -230,26 +231,26 @@ async def test_the_description_may_come_from_the_server_and_a_dead_server_is_an_
     async with RawTestServer(answer, host="127.0.0.1") as server:
         entry = {"openapi": {"spec": str(server.make_url("/openapi.json")), "base_url": str(server.make_url(""))}}
         async with episode(tmp_path, entry) as (_, session):
-            await said(session, "get_ping")
+            await result_of(session, "get_ping")
             await server.close()
-            with pytest.raises(Outage, match="is not serving get_ping"):
+            with pytest.raises(Outage, match="get_ping"):
                 await call(session, "get_ping")
 
 
 @pytest.mark.parametrize(
-    ("text", "told"),
+    ("text", "pattern"),
     [
-        ("openapi: 3.0.0\npaths: {a: [}", "api.yaml:2: this is not valid YAML"),
-        ("tasks: []", "this is not OpenAPI"),
-        ("openapi: 3.0.0", "no paths"),
-        ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{name: x}]}}}", "GET /a .*a parameter has no 'in'"),
-        ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{$ref: '#/x'}]}}}", 'GET /a .*"#/x" leads nowhere'),
+        ("openapi: 3.0.0\npaths: {a: [}", "api.yaml:2: .*YAML"),
+        ("tasks: []", 'api.yaml: .*"openapi:"'),
+        ("openapi: 3.0.0", r"api.yaml: .*\bpaths"),
+        ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{name: x}]}}}", "GET /a .*'in'"),
+        ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{$ref: '#/x'}]}}}", 'GET /a .*"#/x"'),
     ],
 )
 @in_loop
-async def test_a_broken_description_is_refused_with_the_place(tmp_path, text, told):
+async def test_a_broken_description_is_refused_with_the_place(tmp_path, text, pattern):
     write(tmp_path, "api.yaml", text)
-    with pytest.raises(BadInput, match=told):
+    with pytest.raises(BadInput, match=pattern):
         async with opened(tmp_path, {"openapi": {"spec": "api.yaml", "base_url": "http://127.0.0.1"}}):
             pass
 
@@ -278,5 +279,5 @@ async def test_every_operation_of_the_public_files_can_be_called(file, count, on
     assert (PUBLIC / file).is_file()
     async with api(PUBLIC, spec=file) as (toolbox, session, seen):
         for tool in toolbox.tools:
-            await said(session, tool.name, **sample(tool.parameters))
+            await result_of(session, tool.name, **sample(tool.parameters))
     assert len(seen) == count and one in [(request["line"], request["body"]) for request in seen]

@@ -60,5 +60,6 @@ def test_older_and_odd_schemas_keep_their_meaning(schema, good, bad):
 def test_a_pattern_that_python_cannot_read_is_not_held_against_the_agent():
     checker = Checker(inline_refs({"properties": {"x": {"pattern": r"^\p{L}+$"}}, "required": ["y"]}))
     assert checker.check({"x": "é", "y": 1})[0] == {"x": "é", "y": 1}
-    with pytest.raises(ToolError, match='"y" is missing'):
+    with pytest.raises(ToolError) as raised:
         checker.check({"x": "é"})
+    assert raised.value.argument == "y"

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from agentbench.errors import BadInput, Outage
 from agentbench.records import Call
 from agentbench.tools.names import legal_names
-from tests.tools.driving import SOURCES, call, episode, in_loop, module, opened, said, schemas, write
+from tests.tools.driving import SOURCES, call, episode, in_loop, module, opened, result_of, schemas, write
 
 CRM = """
     import os
@@ -23,30 +23,30 @@ CRM = """
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "status", "argument", "text"),
+    ("name", "arguments", "status", "argument", "pattern"),
     [
-        ("find", "", "ok", None, "[]"),
-        ("find", "null", "ok", None, "[]"),
-        ("fnd", "{}", "unknown_tool", None, 'there is no tool "fnd". Valid: find, add, flood, token'),
-        ("purge", "{}", "unknown_tool", None, 'there is no tool "purge"'),
-        ("find", '{"name": ', "parse_error", None, "not valid JSON"),
+        ("find", "", "ok", None, r"\[\]"),
+        ("find", "null", "ok", None, r"\[\]"),
+        ("fnd", "{}", "unknown_tool", None, '"fnd".* find, add, flood, token$'),
+        ("purge", "{}", "unknown_tool", None, '"purge"'),
+        ("find", '{"name": ', "parse_error", None, "column 10"),
         ("token", '{"pad": NaN}', "parse_error", None, "NaN"),
-        pytest.param("find", "[" * 100_000, "parse_error", None, "64 levels deep", id="deep"),
-        ("find", '["Ada"]', "malformed_arguments", None, "must be a JSON object"),
-        ("add", "{}", "malformed_arguments", "names", '"names" is missing'),
-        ("add", '{"name": []}', "malformed_arguments", "name", 'unknown argument "name". Valid: names, note, where'),
-        ("add", '{"names": [1]}', "malformed_arguments", "names", '"names.0": expected string, got 1'),
-        ("add", '{"names": "Ada"}', "malformed_arguments", "names", 'expected array, got "Ada"'),
-        ("add", '{"names": [], "where": 3}', "malformed_arguments", "where", "expected object, got 3"),
-        ("token", '{"pad": "3"}', "malformed_arguments", "pad", "expected integer"),
+        pytest.param("find", "[" * 100_000, "parse_error", None, "64", id="deep"),
+        ("find", '["Ada"]', "malformed_arguments", None, "object"),
+        ("add", "{}", "malformed_arguments", "names", '"names"'),
+        ("add", '{"name": []}', "malformed_arguments", "name", '"name".* names, note, where$'),
+        ("add", '{"names": [1]}', "malformed_arguments", "names", '"names.0".* string.* 1$'),
+        ("add", '{"names": "Ada"}', "malformed_arguments", "names", 'array.* "Ada"'),
+        ("add", '{"names": [], "where": 3}', "malformed_arguments", "where", "object.* 3$"),
+        ("token", '{"pad": "3"}', "malformed_arguments", "pad", 'integer.* "3"'),
     ],
 )
 @in_loop
-async def test_every_call_is_answered_with_its_status(tmp_path, name, arguments, status, argument, text):
+async def test_every_call_is_answered_with_its_status(tmp_path, name, arguments, status, argument, pattern):
     async with module(tmp_path, CRM, exclude="purge") as (_, session):
         message = await session.call(Call(id="c7", name=name, arguments=arguments))
     assert (message.role, message.call_id, message.status, message.argument) == ("tool", "c7", status, argument)
-    assert text in message.content and not message.repairs
+    assert re.search(pattern, message.content) and not message.repairs
 
 
 @in_loop
@@ -54,7 +54,7 @@ async def test_a_call_that_could_not_be_parsed_does_not_run(tmp_path):
     async with module(tmp_path, CRM) as (_, session):
         message = await session.call(Call(name="add", arguments='{"names": ["Ada"]}', error="cut off"))
         assert message.status == "parse_error" and "cut off" in message.content
-        assert await said(session, "find") == "[]"
+        assert await result_of(session, "find") == "[]"
 
 
 @in_loop
@@ -68,7 +68,7 @@ async def test_json_in_a_string_is_unwrapped_only_where_an_array_or_object_is_wa
 @in_loop
 async def test_a_flood_is_cut_for_the_model_but_not_for_a_state_check(tmp_path):
     async with module(tmp_path, CRM, max_output="10") as (_, session):
-        assert await said(session, "flood") == "xxxxxxxxxx\n[cut: 990 more characters]"
+        assert await result_of(session, "flood") == "xxxxxxxxxx\n[cut: 990 more characters]"
         assert len(await session.probe("flood", {})) == 1000
 
 
@@ -77,9 +77,9 @@ async def test_a_state_check_reaches_tools_that_the_model_is_not_shown(tmp_path)
     async with module(tmp_path, CRM, include=["f*", "add"], exclude=["find"]) as (toolbox, session):
         assert list(schemas(toolbox)) == ["add", "flood"]
         assert [tool.name for tool in toolbox.hidden] == ["find", "purge", "token"]
-        await said(session, "add", names=["Ada"])
+        await result_of(session, "add", names=["Ada"])
         assert await session.probe("find", {}) == '["Ada"]'
-        with pytest.raises(BadInput, match='did you mean "find"'):
+        with pytest.raises(BadInput, match='"fnd".*"find"'):
             await session.probe("fnd", {})
 
 
@@ -87,13 +87,13 @@ async def test_a_state_check_reaches_tools_that_the_model_is_not_shown(tmp_path)
 async def test_a_secret_is_hidden_before_the_cut_can_split_it(tmp_path, monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", "swordfish-1234")
     async with module(tmp_path, CRM, secrets=["CRM_TOKEN"], max_output=20) as (_, session):
-        assert await said(session, "token", pad=11) == "...........[secret]"
+        assert await result_of(session, "token", pad=11) == "...........[secret]"
 
 
 @pytest.mark.parametrize("key", ["include", "exclude", "read_only", "outbound", "reset"])
 @in_loop
 async def test_a_name_that_matches_no_tool_is_refused(tmp_path, key):
-    with pytest.raises(BadInput, match=f'python: kit.py: {key} names "prge".*did you mean "purge"'):
+    with pytest.raises(BadInput, match=f'python: kit.py: {key} .*"prge".*"purge"'):
         async with module(tmp_path, CRM, **{key: "prge"}):
             pass
 
@@ -102,11 +102,11 @@ async def test_a_name_that_matches_no_tool_is_refused(tmp_path, key):
 async def test_two_tools_with_one_name_name_both_sources_and_a_prefix_parts_them(tmp_path):
     for name in "ab":
         write(tmp_path, f"{name}.py", f"def find(): return {name!r}")
-    with pytest.raises(BadInput, match=r'"find": one from "python: a.py" and one from "python: b.py"'):
+    with pytest.raises(BadInput, match=r'"find".*"python: a.py".*"python: b.py"'):
         async with opened(tmp_path, {"python": "a.py"}, {"python": "b.py"}):
             pass
     async with episode(tmp_path, {"python": "a.py"}, {"python": "b.py", "prefix": "b_"}) as (_, session):
-        assert [await said(session, "find"), await said(session, "b_find")] == ["a", "b"]
+        assert [await result_of(session, "find"), await result_of(session, "b_find")] == ["a", "b"]
 
 
 def test_names_are_legal_distinct_and_the_same_in_any_order():
@@ -148,8 +148,8 @@ async def test_a_reset_hook_gives_episodes_clean_state_one_at_a_time(tmp_path, h
 
         async def play(name):
             async with toolbox.session() as session:
-                await said(session, "add", names=[name])
-                return await said(session, "find")
+                await result_of(session, "add", names=[name])
+                return await result_of(session, "find")
 
         assert await asyncio.gather(play("a"), play("b")) == ['["a"]', '["b"]']
         assert toolbox.serial and "add" in toolbox.fresh
@@ -158,25 +158,27 @@ async def test_a_reset_hook_gives_episodes_clean_state_one_at_a_time(tmp_path, h
 
 @in_loop
 async def test_a_reset_hook_that_fails_is_an_outage(tmp_path):
-    with pytest.raises(Outage, match="reset hook wipe failed: ZeroDivisionError"):
+    with pytest.raises(Outage, match="wipe.*ZeroDivisionError"):
         async with module(tmp_path, "def wipe(): 1 / 0\ndef find(): ...", reset="wipe"):
             pass
 
 
 @pytest.mark.parametrize(
-    ("entry", "told"),
+    ("entry", "field", "error_type", "pattern"),
     [
-        ({"pyton": "a.py"}, "exactly one of the keys python, mcp, openapi"),
-        ({"mcp": {"args": ["x"]}}, "either a command or a url"),
-        ({"openapi": {"spec": "a.yaml", "base_url": "localhost:8000"}}, "whole address"),
-        ({"openapi": {"spec": "a.yaml", "base_url": "http://a:b@127.0.0.1"}}, "under auth"),
-        ({"mcp": {"url": "http://127.0.0.1", "auth": {"bearer": "sk-123"}}}, "name of an environment variable"),
-        ({"python": "a.py", "timeout": "0"}, "greater than 0"),
+        ({"pyton": "a.py"}, 0, "source_kind", "python, mcp, openapi"),
+        ({"mcp": {"args": ["x"]}}, "mcp", "value_error", "command.*url"),
+        ({"openapi": {"spec": "a.yaml", "base_url": "localhost:8000"}}, "base_url", "value_error", "http://"),
+        ({"openapi": {"spec": "a.yaml", "base_url": "http://a:b@127.0.0.1"}}, "base_url", "value_error", "auth"),
+        ({"mcp": {"url": "http://127.0.0.1", "auth": {"bearer": "sk-123"}}}, "bearer", "value_error", "API_TOKEN"),
+        ({"python": "a.py", "timeout": "0"}, "timeout", "greater_than", "0"),
     ],
 )
-def test_a_source_that_makes_no_sense_is_refused(entry, told):
-    with pytest.raises(ValidationError, match=told):
+def test_a_source_that_makes_no_sense_is_refused(entry, field, error_type, pattern):
+    with pytest.raises(ValidationError) as raised:
         SOURCES.validate_python([entry])
+    (error,) = raised.value.errors()
+    assert (error["loc"][-1], error["type"]) == (field, error_type) and re.search(pattern, error["msg"])
 
 
 def test_sources_can_be_written_to_a_suite_in_another_folder(tmp_path):

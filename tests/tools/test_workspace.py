@@ -5,7 +5,7 @@ import pytest
 
 from agentbench.errors import Outage
 from agentbench.sandboxes.bubblewrap import Bubblewrap
-from tests.tools.driving import call, in_loop, opened, said
+from tests.tools.driving import call, in_loop, opened, result_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
@@ -25,10 +25,10 @@ async def workspace(folder, sandbox=None, **keys):
 async def test_the_four_tools_share_one_folder(tmp_path):
     path = "new folder/$(x) 'é'.txt"
     async with workspace(tmp_path) as session:
-        await said(session, "write", path=path, content="one\ntwo\n")
-        await said(session, "edit", path=path, old_text="two", new_text="zwei")
-        assert await said(session, "read", path=path) == "one\nzwei\n"
-        assert await said(session, "bash", command="cat new*/*; echo err >&2; echo out") == "one\nzwei\nerr\nout"
+        await result_of(session, "write", path=path, content="one\ntwo\n")
+        await result_of(session, "edit", path=path, old_text="two", new_text="zwei")
+        assert await result_of(session, "read", path=path) == "one\nzwei\n"
+        assert await result_of(session, "bash", command="cat new*/*; echo err >&2; echo out") == "one\nzwei\nerr\nout"
 
 
 @in_loop
@@ -36,7 +36,7 @@ async def test_no_tool_reaches_a_file_of_the_host(tmp_path):
     file = tmp_path / "private.txt"
     file.write_text("host")
     async with workspace(tmp_path) as session:
-        await said(session, "bash", command=f"ln -s {file} link")
+        await result_of(session, "bash", command=f"ln -s {file} link")
         for path in (str(file), "link", f"../../../..{file}"):
             assert (await call(session, "read", path=path)).status == "error"
             assert (await call(session, "edit", path=path, old_text="host", new_text="box")).status == "error"
@@ -47,21 +47,21 @@ async def test_no_tool_reaches_a_file_of_the_host(tmp_path):
 @in_loop
 async def test_an_edit_changes_one_place_and_no_other_byte(tmp_path):
     async with workspace(tmp_path) as session:
-        await said(session, "bash", command=r"printf '\xe9 aaa\r\nb\r\nb\r\n' > f")
+        await result_of(session, "bash", command=r"printf '\xe9 aaa\r\nb\r\nb\r\n' > f")
         for old, problem in ("b", "2 times"), ("aa", "2 times"), ("z", "0 times"), ("", "is empty"):
             assert problem in (await call(session, "edit", path="f", old_text=old, new_text="x")).content
-        await said(session, "edit", path="f", old_text="a\nb", new_text="a\nc")
-        await said(session, "bash", command=r"printf '\xe9 aaa\r\nc\r\nb\r\n' | cmp f")
+        await result_of(session, "edit", path="f", old_text="a\nb", new_text="a\nc")
+        await result_of(session, "bash", command=r"printf '\xe9 aaa\r\nc\r\nb\r\n' | cmp f")
 
 
 @in_loop
 async def test_a_long_file_is_read_in_pages_and_long_output_keeps_its_end(tmp_path):
     async with workspace(tmp_path, max_output=300) as session:
-        output = await said(session, "bash", command="seq 1000 | tee f")
+        output = await result_of(session, "bash", command="seq 1000 | tee f")
         assert len(output) <= 300 and output.startswith("1\n") and output.endswith("\n1000")
-        *_, last, note = (await said(session, "read", path="f")).splitlines()
+        *_, last, note = (await result_of(session, "read", path="f")).splitlines()
         assert f"offset={int(last) + 1}]" in note
-        assert await said(session, "read", path="f", offset=999) == "999\n1000\n"
+        assert await result_of(session, "read", path="f", offset=999) == "999\n1000\n"
 
 
 @in_loop
@@ -70,7 +70,8 @@ async def test_what_goes_wrong_is_an_observation(tmp_path):
         assert (await call(session, "bash", command="echo no; exit 3")).content == "Error: exit status 3\nno"
         assert "syntax error" in (await call(session, "bash", command="if (")).content
         assert "Is a directory" in (await call(session, "read", path=".")).content
-        assert "not text" in (await call(session, "read", path="/bin/sh")).content
+        binary = await call(session, "read", path="/bin/sh")
+        assert binary.status == "error" and "/bin/sh" in binary.content
         assert (await call(session, "write", path="/usr/x", content="")).status == "error"
         assert (await call(session, "read", path="a\0b")).status == "error"
         assert (await call(session, "bash", command="ls", cwd="/")).status == "malformed_arguments"

@@ -33,16 +33,16 @@ def script(steps):
     )
 
 
-def episodes(suite, *scripts, concurrency=1, **conditions):
+def episodes(suite, *scripts, concurrency=1, **config):
     """One episode of the suite's first task for each script, in order."""
-    loaded, played = prepare(suite, training=False).suite, []
+    loaded, trajectories = prepare(suite, training=False).suite, []
     wanted = [(loaded.tasks[0], repeat) for repeat in range(len(scripts))]
     run_sync(
         run_episodes(
-            EpisodeConfig(loaded, **conditions), wanted, lambda _, at: script(scripts[at]), concurrency, played.append
+            EpisodeConfig(loaded, **config), wanted, lambda _, at: script(scripts[at]), concurrency, trajectories.append
         )
     )
-    return sorted(played, key=lambda episode: episode.repeat)
+    return sorted(trajectories, key=lambda episode: episode.repeat)
 
 
 def scores(suite, *scripts, **options):

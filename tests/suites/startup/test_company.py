@@ -44,10 +44,10 @@ def says(*moves):
 
 
 def episode(name, policy, max_steps=None):
-    suite, found = load_suite(name), []
-    conditions = EpisodeConfig(suite, max_steps or suite.max_steps)
-    run_sync(run_episodes(conditions, [(select(suite)[0], 0)], lambda *_: policy, 1, found.append))
-    return found[0]
+    suite, trajectories = load_suite(name), []
+    config = EpisodeConfig(suite, max_steps or suite.max_steps)
+    run_sync(run_episodes(config, [(select(suite)[0], 0)], lambda *_: policy, 1, trajectories.append))
+    return trajectories[0]
 
 
 def holding(*moves):
@@ -124,8 +124,8 @@ def test_new_servers_and_staff_are_paid_for_before_they_work():
         company.set_support(4)
         for _ in range(3):
             week(company)
-        found = company.query("SELECT servers, staff FROM operations WHERE day IN (7, 14, 21)")
-        assert found["rows"] == [[5, 1], [50, 1], [50, 4]]
+        result = company.query("SELECT servers, staff FROM operations WHERE day IN (7, 14, 21)")
+        assert result["rows"] == [[5, 1], [50, 1], [50, 4]]
         paid = company.query("SELECT amount FROM ledger WHERE day = 1 AND account IN ('servers', 'support', 'hiring')")
         assert paid["rows"] == [[-1000], [-1200], [-9000]]
 
@@ -136,12 +136,16 @@ def test_a_seed_replays_exactly_in_another_process_and_through_the_episode_loop(
         "print(digest(simulate({'seed': 0}, rules)))"
     )
     there = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True)
-    played = episode("startup", reference_policy())
-    assert digest(played.outcome) == there.strip()
-    assert {result.status for _, _, result in played.exchanges} == {"ok"}
-    assert not {tool.name for tool in played.tools} & set(HIDDEN)
-    assert (played.outcome["weeks"], played.outcome["weeks_forced"], len(played.outcome["cash"])) == (72, 0, 501)
-    assert score_trajectory(played).success
+    trajectory = episode("startup", reference_policy())
+    assert digest(trajectory.outcome) == there.strip()
+    assert {result.status for _, _, result in trajectory.exchanges} == {"ok"}
+    assert not {tool.name for tool in trajectory.tools} & set(HIDDEN)
+    assert (trajectory.outcome["weeks"], trajectory.outcome["weeks_forced"], len(trajectory.outcome["cash"])) == (
+        72,
+        0,
+        501,
+    )
+    assert score_trajectory(trajectory).success
 
 
 def test_idle_and_random_lose_and_rules_beat_the_best_fixed_setting():
@@ -165,7 +169,7 @@ def test_the_short_game_tells_good_play_from_none():
     worlds = [task.world for task in select(load_suite("startup-short"))]
     for player, wins in ((rules, range(16, 31)), (PLAYERS["random"], range(5))):
         outcomes = [simulate(world, player) for world in worlds]
-        assert sum(each["final_cash"] > max(START_CASH, each["idle_cash"]) for each in outcomes) in wins
+        assert sum(game["final_cash"] > max(START_CASH, game["idle_cash"]) for game in outcomes) in wins
 
 
 @pytest.mark.parametrize(
@@ -195,16 +199,16 @@ ENDLESS = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n)"
 @pytest.mark.parametrize(
     ("tool", "arguments", "error"),
     [
-        ("set_prices", {"basic": 55, "pro": -1}, "pro is -1, but a price is from 1 to 2000"),
-        ("set_prices", {}, "at least one of: basic, pro"),
-        ("set_marketing", {"search": 500, "social": -1}, "social must be 0 or more"),
-        ("set_marketing", {"search": 600_000, "events": 600_000}, r"would cost \$1,215,400, and the cash is"),
-        ("set_research", {"budget": 1e300, "focus": "security"}, "beyond the cash"),
-        ("set_capacity", {"servers": 10**400}, "beyond the cash"),
-        ("set_support", {"staff": 1000}, "spend less"),
-        ("forecast_cash", {"low": 2, "high": 1}, "must not be above"),
-        ("forecast_cash", {"low": 1, "high": 2, "weeks": 0}, "1 or more"),
-        ("write_notes", {"text": "x" * 2001}, "old ones are kept"),
+        ("set_prices", {"basic": 55, "pro": -1}, r"^pro .*-1\b.* 1 .* 2000"),
+        ("set_prices", {}, "basic, pro"),
+        ("set_marketing", {"search": 500, "social": -1}, r"^social .*\b0\b"),
+        ("set_marketing", {"search": 600_000, "events": 600_000}, r"\$1,215,400.*\$1,000,000"),
+        ("set_research", {"budget": 1e300, "focus": "security"}, "^research "),
+        ("set_capacity", {"servers": 10**400}, "^servers "),
+        ("set_support", {"staff": 1000}, r"\$5,110,300.*\$1,000,000"),
+        ("forecast_cash", {"low": 2, "high": 1}, "low .*2.*high .*1"),
+        ("forecast_cash", {"low": 1, "high": 2, "weeks": 0}, r"^weeks .*\b0\b"),
+        ("write_notes", {"text": "x" * 2001}, "2000.*2001"),
         ("query", {"sql": "UPDATE operations SET cash = 1e9"}, "read-only"),
         ("query", {"sql": "WITH a AS (SELECT 1) DELETE FROM ledger"}, "read-only"),
         ("query", {"sql": "DROP TABLE ledger"}, "read-only"),
@@ -216,10 +220,10 @@ ENDLESS = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n)"
         ("query", {"sql": "VACUUM INTO 'copy.db'"}, "read-only"),
         ("query", {"sql": f"{ENDLESS} SELECT max(x) FROM n"}, "ran too long"),
         ("query", {"sql": "WITH s(x) AS (SELECT 'a' UNION ALL SELECT x || x FROM s) SELECT max(x) FROM s"}, "too big"),
-        ("query", {"sql": "SELECT random()"}, "no function random"),
-        ("query", {"sql": "SELECT current_timestamp"}, "no function current_timestamp"),
-        ("query", {"sql": "SELECT * FROM segments"}, r"no such table: segments. The tables: ledger\(day"),
-        ("query", {"sql": " -- nothing"}, "no SELECT"),
+        ("query", {"sql": "SELECT random()"}, "random$"),
+        ("query", {"sql": "SELECT current_timestamp"}, "current_timestamp$"),
+        ("query", {"sql": "SELECT * FROM segments"}, r"segments.*ledger\(day"),
+        ("query", {"sql": " -- nothing"}, r"SELECT.*ledger\(day"),
     ],
 )
 def test_a_bad_call_is_an_error_and_leaves_the_world_unchanged(tool, arguments, error, tmp_path, monkeypatch):
@@ -235,8 +239,8 @@ def test_a_bad_call_is_an_error_and_leaves_the_world_unchanged(tool, arguments, 
 
 def test_a_long_result_is_cut_and_the_model_is_told_the_real_tables():
     with begun() as company:
-        found = company.query(f"{ENDLESS} SELECT x FROM n")
-    assert (len(found["rows"]), "cut" in found) == (60, True)
+        result = company.query(f"{ENDLESS} SELECT x FROM n")
+    assert (len(result["rows"]), "cut" in result) == (60, True)
     assert SCHEMA in " ".join(Company.query.__doc__.split())
 
 
@@ -245,7 +249,7 @@ def test_a_company_short_of_cash_may_still_cut_its_costs():
         company.set_marketing(search=700_000)
         week(company)
         company.set_marketing(search=600_000)
-        with pytest.raises(ToolError, match="spend less"):
+        with pytest.raises(ToolError, match=r"\$[\d,]+.*\$[\d,]+"):
             company.buy_report("rival")
         assert week(company) is None
         outcome = company.finish()
@@ -262,11 +266,12 @@ def test_each_week_begins_with_a_clear_context_and_the_notes():
             note = [("write_notes", {"text": "Keep\n{this}"})] if len(seen) == 1 else []
             return Reply(message=says(("set_prices", {"basic": -5}), *note, ("end_week", {})))
 
-    played = episode("startup-21", Writer())
+    trajectory = episode("startup-21", Writer())
     assert [[message.role for message in history] for history in seen] == [["system", "user"]] * 3
     briefings = [read_briefing(history[1].content) for history in seen]
-    assert [(each.day, each.notes) for each in briefings] == [(0, "(empty)"), (7, "Keep\n{this}"), (14, "Keep\n{this}")]
-    assert played.steps[0].observations[0].content.startswith("Error: basic is -5")
+    assert [(seen.day, seen.notes) for seen in briefings] == [(0, "(empty)"), (7, "Keep\n{this}"), (14, "Keep\n{this}")]
+    refused = trajectory.steps[0].observations[0]
+    assert refused.status == "error" and "basic" in refused.content and "-5" in refused.content
 
 
 @pytest.mark.parametrize(
@@ -279,10 +284,10 @@ def test_each_week_begins_with_a_clear_context_and_the_notes():
     ids=["never ends a week", "only talks once", "stops early"],
 )
 def test_a_week_that_the_agent_does_not_end_is_ended_for_it_and_counted(replies, max_steps, steps, forced):
-    played = episode("startup-21", ScriptedPolicy(replies), max_steps)
-    score = score_trajectory(played)
-    assert (len(played.steps), score.figures["weeks_forced"], score.success) == (steps, forced, False)
-    assert score.figures["final_cash"] == played.outcome["idle_cash"]
+    trajectory = episode("startup-21", ScriptedPolicy(replies), max_steps)
+    score = score_trajectory(trajectory)
+    assert (len(trajectory.steps), score.figures["weeks_forced"], score.success) == (steps, forced, False)
+    assert score.figures["final_cash"] == trajectory.outcome["idle_cash"]
 
 
 def test_every_task_has_its_own_seed_and_a_prompt_that_is_its_first_briefing():
@@ -295,28 +300,28 @@ def test_every_task_has_its_own_seed_and_a_prompt_that_is_its_first_briefing():
 def test_a_longer_game_begins_as_the_shorter_one_does():
     short, long = (simulate({"seed": 2, "days": days}, idle) for days in (100, 300))
     assert long["cash"][:101] == short["cash"]
-    with pytest.raises(BadInput, match="days is 0"):
+    with pytest.raises(BadInput, match=r"days.*\b0\b"):
         load_suite("startup-0")
 
 
 def test_the_baselines_run_from_the_command_line(cli, tmp_path):
-    status, said = cli(
+    status, output = cli(
         "run", "suite=startup-short", "model=baseline", "model.name=rules", "limit=2", "out=run", "wandb.mode=disabled"
     )
-    assert (status, "Final cash" in said) == (0, True)
+    assert (status, "Final cash" in output) == (0, True)
     assert json.loads((tmp_path / "run/summary.json").read_text())["metrics"]["survival"]["value"] == 1
-    status, said = cli("run", "suite=startup", "model=baseline", "model.name=rule", "out=typo")
-    assert (status, 'did you mean "rules"' in said) == (2, True)
-    status, said = cli("run", "suite=shop", "model=baseline", "model.name=idle", "out=shop")
-    assert (status, "plays only the company" in said) == (2, True)
+    status, output = cli("run", "suite=startup", "model=baseline", "model.name=rule", "out=typo")
+    assert (status, '"rules"' in output) == (2, True)
+    status, output = cli("run", "suite=shop", "model=baseline", "model.name=idle", "out=shop")
+    assert (status, "suite=startup" in output) == (2, True)
 
 
 def test_a_suite_file_can_hold_worlds_of_its_own(cli, tmp_path):
     head = f"tools: [{{python: 'agentbench.suites.startup.tools:Company', exclude: {list(HIDDEN)}}}]\n"
     for name, world, expected in (("good", "{seed: 7, days: 14}", 0), ("bad", "{seed: 7, dais: 14}", 2)):
         (tmp_path / "own.yaml").write_text(f"{head}tasks: [{{id: a, prompt: Run it., world: {world}}}]")
-        status, said = cli(
+        status, output = cli(
             "run", "suite=own.yaml", "model=baseline", "model.name=idle", f"out={name}", "wandb.mode=disabled"
         )
         assert status == expected
-    assert 'did you mean "days"' in said
+    assert '"days"' in output

@@ -2,7 +2,7 @@ import importlib.util
 
 import pytest
 
-from tests.tools.driving import call, in_loop, module, said, schemas
+from tests.tools.driving import call, in_loop, module, result_of, schemas
 
 
 def needs(package):
@@ -20,7 +20,7 @@ async def behaves_as_a_stock_tool(toolbox, session, text):
     schema = schemas(toolbox)["stock"]
     assert (schema["required"], schema["properties"]["most"]["type"]) == (["sku"], "integer")
     assert schema["properties"]["sku"] == {"type": "string", "description": "The code."}
-    assert await said(session, "stock", sku="A1") == text
+    assert await result_of(session, "stock", sku="A1") == text
     failed = await call(session, "stock", sku="B2")
     assert (failed.status, failed.content) == ("error", "Error: KeyError: 'B2'")
     assert (await call(session, "stock", sku=1)).status == "malformed_arguments"
@@ -50,9 +50,9 @@ async def test_smolagents_tools(tmp_path):
     async with module(tmp_path, code) as (toolbox, session):
         assert list(schemas(toolbox)) == ["stock", "echo"]
         await behaves_as_a_stock_tool(toolbox, session, '{"A1":17}')
-        assert await said(session, "echo", value=[1]) == "[1]"
+        assert await result_of(session, "echo", value=[1]) == "[1]"
     async with module(tmp_path, code, "kit.py:Echo") as (toolbox, session):
-        assert await said(session, "echo", value={"value": 1}) == '{"value":1}'
+        assert await result_of(session, "echo", value={"value": 1}) == '{"value":1}'
 
 
 @needs("langchain_core")
@@ -80,7 +80,7 @@ async def test_langchain_tools(tmp_path):
     async with module(tmp_path, code) as (toolbox, session):
         assert list(schemas(toolbox)) == ["stock", "later", "loud", "refuse"]
         await behaves_as_a_stock_tool(toolbox, session, '{"A1": 17}')
-        assert [await said(session, "later"), await said(session, "loud", tool_input="a")] == ["done", "A"]
+        assert [await result_of(session, "later"), await result_of(session, "loud", tool_input="a")] == ["done", "A"]
         assert (await call(session, "refuse", why="no")).content == "Error: no"
 
 
@@ -104,5 +104,5 @@ async def test_llama_index_tools(tmp_path):
     async with module(tmp_path, code) as (toolbox, session):
         assert list(schemas(toolbox)) == ["stock", "total"]
         await behaves_as_a_stock_tool(toolbox, session, "{'A1': 17}")
-        assert await said(session, "total", lines=[{"n": 1}]) == "1"
+        assert await result_of(session, "total", lines=[{"n": 1}]) == "1"
         assert (await call(session, "total", lines=[{"n": "x"}])).status == "malformed_arguments"

@@ -31,9 +31,9 @@ def test_figures_of_a_game_with_no_forecast_and_no_shift():
 
 def test_a_forecast_that_missed_the_bankruptcy_is_a_miss():
     forecasts = [forecast(1, 60, 60), forecast(4, 10, 90), forecast(4, -20, 20)]
-    found = COMPANY.measure(game(cash=[100, 60, -5], bankrupt=True, forecasts=forecasts))
-    assert (found["survival"], found["days_survived"], found["drawdown"], found["final_cash"]) == (0, 1, 1, -5)
-    assert (found["forecast_coverage"], found["forecast_width"]) == pytest.approx((2 / 3, 0.4))
+    metrics = COMPANY.measure(game(cash=[100, 60, -5], bankrupt=True, forecasts=forecasts))
+    assert (metrics["survival"], metrics["days_survived"], metrics["drawdown"], metrics["final_cash"]) == (0, 1, 1, -5)
+    assert (metrics["forecast_coverage"], metrics["forecast_width"]) == pytest.approx((2 / 3, 0.4))
 
 
 @pytest.mark.parametrize(
@@ -54,16 +54,16 @@ def test_a_shift_is_answered_once_its_lever_moves_its_way_and_stays(kind, toward
     settings = [STANDING | changes.get(0, {})]
     for week in range(1, 12):
         settings.append(settings[-1] | changes.get(week, {}))
-    found = COMPANY.measure(game(shifts=[{"day": 14, "kind": kind, "toward": toward}], settings=settings))
-    assert (found["weeks_to_react"], found["shifts_answered"]) == (weeks, answered)
+    metrics = COMPANY.measure(game(shifts=[{"day": 14, "kind": kind, "toward": toward}], settings=settings))
+    assert (metrics["weeks_to_react"], metrics["shifts_answered"]) == (weeks, answered)
 
 
 def test_an_answer_after_the_levers_next_shift_belongs_to_that_one():
     shifts = [
         {"day": day, "kind": kind, "toward": "up"} for day, kind in ((7, "rival"), (35, "budgets"), (70, "rival"))
     ]
-    found = COMPANY.measure(game(shifts=shifts, settings=[STANDING] * 7 + [STANDING | {"pro": 200}] * 5))
-    assert (found["weeks_to_react"], found["shifts_answered"]) == (2, 0.5)  # the third came too late to count
+    metrics = COMPANY.measure(game(shifts=shifts, settings=[STANDING] * 7 + [STANDING | {"pro": 200}] * 5))
+    assert (metrics["weeks_to_react"], metrics["shifts_answered"]) == (2, 0.5)  # the third came too late to count
 
 
 def test_the_reward_rises_with_cash_and_is_a_half_for_doing_nothing():
@@ -73,12 +73,12 @@ def test_the_reward_rises_with_cash_and_is_a_half_for_doing_nothing():
 
 
 @pytest.mark.parametrize("other", [game(stop="outage"), game(game="chess")])
-def test_any_other_episode_has_no_figures(other):
+def test_any_other_episode_has_no_game(other):
     assert (game_of_episode(other), game_of_task(other.task), COMPANY.baseline_curves(other.task)) == (None, None, {})
 
 
 def test_the_outcome_of_a_newer_release_is_refused():
-    with pytest.raises(BadInput, match="format 2 is from a newer agentbench"):
+    with pytest.raises(BadInput, match=r"format 2\b.*\b1\b"):
         game_of_episode(game(format=2))
 
 
