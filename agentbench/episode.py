@@ -1,108 +1,102 @@
 """The one episode loop. Benchmarks, reference traces and GRPO rollouts all go through it."""
 
-import time
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
+from agentbench.environments.clock import EpisodeClock
+from agentbench.environments.environment import Environment, StepResult
 from agentbench.errors import ContextFull, Outage
 from agentbench.records import Message, Reply, Step, Stop, Task, Tool, Trajectory
 
+# Called between each reply and its action, for every kind of agent. It gets the open trajectory, whose last step holds
+# the pending reply. Returning a stop ends the episode there, and the reply is never acted on.
+BeforeAction = Callable[[Trajectory], Awaitable[Stop | None]]
+
 
 class Policy(Protocol):
-    """One context's player. Between two replies the history only grows, so a policy may keep what it has encoded.
+    """A model in one context. Between two replies the history only grows, so a policy may keep what it has encoded.
 
-    Its first history may hold replies already, after a context was shortened or a run resumed. One that keeps more than
-    a history tells, such as token ids, can have `recall(history, tools, reply)`, which a resumed run calls in place of
+    Its first history may hold replies already, after a context was shortened or a run resumed. A policy that keeps more
+    than the history, such as token ids, can have `recall(history, tools, reply)`, which a resumed run calls in place of
     `reply` for each turn that is replayed.
     """
 
     async def reply(self, history: Sequence[Message], tools: Sequence[Tool]) -> Reply:
-        """Raises `Outage` or `ContextFull` to end the episode, or `BadInput` to stop the whole run."""
-
-
-class Environment(Protocol):
-    """One episode's world."""
-
-    @property
-    def tools(self) -> tuple[Tool, ...]: ...
-
-    @property
-    def opening(self) -> tuple[Message, ...]: ...
-
-    async def step(self, message: Message) -> tuple[tuple[Message, ...], Stop | None]:
-        """What the agent observes, and the reason if the episode ends here."""
-
-    async def follow(self, stop: Stop) -> tuple[tuple[Message, ...], Stop | None]:
-        """The same, where there is no whole reply to act on. That ends a plain episode, or a game's turn."""
-
-    async def state(self) -> tuple[str, ...]:
-        """What the task's state checks need."""
-
-    async def outcome(self) -> dict[str, Any]:
-        """What a simulated world says of how it ended."""
+        """Return the next reply. Raise `Outage` or `ContextFull` to end the episode, or `BadInput` to stop the run."""
 
 
 async def run_episode(
-    task: Task, repeat: int, policy: Policy, world: AbstractAsyncContextManager[Environment], max_steps: int
+    task: Task,
+    repeat: int,
+    policy: Policy,
+    environment: Environment,
+    max_steps: int,
+    clock: EpisodeClock,
+    before_action: BeforeAction | None = None,
 ) -> Trajectory:
-    tools: tuple[Tool, ...] = ()
-    opening: tuple[Message, ...] = ()
-    state: tuple[str, ...] = ()
-    outcome: dict[str, Any] = {}
+    """Alternate the policy's replies and the environment's steps until one stops. An outage is a stop too."""
+    history = list(environment.opening)
     steps: list[Step] = []
+    call_ids: set[str] = set()
+
+    def trajectory(stop: Stop, steps: Sequence[Step], **ending: Any) -> Trajectory:
+        return Trajectory(
+            id=episode_id(task, repeat), task=task, repeat=repeat, tools=environment.tools, in_code=environment.in_code,
+            opening=environment.opening, steps=tuple(steps), stop=stop, seconds=clock.elapsed(), **ending,
+        )  # fmt: skip
+
+    async def act(reply: Reply) -> StepResult:
+        calls = reply.message.calls
+        try:
+            if reply.truncated:
+                return StepResult(calls, *await environment.transition("truncated"))
+            if before_action and (stop := await before_action(trajectory("open", [*steps, Step(reply=reply)]))):
+                return StepResult(calls, stop=stop)
+            return await environment.step(reply)
+        except Outage as outage:  # the reply happened, so it is recorded
+            return StepResult(calls, stop="outage", error=str(outage))
+
     stop: Stop | None = None
-    error = None
-    began = time.perf_counter()
+    error: str | None = None
     try:
-        async with world as environment:
-            tools, opening = environment.tools, environment.opening
-            history = list(opening)
-            call_ids: set[str] = set()
-            while stop is None and len(steps) < max_steps:
-                step_began = time.perf_counter()
-                try:
-                    reply = _with_call_ids(await policy.reply(history, tools), call_ids)
-                except ContextFull as full:
-                    # Where even a clear context does not fit, no later turn would.
-                    news, stop = await environment.follow("context") if steps and not history[-1].clears else ((), None)
-                    if news:
-                        steps[-1] = steps[-1].model_copy(update={"observations": (*steps[-1].observations, *news)})
-                        history += news
-                    elif stop in (None, "context"):
-                        stop, error = "context", str(full)
-                    continue
-                observations: tuple[Message, ...] = ()
-                try:
-                    acting = environment.follow("truncated") if reply.truncated else environment.step(reply.message)
-                    observations, stop = await acting
-                finally:  # the reply happened, even if its tool source then died
-                    steps.append(Step(reply=reply, observations=observations, seconds=time.perf_counter() - step_began))
-                history += [reply.message, *observations]
-            state, outcome = await environment.state(), await environment.outcome()
+        while stop is None and len(steps) < max_steps:
+            began = clock.elapsed()
+            try:
+                reply = _with_call_ids(await policy.reply(history, environment.tools), call_ids)
+            except ContextFull as full:
+                stop = await _after_full_context(environment, steps, history)
+                error = str(full) if stop == "context" else None
+                continue
+            result = await act(reply)
+            steps.append(result.to_step(reply, clock.elapsed() - began))
+            history += [reply.message, *steps[-1].feedback]
+            stop, error = result.stop, result.error
+        if stop == "outage":
+            return trajectory(stop, steps, error=error)
+        state, outcome = await environment.state(), await environment.outcome()
     except Outage as outage:
-        stop, error = "outage", str(outage)
-    return Trajectory(
-        id=episode_id(task, repeat),
-        task=task,
-        repeat=repeat,
-        tools=tools,
-        opening=opening,
-        steps=tuple(steps),
-        stop=stop or "max_steps",
-        error=error,
-        state=state,
-        outcome=outcome,
-        seconds=time.perf_counter() - began,
-    )
+        return trajectory("outage", steps, error=str(outage))
+    return trajectory(stop or "max_steps", steps, error=error, state=state, outcome=outcome)
 
 
 def episode_id(task: Task, repeat: int) -> str:
     return f"{task.id}#{repeat}"
 
 
+async def _after_full_context(environment: Environment, steps: list[Step], history: list[Message]) -> Stop | None:
+    """Return the episode's stop, or None if a game opened its next turn, which joins the last step and the history."""
+    if not steps or history[-1].clears:  # even a clear context does not fit, so no later turn would
+        return "context"
+    messages, stop = await environment.transition("context")
+    if not messages:
+        return stop or "context"
+    steps[-1] = steps[-1].model_copy(update={"observations": (*steps[-1].observations, *messages)})
+    history += messages
+    return stop
+
+
 def _with_call_ids(reply: Reply, taken: set[str]) -> Reply:
-    """Gives an id to each call that has none or repeats one. Nine letters and digits, since Mistral takes no other."""
+    """Give an id to each call that has none or repeats one. Nine letters and digits, since Mistral takes no other."""
     calls = []
     for call in reply.message.calls:
         number = len(taken)

@@ -84,7 +84,7 @@ class Usage(Record):
 
 
 class TokenIds(Record):
-    """What a local model read and sampled in one turn."""
+    """The token ids that a local model read and sampled in one turn. Training builds its loss mask from these."""
 
     read: tuple[int, ...]  # those added since the turn before
     sampled: tuple[int, ...]  # the end token included
@@ -92,6 +92,8 @@ class TokenIds(Record):
 
 
 class Reply(Record):
+    """One completion from the model."""
+
     message: Message
     raw: str | None = None  # the model's text before parsing
     truncated: bool = False
@@ -115,22 +117,27 @@ class Step(Record):
     answer: str | None = None  # what the code gave to `final_answer`
 
     @property
-    def shown(self) -> tuple[Message, ...]:
-        """What this step added to the model's history. Code's calls and their results never do."""
+    def feedback(self) -> tuple[Message, ...]:
+        """What the model is shown after its reply. Code's output takes the place of its calls' results."""
         if self.code is None:
-            return (self.reply.message, *self.observations)
-        heard = (message for message in (self.output, *self.observations) if message and message.role != "tool")
-        return (self.reply.message.model_copy(update={"calls": ()}), *heard)
+            return self.observations
+        return tuple(message for message in (self.output, *self.observations) if message and message.role != "tool")
+
+    @property
+    def shown(self) -> tuple[Message, ...]:
+        """What this step added to the model's history: the reply as the model wrote it, and the feedback."""
+        written = self.reply.message if self.code is None else self.reply.message.model_copy(update={"calls": ()})
+        return (written, *self.feedback)
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """All of it as a conversation, in which code's output and answer come after the results of its calls."""
+        """The whole step as a conversation, in which code's output and answer come after the results of its calls."""
         answer = None if self.answer is None else Message(role="assistant", content=self.answer)
         return (self.reply.message, *self.observations, *filter(None, (self.output, answer)))
 
     @property
     def rounds(self) -> list[tuple[tuple[Call, ...], tuple[Message, ...]]]:
-        """Calls made before any of their results was known, and what came back. Code knows each before its next."""
+        """Groups of parallel calls, each with its observations. Code sees each result before its next call."""
         calls = self.reply.message.calls
         if self.code is None or len(calls) < 2:
             return [(calls, self.observations)]
@@ -174,7 +181,7 @@ class Private(Record):
         raise ValueError("candidates should be a list such as [Acme, Bolt], or give clues as in {Acme: [Oslo, steel]}")
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _is_complete(self) -> Self:
         if (self.file is None) != (self.column is None) or (self.clues is not None and self.file is None):
             raise ValueError(f'private "{self.name}": a table needs both `file` and `column`; add what is missing')
         if self.value is None and self.file is None:
@@ -185,6 +192,8 @@ class Private(Record):
 
 
 class Task(Record):
+    """A prompt and the checks that decide whether an episode on it succeeds."""
+
     id: str
     prompt: str
     group: str | None = None
@@ -315,8 +324,8 @@ class Trajectory(Record):
     @property
     def exchanges(self) -> list[tuple[int, Call, Message | None]]:
         """Each call in order, with the index of its step and its result."""
-        found: list[tuple[int, Call, Message | None]] = []
+        exchanges: list[tuple[int, Call, Message | None]] = []
         for index, step in enumerate(self.steps):
             results = {message.call_id: message for message in step.observations}
-            found.extend((index, call, results.get(call.id)) for call in step.reply.message.calls)
-        return found
+            exchanges.extend((index, call, results.get(call.id)) for call in step.reply.message.calls)
+        return exchanges

@@ -1,25 +1,28 @@
-"""Runs many episodes at once."""
+"""Runs many episodes concurrently: opens each one's sandbox, tools and environment, and calls the episode loop."""
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agentbench.agents.agent import Agent, World
+from agentbench.agents.agent import Agent
 from agentbench.agents.context import Context, ContextPolicy
 from agentbench.agents.json_agent import JsonAgent
+from agentbench.environments.clock import EpisodeClock
 from agentbench.environments.faults import Faults
-from agentbench.environments.tools import tool_environment
-from agentbench.episode import Policy, episode_id
+from agentbench.environments.game import GameEnvironment
+from agentbench.environments.single_turn import SingleTurnEnvironment
+from agentbench.environments.tools import ToolEnvironment, opening_messages
+from agentbench.episode import BeforeAction, Policy, episode_id, run_episode
 from agentbench.errors import Outage
 from agentbench.files import digest
 from agentbench.journal import Journal
 from agentbench.models.model import Policies
-from agentbench.records import Task, Tool, Trajectory
+from agentbench.records import Task, TaskKind, Tool, Trajectory
 from agentbench.sandboxes.auto import DefaultSandbox
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.state.evidence import EvidenceCollector
@@ -27,14 +30,21 @@ from agentbench.state.reference import References
 from agentbench.store import steps_file
 from agentbench.suites.suite import Suite
 from agentbench.tools.effects import effect
+from agentbench.tools.session import Session
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
 T = TypeVar("T")
+PolicyFactory = Callable[[Task, int], Policy]  # (task, repeat) → a policy; called once for each context of an episode
+_ENVIRONMENTS: dict[TaskKind, type[ToolEnvironment]] = {
+    "tools": ToolEnvironment,
+    "single_turn": SingleTurnEnvironment,
+    "game": GameEnvironment,
+}
 
 
 @dataclass(frozen=True)
 class EpisodeConfig:
-    """What episodes are played under, whoever plays them."""
+    """Everything about an episode but its task and its model."""
 
     suite: Suite
     max_steps: int = 10
@@ -44,6 +54,7 @@ class EpisodeConfig:
     sandbox: Sandbox | None = None  # used only where the agent or a tool source needs one
     context: Context | None = None  # shortens a long history
     references: References = field(default_factory=References, compare=False)  # filled as the tasks are first played
+    before_action: BeforeAction | None = None
 
 
 def step_limit(suite: Suite, chosen: int | None) -> int:
@@ -51,7 +62,7 @@ def step_limit(suite: Suite, chosen: int | None) -> int:
 
 
 def sandbox_for(agent: Agent, toolbox: Toolbox, chosen: Sandbox | None) -> Sandbox | None:
-    """None where nothing needs one."""
+    """Return the sandbox to use, or None where nothing needs one."""
     return sandbox_or_default(chosen) if agent.needs_sandbox or toolbox.needs_sandbox else None
 
 
@@ -60,7 +71,7 @@ def sandbox_or_default(sandbox: Sandbox | None) -> Sandbox:
 
 
 def tools_of(suite: Suite) -> tuple[Tool, ...]:
-    """As a model sees them. This starts its sources, and stops them again."""
+    """List the suite's tools as a model sees them. This starts its sources, and stops them again."""
 
     async def listed() -> tuple[Tool, ...]:
         async with open_toolbox(suite.tools, suite.folder) as toolbox:
@@ -70,63 +81,24 @@ def tools_of(suite: Suite) -> tuple[Tool, ...]:
 
 
 async def run_episodes(
-    conditions: EpisodeConfig,
+    config: EpisodeConfig,
     episodes: Sequence[tuple[Task, int]],
-    policy_for: Callable[[Task, int], Policy],
+    policy_for: PolicyFactory,
     concurrency: int,
-    keep: Callable[[Trajectory], None],
-    steps: Path | None = None,
+    on_finished: Callable[[Trajectory], None],
+    journals: Path | None = None,
 ) -> None:
-    """Plays each (task, repeat), and hands its trajectory to `keep` as soon as it ends.
+    """Run each (task, repeat), and hand its trajectory to `on_finished` as soon as it ends.
 
-    `policy_for` is asked once for each context of an episode. Until an episode ends, its steps are kept in the folder
-    `steps`, and one that has some there goes on from them.
+    Until an episode ends, its replies are logged in the folder `journals`, from which it can resume.
     """
-    suite, agent, waiting = conditions.suite, conditions.agent, iter(episodes)
-    async with open_toolbox(suite.tools, suite.folder) as toolbox:
-        sandbox, grants = sandbox_for(agent, toolbox, conditions.sandbox), agent.grants(suite.sandbox)
-        shared = {tool.name for tool in toolbox.tools if effect(tool) != "reads"} - toolbox.fresh
-        if sandbox and (suite.sandbox.network or not sandbox.isolates):
-            steps = None  # code may write outside its box unseen, so it is never replayed
-
-        @asynccontextmanager
-        async def world(
-            task: Task, collector: EvidenceCollector, journal: Journal | None, stack: AsyncExitStack
-        ) -> AsyncIterator[World]:
-            """What it opens stays open on `stack`, for the checks that follow the episode."""
-            box = await stack.enter_async_context(sandbox.open(grants)) if sandbox else None
-            session = await stack.enter_async_context(collector.session(box))
-            environment = await tool_environment(
-                task, session, toolbox.tools, suite.system, conditions.faults, conditions.max_seconds
-            )
-            if journal:
-                environment.session = journal.session(environment.session, shared)
-            yield World(environment, box)
-
-        async def play_one(task: Task, repeat: int) -> None:
-            name = episode_id(task, repeat)
-            journal = Journal(steps_file(steps, name), name) if steps else None
-            collector = EvidenceCollector(task, suite, toolbox, conditions.references)
-
-            def model() -> Policy:
-                return journal.policy(policy_for(task, repeat)) if journal else policy_for(task, repeat)
-
-            try:
-                async with AsyncExitStack() as stack:
-                    opened = world(task, collector, journal, stack)
-                    trajectory = await agent.play(
-                        task, repeat, lambda: ContextPolicy(model, conditions.context), opened, conditions.max_steps
-                    )
-                    trajectory = await collector.attach(trajectory)
-            except Outage as outage:  # the agent has played by now, since it catches an outage of its own
-                trajectory = trajectory.model_copy(update={"stop": "outage", "error": str(outage)})
-            keep(journal.timed(trajectory) if journal else trajectory)
-            if journal and trajectory.stop != "outage":
-                journal.discard()
+    queue = iter(episodes)
+    async with open_toolbox(config.suite.tools, config.suite.folder) as toolbox:
+        runner = _EpisodeRunner(config, toolbox, policy_for, journals)
 
         async def work() -> None:
-            for task, repeat in waiting:
-                await play_one(task, repeat)
+            for task, repeat in queue:
+                await runner.run(task, repeat, on_finished)
                 await asyncio.sleep(0)  # Ctrl-C is heard only while something waits, and an episode need not
 
         async with asyncio.TaskGroup() as workers:
@@ -134,20 +106,74 @@ async def run_episodes(
                 workers.create_task(work())
 
 
-def seeded_policies(policies: Policies, seed: int) -> Callable[[Task, int], Policy]:
-    """Gives each context of an episode a seed that depends on no order or batch, in the 31 bits that servers take."""
-    given: Counter[tuple[str, int]] = Counter()
+class _EpisodeRunner:
+    def __init__(
+        self, config: EpisodeConfig, toolbox: Toolbox, policy_for: PolicyFactory, journals: Path | None
+    ) -> None:
+        self._config, self._toolbox, self._policy_for = config, toolbox, policy_for
+        self._sandbox = sandbox_for(config.agent, toolbox, config.sandbox)
+        self._grants = config.agent.grants(config.suite.sandbox)
+        self._shared_writers = {tool.name for tool in toolbox.tools if effect(tool) != "reads"} - toolbox.fresh
+        # Code that may write outside its box, unseen, is never replayed.
+        can_escape = self._sandbox and (config.suite.sandbox.network or not self._sandbox.isolates)
+        self._journals = None if can_escape else journals
+
+    async def run(self, task: Task, repeat: int, on_finished: Callable[[Trajectory], None]) -> None:
+        config, name = self._config, episode_id(task, repeat)
+        clock = EpisodeClock(config.max_seconds)
+        journal = Journal(steps_file(self._journals, name), name, clock) if self._journals else None
+        collector = EvidenceCollector(task, config.suite, self._toolbox, config.references)
+
+        def model() -> Policy:
+            policy = self._policy_for(task, repeat)
+            return journal.policy(policy) if journal else policy
+
+        trajectory = Trajectory(id=name, task=task, repeat=repeat, stop="open")
+        try:
+            async with AsyncExitStack() as stack:
+                box = await stack.enter_async_context(self._sandbox.open(self._grants)) if self._sandbox else None
+                session = await stack.enter_async_context(collector.session(box))
+                inner = await self._environment(task, session, clock, journal)
+                policy, environment = await config.agent.start(lambda: ContextPolicy(model, config.context), inner, box)
+                trajectory = await run_episode(
+                    task, repeat, policy, environment, config.max_steps, clock, config.before_action
+                )
+                trajectory = await collector.attach(trajectory)
+        except Outage as outage:  # in opening or closing the episode's tools, or in its checks
+            trajectory = trajectory.model_copy(update={"stop": "outage", "error": str(outage)})
+        on_finished(trajectory)
+        if journal and trajectory.stop != "outage":
+            journal.discard()
+
+    async def _environment(
+        self, task: Task, session: Session, clock: EpisodeClock, journal: Journal | None
+    ) -> ToolEnvironment:
+        """Build the environment of the task's kind, with faults and the journal around its tool session."""
+        tools = self._toolbox.tools
+        if self._config.faults:
+            session = self._config.faults.wrap(session, task, tools)
+        if journal:
+            session = journal.session(session, self._shared_writers)
+        opening = opening_messages(task, self._config.suite.system)
+        environment = _ENVIRONMENTS[task.kind](task, session, tools, opening, clock)
+        await environment.reset()
+        return environment
+
+
+def seeded_policies(policies: Policies, seed: int) -> PolicyFactory:
+    """Give each context of an episode a seed that depends on no order or batch, in the 31 bits that servers take."""
+    contexts: Counter[tuple[str, int]] = Counter()
 
     def policy_for(task: Task, repeat: int) -> Policy:
-        earlier = given[task.id, repeat]
-        given[task.id, repeat] += 1
+        earlier = contexts[task.id, repeat]
+        contexts[task.id, repeat] += 1
         return policies(int(digest([seed, task.id, repeat, *([earlier] if earlier else [])]), 16) % 2**31)
 
     return policy_for
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine to its end from plain code, also in a notebook, whose own event loop is already running."""
+    """Run a coroutine to its end from plain code, also in a notebook, whose own event loop is already running."""
     try:
         return _on_a_thread(work) if _in_event_loop() else asyncio.run(work)
     except BaseExceptionGroup as group:  # a task group's first error is the cause, and callers catch it by its type

@@ -1,28 +1,19 @@
-"""What every agent is: frozen settings that can play an episode."""
+"""The base class of every agent: frozen settings that decide how a model's replies become actions."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from agentbench.environments.environment import Environment
 from agentbench.environments.tools import ToolEnvironment
 from agentbench.episode import Policy
 from agentbench.models.replay import ScriptedPolicy
-from agentbench.records import Message, Record, Task, Tool, Trajectory
+from agentbench.records import Message, Record, Task, Tool
 from agentbench.suites.bundled import game_of_task
 
 if TYPE_CHECKING:
     from agentbench.sandboxes.box import Box
     from agentbench.sandboxes.grants import Grants
-
-
-@dataclass(frozen=True)
-class World:
-    """What one episode acts on."""
-
-    environment: ToolEnvironment  # the session with its faults, the tools, the opening, the time left, the final state
-    box: "Box | None"  # where the agent or a tool source needs one
 
 
 class Agent(Record):
@@ -33,35 +24,30 @@ class Agent(Record):
     trainable: ClassVar[bool] = False  # `Step.shown` and `Trajectory.offered` are exactly what its policy read
 
     @abstractmethod
-    async def play(
-        self,
-        task: Task,
-        repeat: int,
-        new_policy: Callable[[], Policy],
-        world: AbstractAsyncContextManager[World],
-        max_steps: int,
-    ) -> Trajectory:
-        """Opens `world` and plays. An `Outage`, also one in opening it, comes back as the trajectory's stop.
+    async def start(
+        self, new_policy: Callable[[], Policy], environment: ToolEnvironment, box: "Box | None"
+    ) -> tuple[Policy, Environment]:
+        """Wrap the model and the task's environment into the pair that `run_episode` drives.
 
-        A policy's history only grows, so an agent that rewrites its history takes a new policy each time.
+        A policy's history only grows, so an agent that rewrites its history calls `new_policy` each time.
         """
 
     def identify(self) -> dict[str, Any]:
-        """What pins this agent down beyond its settings, such as its version. Raises `BadInput` if it is unusable."""
+        """Return what pins this agent down beyond its settings, such as a version. Raise `BadInput` if unusable."""
         return {}
 
     def grants(self, granted: "Grants") -> "Grants":
-        """What its box gets: the suite's grants, and whatever the agent's own program needs."""
+        """Add what the agent's own program needs to the suite's sandbox grants."""
         return granted
 
     def prompt(
         self, opening: tuple[Message, ...], tools: tuple[Tool, ...]
     ) -> tuple[tuple[Message, ...], tuple[Tool, ...]]:
-        """The messages and the tools of its first request to the model."""
+        """Return the messages and the tools of its first request to the model."""
         return opening, tools
 
     def expected_path(self, task: Task) -> Policy:
-        """A policy that makes the task's expected calls in this agent's way, and gives its answer."""
+        """Return a scripted policy that makes the task's reference calls in this agent's way, and gives its answer."""
         if task.calls is None and (game := game_of_task(task)):
             return game.reference_policy()
         return ScriptedPolicy.expected_path(task)

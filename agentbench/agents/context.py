@@ -1,4 +1,4 @@
-"""What a model reads of a long history. The episode loop, and so the record, always has all of it."""
+"""Context management: a sliding window, a summary or notes in place of a long history. The record keeps it all."""
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -33,7 +33,7 @@ class Context(Record):
 
     @abstractmethod
     async def remember(self, task: str, memory: str, dropped: Sequence[Message], ask: Ask) -> str:
-        """The text that the model reads in place of `dropped` and of `memory`, which stood for the steps before."""
+        """Return the text that replaces `dropped` and `memory`, which stood for the steps before."""
 
 
 class WindowContext(Context):
@@ -53,7 +53,7 @@ class SummaryContext(Context):
             f"Write a new summary of all the work so far, in at most {self.max_characters} characters. Keep every "
             "value that the task still needs, exactly as it is. Reply with the summary alone."
         )
-        return (await ask(_question(task, "summary", memory, dropped, request)))[: self.max_characters] or memory
+        return (await ask(_memory_prompt(task, "summary", memory, dropped, request)))[: self.max_characters] or memory
 
 
 class NotesContext(Context):
@@ -68,7 +68,7 @@ class NotesContext(Context):
             "List the facts from these steps that the task still needs and your notes lack, one a line, with each "
             "value exactly as it is. Reply with the new lines alone."
         )
-        added = await ask(_question(task, "notes", memory, dropped, request))
+        added = await ask(_memory_prompt(task, "notes", memory, dropped, request))
         # A line that is written again moves to the end: the latest word on a thing must come last.
         newest_first = dict.fromkeys(line.strip() for line in reversed(f"{memory}\n{added}".splitlines()))
         notes: list[str] = []
@@ -81,7 +81,7 @@ class NotesContext(Context):
 
 
 class ContextPolicy:
-    """A policy that takes a whole history, and shows the model its context: what `clears` and `context` leave of it.
+    """Takes the whole history, and shows the model what `Message.clears` and the context policy leave of it.
 
     A policy's history only grows, so each rewritten context gets a new one.
     """
@@ -145,8 +145,8 @@ class ContextPolicy:
         *before, request = self._head
         self._memory = await context.remember(request.content, self._memory, self._shown[first:cut], ask)
         # In the request itself, since many chat templates refuse two user messages in a row.
-        told = f"{context.heading}\n{self._memory}" if self._memory else Context.heading
-        request = request.model_copy(update={"content": f"{request.content}\n\n{told}"})
+        note = f"{context.heading}\n{self._memory}" if self._memory else Context.heading
+        request = request.model_copy(update={"content": f"{request.content}\n\n{note}"})
         self._shown = [*before, request, *self._shown[cut:]]
         self._starts = [start - cut + first for start in self._starts[-keep:]]
         self._policy, self._counted = None, (0, 0)
@@ -154,7 +154,7 @@ class ContextPolicy:
 
 
 def contexts(trajectory: Trajectory) -> Iterator[tuple[list[Message], bool]]:
-    """For each step, the history that the model read and whether a context began there. The list grows in place."""
+    """Yield, for each step, what the model read and whether a context began there. The list grows in place."""
     shown, begins = list(trajectory.opening), True
     for step in trajectory.steps:
         if step.reply.context is not None:
@@ -168,16 +168,16 @@ def contexts(trajectory: Trajectory) -> Iterator[tuple[list[Message], bool]]:
 
 
 def characters(messages: Sequence[Message]) -> int:
-    said = sum(len(message.content) + len(message.thinking) for message in messages)
-    called = sum(len(call.name) + len(call.arguments) for message in messages for call in message.calls)
-    return said + called
+    text = sum(len(message.content) + len(message.thinking) for message in messages)
+    calls = sum(len(call.name) + len(call.arguments) for message in messages for call in message.calls)
+    return text + calls
 
 
 def _system(messages: Sequence[Message]) -> list[Message]:
     return list(takewhile(lambda message: message.role == "system", messages))
 
 
-def _question(task: str, kind: str, memory: str, dropped: Sequence[Message], request: str) -> str:
+def _memory_prompt(task: str, kind: str, memory: str, dropped: Sequence[Message], request: str) -> str:
     """The steps are told as text, so that the model does not take them up and make the next call."""
     lines = []
     for message in dropped:

@@ -1,19 +1,21 @@
-"""An agent with a loop of its own. It runs in the sandbox, and reaches the model and the tools through an endpoint."""
+"""The base class of an external agent: a program with its own loop, run in the sandbox. `external/` drives it."""
 
 import json
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from importlib import resources
 
 from pydantic import PositiveFloat, PositiveInt
 
-from agentbench.agents.agent import Agent, World
-from agentbench.agents.external.adapter import HostedEpisode
-from agentbench.episode import Environment, Policy, run_episode
+from agentbench.agents.agent import Agent
+from agentbench.agents.external.adapter import ExternalAgentAdapter
+from agentbench.environments.environment import Environment
+from agentbench.environments.tools import ToolEnvironment
+from agentbench.episode import Policy
 from agentbench.errors import BadInput
-from agentbench.records import Message, Task, Tool, Trajectory
+from agentbench.records import Message, Tool
+from agentbench.sandboxes.box import Box
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class HostedAgent(Agent):
     def launch(self, prompt: str, system: str, tools: tuple[Tool, ...]) -> Launch: ...
 
     def bridged(self, tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
-        """The suite's tools that it is given."""
+        """Choose the suite's tools that the program is given."""
         return tools
 
     def prompt(
@@ -45,36 +47,26 @@ class HostedAgent(Agent):
         note = f"(Only the suite's part. {self.name} adds a long prompt of its own: see a trajectory's opening.)"
         return (Message(role="system", content=note), *opening), self.bridged(tools)
 
-    async def play(
-        self,
-        task: Task,
-        repeat: int,
-        new_policy: Callable[[], Policy],
-        world: AbstractAsyncContextManager[World],
-        max_steps: int,
-    ) -> Trajectory:
+    async def start(
+        self, new_policy: Callable[[], Policy], environment: ToolEnvironment, box: Box | None
+    ) -> tuple[Policy, Environment]:
+        assert box is not None
+        task = environment.task
         if task.kind == "single_turn":
             problem = f'task "{task.id}" only declares its tools, and {self.name} would have to run them'
             raise BadInput(f"agent={self.name}: {problem}; use agent=json")
         if task.kind == "game":
             problem = f'task "{task.id}" is a game that clears the context each turn, and {self.name} keeps its own'
             raise BadInput(f"agent={self.name}: {problem}; use agent=json or agent=code")
-        episode = HostedEpisode(self.name, new_policy, self.max_calls)
-
-        @asynccontextmanager
-        async def environment() -> AsyncIterator[Environment]:
-            async with world as opened:
-                assert opened.box is not None
-                own, tools = opened.environment, self.bridged(opened.environment.tools)
-                system = "\n\n".join(message.content for message in own.opening if message.role == "system")
-                process = await opened.box.spawn([opened.box.python, "-I", "-S", "-c", source("relay.py")])
-                await process.write(json.dumps(asdict(self.launch(task.prompt, system, tools))) + "\n")
-                await episode.start(process, own, tools, self.start_seconds)
-                yield episode
-
-        return episode.complete(await run_episode(task, repeat, episode, environment(), max_steps))
+        tools = self.bridged(environment.tools)
+        system = "\n\n".join(message.content for message in environment.opening if message.role == "system")
+        relay = await box.spawn([box.python, "-I", "-S", "-c", sandbox_program("relay.py")])
+        await relay.write(json.dumps(asdict(self.launch(task.prompt, system, tools))) + "\n")
+        adapter = ExternalAgentAdapter(self.name, relay, new_policy, environment, self.max_calls)
+        await adapter.await_first_request(tools, self.start_seconds)
+        return adapter, adapter
 
 
-def source(name: str) -> str:
-    """A program of this package that runs in the sandbox."""
+def sandbox_program(name: str) -> str:
+    """Return the source of one of this package's programs that run in the sandbox."""
     return resources.files("agentbench.agents.external").joinpath(name).read_text(encoding="utf-8")

@@ -1,28 +1,18 @@
-"""The agent that acts through the model's own tool calls."""
+"""`agent=json`: the agent that acts through the model's own tool calls."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable
 
-from agentbench.agents.agent import Agent, World
-from agentbench.episode import Environment, Policy, run_episode
-from agentbench.records import Task, Trajectory
+from agentbench.agents.agent import Agent
+from agentbench.environments.environment import Environment
+from agentbench.environments.tools import ToolEnvironment
+from agentbench.episode import Policy
 
 
 class JsonAgent(Agent):
     name = "json"
     trainable = True
 
-    async def play(
-        self,
-        task: Task,
-        repeat: int,
-        new_policy: Callable[[], Policy],
-        world: AbstractAsyncContextManager[World],
-        max_steps: int,
-    ) -> Trajectory:
-        @asynccontextmanager
-        async def environment() -> AsyncIterator[Environment]:
-            async with world as opened:
-                yield opened.environment
-
-        return await run_episode(task, repeat, new_policy(), environment(), max_steps)
+    async def start(
+        self, new_policy: Callable[[], Policy], environment: ToolEnvironment, box: object
+    ) -> tuple[Policy, Environment]:
+        return new_policy(), environment

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from agentbench.agents.hosted import HostedAgent, Launch, source
+from agentbench.agents.hosted import HostedAgent, Launch, sandbox_program
 from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.sandboxes.grants import Grants
@@ -58,7 +58,7 @@ class PiAgent(HostedAgent):
         argv += ["--append-system-prompt", "{folder}/system.txt"] if system else []
         argv += [] if self.own_tools else ["--no-builtin-tools"]
         files = {
-            "extension.mjs": source("pi_extension.mjs"),
+            "extension.mjs": sandbox_program("pi_extension.mjs"),
             "settings.json": json.dumps(_SETTINGS),
             "system.txt": system,
             "tools.json": json.dumps([tool.model_dump() for tool in tools]),

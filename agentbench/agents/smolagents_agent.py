@@ -10,8 +10,8 @@ from typing import Any, Literal
 from packaging.requirements import Requirement
 from pydantic import PositiveInt
 
-from agentbench.agents.hosted import HostedAgent, Launch, source
-from agentbench.environments.code.functions import Function, functions_of
+from agentbench.agents.hosted import HostedAgent, Launch, sandbox_program
+from agentbench.environments.code.functions import ToolFunction, functions_of
 from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box
@@ -46,18 +46,18 @@ class SmolagentsAgent(HostedAgent):
                 "planning_interval": self.planning_interval,
             },
         }
-        files = {"driver.py": source("smolagents_driver.py")}
+        files = {"driver.py": sandbox_program("smolagents_driver.py")}
         return Launch([Box.python, "{folder}/driver.py"], files=files, stdin=json.dumps(episode))
 
 
-def _described(function: Function) -> dict[str, Any]:
+def _described(function: ToolFunction) -> dict[str, Any]:
     schema = function.tool.parameters
     inputs = {
-        name: _input(schema["properties"][own], own in (schema.get("required") or ()))
-        for name, own in function.parameters.items()
+        name: _input(schema["properties"][original], original in (schema.get("required") or ()))
+        for name, original in function.parameters.items()
     }
-    own = {"tool": function.tool.name, "parameters": function.parameters}
-    return {"name": function.name, "description": function.tool.description, "inputs": inputs, **own}
+    target = {"tool": function.tool.name, "parameters": function.parameters}
+    return {"name": function.name, "description": function.tool.description, "inputs": inputs, **target}
 
 
 def _input(field: Any, required: bool) -> dict[str, str]:

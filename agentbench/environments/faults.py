@@ -19,15 +19,15 @@ from agentbench.tools.effects import may_write
 if TYPE_CHECKING:  # the package exports Faults, and should not load jsonschema for it
     from agentbench.tools.session import Session
 
-Kind = Literal["timeout", "error", "renamed", "reshaped", "empty", "stale"]
+FaultKind = Literal["timeout", "error", "renamed", "reshaped", "empty", "stale"]
 
 
 class Faults(Record):
     """Which faults to inject. An episode meets one at most."""
 
-    kinds: tuple[Kind, ...] = Field(default=get_args(Kind), min_length=1)
+    kinds: tuple[FaultKind, ...] = Field(default=get_args(FaultKind), min_length=1)
     rate: float = Field(default=1.0, ge=0, le=1)  # the share of tasks that get a fault
-    within: int = Field(default=1, ge=1)  # it strikes one of an episode's first so many well-formed calls
+    within: int = Field(default=1, ge=1)  # it hits one of an episode's first so many well-formed calls
     seed: int = 0
 
     def wrap(self, session: "Session", task: Task, tools: Sequence[Tool]) -> "Session":
@@ -38,11 +38,11 @@ class Faults(Record):
 
 
 class _FaultySession:
-    def __init__(self, session: "Session", tools: Sequence[Tool], kind: Kind, spared: int) -> None:
+    def __init__(self, session: "Session", tools: Sequence[Tool], kind: FaultKind, calls_to_skip: int) -> None:
         self._session = session
         self._tools = {tool.name: tool for tool in tools}
-        self._pending: Kind | None = kind
-        self._spared = spared
+        self._pending: FaultKind | None = kind
+        self._calls_to_skip = calls_to_skip
         self._renamed: dict[str, str] = {}  # a tool, and its argument that has a new name from now on
 
     async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
@@ -57,15 +57,15 @@ class _FaultySession:
         tool = self._tools[call.name]
         if self._pending is None or not arguments.keys() >= set(tool.parameters.get("required", ())):
             return await self._session.call(call)
-        if self._spared:
-            self._spared -= 1
+        if self._calls_to_skip:
+            self._calls_to_skip -= 1
             return await self._session.call(call)
         kind, self._pending = self._pending, None
-        if (message := await self._strike(kind, call, tool, arguments)).fault is None:
+        if (message := await self._inject(kind, call, tool, arguments)).fault is None:
             self._pending = kind  # this call gave the fault nothing to work on, so it waits for the next
         return message
 
-    async def _strike(self, kind: Kind, call: Call, tool: Tool, arguments: dict[str, Any]) -> Message:
+    async def _inject(self, kind: FaultKind, call: Call, tool: Tool, arguments: dict[str, Any]) -> Message:
         match kind:
             case "timeout":
                 return _result(call, kind, "timeout", f"Error: {tool.name} timed out before it started. Try again.")
@@ -93,7 +93,7 @@ class _FaultySession:
         return await self._session.call(call.model_copy(update={"arguments": json.dumps(restored)}))
 
 
-def _result(call: Call, kind: Kind, status: Status, content: str) -> Message:
+def _result(call: Call, kind: FaultKind, status: Status, content: str) -> Message:
     return Message(role="tool", call_id=call.id, status=status, content=content, fault=kind)
 
 
@@ -107,7 +107,7 @@ def _compact(value: Any) -> str:
 
 
 def _reshaped(content: str) -> str:
-    """The same facts as a later version of an API might give them: in an envelope, with each field as an entry."""
+    """Return the same facts as a later API version might give them: in an envelope, with each field as an entry."""
 
     def entries(value: Any) -> Any:
         if isinstance(value, dict):
@@ -120,7 +120,7 @@ def _reshaped(content: str) -> str:
 
 
 def _stale(content: str) -> str:
-    """A result that says it is out of date, and is: each of its numbers has another last digit."""
+    """Return a result that says it is out of date, and is: each of its numbers has another last digit."""
 
     def aged(value: Any) -> Any:
         if isinstance(value, dict):

@@ -1,13 +1,11 @@
-"""The environment of an agent that acts through tool calls, for a plain task and for a game that is played in turns."""
+"""The environment of a plain task: run each tool call, until a reply makes none."""
 
-import json
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from agentbench.environments.faults import Faults
-from agentbench.errors import BadInput, Outage
-from agentbench.records import Message, Stop, Task, Tool
+from agentbench.environments.clock import EpisodeClock
+from agentbench.environments.environment import StepResult, Transition
+from agentbench.records import Call, Message, Reply, Stop, Task, Tool
 from agentbench.tools.session import Session
 
 
@@ -23,26 +21,23 @@ class ToolEnvironment:
     session: Session
     tools: tuple[Tool, ...]
     opening: tuple[Message, ...]
-    # Only the calls use this up. Time spent waiting for the model depends on its load, which is not the agent's doing.
-    seconds_left: float
+    clock: EpisodeClock
+    in_code: bool = False
 
-    async def step(self, message: Message) -> tuple[tuple[Message, ...], Stop | None]:
-        if not message.calls or self.task.kind == "single_turn":
-            return await self.follow("answer")
-        results = []
-        for call in message.calls:  # in order, since a later one may rely on what an earlier one wrote
-            if self.seconds_left <= 0:
-                results.append(Message(role="tool", call_id=call.id, status="timeout", content="Not run: out of time."))
-                continue
-            began = time.perf_counter()
-            results.append(await self.session.call(call))
-            self.seconds_left -= time.perf_counter() - began
-        news, stop = await self.follow("max_seconds" if self.seconds_left <= 0 else None)
-        return (*results, *news), stop
+    async def reset(self) -> None:
+        """Get ready for the first reply."""
 
-    async def follow(self, stop: Stop | None) -> tuple[tuple[Message, ...], Stop | None]:
-        """What comes after a reply and its calls. `stop` is how that reply would end a plain episode, if at all."""
-        return (), stop
+    async def step(self, reply: Reply) -> StepResult:
+        calls = reply.message.calls
+        if not calls:
+            return StepResult(calls, *await self.transition("answer"))
+        # In order, since a later call may rely on what an earlier one wrote.
+        results = [await self._call_in_time(call) for call in calls]
+        messages, stop = await self.transition("max_seconds" if self.clock.out_of_time else None)
+        return StepResult(calls, (*results, *messages), stop)
+
+    async def transition(self, stop: Stop | None) -> Transition:
+        return Transition(stop=stop)
 
     async def state(self) -> tuple[str, ...]:
         return tuple([await self.session.probe(check.tool, check.arguments) for check in self.task.state])
@@ -50,57 +45,8 @@ class ToolEnvironment:
     async def outcome(self) -> dict[str, Any]:
         return {}
 
-
-class _Refused(Outage):
-    """A game answered with an error. At its beginning, the task's `world` is to blame."""
-
-
-@dataclass
-class GameEnvironment(ToolEnvironment):
-    """Whatever would end a plain episode ends only the turn. The next one has a clear context and the whole time limit.
-
-    The game is a tool source with three tools that the model is not shown: `begin`, `after_reply` and `finish`.
-    """
-
-    _turn_seconds: float = field(init=False)
-
-    async def begin(self) -> None:
-        self._turn_seconds = self.seconds_left
-        try:
-            briefing = (await self._ask("begin", world=self.task.world)).get("briefing") or ""
-        except _Refused as refused:
-            raise BadInput(str(refused)) from None
-        *system, prompt = self.opening
-        if briefing not in prompt.content:
-            self.opening = (*system, Message(role="user", content=f"{prompt.content}\n{briefing}"))
-
-    async def follow(self, stop: Stop | None) -> tuple[tuple[Message, ...], Stop | None]:
-        turn = await self._ask("after_reply", stopped=stop is not None)
-        if turn["over"]:
-            return (), "answer"
-        if turn["briefing"] is None:
-            return (), None
-        self.seconds_left = self._turn_seconds
-        return (Message(role="user", content=turn["briefing"], clears=True),), None
-
-    async def outcome(self) -> dict[str, Any]:
-        return await self._ask("finish")
-
-    async def _ask(self, tool: str, **arguments: Any) -> dict[str, Any]:
-        result = await self.session.probe(tool, arguments)
-        try:
-            return json.loads(result)
-        except ValueError:
-            raise _Refused(f'the game of task "{self.task.id}" failed in {tool}: {result}') from None
-
-
-async def tool_environment(
-    task: Task, session: Session, tools: tuple[Tool, ...], system: str | None, faults: Faults | None, max_seconds: float
-) -> ToolEnvironment:
-    tools = tools if task.tools is None else task.tools
-    faulty = faults.wrap(session, task, tools) if faults else session
-    kind = ToolEnvironment if task.kind != "game" else GameEnvironment
-    environment = kind(task, faulty, tools, opening_messages(task, system), max_seconds)
-    if isinstance(environment, GameEnvironment):
-        await environment.begin()
-    return environment
+    async def _call_in_time(self, call: Call) -> Message:
+        if self.clock.out_of_time:
+            return Message(role="tool", call_id=call.id, status="timeout", content="Not run: out of time.")
+        with self.clock.charging():
+            return await self.session.call(call)

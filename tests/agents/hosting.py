@@ -26,6 +26,15 @@ def user(text):
 
 prompt = user(sys.stdin.read())
 """
+TOOL_LOOP = """
+history = [prompt]
+tools = [{"type": "function", "function": {"name": "stock"}}]
+while (reply := ask(*history, tools=tools)).get("tool_calls"):
+    history.append(reply)
+    for call in reply["tool_calls"]:
+        result = post("call", id=call["id"], **call["function"])
+        history.append({"role": "tool", "tool_call_id": call["id"], "content": result["content"]})
+"""
 
 
 class Program(HostedAgent):

@@ -123,7 +123,7 @@ def test_endless_code_is_an_observation_until_the_episodes_time_is_gone():
     assert score_trajectory(episode(endless, sandbox=Bubblewrap(timeout=0.2), max_steps=1)).errors == 1
     played = episode(endless, CHAIN, max_seconds=0.2)
     assert (played.stop, score_trajectory(played).failure) == ("max_seconds", "limit")
-    assert "more than 0.2 seconds" in played.steps[0].output.content
+    assert played.steps[0].output.status == "timeout" and "0.2" in played.steps[0].output.content
 
 
 def test_the_code_cannot_reach_the_tools_own_process_or_files():

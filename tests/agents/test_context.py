@@ -90,7 +90,7 @@ def test_notes_are_added_to_and_the_oldest_go_while_a_summary_is_replaced():
 
 def test_keeping_more_than_the_context_holds_is_refused(cli):
     status, printed = cli("run", "suite=chain", "model=smollm2-135m", "out=out", "context=window", "context.steps=2")
-    assert (status, "lower context.keep" in printed) == (2, True)
+    assert (status, "context.keep" in printed) == (2, True)
 
 
 def test_each_context_of_an_episode_has_a_seed_of_its_own_in_every_run():

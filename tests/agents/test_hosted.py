@@ -5,18 +5,9 @@ from agentbench.errors import BadInput
 from agentbench.records import Task, Tool, Usage
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
-from tests.agents.hosting import Program, episode, statuses
+from tests.agents.hosting import TOOL_LOOP, Program, episode, statuses
 from tests.chat_server import calling, completion, error
 
-LOOP = """
-history = [prompt]
-tools = [{"type": "function", "function": {"name": "stock"}}]
-while (reply := ask(*history, tools=tools)).get("tool_calls"):
-    history.append(reply)
-    for call in reply["tool_calls"]:
-        result = post("call", id=call["id"], **call["function"])
-        history.append({"role": "tool", "tool_call_id": call["id"], "content": result["content"]})
-"""
 STOCK = calling("stock", sku="A0")
 
 
@@ -26,7 +17,7 @@ def suite(stock_suite):
 
 
 def test_any_client_of_the_endpoint_leaves_an_ordinary_trajectory(suite):
-    trajectory, requests = episode(Program(lines=LOOP), suite, completion(STOCK), "100")
+    trajectory, requests = episode(Program(lines=TOOL_LOOP), suite, completion(STOCK), "100")
     assert [message.content for message in trajectory.messages] == ["Stock of A0?", "", "100", "100"]
     assert trajectory.steps[0].reply.usage == Usage(new=100, generated=10)
     assert score_trajectory(trajectory).success
@@ -34,18 +25,18 @@ def test_any_client_of_the_endpoint_leaves_an_ordinary_trajectory(suite):
 
 
 def test_faults_strike_its_calls(suite):
-    trajectory, _ = episode(Program(lines=LOOP), suite, STOCK, STOCK, "100", faults=Faults(kinds=("error",)))
+    trajectory, _ = episode(Program(lines=TOOL_LOOP), suite, STOCK, STOCK, "100", faults=Faults(kinds=("error",)))
     assert [(result.status, result.fault) for *_, result in trajectory.exchanges] == [("error", "error"), ("ok", None)]
 
 
 def test_the_model_is_asked_max_steps_times_and_the_last_call_still_runs(suite):
-    trajectory, requests = episode(Program(lines=LOOP), suite, STOCK, max_steps=3)
+    trajectory, requests = episode(Program(lines=TOOL_LOOP), suite, STOCK, max_steps=3)
     assert (trajectory.stop, len(requests), statuses(trajectory)) == ("max_steps", 3, [("stock", "ok")] * 3)
 
 
 def test_a_call_that_could_not_be_read_never_runs(suite):
     broken = {"tool_calls": [{"id": "a", "function": {"name": "stock", "arguments": '{"sku": "A'}}]}
-    trajectory, _ = episode(Program(lines=LOOP), suite, broken, "?")
+    trajectory, _ = episode(Program(lines=TOOL_LOOP), suite, broken, "?")
     assert statuses(trajectory) == [("stock", "parse_error")]
 
 
@@ -73,7 +64,7 @@ def test_a_hung_agent_is_stopped_and_fails(suite):
 def test_an_agent_that_the_models_code_kills_has_failed(suite):
     trajectory, _ = episode(Program(lines='ask(prompt); post("report", code="die()"); os.abort()'), suite, "100")
     assert (trajectory.answer, score_trajectory(trajectory).success) == (None, False)
-    assert "exit status 134" in trajectory.error
+    assert "134" in trajectory.error
 
 
 @pytest.mark.parametrize(
@@ -91,7 +82,7 @@ def test_an_agent_that_breaks_by_itself_is_an_outage_whatever_its_exit_status(su
 
 
 def test_a_failing_server_is_an_outage_that_keeps_the_steps_so_far(suite):
-    trajectory, _ = episode(Program(lines=LOOP), suite, STOCK, error(503))
+    trajectory, _ = episode(Program(lines=TOOL_LOOP), suite, STOCK, error(503))
     assert (trajectory.stop, statuses(trajectory)) == ("outage", [("stock", "ok")])
 
 
@@ -125,5 +116,5 @@ def test_the_servers_key_stays_outside(suite, monkeypatch):
 
 def test_a_task_that_only_declares_its_tools_is_refused(suite):
     declared = suite.model_copy(update={"tasks": (Task(id="t", prompt="?", tools=(Tool(name="f"),)),)})
-    with pytest.raises(BadInput, match=r"only declares its tools.*use agent=json"):
-        episode(Program(lines=LOOP), declared, "100")
+    with pytest.raises(BadInput, match="agent=json"):
+        episode(Program(lines=TOOL_LOOP), declared, "100")

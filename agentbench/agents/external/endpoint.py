@@ -11,7 +11,7 @@ from agentbench.traces.messages import turns_of
 
 
 @dataclass(frozen=True)
-class Chat:
+class ChatRequest:
     """A request for the model's next reply. Its sampling settings are not read: the run's `model` decides those."""
 
     messages: tuple[Message, ...]
@@ -20,7 +20,7 @@ class Chat:
     stream: bool = False
 
 
-class Report(Record):
+class StepReport(Record):
     """What the chat requests do not show about the latest reply."""
 
     code: str | None = None  # is about to run
@@ -30,7 +30,7 @@ class Report(Record):
     answer: str | None = None
 
 
-Request = Chat | Call | Report
+AgentRequest = ChatRequest | Call | StepReport
 
 
 @dataclass(frozen=True)
@@ -40,31 +40,31 @@ class Response:
     type: str = "application/json"
 
 
-def read_request(path: str, body: str) -> Request:
-    """Raises one of `MISSHAPEN` where it cannot be read."""
+def read_request(path: str, body: str) -> AgentRequest:
+    """Parse a request. Raise one of `MISSHAPEN` where it cannot be read."""
     # Half of a surrogate pair could not be stored.
     data = json.loads(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
     if path == "/v1/call":
         return Call.model_validate(data)
     if path == "/v1/report":
-        return Report.model_validate(data)
+        return StepReport.model_validate(data)
     if path != "/v1/chat/completions":
         raise ValueError(f"{path[:80]} is not served; use /v1/chat/completions")
     messages = tuple(turn.message if isinstance(turn, Reply) else turn for turn in turns_of(data["messages"]))
     if not messages:
         raise ValueError("there are no messages")
     stop = data.get("stop") or []
-    marks = tuple(mark for mark in ([stop] if isinstance(stop, str) else stop) if isinstance(mark, str) and mark)
-    return Chat(messages, tools_of(data.get("tools")), marks, bool(data.get("stream")))
+    sequences = tuple(text for text in ([stop] if isinstance(stop, str) else stop) if isinstance(text, str) and text)
+    return ChatRequest(messages, tools_of(data.get("tools")), sequences, bool(data.get("stream")))
 
 
-def refusal(error: Exception) -> Response:
+def error_response(error: Exception) -> Response:
     message = f'"{error.args[0]}" is missing' if isinstance(error, KeyError) else str(error)[:500]
     return Response(json.dumps({"error": {"message": message, "type": "invalid_request_error"}}), 400)
 
 
 def completion(message: dict[str, Any], reply: Reply, stream: bool) -> Response:
-    """A policy gives a whole reply, so a stream has all of it in its first chunk."""
+    """Write a chat completion. A policy gives a whole reply, so a stream has all of it in its first chunk."""
     usage = {"prompt_tokens": 0, "completion_tokens": 0} | write_usage(reply.usage)  # clients insist on numbers
     usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
     usage["prompt_tokens_details"] = {"cached_tokens": usage.pop("cached_tokens", 0)}

@@ -13,14 +13,14 @@ BUILT_IN = frozenset({"print", "final_answer", "ToolError"})
 
 
 @dataclass(frozen=True)
-class Function:
+class ToolFunction:
     tool: Tool
     name: str
     parameters: dict[str, str]  # each one's name in Python → its name in the schema, in order
 
     @property
     def signature(self) -> str:
-        schema, python = self.tool.parameters, {own: name for name, own in self.parameters.items()}
+        schema, python = self.tool.parameters, {original: name for name, original in self.parameters.items()}
         properties = {python[name]: field for name, field in (schema.get("properties") or {}).items()}
         required = [python.get(name, name) for name in schema.get("required") or ()]
         renamed = schema | {"properties": properties, "required": required}
@@ -31,29 +31,29 @@ class Function:
         return {self.parameters.get(name, name): value for name, value in given.items()}
 
 
-def functions_of(tools: Sequence[Tool]) -> dict[str, Function]:
+def functions_of(tools: Sequence[Tool]) -> dict[str, ToolFunction]:
     """By their names in Python."""
     by_name = {tool.name: tool for tool in tools}
     return {
-        name: Function(by_name[own], name, _identifiers(by_name[own].parameters.get("properties") or {}))
-        for name, own in _identifiers(by_name, BUILT_IN).items()
+        name: ToolFunction(by_name[original], name, _identifiers(by_name[original].parameters.get("properties") or {}))
+        for name, original in _identifiers(by_name, BUILT_IN).items()
     }
 
 
 def call_source(tool: str, arguments: Mapping[str, Any]) -> str:
-    written = (f"{name}={literal(arguments[own])}" for name, own in _identifiers(arguments).items())
+    written = (f"{name}={literal(arguments[original])}" for name, original in _identifiers(arguments).items())
     return f"{_identifier(tool, BUILT_IN)}({', '.join(written)})"
 
 
 def _identifiers(names: Iterable[str], reserved: frozenset[str] = frozenset()) -> dict[str, str]:
     """A distinct identifier → each name. A name that is one already is kept."""
-    names, found = list(names), {}
+    names, identifiers = list(names), {}
     for name in names:
         chosen = _identifier(name, reserved)
-        while chosen != name and (chosen in names or chosen in found):
+        while chosen != name and (chosen in names or chosen in identifiers):
             chosen += "_"
-        found[chosen] = name
-    return found
+        identifiers[chosen] = name
+    return identifiers
 
 
 def _identifier(name: str, reserved: frozenset[str]) -> str:

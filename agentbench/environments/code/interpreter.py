@@ -24,7 +24,7 @@ _LINE = 2**22  # bytes from the worker
 _LATE = 5  # seconds after its own limit by which the worker has answered, unless the code has broken it
 
 
-class Ending(Record):
+class Execution(Record):
     """How a piece of code ended."""
 
     turn: int = 0
@@ -58,20 +58,20 @@ class Interpreter:
     def __post_init__(self) -> None:
         self.functions = functions_of(self.tools)
 
-    async def run(self, code: str, seconds: float, with_calls: float) -> Ending:
-        """The code may compute for `seconds`. No call begins after `with_calls` seconds. Raises only `Outage`."""
+    async def run(self, code: str, seconds: float, with_calls: float) -> Execution:
+        """Run code for up to `seconds` of its own time. No call begins after `with_calls` seconds in all."""
         self._turn += 1
         process = self._process or await self._start()
         if process is None:
-            return Ending(status="error", error="Python no longer starts.", lost=True)
+            return Execution(status="error", error="Python no longer starts.", lost=True)
         await _send(process, {"turn": self._turn, "code": code, "seconds": seconds})
-        ending = await self._serve(process, seconds, time.monotonic() + with_calls)
-        self._process = None if ending.lost else process
-        if ending.lost:
+        execution = await self._serve(process, seconds, time.monotonic() + with_calls)
+        self._process = None if execution.lost else process
+        if execution.lost:
             await process.kill()
-        most = self.max_output + 50  # room for the note of a cut; only a forged ending is longer
-        texts = {"printed": ending.printed[:most], "error": ending.error[:most]}
-        return ending.model_copy(update=texts)
+        limit = self.max_output + 50  # room for the note of a cut; only a forged execution is longer
+        texts = {"printed": execution.printed[:limit], "error": execution.error[:limit]}
+        return execution.model_copy(update=texts)
 
     async def _start(self) -> Process | None:
         process = await self.box.spawn([self.box.python, "-c", _BOOT, _worker()])
@@ -84,25 +84,25 @@ class Interpreter:
                         return process
         except TimeoutError:
             pass
-        said = (await process.kill()).stderr.strip()[-500:]
+        stderr = (await process.kill()).stderr.strip()[-500:]
         if self._turn == 1:  # later, with the box alive, it is the code that has left no room for a start
-            raise Outage(f"{self.box.python} did not start in the sandbox: {said or 'it said nothing'}")
+            raise Outage(f"{self.box.python} did not start in the sandbox: {stderr or 'it said nothing'}")
         return None
 
-    async def _serve(self, process: Process, seconds: float, last_call: float) -> Ending:
+    async def _serve(self, process: Process, seconds: float, last_call: float) -> Execution:
         deadline, calls = time.monotonic() + seconds + _LATE, 0
         while True:
             try:
                 line = await asyncio.wait_for(process.readline(), deadline - time.monotonic())
             except TimeoutError:
-                return Ending(status="timeout", lost=True)
+                return Execution(status="timeout", lost=True)
             if not line:
                 why = "ran out of memory" if (await process.wait()).out_of_memory else "was killed"
-                return Ending(status="error", error=f"Python {why}.", lost=True)
+                return Execution(status="error", error=f"Python {why}.", lost=True)
             event = _event(line)
             if event is None or event.turn != self._turn:
                 continue
-            if isinstance(event, Ending):
+            if isinstance(event, Execution):
                 return event
             began, calls = time.monotonic(), calls + 1
             if calls > self.max_calls:
@@ -130,11 +130,11 @@ class Interpreter:
         return syntax.call(name, function.arguments(arguments) if function else arguments)
 
 
-def _event(line: bytes) -> Ending | _Request | None:
+def _event(line: bytes) -> Execution | _Request | None:
     try:
         # Half of a surrogate pair becomes "?", since tokenizers refuse it.
         fields = json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
-        return Ending.model_validate(fields) if "status" in fields else _Request.model_validate(fields)
+        return Execution.model_validate(fields) if "status" in fields else _Request.model_validate(fields)
     except (ValueError, TypeError, RecursionError, ValidationError):
         return None
 

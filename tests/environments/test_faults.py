@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 import yaml
 
-from agentbench.environments.faults import Faults, Kind
+from agentbench.environments.faults import FaultKind, Faults
 from agentbench.records import Call, Task
 from agentbench.tools.python.source import PythonSource
 from agentbench.tools.toolbox import open_toolbox
@@ -89,12 +89,12 @@ def test_a_task_meets_the_same_fault_whatever_the_calls_or_the_answer_key(play):
 
     faults = met(Faults(), READ)
     assert faults == met(Faults(), WRITE, expected="125") != met(Faults(seed=1), READ)
-    assert set(faults) == set(get_args(Kind))
+    assert set(faults) == set(get_args(FaultKind))
     assert 18 <= Counter(met(Faults(rate=0.5), READ))[None] <= 42
 
 
 def test_each_kind_has_a_preset():
-    presets = {file.stem: yaml.safe_load(file.read_text()) for file in Path(__file__).parents[1].glob("conf/faults/*")}
+    presets = {file.stem: yaml.safe_load(file.read_text()) for file in Path(__file__).parents[2].glob("conf/faults/*")}
     assert presets.pop("none") == {"faults": None}
-    assert presets.pop("all")["kinds"] == list(get_args(Kind))
-    assert {name: preset["kinds"] for name, preset in presets.items()} == {kind: [kind] for kind in get_args(Kind)}
+    assert presets.pop("all")["kinds"] == list(get_args(FaultKind))
+    assert {name: preset["kinds"] for name, preset in presets.items()} == {kind: [kind] for kind in get_args(FaultKind)}

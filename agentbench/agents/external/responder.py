@@ -1,15 +1,15 @@
-"""Lets a policy, which takes only a history that grows, answer an agent that may rewrite its own."""
+"""Answers an external agent's chat requests with a policy, although the agent may rewrite its history."""
 
 import os
 from collections.abc import Callable, Sequence
 
-from agentbench.agents.external.endpoint import Chat
+from agentbench.agents.external.endpoint import ChatRequest
 from agentbench.episode import Policy
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Message, Reply, Tool, Usage
 
 
-class Conversation:
+class ChatResponder:
     """The model reads what the agent sent. A request that does not extend the last one gets a new policy."""
 
     def __init__(self, new_policy: Callable[[], Policy]) -> None:
@@ -20,28 +20,28 @@ class Conversation:
         self._history: list[Message] = []  # the same, as the policy has them
         self._ids: list[int] = []  # the same, as a local model has them
 
-    async def reply(self, chat: Chat) -> Reply:
+    async def reply(self, chat: ChatRequest) -> Reply:
         if self._policy is None or chat.tools != self._tools or not extends(chat.messages, self._sent):
             self._policy, self._tools, self._history = self._new_policy(), chat.tools, []
         self._history += chat.messages[len(self._history) :]
         self._sent = list(chat.messages)
-        reply = self._counted(await self._policy.reply(tuple(self._history), self._tools))
+        reply = self._with_cached_usage(await self._policy.reply(tuple(self._history), self._tools))
         if not chat.tools and reply.message.calls and reply.raw is not None:  # code such as [f(x=1)] is no call here
             text = reply.raw.rpartition("</think>")[2].strip()
             reply = reply.model_copy(
                 update={"message": Message(role="assistant", content=text, thinking=reply.message.thinking)}
             )
-        if (stopped := _stopped(reply, chat.stop)) is not reply:
+        if (stopped := _cut_at_stop_sequence(reply, chat.stop)) is not reply:
             self._policy = None  # it holds tokens that the agent never saw
         return stopped
 
-    def gave(self, reply: Message, given: Message) -> None:
-        """Notes the reply with its calls' ids, and the form in which the agent got it."""
+    def note_sent(self, reply: Message, as_sent: Message) -> None:
+        """Note the reply with its calls' ids, and the form in which the agent got it."""
         self._history.append(reply)
-        self._sent.append(given)
+        self._sent.append(as_sent)
 
-    def _counted(self, reply: Reply) -> Reply:
-        """A new local policy takes all but the last message for a shared prompt. Only what was read before is."""
+    def _with_cached_usage(self, reply: Reply) -> Reply:
+        """Count as cached only the prefix that was really read before, where a new local policy would assume more."""
         if reply.ids is None:
             return reply
         before, usage = self._ids, reply.usage
@@ -54,19 +54,21 @@ class Conversation:
 
 
 def extends(messages: Sequence[Message], earlier: Sequence[Message]) -> bool:
-    return len(messages) > len(earlier) and all(_gist(a) == _gist(b) for a, b in zip(messages, earlier, strict=False))
+    return len(messages) > len(earlier) and all(
+        _normalized(a) == _normalized(b) for a, b in zip(messages, earlier, strict=False)
+    )
 
 
-def _gist(message: Message) -> object:
-    """Without what clients change in passing: the spacing of JSON, white space at the ends, and thinking."""
+def _normalized(message: Message) -> object:
+    """Leave out what clients change in passing: the spacing of JSON, white space at the ends, and thinking."""
     calls = [(call.id, call.name, json_or_text(call.arguments)) for call in message.calls]
     return message.role, message.content.strip(), calls, message.call_id
 
 
-def _stopped(reply: Reply, marks: Sequence[str]) -> Reply:
-    """A policy takes no stop sequences, so its text is cut at the first. The tokens after it still count."""
+def _cut_at_stop_sequence(reply: Reply, sequences: Sequence[str]) -> Reply:
+    """Cut the text at the first stop sequence, since a policy takes none. The tokens after it still count."""
     text = reply.message.content
-    if not (places := [text.index(mark) for mark in marks if mark in text]):
+    if not (places := [text.index(sequence) for sequence in sequences if sequence in text]):
         return reply
     message = reply.message.model_copy(update={"content": text[: min(places)], "calls": ()})
     return reply.model_copy(update={"message": message, "raw": reply.raw or text, "truncated": False})
