@@ -1,8 +1,9 @@
 """Real episodes against a scripted server, in a world with two tools."""
 
 import asyncio
-from contextlib import nullcontext
 
+from agentbench.environments.clock import EpisodeClock
+from agentbench.environments.tools import ToolEnvironment, opening_messages
 from agentbench.episode import run_episode
 from agentbench.models.server.model import ServerModel
 from agentbench.records import Message, Task, Tool
@@ -16,24 +17,9 @@ STOCK = Tool(
 TOOLS = (STOCK, Tool(name="ping"))
 
 
-class World:
-    tools = TOOLS
-
-    def __init__(self, prompt):
-        self.opening = (Message(role="user", content=prompt),)
-
-    async def step(self, message):
-        results = tuple(Message(role="tool", call_id=c.id, content="17 are in stock") for c in message.calls)
-        return results, None if results else "answer"
-
-    async def follow(self, stop):
-        return (), stop
-
-    async def state(self):
-        return ()
-
-    async def outcome(self):
-        return {}
+class Stockroom:
+    async def call(self, call):
+        return Message(role="tool", call_id=call.id, content="17 are in stock")
 
 
 def run_episodes(url, episodes=1, concurrency=1, prompt="How many A1?", **settings):
@@ -44,7 +30,9 @@ def run_episodes(url, episodes=1, concurrency=1, prompt="How many A1?", **settin
             async def episode(number):
                 async with slots:
                     task = Task(id=str(number), prompt=prompt.format(number))
-                    return await run_episode(task, 0, policies(number), nullcontext(World(task.prompt)), 5)
+                    clock = EpisodeClock()
+                    environment = ToolEnvironment(task, Stockroom(), TOOLS, opening_messages(task, None), clock)
+                    return await run_episode(task, 0, policies(number), environment, 5, clock)
 
             return await asyncio.gather(*map(episode, range(episodes)))
 
