@@ -1,1 +1,1 @@
-"""How each family of models writes tool calls."""
+"""Tool-call parsers for each family of models, and chat templates as token ids."""

@@ -1,11 +1,12 @@
 """DeepSeek's three syntaxes: fenced JSON (V3, R1), plain JSON (V3.1), and the tags of DSML (V3.2 and later)."""
 
+import json
 import re
 from collections.abc import Sequence
 
 from agentbench.formats import json_calls, literals, syntax
 from agentbench.formats.syntax import Block
-from agentbench.formats.tagged_calls import read_tagged, untyped
+from agentbench.formats.tagged_calls import format_value, read_tagged
 from agentbench.records import Call, Tool
 
 _LIST, _LIST_END = "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
@@ -24,7 +25,7 @@ class DeepSeek:
 
     def read(self, opener: re.Match[str], tools: Sequence[Tool], expected: bool, /) -> Block:
         block = json_calls.read_arguments(opener, opener["name"], _CALL_END)
-        end = syntax.skip(rf"(?:```\s*)?(?:{_CALL_END}\s*)?(?:{_LIST_END})?", opener.string, block.end)
+        end = syntax.match_next(rf"(?:```\s*)?(?:{_CALL_END}\s*)?(?:{_LIST_END})?", opener.string, block.end)
         return block._replace(end=end or block.end)
 
     def write(self, calls: Sequence[Call], /) -> str:
@@ -43,23 +44,23 @@ class Dsml:
         opens = rf'<{_DSML}parameter name="(?P<key>[^"]+)" string="(?P<string>true|false)">'
         closes = rf"</{_DSML}parameter>(?=\s*(?:</?{_DSML}|\Z))"
         try:
-            found, end = read_tagged(text, opener.end(), opens, closes, rf"</{_DSML}invoke>")
+            arguments, end = read_tagged(text, opener.end(), opens, closes, rf"</{_DSML}invoke>")
             values = {
                 key: (value, []) if opened["string"] == "true" else literals.json_value(value)
-                for key, (opened, value, _) in found.items()
+                for key, (opened, value, _) in arguments.items()
             }
             call = syntax.call(name, {key: value for key, (value, _) in values.items()})
             block = Block(end, [call], [repair for _, repairs in values.values() for repair in repairs])
         except ValueError as error:
-            block = syntax.give_up(opener, name, str(error), "invoke>")
-        return block._replace(end=syntax.skip(f"</{_DSML_LIST}", text, block.end) or block.end)
+            block = syntax.broken_block(opener, name, str(error), "invoke>")
+        return block._replace(end=syntax.match_next(f"</{_DSML_LIST}", text, block.end) or block.end)
 
     def write(self, calls: Sequence[Call], /) -> str:
         lines = ["<｜DSML｜ calls>"]
         for call in calls:
             lines.append(f'<｜DSML｜ invoke name="{call.name}">')
             for key, value in syntax.arguments_of(call).items():
-                attributes = f'name="{key}" string="{untyped(isinstance(value, str))}"'
-                lines.append(f"<｜DSML｜ parameter {attributes}>{untyped(value)}</｜DSML｜ parameter>")
+                attributes = f'name="{key}" string="{json.dumps(isinstance(value, str))}"'
+                lines.append(f"<｜DSML｜ parameter {attributes}>{format_value(value)}</｜DSML｜ parameter>")
             lines.append("</｜DSML｜ invoke>")
         return "\n".join([*lines, "</｜DSML｜ calls>"])

@@ -19,27 +19,29 @@ class Gemma:
     opener = re.compile(r"<\|tool_call>call:(?P<name>[\w.-]+)(?=\{)")
 
     def read(self, opener: re.Match[str], tools: Sequence[Tool], expected: bool, /) -> Block:
-        if not (found := _BODY.match(opener.string, opener.end())):
-            return syntax.give_up(opener, opener["name"], syntax.CUT_OFF, _CLOSER)
+        if not (match := _BODY.match(opener.string, opener.end())):
+            return syntax.broken_block(opener, opener["name"], syntax.CUT_OFF, _CLOSER)
         try:
-            arguments, _ = literals.json_value(_TEXT.sub(_quote, found["body"]))  # some templates write `None`
+            arguments, _ = literals.json_value(_TEXT.sub(_to_json_token, match["body"]))  # some templates write `None`
         except ValueError as error:
-            return syntax.give_up(opener, opener["name"], str(error), _CLOSER)
-        return Block(found.end(), [syntax.call(opener["name"], arguments)])
+            return syntax.broken_block(opener, opener["name"], str(error), _CLOSER)
+        return Block(match.end(), [syntax.call(opener["name"], arguments)])
 
     def write(self, calls: Sequence[Call], /) -> str:
-        return "".join(f"<|tool_call>call:{call.name}{_value(syntax.arguments_of(call))}{_CLOSER}" for call in calls)
+        return "".join(
+            f"<|tool_call>call:{call.name}{_write_value(syntax.arguments_of(call))}{_CLOSER}" for call in calls
+        )
 
 
-def _quote(found: re.Match[str]) -> str:
-    if found["key"]:
-        return json.dumps(found["key"].strip()) + ":"
-    return found[0] if found["string"] is None else json.dumps(found["string"], ensure_ascii=False)
+def _to_json_token(match: re.Match[str]) -> str:
+    if match["key"]:
+        return json.dumps(match["key"].strip()) + ":"
+    return match[0] if match["string"] is None else json.dumps(match["string"], ensure_ascii=False)
 
 
-def _value(value: Any) -> str:
+def _write_value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_value(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{_write_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_value, value)) + "]"
+        return "[" + ",".join(map(_write_value, value)) + "]"
     return _QUOTE + value + _QUOTE if isinstance(value, str) else json.dumps(value)

@@ -26,7 +26,7 @@ class Harmony:
         if "<|" not in opener[0] or (name == "user" and not opener["prefix"]):
             return None
         block = json_calls.read_arguments(opener, name, "<|call|>")
-        end = syntax.skip(r"<\|end\|>", opener.string, block.end) or block.end
+        end = syntax.match_next(r"<\|end\|>", opener.string, block.end) or block.end
         bare = not opener["prefix"] and syntax.is_known(name, tools)
         return Block(end, block.calls, [*block.repairs, *(["missing_namespace"] if bare else [])])
 
@@ -38,7 +38,7 @@ class Harmony:
 
 
 def split_channels(text: str) -> tuple[str, str] | None:
-    """The analysis, and the rest: answers unwrapped, calls as they are. None if the text is not harmony."""
+    """Return the analysis channel and the rest (answers unwrapped, calls intact), or None if it is not harmony."""
     if stripped := _STRIPPED.match(text):
         header = f"<|channel|>commentary {stripped[2]}<|message|>" if stripped[2] else ""
         return stripped[1].strip(), header + text[stripped.end() :]

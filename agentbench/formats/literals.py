@@ -1,4 +1,4 @@
-"""Finds where a JSON or Python value ends, and reads it. Nothing is ever evaluated, completed or guessed."""
+"""Find where a JSON or Python value ends, and parse it. Nothing is ever evaluated, completed or guessed."""
 
 import ast
 import json
@@ -16,8 +16,8 @@ _TOKEN = re.compile(_STRING + r"""|["()\[\]{},]""")
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
-def split(text: str, start: int) -> tuple[list[str], int | None]:
-    """The comma-separated items inside the bracket at `start`, and the index after it closes: None if it never does."""
+def split_items(text: str, start: int) -> tuple[list[str], int | None]:
+    """Return the comma-separated items in the bracket at `start`, and the index after it (None if it is unclosed)."""
     items, depth, begin = [], 0, start + 1
     for token in _TOKEN.finditer(text, start):
         mark = token[0]
@@ -35,15 +35,15 @@ def split(text: str, start: int) -> tuple[list[str], int | None]:
     return [item.strip() for item in (*items, text[begin:]) if item.strip()], None
 
 
-def python_value(text: str) -> tuple[Any, list[str]]:
-    """A Python literal and the repairs that it needed. JSON's `true`, `false` and `null` pass. Raises ValueError."""
+def parse_python(text: str) -> tuple[Any, list[str]]:
+    """Return a Python literal and its repairs. Accepts JSON's `true`, `false` and `null`. Raises ValueError."""
     # Python would drop `#12` as a comment, and join `"a" "b"`, where a comma is as likely to be missing.
     if not text.strip() or re.search(r'#|"\s*"', re.sub(_STRING, '"', text)):
         raise ValueError("not a literal")
     source = re.sub(_STRING, _escape_newlines, text)
     try:
         with warnings.catch_warnings(action="ignore"):  # "\d" draws a warning, and keeps its backslash
-            value = shallow(_value(ast.parse(source.strip(), mode="eval").body))
+            value = shallow(_from_ast(ast.parse(source.strip(), mode="eval").body))
     except (SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError("not a literal") from None
     return value, [] if source == text else ["raw_newline"]
@@ -52,18 +52,20 @@ def python_value(text: str) -> tuple[Any, list[str]]:
 def _escape_newlines(string: re.Match[str]) -> str:
     if string[0].startswith(('"""', "'''")):
         return string[0]
-    return re.sub(r"(?s)\\.|[\r\n]", lambda found: {"\n": r"\n", "\r": r"\r"}.get(found[0], found[0]), string[0])
+    return re.sub(r"(?s)\\.|[\r\n]", lambda match: {"\n": r"\n", "\r": r"\r"}.get(match[0], match[0]), string[0])
 
 
-def _value(node: ast.expr | None) -> Any:
+def _from_ast(node: ast.expr | None) -> Any:
     if node is None:  # the key of a `**`
         raise ValueError("not a literal")
     if isinstance(node, ast.Name) and node.id in _JSON_WORDS:
         return _JSON_WORDS[node.id]
     if isinstance(node, ast.List | ast.Tuple):
-        return [_value(item) for item in node.elts]
+        return [_from_ast(item) for item in node.elts]
     if isinstance(node, ast.Dict):
-        return _distinct([(_value(key), _value(item)) for key, item in zip(node.keys, node.values, strict=True)])
+        return _dict_without_duplicates(
+            [(_from_ast(key), _from_ast(item)) for key, item in zip(node.keys, node.values, strict=True)]
+        )
     value = ast.literal_eval(node)
     if isinstance(value, str):  # joins an emoji that was escaped JSON's way, in two halves
         return value.encode("utf-16", "surrogatepass").decode("utf-16")
@@ -73,24 +75,24 @@ def _value(node: ast.expr | None) -> Any:
 
 
 def json_value(text: str) -> tuple[Any, list[str]]:
-    """A JSON value and the repairs that it needed. Raises ValueError."""
+    """Return a JSON value and the repairs that it needed. Raises ValueError."""
     try:
-        return shallow(json.loads(text, object_pairs_hook=_distinct)), []
+        return shallow(json.loads(text, object_pairs_hook=_dict_without_duplicates)), []
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         problem = f"invalid JSON: {error.msg} at character {error.pos}"
     with suppress(ValueError, RecursionError):
-        return shallow(json.loads(text, strict=False, object_pairs_hook=_distinct)), ["raw_newline"]
+        return shallow(json.loads(text, strict=False, object_pairs_hook=_dict_without_duplicates)), ["raw_newline"]
     if r"\/" not in text:  # the two languages read this escape differently
         with suppress(ValueError):  # single quotes, True and None, trailing commas
-            return python_value(text)[0], ["python_literal"]
+            return parse_python(text)[0], ["python_literal"]
     raise ValueError(problem)
 
 
-def _distinct(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _dict_without_duplicates(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) is not value and found[key] != value:
+        if result.setdefault(key, value) is not value and result[key] != value:
             raise ValueError(f"{key!r} is given twice")
-    return found
+    return result

@@ -19,40 +19,40 @@ class Llama:
             return json_calls.read_arguments(opener, opener["name"], "</function>")
         text, end = opener.string, opener.start("json")
         nested = text[max(0, end - 200) : end].rstrip().endswith(("[", ",", '":'))  # part of a larger JSON answer
-        if not opener["tag"] and (nested or not syntax.begins_apart(text, end)):
+        if not opener["tag"] and (nested or not syntax.starts_standalone(text, end)):
             return None
         calls: list[Call] = []
         repairs: list[str] = []
         start: int | None = end
         while start is not None:
-            end = literals.split(text, start)[1] or len(text)
-            written = text[start:end]
+            end = literals.split_items(text, start)[1] or len(text)
+            raw = text[start:end]
             try:
                 block = json_calls.read_objects(text, start, "parameters")
             except ValueError as error:
-                block = Block(end, [syntax.broken(json_calls.name_in(written), written, str(error))])
-            if not opener["tag"] and not _is_attempt(written, block.calls, tools, expected):
+                block = Block(end, [syntax.broken(json_calls.guess_name(raw), raw, str(error))])
+            if not opener["tag"] and not _is_call_attempt(raw, block.calls, tools, expected):
                 return None
             calls += block.calls
             repairs += block.repairs
-            start = syntax.skip(rf"[;,]?\s*(?={_OBJECT})", text, end)
-        if closed := syntax.skip("</tool_call>", text, end):
+            start = syntax.match_next(rf"[;,]?\s*(?={_OBJECT})", text, end)
+        if closed := syntax.match_next("</tool_call>", text, end):
             return Block(closed, calls, [*repairs, "missing_tag"])
-        end = syntax.skip(";", text, end) or end
+        end = syntax.match_next(";", text, end) or end
         certain = opener["tag"] or (expected and opener.start() == 0)
-        return Block(end, calls, repairs) if certain or syntax.ends_apart(text, opener.start(), end) else None
+        return Block(end, calls, repairs) if certain or syntax.ends_standalone(text, opener.start(), end) else None
 
     def write(self, calls: Sequence[Call], /) -> str:
         return "; ".join(json_calls.write_object(call, "parameters") for call in calls)
 
 
-def _is_attempt(written: str, calls: Sequence[Call], tools: Sequence[Tool], expected: bool) -> bool:
-    """Nothing marks a bare call, so JSON is an answer unless it has a call's keys and no others."""
+def _is_call_attempt(raw: str, calls: Sequence[Call], tools: Sequence[Tool], expected: bool) -> bool:
+    """Tell a bare call from a JSON answer: no tag marks it, so it must have a call's keys and no others."""
     known = any(syntax.is_known(call.name, tools) for call in calls)
-    if not _ARGUMENTS.search(written):
-        return expected and known and not written.endswith(("}", "]"))  # cut off after the name
+    if not _ARGUMENTS.search(raw):
+        return expected and known and not raw.endswith(("}", "]"))  # cut off after the name
     try:
-        value = literals.json_value(written)[0]
+        value = literals.json_value(raw)[0]
     except ValueError:
         return known
     objects = value if isinstance(value, list) else [value]

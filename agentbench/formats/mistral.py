@@ -21,7 +21,7 @@ class Mistral:
         try:
             return json_calls.read_objects(text, opener.end(), "arguments")
         except ValueError as error:
-            return syntax.give_up(opener, json_calls.name_in(text, opener.end()), str(error), "</s>")
+            return syntax.broken_block(opener, json_calls.guess_name(text, opener.end()), str(error), "</s>")
 
     def write(self, calls: Sequence[Call], /) -> str:
         return "".join(f"[TOOL_CALLS]{call.name}[ARGS]{call.arguments}" for call in calls)

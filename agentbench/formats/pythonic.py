@@ -25,13 +25,13 @@ class Pythonic:
             return None
         text, repairs = opener.string, list[str]()
         if opener["list"]:
-            items, closed = literals.split(text, opener.start("list"))
+            items, closed = literals.split_items(text, opener.start("list"))
         else:
-            items, closed = _unlisted(text, opener.start("name"))
+            items, closed = _split_unbracketed(text, opener.start("name"))
             repairs.append("missing_brackets")
         end = closed or len(text)
         if opener["wrapper"]:
-            end = syntax.skip(_WRAPPER_END, text, end) or end
+            end = syntax.match_next(_WRAPPER_END, text, end) or end
             repairs.append("wrapped_call")
         elif not _ends_as_call(opener, end, expected):
             return None
@@ -44,11 +44,11 @@ class Pythonic:
         return f"[{', '.join(map(_write_call, calls))}]"
 
 
-def _unlisted(text: str, position: int) -> tuple[list[str], int | None]:
-    """Calls with no list around them, one to a line."""
+def _split_unbracketed(text: str, position: int) -> tuple[list[str], int | None]:
+    """Split calls that stand one to a line, with no list around them."""
     items: list[str] = []
     while head := re.compile(rf"\s*{_HEAD.pattern}").match(text, position):
-        end = literals.split(text, head.end() - 1)[1]
+        end = literals.split_items(text, head.end() - 1)[1]
         items.append(text[head.start(1) : end])
         if end is None:
             return items, None
@@ -57,10 +57,10 @@ def _unlisted(text: str, position: int) -> tuple[list[str], int | None]:
 
 
 def _begins_as_call(opener: re.Match[str], tools: Sequence[Tool], expected: bool) -> bool:
-    if not syntax.begins_apart(opener.string, opener.start()):
+    if not syntax.starts_standalone(opener.string, opener.start()):
         return False
     # `[sin(x)]` is an answer, but `[get_ordr(order_id=1)]` is a call of a tool that does not exist.
-    named = syntax.skip(r"\)|[\w-]+\s*=(?!=)", opener.string, opener.end()) is not None
+    named = syntax.match_next(r"\)|[\w-]+\s*=(?!=)", opener.string, opener.end()) is not None
     return syntax.is_known(opener["name"], tools) or (expected and named and bool(opener["list"]))
 
 
@@ -70,37 +70,37 @@ def _ends_as_call(opener: re.Match[str], end: int, expected: bool) -> bool:
         return end == len(text)
     if text.startswith("(", end):  # a Markdown link
         return False
-    return (expected and opener.start() == 0) or syntax.ends_apart(text, opener.start(), end)
+    return (expected and opener.start() == 0) or syntax.ends_standalone(text, opener.start(), end)
 
 
 def _read_call(text: str, tools: Sequence[Tool], repairs: list[str]) -> Call:
     if not (head := _HEAD.match(text)):
         return broken("", text, "expected name(arg=value)")
     name = head[1]
-    items, end = literals.split(text, head.end() - 1)
+    items, end = literals.split_items(text, head.end() - 1)
     if end is None:
         return broken(name, text, "a bracket or a quote is never closed")
     if end < len(text) or not text.endswith(")"):
         return broken(name, text, "expected name(arg=value)")
-    order = list(syntax.parameters_of(name, tools).get("properties") or ())
+    positional_names = list(syntax.parameters_of(name, tools).get("properties") or ())
     arguments: dict[str, Any] = {}
-    mended: list[str] = []
+    call_repairs: list[str] = []
     for index, item in enumerate(items):
         if keyword := _KEYWORD.fullmatch(item):
-            key, written, order = keyword[1], keyword[2], []
-        elif index < len(order) and not item.startswith("{"):  # a dict could as well hold all the arguments
-            key, written = order[index], item
-            mended.append("positional_arguments")
+            key, raw, positional_names = keyword[1], keyword[2], []
+        elif index < len(positional_names) and not item.startswith("{"):  # a dict could as well hold all the arguments
+            key, raw = positional_names[index], item
+            call_repairs.append("positional_arguments")
         else:
             return broken(name, text, "each argument needs a name, as in arg=value")
         if key in arguments:
             return broken(name, text, f"{key!r} is given twice")
         try:
-            arguments[key], needed = literals.python_value(written)
+            arguments[key], value_repairs = literals.parse_python(raw)
         except ValueError:
             return broken(name, text, f"the value of {key!r} is not a literal; text needs quotes")
-        mended += needed
-    repairs += mended
+        call_repairs += value_repairs
+    repairs += call_repairs
     return syntax.call(name, arguments)
 
 

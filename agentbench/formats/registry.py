@@ -1,4 +1,4 @@
-"""The call formats by name. Text only: no tokenizer is needed."""
+"""The tool-call formats by name. They work on text, so no tokenizer is needed."""
 
 import json
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from agentbench.formats.glm import Glm
 from agentbench.formats.harmony import Harmony
 from agentbench.formats.llama import Llama
 from agentbench.formats.mistral import Mistral
+from agentbench.formats.parsing import parse_reply
 from agentbench.formats.pythonic import Pythonic
 from agentbench.formats.qwen import QwenJson, QwenXml
-from agentbench.formats.reading import read_reply
 from agentbench.formats.signatures import signature
 from agentbench.formats.syntax import Syntax, call, declaration
 from agentbench.records import Message, Tool
@@ -24,20 +24,20 @@ from agentbench.records import Message, Tool
 class Format:
     name: str
     syntax: Syntax
-    result: str = "<tool_response>\n{}\n</tool_response>"  # frames a result that has to go back as a user turn
+    result_template: str = "<tool_response>\n{}\n</tool_response>"  # for a result sent as a user message
     call_end: str | None = None  # the token that ends a turn of calls, where it is not the one that ends an answer
 
     def parse(self, text: str, tools: Sequence[Tool]) -> Message:
-        """A broken or cut-off call is a `Call` with an `error`. A call in another format is a repair."""
-        return read_reply(text, tools, self.syntax, _SYNTAXES)
+        """Parse a reply. A broken or cut-off call becomes a `Call` with an `error`; one in another format, a repair."""
+        return parse_reply(text, tools, self.syntax, _SYNTAXES)
 
     def prompt(self, history: Sequence[Message], tools: Sequence[Tool]) -> list[dict[str, Any]]:
-        """System, user and assistant messages alone, for templates and servers that have no tools of their own."""
+        """Return only system, user and assistant messages, for templates and servers without native tool calling."""
         messages = [self.as_text(message) for message in self.with_tools(history, tools)]
-        return [{"role": message.role, "content": message.content} for message in alternating(messages)]
+        return [{"role": message.role, "content": message.content} for message in alternate_roles(messages)]
 
     def with_tools(self, history: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
-        """The history, with the tools and how to call them at the end of its system message."""
+        """Return the history with the tools, and how to call them, appended to its system message."""
         if not tools:
             return list(history)
         if isinstance(self.syntax, Pythonic):
@@ -55,9 +55,9 @@ class Format:
         return [Message(role="system", content=text), *history]
 
     def as_text(self, message: Message) -> Message:
-        """Calls become an assistant's text, and a result a user's."""
+        """Turn tool calls into assistant text, and a tool result into a user message."""
         if message.role == "tool":
-            return Message(role="user", content=self.result.format(message.content))
+            return Message(role="user", content=self.result_template.format(message.content))
         if not message.calls:
             return message
         content = f"{message.content}\n{self.syntax.write(message.calls)}".lstrip()
@@ -70,7 +70,7 @@ _FORMATS = {
     for format in (
         Format("qwen", _QWEN),
         Format("qwen-xml", QwenXml()),
-        Format("smollm3", _QWEN, result="{}"),
+        Format("smollm3", _QWEN, result_template="{}"),
         Format("glm", Glm(), call_end="<|observation|>"),
         Format("mistral", Mistral()),
         Format("gpt-oss", Harmony(), call_end="<|call|>"),
@@ -79,7 +79,7 @@ _FORMATS = {
         Format("deepseek-dsml", Dsml()),
         Format("gemma", Gemma(), call_end="<|tool_response>"),
         Format("llama", Llama(), call_end="<|eom_id|>"),
-        Format("prompted", Pythonic(), result="Result: {}"),
+        Format("prompted", Pythonic(), result_template="Result: {}"),
     )
 }
 _SYNTAXES = tuple(dict.fromkeys(format.syntax for format in _FORMATS.values()))
@@ -93,15 +93,15 @@ def get_format(name: str) -> Format:
 
 
 def recover(text: str, tools: Sequence[Tool]) -> Message:
-    """Reads a server's reply that came with no calls. One that was left in the text is a repair."""
-    message = read_reply(text, tools, None, _SYNTAXES if tools else ())
+    """Parse a server's reply that has no `tool_calls`. A call that was left in its text counts as a repair."""
+    message = parse_reply(text, tools, None, _SYNTAXES if tools else ())
     if any(call.error is None for call in message.calls):
         return message.model_copy(update={"repairs": ("call_in_text", *message.repairs)})
     return message
 
 
-def alternating(history: Sequence[Message]) -> list[Message]:
-    """Many templates take a system message only at the start, and no two user turns in a row."""
+def alternate_roles(history: Sequence[Message]) -> list[Message]:
+    """Merge messages, since many templates take a system message only first, and no two user turns in a row."""
     merged: list[Message] = []
     for message in history:
         if message.role == "system" and merged and merged[-1].role != "system":

@@ -1,4 +1,4 @@
-"""What each call syntax provides, and the records that its reader builds."""
+"""The `Syntax` protocol that each tool-call format implements, and the functions that their parsers share."""
 
 import json
 import re
@@ -12,7 +12,7 @@ CUT_OFF = "the call is cut off"
 
 
 class Block(NamedTuple):
-    """A stretch of a reply that attempts one call or more."""
+    """A span of a reply that holds one or more calls, valid or broken."""
 
     end: int
     calls: Sequence[Call]
@@ -24,10 +24,10 @@ class Syntax(Protocol):
 
     @property
     def opener(self) -> re.Pattern[str]:
-        """Matches wherever a block may begin."""
+        """A pattern that matches wherever a block may begin."""
 
     def read(self, opener: re.Match[str], tools: Sequence[Tool], expected: bool, /) -> Block | None:
-        """None where the text only looks like a call. `expected` says that the model was asked for this syntax."""
+        """Parse a block, or return None if it only looks like one. `expected`: the model was asked for this syntax."""
 
     def write(self, calls: Sequence[Call], /) -> str: ...
 
@@ -41,40 +41,40 @@ def call(name: str, arguments: dict[str, Any], id: str = "") -> Call:
     return Call(id=id, name=name, arguments=text)
 
 
-def broken(name: str, written: str, error: str) -> Call:
-    return Call(name=name, arguments=written.strip(), error=error)
+def broken(name: str, raw: str, error: str) -> Call:
+    return Call(name=name, arguments=raw.strip(), error=error)
 
 
-def give_up(opener: re.Match[str], name: str, error: str, closer: str) -> Block:
-    """A broken call. It runs to its closing mark or to the next call's opening one, so that its neighbours survive."""
+def broken_block(opener: re.Match[str], name: str, error: str, closer: str) -> Block:
+    """Return a broken call that ends at its closing tag or at the next call, so that its neighbours survive."""
     text = opener.string
     following = opener.re.search(text, opener.end())
     limit = following.start() if following else len(text)
     closed = text.find(closer, opener.end(), limit)
-    written = text[opener.end() : limit if closed < 0 else closed]
-    return Block(limit if closed < 0 else closed + len(closer), [broken(name, written, error)])
+    raw = text[opener.end() : limit if closed < 0 else closed]
+    return Block(limit if closed < 0 else closed + len(closer), [broken(name, raw, error)])
 
 
-def skip(pattern: str, text: str, position: int) -> int | None:
-    """The index after `pattern`, if that comes next apart from white space."""
-    found = re.compile(rf"\s*(?:{pattern})").match(text, position)
-    return found.end() if found else None
+def match_next(pattern: str, text: str, position: int) -> int | None:
+    """Return the index after `pattern` if it comes next, ignoring white space, or else None."""
+    match = re.compile(rf"\s*(?:{pattern})").match(text, position)
+    return match.end() if match else None
 
 
-def begins_apart(text: str, start: int) -> bool:
-    """Whether unmarked text begins a line or follows a sentence. In the middle of one, it is a mention."""
+def starts_standalone(text: str, start: int) -> bool:
+    """Return whether untagged text begins a line or follows a sentence. In mid-sentence it only mentions a call."""
     before = text[max(0, start - 200) : start].rstrip(" \t")
     return not before or before[-1] in "\n.:!。："
 
 
-def ends_apart(text: str, start: int, end: int) -> bool:
-    """Whether it also ends the reply, or has its lines to itself."""
+def ends_standalone(text: str, start: int, end: int) -> bool:
+    """Return whether untagged text ends the reply, or has its lines to itself."""
     before = text[max(0, start - 200) : start].rstrip(" \t")
-    return skip(r"\Z|(?<=\n)" if before[-1:] in "\n" else r"\Z", text, end) is not None
+    return match_next(r"\Z|(?<=\n)" if before[-1:] in "\n" else r"\Z", text, end) is not None
 
 
 def arguments_of(call: Call) -> dict[str, Any]:
-    """A call's arguments as an object: empty where they could not be read."""
+    """Return a call's arguments as a dict, which is empty if they cannot be parsed."""
     arguments = json_or_text(call.arguments)
     return arguments if isinstance(arguments, dict) else {}
 
@@ -88,6 +88,6 @@ def is_known(name: str, tools: Sequence[Tool]) -> bool:
 
 
 def declaration(tool: Tool) -> dict[str, Any]:
-    """A tool in the shape that chat templates take."""
+    """Return a tool in OpenAI's function schema, which chat templates take."""
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", "function": function}

@@ -1,14 +1,14 @@
-"""The git repository of the example library, which a wheel cannot hold as such."""
+"""Build the example library's git repository, since a wheel cannot hold one."""
 
 import os
 from pathlib import Path
 
-from agentbench.libraries.cache import made_once
+from agentbench.libraries.cache import cached_folder
 from agentbench.libraries.programs import run_program
 
 _REVISIONS = {"v1": "Read rain gauge logs", "v2": "Add a command and a Skill"}  # each folder is laid over the last
 # With no setting of the user's, and one name and date, the commits are the same on every machine.
-_FIXED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
+_GIT_ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in {"NAME": "agentbench", "EMAIL": "", "DATE": "2026-01-01T00:00:00Z"}.items()
@@ -25,9 +25,9 @@ def example_repository(folder: Path) -> Path:
         for tag in _REVISIONS
     }
 
-    def make(repository: Path) -> None:
+    def build(repository: Path) -> None:
         def git(*arguments: str) -> None:
-            run_program(["git", *arguments], "the example's repository cannot be made", repository, _FIXED)
+            run_program(["git", *arguments], "the example's repository cannot be made", repository, _GIT_ENV)
 
         git("init", "--quiet", "--template=", "--initial-branch=main")
         for tag, message in _REVISIONS.items():
@@ -38,4 +38,4 @@ def example_repository(folder: Path) -> Path:
             git("commit", "--quiet", "--message", message)
             git("tag", tag)
 
-    return made_once("rainlog", texts, make)
+    return cached_folder("rainlog", texts, build)

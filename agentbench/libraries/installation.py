@@ -1,4 +1,4 @@
-"""Python environments in the cache: one for what all revisions share, and one for each revision."""
+"""Cached virtual environments: one for what all revisions share, and one on top of it for each revision."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agentbench.errors import BadInput
-from agentbench.libraries.cache import made_once
+from agentbench.libraries.cache import cached_folder
 from agentbench.libraries.programs import run_program
 
 _PACKAGES = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
@@ -24,50 +24,50 @@ log = logging.getLogger("agentbench")
 
 @dataclass(frozen=True)
 class Installation:
-    """Environments that are stacked. The first is in use, and it sees the packages of the others."""
+    """A stack of virtual environments. The first is active, and sees the packages of the others."""
 
     layers: tuple[Path, ...]
 
-    def add(
+    def add_layer(
         self,
         label: str,
         command: str,
         variables: dict[str, str],
-        fill: Callable[[Path], None] | None = None,
-        own_variable: str | None = None,
+        prepare: Callable[[Path], None] | None = None,
+        path_variable: str | None = None,
     ) -> "Installation":
-        """A new layer on top, in which `command` has run. It runs in a scratch folder, which `fill` may fill first."""
+        """Stack a new environment on top, and run `command` in it, from a scratch folder that `prepare` may fill."""
 
-        def make(layer: Path) -> None:
+        def build(layer: Path) -> None:
             log.info(f"Installing {label}, once, into {layer}")
-            _create(layer, self.layers)
+            _create_venv(layer, self.layers)
             with TemporaryDirectory(prefix="agentbench-") as scratch:
-                if fill:
-                    fill(Path(scratch))
-                given = variables | _activated(layer) | ({own_variable: str(layer)} if own_variable else {})
-                run_program(["sh", "-ec", command], f"{label} did not install", Path(scratch), given)
+                if prepare:
+                    prepare(Path(scratch))
+                env = variables | _activation_variables(layer) | ({path_variable: str(layer)} if path_variable else {})
+                run_program(["sh", "-ec", command], f"{label} did not install", Path(scratch), env)
             for package in distributions(path=[str(layer / _PACKAGES)]):
                 if '"editable": true' in (package.read_text("direct_url.json") or ""):
                     raise BadInput(f"{label}: {package.name} is editable, and its source is not kept; remove -e")
 
         key = [[layer.name for layer in self.layers], command, variables]
-        return Installation((made_once("environment", key, make), *self.layers))
+        return Installation((cached_folder("environment", key, build), *self.layers))
 
 
 def bare_python() -> Installation:
-    """Holds only pip. Copying agentbench's own takes a twentieth of the time of ensurepip, which Debian leaves out."""
+    """Return a base layer with only pip. Copying ours is 20 times faster than ensurepip, which Debian leaves out."""
 
-    def make(layer: Path) -> None:
+    def build(layer: Path) -> None:
         shutil.copytree(str(files("pip")), layer / _PACKAGES / "pip")
 
-    return Installation((made_once("pip", [version("pip"), sys.base_prefix, sys.version], make),))
+    return Installation((cached_folder("pip", [version("pip"), sys.base_prefix, sys.version], build),))
 
 
-def source_of(name: str, release: str) -> Path:
-    """A release's source distribution, unpacked."""
-    failure = f"revision={release}: the source of this release of {name} cannot be had"
+def download_sdist(name: str, release: str) -> Path:
+    """Return the folder of a release's unpacked source distribution."""
+    failure = f"revision={release}: the source of this release of {name} cannot be downloaded"
 
-    def make(folder: Path) -> None:
+    def build(folder: Path) -> None:
         with TemporaryDirectory(prefix="agentbench-") as scratch:
             download = ["download", "--quiet", "--no-deps", f"--no-binary={name}", f"{name}=={release}"]
             run_program([sys.executable, "-m", "pip", *download], failure, Path(scratch))
@@ -79,17 +79,17 @@ def source_of(name: str, release: str) -> Path:
                 raise BadInput(f"{failure}: {error}; use a git ref of its repository") from None
             shutil.copytree(top, folder, symlinks=True, dirs_exist_ok=True)
 
-    return made_once("source", [name, release], make)
+    return cached_folder("source", [name, release], build)
 
 
-def _create(layer: Path, below: tuple[Path, ...]) -> None:
+def _create_venv(layer: Path, below: tuple[Path, ...]) -> None:
     venv.create(layer, symlinks=True)
-    lines = [f"import site; site.addsitedir({str(each / _PACKAGES)!a})\n" for each in below]
+    lines = [f"import site; site.addsitedir({str(lower / _PACKAGES)!a})\n" for lower in below]
     (layer / _PACKAGES / "agentbench-layers.pth").write_text("".join(lines))
     for name in ("pip", "pip3"):
         (layer / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(layer / "bin/python"))} -m pip "$@"\n')
         (layer / "bin" / name).chmod(0o755)
 
 
-def _activated(layer: Path) -> dict[str, str]:
+def _activation_variables(layer: Path) -> dict[str, str]:
     return {"VIRTUAL_ENV": str(layer), "PATH": f"{layer / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}

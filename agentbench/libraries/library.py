@@ -1,4 +1,4 @@
-"""A suite's `library:` key, and the record of what a run was given."""
+"""A suite's `library:` key, and the record of what was installed for a run."""
 
 import re
 from pathlib import PurePosixPath
@@ -38,7 +38,7 @@ class Library(Record):
 
     @field_validator("skill_in_revision")
     @classmethod
-    def _stay_inside(cls, path: str | None) -> str | None:
+    def _check_skill_path(cls, path: str | None) -> str | None:
         if path is not None and (path.startswith("/") or ".." in PurePosixPath(path).parts):
             raise ValueError(f'skill_in_revision "{path}" leads out of the source; give a path from its top folder')
         return path
@@ -55,7 +55,7 @@ class Library(Record):
 
 
 class Provision(Record):
-    """What a revision and a tier came to: `provenance.library` in config.yaml."""
+    """What was installed for a revision and a tier: `provenance.library` in config.yaml."""
 
     tier: Tier
     commit: str | None = None

@@ -1,4 +1,4 @@
-"""Turns a library profile, a revision and a tier into an ordinary suite."""
+"""Turn a library profile, a revision and a tier into an ordinary suite."""
 
 import hashlib
 import logging
@@ -20,46 +20,46 @@ log = logging.getLogger("agentbench")
 
 
 def provision(suite: Suite, revision: str | None, tier: str | None, sandbox: Sandbox) -> Suite:
-    """The suite with its revision installed, and its grants, tools and Skill in place. Other suites are unchanged."""
+    """Install the revision, and return the suite with its grants, tools and Skill. Other suites are unchanged."""
     if (library := suite.library) is None:
         for key, value in ("revision", revision), ("tier", tier):
             if value is not None:
                 raise BadInput(f"{key}={value}: {suite.name} has no `library:`; add one, or leave {key} out")
         return suite
 
-    # All that is quick to refuse comes before the install.
+    # Validate everything that is quick to check before the slow install.
     tiers: dict[str, Tier] = {name: name for name in get_args(Tier)}
     if (chosen := tiers.get("bare" if tier is None else tier)) is None:
         raise BadInput(f"tier={tier}: no such tier; {suggest(str(tier), tiers)}")
     if not sandbox.local:
         fix = "use sandbox=bubblewrap on Linux, or sandbox=none for code that you trust"
         raise BadInput(f"sandbox={sandbox.name} cannot run a library that is installed on this machine; {fix}")
-    inputs = _inputs(library, suite)
+    inputs = _resolve_inputs(library, suite)
     sandbox.require(suite.sandbox)
-    found = find_revision(library, revision, suite.folder, suite.name)
-    skill = _skill(library, found, suite) if chosen == "skill" else None
-    files = {".": _clone(found, suite)} if chosen == "clone" else {}
+    resolved = find_revision(library, revision, suite.folder, suite.name)
+    skill = _load_skill(library, resolved, suite) if chosen == "skill" else None
+    files = {".": _clone_source(resolved, suite)} if chosen == "clone" else {}
 
-    installation, shared = install(library, found)
-    python = dict.fromkeys((Path(sys.base_prefix), Path(sys.base_prefix).resolve()))
+    installation, shared = install(library, resolved)
+    python_prefixes = dict.fromkeys((Path(sys.base_prefix), Path(sys.base_prefix).resolve()))
     variables = {name: value.replace("$SHARED", str(shared)) for name, value in library.environment.items()}
     grants = Grants(
-        read=(*installation.layers, *python),
+        read=(*installation.layers, *python_prefixes),
         files=files | inputs,
         variables={"VIRTUAL_ENV": str(installation.layers[0]), **variables},
         path=tuple(str(layer / "bin") for layer in installation.layers),
     )
-    given = Provision(
+    record = Provision(
         tier=chosen,
-        **found.identity,
+        **resolved.identity,
         recipe=digest([library.install, library.shared, library.environment]),
-        inputs=_content(inputs) if inputs else None,
+        inputs=_digest_inputs(inputs) if inputs else None,
         skill=skill.digest if skill else None,
         commands=skill.commands if skill else (),
     )
     has_tools = any(isinstance(source, WorkspaceSource) for source in suite.tools)
     tools = suite.tools if has_tools else (WorkspaceSource(workspace=True), *suite.tools)
-    suite = suite.model_copy(update={"sandbox": grants | suite.sandbox, "tools": tools, "provision": given})
+    suite = suite.model_copy(update={"sandbox": grants | suite.sandbox, "tools": tools, "provision": record})
     return suite_with_skill(suite, skill) if skill else suite
 
 
@@ -71,36 +71,38 @@ def suite_with_skill(suite: Suite, skill: Skill) -> Suite:
     return suite.model_copy(update={"system": with_skill(suite.system, skill), "tasks": tasks})
 
 
-def _inputs(library: Library, suite: Suite) -> dict[str, Path]:
-    """By their place in the episode's folder: the path as written, or its last part if it leads elsewhere."""
+def _resolve_inputs(library: Library, suite: Suite) -> dict[str, Path]:
+    """Map each input's path in the episode's folder (as written, or its last part if it leads out) to its source."""
     inputs: dict[str, Path] = {}
     for name in library.inputs:
         path = Path(name).expanduser()
         source = suite.folder / path
         if not source.exists():
-            beside = [str(path.with_name(file.name)) for file in source.parent.glob("*")]
-            raise BadInput(f'{suite.name}: the input "{name}" does not exist; {suggest(name, beside)}')
-        place = source.resolve().name if path.is_absolute() or ".." in path.parts else path.as_posix()
-        if inputs.setdefault(place, source) != source:
-            raise BadInput(f'{suite.name}: two inputs would both be "{place}" in the folder; rename one')
+            siblings = [str(path.with_name(file.name)) for file in source.parent.glob("*")]
+            raise BadInput(f'{suite.name}: the input "{name}" does not exist; {suggest(name, siblings)}')
+        destination = source.resolve().name if path.is_absolute() or ".." in path.parts else path.as_posix()
+        if inputs.setdefault(destination, source) != source:
+            raise BadInput(f'{suite.name}: two inputs would both be "{destination}" in the folder; rename one')
         if _suite_file(suite).is_relative_to(source.resolve()):
             raise BadInput(f'{suite.name}: the input "{name}" holds the suite and its answers; name a folder beside it')
     return inputs
 
 
-def _content(inputs: dict[str, Path]) -> str:
+def _digest_inputs(inputs: dict[str, Path]) -> str:
     hashes = {}
-    for place, source in inputs.items():
+    for destination, source in inputs.items():
         for path in filter(Path.is_file, [source, *source.rglob("*")]):
             try:
                 with path.open("rb") as file:
-                    hashes[str(place / path.relative_to(source))] = hashlib.file_digest(file, "sha256").hexdigest()
+                    hashes[str(destination / path.relative_to(source))] = hashlib.file_digest(
+                        file, "sha256"
+                    ).hexdigest()
             except OSError as error:
                 raise BadInput(f"{path}: {error.strerror}; give inputs that can be read") from None
     return digest(hashes)
 
 
-def _skill(library: Library, revision: Revision, suite: Suite) -> Skill | None:
+def _load_skill(library: Library, revision: Revision, suite: Suite) -> Skill | None:
     if library.skill:
         return read_skill(suite.folder / Path(library.skill).expanduser())
     if not (path := library.skill_in_revision):
@@ -110,7 +112,7 @@ def _skill(library: Library, revision: Revision, suite: Suite) -> Skill | None:
             return read_skill(file)
         except BadInput as error:
             raise BadInput(str(error).replace(f"{revision.source()}/", f"{revision.label}: ")) from None
-    if isinstance(revision, Commit) and not revision.repository.ever_held(path):
+    if isinstance(revision, Commit) and not revision.repository.ever_contained(path):
         fix = "give its path from the repository's top folder, and commit it"
         raise BadInput(f'{suite.name}: skill_in_revision "{path}" is in no commit of {revision.repository.name}; {fix}')
     # This is the "before" of a change that adds a Skill.
@@ -118,7 +120,7 @@ def _skill(library: Library, revision: Revision, suite: Suite) -> Skill | None:
     return None
 
 
-def _clone(revision: Revision, suite: Suite) -> Path:
+def _clone_source(revision: Revision, suite: Suite) -> Path:
     source, file = revision.source(), _suite_file(suite)
     top = revision.repository.path if isinstance(revision, Commit) else None
     if top and file.is_relative_to(top) and (source / file.relative_to(top)).is_file():

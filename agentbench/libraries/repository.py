@@ -1,4 +1,4 @@
-"""A git repository, which is only ever read: refs become commits, and commits become checkouts."""
+"""Read a git repository, never changing it: resolve refs to commits, and check commits out."""
 
 import logging
 import re
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentbench.errors import BadInput, suggest
-from agentbench.libraries.cache import lock_of, made_once
+from agentbench.libraries.cache import cached_folder, folder_lock
 from agentbench.libraries.programs import run_program
 
 _ADDRESS = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
 _PULL_REQUEST = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merge))")
-_MOST_NAMES = 12
+_MAX_SUGGESTIONS = 12
 log = logging.getLogger("agentbench")
 
 
@@ -24,55 +24,55 @@ class Repository:
 
     def resolve(self, ref: str) -> str:
         if self.remote:
-            self._update(ref)
-        if commit := self._commit(ref):
-            if ref == "HEAD" and self._has_edits():
+            self._fetch(ref)
+        if commit := self._resolve_commit(ref):
+            if ref == "HEAD" and self._is_dirty():
                 log.warning(f"{self.name} has changes that are not committed. They are no part of revision HEAD.")
             return commit
         names = self._git("for-each-ref", "--sort=-creatordate", "--format=%(refname:short)").split()
         advice = suggest(ref, names)
         if advice.startswith("choose"):
-            advice = suggest(ref, names[:_MOST_NAMES])
+            advice = suggest(ref, names[:_MAX_SUGGESTIONS])
         raise BadInput(f"revision={ref}: {self.name} has no such branch, tag or commit; {advice}")
 
     def copy_with_history(self, commit: str, folder: Path) -> None:
-        """For an installer, which may take the version from the tags."""
+        """Check a commit out for an installer, with history, since it may take the version from the tags."""
         self._git("clone", "--quiet", "--shared", "--no-checkout", "--", str(self.path), str(folder))
         # A clone of a shallow repository, as CI has, holds only the commits of its local branches.
         self._git("-C", str(folder), "fetch", "--quiet", "--update-shallow", str(self.path), commit)
         self._git("-C", str(folder), "checkout", "--quiet", "--detach", commit)
 
     def checkout(self, commit: str) -> Path:
-        """For an agent: this commit alone, so that no other revision can be read from it."""
+        """Check a commit out for an agent, without history, so that no other revision can be read from it."""
 
-        def make(folder: Path) -> None:
+        def build(folder: Path) -> None:
             inside = ("-C", str(folder), "-c", "core.logAllRefUpdates=false")  # a log would name the user
             self._git(*inside, "init", "--quiet", "--template=")
             self._git(*inside, "fetch", "--quiet", "--depth=1", "--no-tags", self.path.as_uri(), commit)
             self._git(*inside, "checkout", "--quiet", "--detach", commit)
             (folder / ".git" / "FETCH_HEAD").unlink()
 
-        return made_once("source", commit, make)
+        return cached_folder("source", commit, build)
 
-    def ever_held(self, path: str) -> bool:
+    def ever_contained(self, path: str) -> bool:
         return bool(self._git("--literal-pathspecs", "log", "--all", "-1", "--format=%H", "--", path))
 
-    def _commit(self, ref: str) -> str | None:
+    def _resolve_commit(self, ref: str) -> str | None:
         with suppress(BadInput):  # in two steps, since a suffix would become part of a ref such as :/message
-            found = self._git("rev-parse", "--verify", "--end-of-options", ref)
-            if found.isalnum():
-                return self._git("rev-parse", "--verify", f"{found}^{{commit}}")
+            object_id = self._git("rev-parse", "--verify", "--end-of-options", ref)
+            if object_id.isalnum():
+                return self._git("rev-parse", "--verify", f"{object_id}^{{commit}}")
         return None
 
-    def _update(self, ref: str) -> None:
-        if self._commit(ref) == ref:  # a name may have moved, and a commit cannot
+    def _fetch(self, ref: str) -> None:
+        if self._resolve_commit(ref) == ref:  # a name may have moved, and a commit cannot
             return
         refs = ["heads/*", "tags/*", *_PULL_REQUEST.findall(ref)]
         fetch = ["git", "fetch", "--quiet", "--prune", "origin", *(f"+refs/{name}:refs/{name}" for name in refs)]
-        with lock_of(self.path):
+        with folder_lock(self.path):
             run_program(fetch, f"revision={ref}: {self.name} could not be fetched", self.path)
 
-    def _has_edits(self) -> bool:
+    def _is_dirty(self) -> bool:
         with suppress(BadInput):  # a bare repository has no files to edit
             return bool(self._git("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"))
         return False
@@ -82,14 +82,14 @@ class Repository:
 
 
 def open_repository(name: str, folder: Path, place: str) -> Repository:
-    """`name` is an address, or a path relative to `folder`. `place` begins any message."""
+    """Open `name`, an address or a path relative to `folder`. `place` begins any error message."""
     if _ADDRESS.match(name):
 
         def clone(copy: Path) -> None:
             log.info(f"Cloning {name}")
             run_program(["git", "clone", "--quiet", "--bare", "--", name, copy], f"{place}: {name} cannot be cloned")
 
-        return Repository(name, made_once("repository", name, clone), remote=True)
+        return Repository(name, cached_folder("repository", name, clone), remote=True)
     path = (folder / Path(name).expanduser()).resolve()
     if not path.is_dir():
         raise BadInput(f'{place}: repository "{name}": there is no folder {path}; give its path from the suite file')

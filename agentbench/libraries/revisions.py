@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from agentbench.errors import BadInput
-from agentbench.libraries.installation import Installation, bare_python, source_of
+from agentbench.libraries.installation import Installation, bare_python, download_sdist
 from agentbench.libraries.library import Library
 from agentbench.libraries.repository import Repository, open_repository
 
@@ -46,7 +46,7 @@ class Release:
         return {"version": self.version}
 
     def source(self) -> Path:
-        return source_of(self.package.partition("[")[0], self.version)
+        return download_sdist(self.package.partition("[")[0], self.version)
 
 
 Revision = Commit | Release
@@ -73,16 +73,16 @@ def find_revision(library: Library, name: str | None, folder: Path, place: str) 
 
 
 def install(library: Library, revision: Revision) -> tuple[Installation, Path | None]:
-    """The revision's environment, and the folder of what all revisions share."""
+    """Install the revision, and return its environment and the folder of what all revisions share."""
     base, shared = bare_python(), None
     if library.shared:
-        base = base.add("what all revisions share", library.shared, {}, own_variable="SHARED")
+        base = base.add_layer("what all revisions share", library.shared, {}, path_variable="SHARED")
         shared = base.layers[0]
     variables = {"SHARED": str(shared)} if shared else {}
     if isinstance(revision, Release):
         variables |= {"REVISION": revision.version, "LIBRARY": f"{revision.package}=={revision.version}"}
-        fill = None
+        prepare = None
     else:
         variables |= {"REVISION": revision.commit, "LIBRARY": "." + "".join((library.package or "").partition("[")[1:])}
-        fill = partial(revision.repository.copy_with_history, revision.commit)
-    return base.add(revision.label, library.install or 'pip install "$LIBRARY"', variables, fill), shared
+        prepare = partial(revision.repository.copy_with_history, revision.commit)
+    return base.add_layer(revision.label, library.install or 'pip install "$LIBRARY"', variables, prepare), shared

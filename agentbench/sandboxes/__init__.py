@@ -1,1 +1,1 @@
-"""Places where an agent's code runs: one interface, and a file for each back end."""
+"""Sandboxes for an agent's code: the interface (`sandbox.py`), an open one (`box.py`), and a file for each back end."""

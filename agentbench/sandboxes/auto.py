@@ -1,4 +1,4 @@
-"""The sandbox that is used unless another is named. It is never none: `require` refuses if this one is missing."""
+"""The default sandbox. It never falls back to none: `require` raises if this one is missing."""
 
 import sys
 

@@ -1,4 +1,7 @@
-"""One open sandbox, as an episode uses it: commands, long-lived processes and files."""
+"""An open sandbox, as an episode uses it: run commands, spawn processes, read and write files.
+
+`Box` is the client of `supervisor.py`, which runs inside. They exchange frames over a `Channel`.
+"""
 
 import asyncio
 import itertools
@@ -30,60 +33,60 @@ class Result:
 
 
 class Process:
-    """A command in a box. When it ends, so does what it left in the background."""
+    """A command running in a box. Its background processes end with it."""
 
-    def __init__(self, box: "Box", number: int) -> None:
-        self._box, self._number = box, number
+    def __init__(self, box: "Box", process_id: int) -> None:
+        self._box, self._id = box, process_id
         self._stdout, self._stderr = bytearray(), bytearray()
-        self._exit: list[str] = []
-        self._owed = False  # the supervisor sends no more output until it is asked
+        self._exit: tuple[int, int, int, str] | None = None  # status, bytes cut from stdout and stderr, kill reason
+        self._paused = False  # the supervisor sends no more output until it is asked
         self._changed = asyncio.Event()
 
     @property
     def running(self) -> bool:
-        return not self._exit
+        return self._exit is None
 
     async def write(self, data: bytes | str) -> None:
-        """Adds to its stdin. What is written after it has ended is dropped."""
+        """Write to stdin. What is written after the process has ended is dropped."""
         data = data.encode(errors="replace") if isinstance(data, str) else data
-        async with self._box._writing:  # two writers' lines must not mix
+        async with self._box._write_lock:  # two writers' lines must not mix
             for start in range(0, len(data), CHUNK):
-                await self._box._send("in", self._number, data[start : start + CHUNK])
+                await self._box._send("in", self._id, data[start : start + CHUNK])
 
     async def close_stdin(self) -> None:
-        await self._box._send("close", self._number)
+        await self._box._send("close", self._id)
 
     async def read(self) -> bytes:
-        """Some of its stdout, or b"" once it has ended. Safe to cancel, as is `readline`."""
+        """Return some stdout, or b"" once the process has ended. Safe to cancel, as is `readline`."""
         while not self._stdout and self.running:
-            await self._more()
+            await self._wait_for_output()
         return self._take(len(self._stdout))
 
     async def readline(self) -> bytes:
-        """A line of its stdout, with the newline, or b"" once it has ended. A line over 16 MB comes in pieces."""
+        """Return a line of stdout with its newline, or b"" at the end. A line over 16 MB comes in pieces."""
         while b"\n" not in self._stdout and len(self._stdout) < REPLY_BYTES and self.running:
-            await self._more()
+            await self._wait_for_output()
         return scrub_bytes(self._box.scrub, self._take(self._stdout.find(b"\n") + 1 or len(self._stdout)))
 
     async def interrupt(self) -> None:
-        """As Ctrl-C does."""
-        await self._box._send("signal", self._number, b"%d" % signal.SIGINT)
+        """Send SIGINT, as Ctrl-C does."""
+        await self._box._send("signal", self._id, b"%d" % signal.SIGINT)
 
     async def kill(self) -> Result:
         if self.running:
-            await self._box._send("signal", self._number, b"9")
-        return await self._wait_at_most(0)
+            await self._box._send("signal", self._id, b"9")
+        return await self._wait_with_timeout(0)
 
     async def wait(self) -> Result:
-        """Its end, with its stderr and the stdout that was not read. As with a pipe, much unread stdout blocks it."""
-        while self.running:
-            await self._change()
+        """Wait for the exit, and return stderr and the unread stdout. As with a pipe, much unread stdout blocks it."""
+        while self._exit is None:
+            await self._wait_for_frame()
         status, out_cut, err_cut, killed_for = self._exit
-        stdout, stderr = _text(self._stdout, int(out_cut)), _text(self._stderr, int(err_cut))
-        cut, stdout, stderr = int(out_cut) + int(err_cut), self._box.scrub(stdout), self._box.scrub(stderr)
-        return Result(int(status), stdout, stderr, killed_for == "time", killed_for == "memory", cut)
+        stdout = self._box.scrub(_decode_output(self._stdout, out_cut))
+        stderr = self._box.scrub(_decode_output(self._stderr, err_cut))
+        return Result(status, stdout, stderr, killed_for == "time", killed_for == "memory", out_cut + err_cut)
 
-    async def _wait_at_most(self, seconds: float) -> Result:
+    async def _wait_with_timeout(self, seconds: float) -> Result:
         try:
             return await asyncio.wait_for(self.wait(), seconds + SILENCE_SECONDS)
         except TimeoutError:
@@ -94,14 +97,14 @@ class Process:
         del self._stdout[:size]
         return taken
 
-    async def _more(self) -> None:
-        if self._owed:
-            self._owed = False
-            await self._box._send("more", self._number)
+    async def _wait_for_output(self) -> None:
+        if self._paused:
+            self._paused = False
+            await self._box._send("more", self._id)
         else:
-            await self._change()
+            await self._wait_for_frame()
 
-    async def _change(self) -> None:
+    async def _wait_for_frame(self) -> None:
         self._box._require_alive()
         self._changed.clear()
         await self._changed.wait()
@@ -109,30 +112,30 @@ class Process:
     def _receive(self, kind: str, payload: bytes) -> None:
         if kind == "exit":
             status, out_cut, err_cut, killed_for = payload.decode().split(",")
-            self._exit = [str(int(status)), str(int(out_cut)), str(int(err_cut)), killed_for]
+            self._exit = int(status), int(out_cut), int(err_cut), killed_for
         else:
             stream = self._stdout if kind == "out" else self._stderr
             stream += payload
-            self._owed = True
+            self._paused = True
             if len(stream) > 2 * max(REPLY_BYTES, self._box.output_bytes):
                 raise ValueError("more output than was asked for")
         self._changed.set()
 
 
 class Box:
-    """Every method raises Outage if the sandbox itself breaks. Nothing that the code inside does is an exception."""
+    """Every method raises Outage if the sandbox itself breaks. A failure of the code inside never raises it."""
 
     python = "python3"  # found on the box's PATH, so a granted virtual environment comes first
 
     def __init__(self, channel: Channel, timeout: float, output_bytes: int, scrub: Scrub = str) -> None:
-        self.folder = ""  # the fresh folder, where commands start, as they see it
+        self.folder = ""  # the working folder, as commands inside see it
         self.timeout, self.output_bytes = timeout, output_bytes
         self.scrub = scrub  # hides keys in commands' output. Files are read as they are, so that an edit keeps them
         self._channel = channel
         self._processes: dict[int, Process] = {}
-        self._numbers = itertools.count(1)
-        self._ready, self._writing = asyncio.Event(), asyncio.Lock()
-        self._broken: str | None = None
+        self._ids = itertools.count(1)
+        self._ready, self._write_lock = asyncio.Event(), asyncio.Lock()
+        self._failure: str | None = None
 
     async def __aenter__(self) -> Self:
         self._listener = asyncio.create_task(self._listen())
@@ -140,11 +143,11 @@ class Box:
 
     async def __aexit__(self, *_: object) -> None:
         self._listener.cancel()
-        self._break("the sandbox is closed")
+        self._fail("the sandbox is closed")
         await asyncio.wait([self._listener])
 
     async def set_up(self, memory: int, disk: int, path: Sequence[str], variables: Mapping[str, str]) -> None:
-        """Variables travel over the channel, so that no secret is on a command line."""
+        """Send the limits and the environment over the channel, so that no secret is on a command line."""
         fields = [str(memory), str(disk), ":".join(path), *(f"{name}={value}" for name, value in variables.items())]
         await self._send("setup", 0, os.fsencode("\0".join(fields)))
         try:
@@ -154,59 +157,61 @@ class Box:
         self._require_alive()
 
     async def run(self, argv: Sequence[str], *, stdin: bytes | str = b"", timeout: float | None = None) -> Result:
-        """Runs a command to its end, or kills it after `timeout` seconds, by default the sandbox's."""
+        """Run a command to its end, or kill it after `timeout` seconds (by default the sandbox's)."""
         return (await self._run(argv, stdin, self.timeout if timeout is None else timeout, self.output_bytes))[0]
 
     async def spawn(self, argv: Sequence[str]) -> Process:
-        """Starts a process that may live as long as the box."""
+        """Start a process that may live as long as the box."""
         return await self._start(argv, math.inf, 0)
 
     async def read(self, path: str) -> bytes:
-        """A file, as the code inside would see it. Raises OSError if it cannot be read, or is over 16 MB."""
+        """Read a file as the code inside would. Raises OSError if it cannot be read, or is over 16 MB."""
         result, data = await self._run(["head", "-c", str(REPLY_BYTES + 1), "--", path], b"", self.timeout, REPLY_BYTES)
         if result.status or result.cut:
-            raise OSError(f"{path}: {'larger than 16 MB' if result.cut else _reason(result)}")
+            raise OSError(f"{path}: {'larger than 16 MB' if result.cut else _failure_reason(result)}")
         return data
 
     async def write(self, path: str, data: bytes | str) -> None:
-        """Writes a file and makes its folders, as the code inside would. Raises OSError if it cannot."""
+        """Write a file and make its folders, as the code inside would. Raises OSError if it cannot."""
         script = 'mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1"'
         if (result := await self.run(["sh", "-c", script, "sh", path], stdin=data)).status:
-            raise OSError(f"{path}: {_reason(result)}")
+            raise OSError(f"{path}: {_failure_reason(result)}")
 
     async def unpack(self, archive: bytes) -> None:
-        """Unpacks a tar archive in the fresh folder."""
+        """Unpack a tar archive into the working folder."""
         result, _ = await self._run(["tar", "-xof", "-"], archive, 10 * SILENCE_SECONDS, self.output_bytes)
         if result.status:
             size = f"{len(archive) / 2**20:.0f} MB"
-            raise Outage(f"could not copy {size} of files into the sandbox (see sandbox.disk_mb): {_reason(result)}")
+            raise Outage(
+                f"could not copy {size} of files into the sandbox (see sandbox.disk_mb): {_failure_reason(result)}"
+            )
 
     async def _run(self, argv: Sequence[str], stdin: bytes | str, timeout: float, limit: int) -> tuple[Result, bytes]:
         process = await self._start(argv, timeout, limit)
         try:
             await process.write(stdin)
             await process.close_stdin()
-            return await process._wait_at_most(timeout), bytes(process._stdout)
+            return await process._wait_with_timeout(timeout), bytes(process._stdout)
         except asyncio.CancelledError:
             with suppress(Outage):
-                await self._send("signal", process._number, b"9")
+                await self._send("signal", process._id, b"9")
             raise
 
     async def _start(self, argv: Sequence[str], timeout: float, limit: int) -> Process:
-        number = next(self._numbers)
-        process = Process(self, number)
+        process_id = next(self._ids)
+        process = Process(self, process_id)
         if any("\0" in argument for argument in argv):
             process._receive("err", b"an argument holds a NUL character\n")
             process._receive("exit", b"127,0,0,")
             return process
-        self._processes[number] = process
+        self._processes[process_id] = process
         fields = [str(timeout), str(limit), str(self.output_bytes), *argv]
-        await self._send("start", number, "\0".join(fields).encode(errors="replace"))
+        await self._send("start", process_id, "\0".join(fields).encode(errors="replace"))
         return process
 
-    async def _send(self, kind: str, number: int, payload: bytes = b"") -> None:
+    async def _send(self, kind: str, process_id: int, payload: bytes = b"") -> None:
         self._require_alive()
-        await self._channel.send(f"{kind} {number} {payload.hex()}\n".encode())
+        await self._channel.send(f"{kind} {process_id} {payload.hex()}\n".encode())
 
     async def _listen(self) -> None:
         pending = b""
@@ -214,42 +219,42 @@ class Box:
             while len(pending) < REPLY_BYTES:
                 *lines, pending = (pending + await self._channel.receive()).split(b"\n")
                 for line in lines:
-                    kind, number, payload = line.decode().split(" ")
-                    self._dispatch(kind, int(number), bytes.fromhex(payload))
+                    kind, process_id, payload = line.decode().split(" ")
+                    self._dispatch(kind, int(process_id), bytes.fromhex(payload))
         except Outage as error:
-            self._break(str(error))
+            self._fail(str(error))
         except (ValueError, KeyError):
             pass
         finally:
-            self._break("the sandbox sent something that is not a frame")
+            self._fail("the sandbox sent something that is not a frame")
 
-    def _dispatch(self, kind: str, number: int, payload: bytes) -> None:
+    def _dispatch(self, kind: str, process_id: int, payload: bytes) -> None:
         if kind == "ready":
             self.folder = payload.decode()
             self._ready.set()
             return
-        self._processes[number]._receive(kind, payload)
+        self._processes[process_id]._receive(kind, payload)
         if kind == "exit":
-            del self._processes[number]
+            del self._processes[process_id]
 
-    def _break(self, reason: str) -> None:
-        self._broken = self._broken or reason
+    def _fail(self, reason: str) -> None:
+        self._failure = self._failure or reason
         self._ready.set()
         for process in self._processes.values():
             process._changed.set()
 
     def _require_alive(self) -> None:
-        if self._broken:
-            raise Outage(self._broken)
+        if self._failure:
+            raise Outage(self._failure)
 
 
-def _text(data: bytearray, cut: int) -> str:
+def _decode_output(data: bytearray, cut: int) -> str:
     if cut:
         data = data[: len(data) // 2] + f"\n[{cut:,} bytes left out]\n".encode() + data[len(data) // 2 :]
     return data.decode(errors="replace")
 
 
-def _reason(result: Result) -> str:
+def _failure_reason(result: Result) -> str:
     if result.timed_out:
         return "timed out"
     return result.stderr.strip().partition("\n")[0].rpartition(": ")[2] or "larger than the disk limit"

@@ -26,18 +26,21 @@ class Channel(Protocol):
 
 @cache
 def host_python() -> Path:
-    """This interpreter, outside any virtual environment."""
+    """Return this interpreter's path outside any virtual environment."""
     return Path(sys.executable).resolve()
 
 
 def supervisor_command(python: str | Path, *, root: str = "/tmp", processes: int = 0, user: int = 0) -> list[str]:
-    """`root` gets the fresh folder. `processes` limits those of the user, and root becomes `user`; 0 is neither."""
-    program = _supervisor(compiled=python == host_python())
+    """Return the command that starts the supervisor, with its working folder under `root`.
+
+    `processes` is the limit on processes, and `user` the uid that root drops to. 0 turns either off.
+    """
+    program = _supervisor_source(compiled=python == host_python())
     return [str(python), "-I", "-S", "-c", program, root, str(processes), str(user)]
 
 
 @cache
-def _supervisor(compiled: bool) -> str:
+def _supervisor_source(compiled: bool) -> str:
     source = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
     if not compiled:
         return source
@@ -63,10 +66,10 @@ class _Pipes:
 
 
 @asynccontextmanager
-async def program_channel(
+async def subprocess_channel(
     argv: Sequence[str], env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
 ) -> AsyncIterator[Channel]:
-    """A channel over a local program's pipes. The supervisor ends when they close, so also if agentbench is killed."""
+    """Open a channel over a subprocess's pipes. The supervisor ends when they close, even if agentbench is killed."""
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(

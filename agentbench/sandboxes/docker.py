@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from agentbench.errors import BadInput
-from agentbench.sandboxes.channel import NOBODY, Channel, program_channel, supervisor_command
+from agentbench.sandboxes.channel import NOBODY, Channel, subprocess_channel, supervisor_command
 from agentbench.sandboxes.grants import Grants
 from agentbench.sandboxes.sandbox import Sandbox
 
@@ -30,9 +30,9 @@ class Docker(Sandbox):
                 "The agent's code needs a sandbox, and Docker is not installed: see https://docs.docker.com/get-docker/"
                 " (on macOS: brew install --cask docker)\nsandbox=none runs the code with no protection."
             )
-        if problem := _problem_with("version"):
+        if problem := _run_docker("version"):
             raise BadInput(f"Docker's engine does not answer; start it. It said: {problem}")
-        if _problem_with("image", "inspect", self.image):
+        if _run_docker("image", "inspect", self.image):
             raise BadInput(f"sandbox.image: {self.image} is not on this machine; get it with: docker pull {self.image}")
 
     @asynccontextmanager
@@ -48,25 +48,26 @@ class Docker(Sandbox):
         for variable in (*_PROXIES, *map(str.lower, _PROXIES)):
             argv += ["--env", f"{variable}="]
         for path in grants.read:
-            argv += ["--mount", _mount(path.absolute())]
+            argv += ["--mount", _mount_option(path.absolute())]
         python, *arguments = supervisor_command("python3")
         try:
-            async with program_channel([*argv, "--entrypoint", python, self.image, *arguments]) as channel:
+            async with subprocess_channel([*argv, "--entrypoint", python, self.image, *arguments]) as channel:
                 yield channel
         finally:  # a container outlives a client that had to be killed
-            await asyncio.to_thread(_problem_with, "rm", "--force", name)
+            await asyncio.to_thread(_run_docker, "rm", "--force", name)
 
 
-def _mount(path: Path) -> str:
-    """Docker reads this option as a row of CSV."""
+def _mount_option(path: Path) -> str:
+    """Return the value of `--mount`, which Docker parses as a row of CSV."""
     row = io.StringIO()
     csv.writer(row, lineterminator="").writerow(["type=bind", f"source={path}", f"target={path}", "readonly"])
     return row.getvalue()
 
 
-def _problem_with(*arguments: str) -> str | None:
+def _run_docker(*arguments: str) -> str | None:
+    """Run a docker command, and return its error, or None if it succeeded."""
     try:
-        done = subprocess.run(["docker", *arguments], input="", capture_output=True, errors="replace", timeout=30)
+        result = subprocess.run(["docker", *arguments], input="", capture_output=True, errors="replace", timeout=30)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    return (done.stderr.strip()[-300:] or f"exit status {done.returncode}") if done.returncode else None
+    return (result.stderr.strip()[-300:] or f"exit status {result.returncode}") if result.returncode else None

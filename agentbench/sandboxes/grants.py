@@ -15,14 +15,14 @@ from agentbench.secrets import is_variable
 class Grants(Record):
     network: bool = False
     read: tuple[Path, ...] = ()  # host files and folders, seen read-only at the same path
-    files: dict[str, Path] = Field(default_factory=dict)  # place in the fresh folder ("." for itself) -> what is copied
+    files: dict[str, Path] = Field(default_factory=dict)  # path in the working folder ("." is itself) -> source
     env: tuple[str, ...] = ()  # names of host variables that are passed in
     variables: dict[str, str] = Field(default_factory=dict)  # variables that are set to these values
     path: tuple[str, ...] = ()  # put first on PATH
 
     @field_validator("files", mode="before")
     @classmethod
-    def _a_list_keeps_the_names(cls, files: Any) -> Any:
+    def _name_listed_files(cls, files: Any) -> Any:
         if not isinstance(files, list | tuple):
             return files
         named = {Path(str(file)).name or ".": file for file in files}
@@ -32,14 +32,14 @@ class Grants(Record):
 
     @field_validator("files")
     @classmethod
-    def _places_are_inside(cls, files: dict[str, Path]) -> dict[str, Path]:
+    def _check_destinations(cls, files: dict[str, Path]) -> dict[str, Path]:
         for place in map(PurePosixPath, files):
             if place.is_absolute() or ".." in place.parts:
                 raise ValueError(f'"{place}" is outside the fresh folder; give a relative place, such as data/in.csv')
         return files
 
     def __or__(self, other: "Grants") -> "Grants":
-        """Everything that either grants. Where they disagree, `other` wins."""
+        """Return everything that either grants. Where they disagree, `other` wins."""
         return Grants(
             network=self.network or other.network,
             read=tuple(dict.fromkeys(self.read + other.read)),
@@ -50,7 +50,7 @@ class Grants(Record):
         )
 
     def resolved(self, folder: Path) -> "Grants":
-        """The same grants, with host paths taken from `folder`."""
+        """Return the same grants, with host paths resolved against `folder`."""
 
         def absolute(path: Path) -> Path:
             return Path(os.path.normpath(folder.absolute() / path.expanduser()))
@@ -63,7 +63,7 @@ class Grants(Record):
         return sum(path.lstat().st_size for source in sources for path in (source, *source.rglob("*")))
 
     def archive(self) -> bytes:
-        """`files` as a tar archive. Links inside a folder stay links, so they bring nothing else along."""
+        """Pack `files` into a tar archive. Links inside a folder stay links, so they bring nothing else along."""
         import tarfile
 
         def writable(entry: tarfile.TarInfo) -> tarfile.TarInfo:

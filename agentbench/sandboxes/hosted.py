@@ -1,4 +1,4 @@
-"""What the sandboxes on other people's machines share: an optional SDK, and a channel over its calls."""
+"""The base of cloud sandboxes (E2B, Modal): an optional SDK, and a channel over its calls."""
 
 import asyncio
 import logging
@@ -17,10 +17,12 @@ from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.secrets import redact
 
 REQUEST_BYTES = 2**20  # under Modal's smallest stdin buffer
+# One function that delivers a command's stdout to the channel until it ends, and one that writes to its stdin.
+Streams = tuple[Callable[[], Awaitable[object]], Callable[[bytes], Awaitable[object]]]
 
 
-class Relay:
-    """A channel through queues. Frames that wait go in one request, and a cancelled sender tears none."""
+class QueueChannel:
+    """A channel through queues. Waiting frames go in one request, and a cancelled sender leaves no partial frame."""
 
     def __init__(self) -> None:
         self._outgoing, self._waiting = bytearray(), asyncio.Event()
@@ -38,7 +40,7 @@ class Relay:
     def deliver(self, text: str) -> None:
         self._incoming.put_nowait(text.encode())
 
-    async def pump(self, write: Callable[[bytes], Awaitable[object]]) -> None:
+    async def send_forever(self, write: Callable[[bytes], Awaitable[object]]) -> None:
         while await self._waiting.wait():
             self._waiting.clear()
             while request := bytes(self._outgoing[:REQUEST_BYTES]):
@@ -54,24 +56,21 @@ class Relay:
             self._incoming.put_nowait(Outage("the sandbox stopped; it may have reached sandbox.lifetime"))
 
 
-class Hosted(Sandbox):
+class HostedSandbox(Sandbox):
     lifetime: PositiveInt = 3600  # seconds after which the service destroys a box, even if agentbench was killed
 
     package: ClassVar[str]  # the name of the SDK, and of the extra that installs it
-    fix: ClassVar[str]  # for a refusal
+    fix: ClassVar[str]  # the advice after a config error
 
     @abstractmethod
     async def start(
-        self, sdk: Any, command: list[str], network: bool, relay: Relay, stack: AsyncExitStack
-    ) -> tuple[Callable[[], Awaitable[object]], Callable[[bytes], Awaitable[object]]]:
-        """Runs `command` on a new machine, whose destruction goes on `stack`.
-
-        Gives a function that delivers its stdout to `relay` until it ends, and one that writes to its stdin.
-        """
+        self, sdk: Any, argv: list[str], network: bool, channel: QueueChannel, stack: AsyncExitStack
+    ) -> Streams:
+        """Run `argv` on a new machine, and put the machine's destruction on `stack`."""
 
     @abstractmethod
-    def is_refusal(self, sdk: Any, error: Exception) -> bool:
-        """Whether the login or a setting is at fault, so that every other episode would fail too."""
+    def is_config_error(self, sdk: Any, error: Exception) -> bool:
+        """Return whether the login or a setting is at fault, so that every other episode would fail too."""
 
     def require(self, grants: Grants | None = None) -> None:
         super().require(grants)
@@ -81,18 +80,19 @@ class Hosted(Sandbox):
     @asynccontextmanager
     async def connect(self, grants: Grants) -> AsyncIterator[Channel]:
         self._refuse_mounts(grants)
-        sdk, relay, stack, tasks = self._sdk(), Relay(), AsyncExitStack(), []
+        sdk = self._sdk()
+        channel, stack, tasks = QueueChannel(), AsyncExitStack(), []
         command = supervisor_command("python3", processes=self.processes, user=NOBODY)
         try:
             try:
-                listen, write = await self.start(sdk, command, grants.network, relay, stack)
+                listen, write = await self.start(sdk, command, grants.network, channel, stack)
             except Exception as error:  # the SDKs' errors have no one base class
-                said = redact(str(error))
-                if self.is_refusal(sdk, error):
-                    raise BadInput(f"sandbox={self.name}: the service refused ({said}); {self.fix}") from None
-                raise Outage(f"{self.name} did not start a sandbox: {said}") from None
-            tasks = [asyncio.create_task(relay.fail_after(work)) for work in (listen(), relay.pump(write))]
-            yield relay
+                reason = redact(str(error))
+                if self.is_config_error(sdk, error):
+                    raise BadInput(f"sandbox={self.name}: the service refused ({reason}); {self.fix}") from None
+                raise Outage(f"{self.name} did not start a sandbox: {reason}") from None
+            tasks = [asyncio.create_task(channel.fail_after(work)) for work in (listen(), channel.send_forever(write))]
+            yield channel
         finally:
             for task in tasks:
                 task.cancel()

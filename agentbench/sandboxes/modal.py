@@ -1,29 +1,28 @@
 """A Modal sandbox for each box. Written against the modal 1.7 SDK."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any, ClassVar
 
 from agentbench.errors import Outage
-from agentbench.sandboxes.hosted import Hosted, Relay
+from agentbench.sandboxes.hosted import HostedSandbox, QueueChannel, Streams
 
 
-class Modal(Hosted):
+class Modal(HostedSandbox):
     image: str = "python:3.12-slim"  # in a public registry; needs python3, sh and tar
     app: str = "agentbench"  # made in your workspace if it is not there
 
     package: ClassVar[str] = "modal"
     fix: ClassVar[str] = "run `modal setup`, and check sandbox.image, sandbox.app and sandbox.lifetime"
 
-    def is_refusal(self, sdk: Any, error: Exception) -> bool:
+    def is_config_error(self, sdk: Any, error: Exception) -> bool:
         kinds = sdk.exception
         return isinstance(error, kinds.AuthError | kinds.PermissionDeniedError | kinds.ImageBuildError) or (
-            type(error) is kinds.InvalidError  # its subclass ConflictError can pass
+            type(error) is kinds.InvalidError  # its subclass ConflictError can be transient
         )
 
     async def start(
-        self, sdk: Any, command: list[str], network: bool, relay: Relay, stack: AsyncExitStack
-    ) -> tuple[Callable[[], Awaitable[object]], Callable[[bytes], Awaitable[object]]]:
+        self, sdk: Any, argv: list[str], network: bool, channel: QueueChannel, stack: AsyncExitStack
+    ) -> Streams:
         machine = await sdk.Sandbox.create.aio(
             *("sleep", "infinity"),  # the image's own command may end at once, and the sandbox with it
             app=await sdk.App.lookup.aio(self.app, create_if_missing=True),
@@ -34,11 +33,11 @@ class Modal(Hosted):
         )
         stack.push_async_callback(machine.detach.aio)  # terminating leaves the connection to it open
         stack.push_async_callback(machine.terminate.aio)
-        process = await machine.exec.aio(*command)
+        process = await machine.exec.aio(*argv)
 
         async def listen() -> None:
             async for text in process.stdout:
-                relay.deliver(text)
+                channel.deliver(text)
             if reason := (await process.stderr.read.aio()).strip():
                 raise Outage(reason[-500:])
 

@@ -1,4 +1,4 @@
-"""The interface of every sandbox. A back end only starts the supervisor somewhere, and gives a channel to it."""
+"""The interface of every sandbox. A back end only starts the supervisor somewhere, and opens a channel to it."""
 
 import asyncio
 import os
@@ -34,7 +34,7 @@ class Sandbox(Record):
         return type(self).__name__.lower()
 
     def require(self, grants: Grants | None = None) -> None:
-        """Raises BadInput, with the fix, unless a box with these grants can be opened."""
+        """Raise BadInput, with the fix, unless a box with these grants can be opened."""
         grants = grants or Grants()
         grants.require()
         if (size := grants.copied_bytes() / MB) > self.disk_mb:
@@ -51,24 +51,24 @@ class Sandbox(Record):
 
     @abstractmethod
     def connect(self, grants: Grants) -> AbstractAsyncContextManager[Channel]:
-        """Starts `supervisor_command()` in a fresh place, which is destroyed on exit. Raises Outage if it cannot."""
+        """Start `supervisor_command()` in a fresh place, which is destroyed on exit. Raises Outage if it cannot."""
 
     @asynccontextmanager
     async def open(self, grants: Grants | None = None) -> AsyncIterator[Box]:
-        """A fresh box. On exit its processes and files are gone."""
+        """Open a fresh box. On exit its processes and files are gone."""
         grants = grants or Grants()
         grants.require()
-        passed = {name: os.environ[name] for name in grants.env}
-        keys = [
+        host_variables = {name: os.environ[name] for name in grants.env}
+        secrets = [
             *environment_secrets(),
-            *filter(looks_like_secret, map(str.strip, passed.values())),
+            *filter(looks_like_secret, map(str.strip, host_variables.values())),
             *secrets_in(grants.variables),
         ]
         async with (
             self.connect(grants) as channel,
-            Box(channel, self.timeout, self.output_bytes, scrubber(keys)) as box,
+            Box(channel, self.timeout, self.output_bytes, scrubber(secrets)) as box,
         ):
-            await box.set_up(self.memory_mb * MB, self.disk_mb * MB, grants.path, passed | grants.variables)
+            await box.set_up(self.memory_mb * MB, self.disk_mb * MB, grants.path, host_variables | grants.variables)
             if grants.files:
                 await box.unpack(await asyncio.to_thread(grants.archive))
             yield box

@@ -5,7 +5,7 @@ import struct
 from functools import cache
 
 # Numbers on (x86_64, aarch64), from the kernel's unistd headers.
-MISSING = {
+BLOCKED = {
     # Memory that belongs to no process and to no disk, so that neither limit would count it.
     "memfd_create": (319, 279),
     "memfd_secret": (447, 447),
@@ -28,7 +28,7 @@ MISSING = {
     "clone3": (435, 435),
 }
 # In a user namespace of its own, code could mount a disk of any size.
-MAKE_NAMESPACES = {"unshare": (272, 97), "clone": (56, 220)}
+NAMESPACE_CALLS = {"unshare": (272, 97), "clone": (56, 220)}
 ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # column above, and AUDIT_ARCH
 
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
@@ -39,17 +39,17 @@ X32_CALL, CLONE_NEWUSER = 0x4000_0000, 0x1000_0000
 
 @cache
 def seccomp_filter(machine: str) -> bytes | None:
-    """None on a processor whose numbers are not listed."""
+    """Return the filter as a BPF program, or None on a processor whose call numbers are not listed."""
     if machine not in ARCHITECTURES:
         return None
     column, architecture = ARCHITECTURES[machine]
     # An instruction is (operation, how many to skip if true, how many if false, operand).
-    missing, allow = (RETURN, 0, 0, FAIL | errno.ENOSYS), (RETURN, 0, 0, ALLOW)
-    program = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, architecture), missing]
-    program += [(LOAD, 0, 0, NUMBER), (IF_ANY_BIT, 0, 1, X32_CALL), missing]
-    for numbers in MISSING.values():
-        program += [(IF_EQUAL, 0, 1, numbers[column]), missing]
-    for numbers in MAKE_NAMESPACES.values():
+    block, allow = (RETURN, 0, 0, FAIL | errno.ENOSYS), (RETURN, 0, 0, ALLOW)
+    program = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, architecture), block]
+    program += [(LOAD, 0, 0, NUMBER), (IF_ANY_BIT, 0, 1, X32_CALL), block]
+    for numbers in BLOCKED.values():
+        program += [(IF_EQUAL, 0, 1, numbers[column]), block]
+    for numbers in NAMESPACE_CALLS.values():
         program += [(IF_EQUAL, 0, 4, numbers[column]), (LOAD, 0, 0, FIRST_ARGUMENT), (IF_ANY_BIT, 0, 1, CLONE_NEWUSER)]
         program += [(RETURN, 0, 0, FAIL | errno.EPERM), allow]
     return b"".join(struct.pack("HBBI", *instruction) for instruction in [*program, allow])

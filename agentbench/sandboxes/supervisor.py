@@ -1,6 +1,6 @@
 """The first process in a box: it starts commands, limits them, and relays their pipes over its stdin and stdout.
 
-A frame is one line: kind, command number, hex payload. This file runs as `python -I -S -c` on Python 3.9 or later.
+A frame is one line: kind, command id, hex payload. This file runs as `python -I -S -c` on Python 3.9 or later.
 It imports only compiled modules, since `os`, `signal` and `json` would double its start.
 """
 
@@ -12,20 +12,20 @@ import sys
 import time
 
 CHUNK = 65536
-WATCH_SECONDS = 0.1
+MEMORY_CHECK_SECONDS = 0.1
 
 
-def send(kind: str, number: int, payload: bytes = b"") -> None:
-    sys.stdout.buffer.write(f"{kind} {number} {payload.hex()}\n".encode())
+def send(kind: str, id: int, payload: bytes = b"") -> None:
+    sys.stdout.buffer.write(f"{kind} {id} {payload.hex()}\n".encode())
     sys.stdout.buffer.flush()
 
 
 class Output:
     """One pipe. It keeps its start and end, up to `limit` bytes; with no limit it is sent on, one chunk a request."""
 
-    def __init__(self, kind: str, number: int, fd: int, limit: int) -> None:
-        self.kind, self.number, self.fd, self.limit = kind, number, fd, limit
-        self.kept, self.cut, self.wanted, self.open = bytearray(), 0, True, True
+    def __init__(self, kind: str, id: int, fd: int, limit: int) -> None:
+        self.kind, self.id, self.fd, self.limit = kind, id, fd, limit
+        self.buffer, self.cut, self.wanted, self.open = bytearray(), 0, True, True
 
     def read(self, size: int = CHUNK) -> None:
         try:
@@ -33,27 +33,27 @@ class Output:
         except BlockingIOError:
             return
         self.open = bool(data)
-        self.kept += data
+        self.buffer += data
         if not self.limit:
             self.wanted = False
             self.flush()
-        elif (excess := len(self.kept) - self.limit) > 0:
-            del self.kept[self.limit // 2 : self.limit // 2 + excess]
+        elif (excess := len(self.buffer) - self.limit) > 0:
+            del self.buffer[self.limit // 2 : self.limit // 2 + excess]
             self.cut += excess
 
     def flush(self) -> None:
-        for start in range(0, len(self.kept), CHUNK):
-            send(self.kind, self.number, bytes(self.kept[start : start + CHUNK]))
-        self.kept.clear()
+        for start in range(0, len(self.buffer), CHUNK):
+            send(self.kind, self.id, bytes(self.buffer[start : start + CHUNK]))
+        self.buffer.clear()
 
 
 class Command:
-    def __init__(self, number: int, payload: bytes, env: dict[bytes, bytes], limits: dict[int, int]) -> None:
+    def __init__(self, id: int, payload: bytes, env: dict[bytes, bytes], limits: dict[int, int]) -> None:
         seconds, out_limit, err_limit, *argv = payload.split(b"\0")
         (stdin, self.stdin), (out, stdout), (err, stderr) = posix.pipe(), posix.pipe(), posix.pipe()
-        self.number, self.input, self.closing, self.killed_for = number, bytearray(), False, ""
+        self.id, self.input, self.closing, self.killed_for = id, bytearray(), False, ""
         self.deadline = time.monotonic() + float(seconds)
-        self.outputs = Output("out", number, out, int(out_limit)), Output("err", number, err, int(err_limit))
+        self.outputs = Output("out", id, out, int(out_limit)), Output("err", id, err, int(err_limit))
         try:
             self.pid = posix.fork()
         except OSError as error:
@@ -61,11 +61,11 @@ class Command:
             posix.write(stderr, f"cannot start another process: {error.strerror}\n".encode())
         if self.pid == 0:
             execute(argv, env, limits, (stdin, stdout, stderr))
-        for theirs, ours in (stdin, self.stdin), (stdout, out), (stderr, err):
-            posix.close(theirs)
-            posix.set_blocking(ours, False)
+        for child_end, parent_end in (stdin, self.stdin), (stdout, out), (stderr, err):
+            posix.close(child_end)
+            posix.set_blocking(parent_end, False)
 
-    def feed(self) -> None:
+    def write_stdin(self) -> None:
         try:
             del self.input[: posix.write(self.stdin, self.input[:CHUNK])]
         except BrokenPipeError:
@@ -74,10 +74,10 @@ class Command:
             posix.close(self.stdin)
             self.stdin = -1
 
-    def signal(self, number: int) -> None:
+    def signal(self, signum: int) -> None:
         # Just after the fork, the command has no group of its own yet.
-        if not kill(-self.pid, number):
-            kill(self.pid, number)
+        if not kill(-self.pid, signum):
+            kill(self.pid, signum)
 
     def finish(self, status: int) -> None:
         if self.pid > 0:
@@ -88,24 +88,24 @@ class Command:
             output.read(16 * CHUNK)  # the most that a pipe holds
             output.flush()
             posix.close(output.fd)
-        send("exit", self.number, f"{status},{self.outputs[0].cut},{self.outputs[1].cut},{self.killed_for}".encode())
+        send("exit", self.id, f"{status},{self.outputs[0].cut},{self.outputs[1].cut},{self.killed_for}".encode())
 
 
-def kill(pid: int, number: int) -> bool:
+def kill(pid: int, signum: int) -> bool:
     try:
-        posix.kill(pid, number)
+        posix.kill(pid, signum)
     except OSError:
         return False
     return True
 
 
-def processes() -> list[int]:
+def list_pids() -> list[int]:
     return [int(name) for name in posix.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []
 
 
 def kill_session(leader: int) -> None:
     kill(-leader, _signal.SIGKILL)
-    for pid in processes():  # `timeout` and a shell's jobs have groups of their own
+    for pid in list_pids():  # `timeout` and a shell's jobs have groups of their own
         try:
             if posix.getsid(pid) == leader:
                 kill(-posix.getpgid(pid), _signal.SIGKILL)
@@ -118,8 +118,8 @@ def execute(argv: list[bytes], env: dict[bytes, bytes], limits: dict[int, int], 
         posix.setsid()
         for target, fd in enumerate(pipes):
             posix.dup2(fd, target)
-        for number in _signal.SIGPIPE, _signal.SIGXFSZ:  # Python ignores these, and a child would inherit that
-            _signal.signal(number, _signal.SIG_DFL)
+        for signum in _signal.SIGPIPE, _signal.SIGXFSZ:  # Python ignores these, and a child would inherit that
+            _signal.signal(signum, _signal.SIG_DFL)
         for kind, limit in limits.items():
             hard = resource.getrlimit(kind)[1]
             resource.setrlimit(kind, (limit if hard < 0 else min(limit, hard),) * 2)
@@ -131,7 +131,7 @@ def execute(argv: list[bytes], env: dict[bytes, bytes], limits: dict[int, int], 
         posix._exit(127)
 
 
-def memory_of(pid: int, file: str, keys: tuple[bytes, ...]) -> int:
+def read_memory(pid: int, file: str, keys: tuple[bytes, ...]) -> int:
     try:
         with open(f"/proc/{pid}/{file}", "rb") as lines:  # noqa: PTH123
             return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(keys))
@@ -139,12 +139,12 @@ def memory_of(pid: int, file: str, keys: tuple[bytes, ...]) -> int:
         return -1
 
 
-def over_memory(limit: int) -> list[int]:
-    """The processes to kill, largest first, to bring the whole box under its limit."""
-    pids = [pid for pid in processes() if pid != 1]
-    sizes = {pid: memory_of(pid, "status", (b"RssAnon", b"RssShmem", b"VmSwap")) for pid in pids}
-    if sum(sizes.values()) > limit:  # only now pay for the exact figure, which counts pages shared by a fork once
-        exact = {pid: memory_of(pid, "smaps_rollup", (b"Pss_Anon", b"Pss_Shmem", b"SwapPss")) for pid in pids}
+def oom_victims(limit: int) -> list[int]:
+    """Return the processes to kill, largest first, to bring the whole box under its limit."""
+    pids = [pid for pid in list_pids() if pid != 1]
+    sizes = {pid: read_memory(pid, "status", (b"RssAnon", b"RssShmem", b"VmSwap")) for pid in pids}
+    if sum(sizes.values()) > limit:  # only now pay for the exact size, which counts pages shared by a fork once
+        exact = {pid: read_memory(pid, "smaps_rollup", (b"Pss_Anon", b"Pss_Shmem", b"SwapPss")) for pid in pids}
         sizes.update({pid: size for pid, size in exact.items() if size > 0})
     victims, total = [], sum(sizes.values())
     for pid in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -162,32 +162,32 @@ class Supervisor:
         self.limits = {resource.RLIMIT_CORE: 0}
         if processes:
             self.limits[resource.RLIMIT_NPROC] = processes + 1
-        self.watch_at = float("inf")
+        self.next_memory_check = float("inf")
 
     def set_up(self, payload: bytes) -> None:
         memory, disk, path, *variables = payload.split(b"\0")
         # RLIMIT_AS would stop Node and torch, which reserve far more than they use.
         self.limits.update({resource.RLIMIT_DATA: int(memory), resource.RLIMIT_FSIZE: int(disk)})
         folder, home = self.root + b"/box-work", self.root + b"/box-home"  # names that no granted path will have
-        for made in folder, home:
-            posix.mkdir(made)
+        for directory in folder, home:
+            posix.mkdir(directory)
         posix.chdir(folder)
         self.env = {b"HOME": home, b"TMPDIR": self.root, b"USER": b"agent", b"LANG": b"C.UTF-8"}
         self.env[b"PATH"] = posix.environ[b"PATH"]
         self.env.update(variable.partition(b"=")[::2] for variable in variables)
         self.env[b"PATH"] = (path + b":" + self.env[b"PATH"]).lstrip(b":")
         if posix.getpid() == 1:  # then every process in /proc is ours
-            self.watch_at = time.monotonic() + WATCH_SECONDS
+            self.next_memory_check = time.monotonic() + MEMORY_CHECK_SECONDS
         send("ready", 0, folder)
 
-    def handle(self, kind: str, number: int, payload: bytes) -> None:
+    def handle(self, kind: str, id: int, payload: bytes) -> None:
         if kind == "setup":
             self.set_up(payload)
         elif kind == "start":
-            self.commands[number] = Command(number, payload, self.env, self.limits)
-            if self.commands[number].pid < 0:
-                self.commands.pop(number).finish(126)
-        elif command := self.commands.get(number):
+            self.commands[id] = Command(id, payload, self.env, self.limits)
+            if self.commands[id].pid < 0:
+                self.commands.pop(id).finish(126)
+        elif command := self.commands.get(id):
             if kind == "in":
                 command.input += payload
             elif kind == "close":
@@ -205,22 +205,22 @@ class Supervisor:
                 return
             if not pid:
                 return
-            for number in [number for number, command in self.commands.items() if command.pid == pid]:
-                self.commands.pop(number).finish(128 + (status & 127) if status & 127 else status >> 8)
+            for id in [id for id, command in self.commands.items() if command.pid == pid]:
+                self.commands.pop(id).finish(128 + (status & 127) if status & 127 else status >> 8)
 
-    def enforce(self) -> None:
+    def enforce_limits(self) -> None:
         now = time.monotonic()
         for command in self.commands.values():
             if now >= command.deadline:
                 command.deadline, command.killed_for = float("inf"), "time"
                 command.signal(_signal.SIGKILL)
-        if now >= self.watch_at:
-            for pid in over_memory(self.limits[resource.RLIMIT_DATA]):
+        if now >= self.next_memory_check:
+            for pid in oom_victims(self.limits[resource.RLIMIT_DATA]):
                 for command in self.commands.values():
                     if command.pid == pid:
                         command.killed_for = "memory"
                 kill(pid, _signal.SIGKILL)
-            self.watch_at = time.monotonic() + WATCH_SECONDS
+            self.next_memory_check = time.monotonic() + MEMORY_CHECK_SECONDS
 
     def serve(self) -> None:
         child_ended, wake = posix.pipe()
@@ -233,10 +233,10 @@ class Supervisor:
             commands = self.commands.values()
             reading = {o.fd: o for command in commands for o in command.outputs if o.open and o.wanted}
             writing = {c.stdin: c for c in commands if c.stdin >= 0 and (c.input or c.closing)}
-            wait = min([self.watch_at, *(command.deadline for command in commands)]) - time.monotonic()
+            wait = min([self.next_memory_check, *(command.deadline for command in commands)]) - time.monotonic()
             readable, writable, _ = select.select([0, child_ended, *reading], writing, [], min(max(wait, 0), 60))
             for fd in writable:
-                writing[fd].feed()
+                writing[fd].write_stdin()
             for fd in reading.keys() & readable:
                 reading[fd].read()
             if child_ended in readable:
@@ -249,7 +249,7 @@ class Supervisor:
                 for line in lines:
                     kind, number, payload = line.decode().split(" ")
                     self.handle(kind, int(number), bytes.fromhex(payload))
-            self.enforce()
+            self.enforce_limits()
 
 
 def main(root: str, processes: int, user: int) -> None:

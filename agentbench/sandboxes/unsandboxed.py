@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import ClassVar
 
-from agentbench.sandboxes.channel import SYSTEM_PATH, Channel, host_python, program_channel, supervisor_command
+from agentbench.sandboxes.channel import SYSTEM_PATH, Channel, host_python, subprocess_channel, supervisor_command
 from agentbench.sandboxes.grants import Grants
 from agentbench.sandboxes.sandbox import Sandbox
 
@@ -19,5 +19,5 @@ class Unsandboxed(Sandbox):
         python = host_python()
         with tempfile.TemporaryDirectory(prefix="agentbench-", ignore_cleanup_errors=True) as root:
             command = supervisor_command(python, root=root)
-            async with program_channel(command, {"PATH": f"{python.parent}:{SYSTEM_PATH}"}) as channel:
+            async with subprocess_channel(command, {"PATH": f"{python.parent}:{SYSTEM_PATH}"}) as channel:
                 yield channel

@@ -232,7 +232,7 @@ def test_the_prompt_holds_the_tools_the_calls_and_the_results_as_plain_turns():
 
 
 def test_an_unknown_format_is_answered_with_the_nearest():
-    with pytest.raises(BadInput, match='did you mean "gpt-oss"'):
+    with pytest.raises(BadInput, match=r'"gptoss".*"gpt-oss"'):
         get_format("gptoss")
 
 

@@ -72,8 +72,8 @@ def result(text, call_id="call00001"):
     return Message(role="tool", content=text, call_id=call_id)
 
 
-def play(template, tokenizer):
-    """Plays an episode token by token, checking each turn, and gives the history and all its ids."""
+def run_episode(template, tokenizer):
+    """Run an episode token by token, checking each turn, and return the history and all its ids."""
     history, ids = list(OPENING), template.opening(OPENING, TOOLS)
     both = call("get_order", "call00002", order_id=7), call("ping", "call00003")
     turns = [
@@ -101,7 +101,7 @@ def test_every_shipped_template_shows_the_tools_and_carries_an_episode(name):
     tokenizer = tokenizer_for(name)
     template = Template(tokenizer)
     assert template.format == next(format for pattern, format in FORMATS.items() if re.match(pattern, name))
-    history, _ = play(template, tokenizer)
+    history, _ = run_episode(template, tokenizer)
     whole = template.render(history, TOOLS)
     for text in ("You help the staff.", "Look an order up.", "What to keep.", "Zürich", "Noted", "Shipped", "Pong"):
         assert text in whole
@@ -113,7 +113,7 @@ def test_every_shipped_template_shows_the_tools_and_carries_an_episode(name):
 def test_ids_added_turn_by_turn_are_those_of_the_whole_conversation(name):
     tokenizer = tokenizer_for(name)
     template = Template(tokenizer)
-    history, ids = play(template, tokenizer)
+    history, ids = run_episode(template, tokenizer)
     assert tokenizer.decode(ids) == template.render(history, TOOLS)
 
 
@@ -124,7 +124,7 @@ def test_ids_added_turn_by_turn_are_those_of_the_whole_conversation(name):
 def test_real_tokenizers_give_the_same_ids_turn_by_turn_as_at_once(name, options, format):
     tokenizer = real_tokenizer(name)
     template = Template(tokenizer, options=options)
-    history, ids = play(template, tokenizer)
+    history, ids = run_episode(template, tokenizer)
     assert template.format == format
     assert ids == template.opening(history, TOOLS)
 
@@ -136,7 +136,7 @@ def test_any_format_can_be_forced_on_any_template(name, format):
     template = Template(tokenizer, format)
     assert template.format == format
     assert "Look an order up." in template.render(OPENING, TOOLS)
-    play(template, tokenizer)
+    run_episode(template, tokenizer)
 
 
 @pytest.mark.parametrize(
@@ -173,16 +173,18 @@ def test_options_reach_the_template():
 
 def test_an_option_that_the_template_never_reads_draws_a_warning(caplog):
     Template(tokenizer_for("qwen3"), options={"enable_thinkng": False})
-    assert 'ignores "enable_thinkng"' in caplog.text
+    assert [(record.levelname, '"enable_thinkng"' in record.message) for record in caplog.records] == [
+        ("WARNING", True)
+    ]
 
 
 def test_an_option_that_the_template_refuses_is_bad_input():
-    with pytest.raises(BadInput, match='must be either "none" or "high"'):
+    with pytest.raises(BadInput, match=r'reasoning_effort.*low.*"none".*"high"'):
         Template(tokenizer_for("mistral_medium_3_5"), options={"reasoning_effort": "low"})
 
 
 def test_a_model_with_no_chat_template_is_bad_input():
-    with pytest.raises(BadInput, match="no chat template"):
+    with pytest.raises(BadInput, match=r"model\.name"):
         Template(PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE())))
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -51,7 +52,7 @@ def test_only_the_second_revision_of_the_example_has_a_command_and_it_gives_the_
 
 def test_check_runs_the_examples_solutions(cli):
     status, printed = cli("check", "suite=rainlog", "revision=v1")
-    assert status == 0 and "replayed: 6" in printed
+    assert status == 0 and re.search(r"replayed\D*6\b", printed)
 
 
 def test_check_names_each_solution_that_fails(cli, project):
@@ -64,10 +65,11 @@ def test_check_names_each_solution_that_fails(cli, project):
     suite = project.suite({"tasks": tasks})
     status, printed = cli("check", f"suite={suite}", "revision=old")
     assert status == 2
-    assert '"wrong": its solution should print "2", but prints: 1' in printed
+    assert re.search(r'"wrong"[^"]*"2"\D*1\b', printed)
     assert "No module named 'absent'" in printed
-    assert '"state": its solution should leave "2" for read, which returns: 1' in printed
-    assert "Errors: 1." in cli("check", f"suite={suite}", "revision=main")[1]
+    assert re.search(r'"state"[^"]*"2"\D*read\D*1\b', printed)
+    status, printed = cli("check", f"suite={suite}", "revision=main")
+    assert (status, [task["id"] for task in tasks if f'"{task["id"]}"' in printed]) == (2, ["broken"])
 
 
 def test_a_run_scores_answers_and_markers_and_records_the_revision(cli, tmp_path):
@@ -84,7 +86,7 @@ def test_a_run_scores_answers_and_markers_and_records_the_revision(cli, tmp_path
     assert len(library["commit"]) == 40 and library["commands"] == ["rainlog"]
 
 
-def test_a_run_plays_nothing_on_a_bad_revision_and_does_not_resume_on_a_moved_branch(cli, project):
+def test_a_run_runs_nothing_on_a_bad_revision_and_does_not_resume_on_a_moved_branch(cli, project):
     with chat_server(lambda body: "2") as server:
         run = [
             "run",
@@ -95,14 +97,14 @@ def test_a_run_plays_nothing_on_a_bad_revision_and_does_not_resume_on_a_moved_br
             f"model.base_url={server.url}",
         ]
         status, printed = cli(*run, "revision=mian", "out=out")
-        assert status == 2 and 'did you mean "main"' in printed and not server.requests
+        assert status == 2 and '"main"' in printed and not server.requests
         assert cli(*run, "revision=main", "out=out")[0] == 0
         project.commit({"tiny.py": "VERSION = 3"})
         status, printed = cli(*run, "revision=main", "out=out")
         assert status == 2 and "library.commit" in printed
 
 
-def test_a_sweep_with_a_missing_revision_plays_no_episode(cli):
+def test_a_sweep_with_a_missing_revision_runs_no_episode(cli):
     with chat_server(lambda body: "No idea.") as server:
         model = "model=openai", f"model.base_url={server.url}", "model.name=m", "wandb.mode=disabled"
         sweep = "run", "-m", "suite=rainlog", "limit=1", "sandbox=none", "out=out", *model

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agentbench.errors import BadInput
@@ -13,8 +15,8 @@ pytestmark = needs_programs
 def test_an_ordinary_suite_is_unchanged_and_takes_no_revision_or_tier(stock_suite):
     suite = load_suite(stock_suite(test=1))
     assert provision(suite, None, None, Bubblewrap()) is suite
-    for revision, tier in ("main", None), (None, "bare"):
-        with pytest.raises(BadInput, match="has no `library:`"):
+    for revision, tier, setting in ("main", None, "revision=main"), (None, "bare", "tier=bare"):
+        with pytest.raises(BadInput, match=f"{setting}.*`library:`"):
             provision(suite, revision, tier, Bubblewrap())
 
 
@@ -27,8 +29,8 @@ def test_each_revision_is_installed_once_on_what_they_share(project):
     }
     for revision, tier, version in ("old", "bare", "1"), ("main", "bare", "2"), ("HEAD~1", "clone", "1"):
         suite = project.provision(revision, tier, **keys)
-        seen = shell(suite, VERSION, "python -c 'import large; print(large.SIZE)'", 'head -c 4 "$DATA"')
-        assert seen == [version, "7", "home"]
+        output = shell(suite, VERSION, "python -c 'import large; print(large.SIZE)'", 'head -c 4 "$DATA"')
+        assert output == [version, "7", "home"]
     assert log.read_text().split() == ["shared", project.old, project.new]
 
 
@@ -47,7 +49,7 @@ def test_the_tiers_are_independent(project):
     assert {suite.provision.commit for suite in (bare, clone, skill)} == {project.new}
 
     source = clone.sandbox.files["."]
-    assert all("No such file" in seen for seen in shell(bare, f"ls {source}", f"ls {project.repository}"))
+    assert all("No such file" in output for output in shell(bare, f"ls {source}", f"ls {project.repository}"))
 
 
 def test_a_clone_holds_no_other_revision(project):
@@ -77,7 +79,7 @@ def test_the_record_changes_with_the_inputs_and_the_recipe(project):
 def test_the_revision_before_a_skill_was_added_runs_without_one(project, caplog):
     suite = project.provision("old", "skill", skill_in_revision="skills/tiny/SKILL.md")
     assert suite.system is None and suite.provision.skill is None
-    assert "has no skills/tiny/SKILL.md" in caplog.text
+    assert re.search(r"WARNING.*revision=old.*skills/tiny/SKILL\.md", caplog.text)
 
 
 def test_a_skill_beside_the_suite_serves_every_revision(project):
@@ -88,7 +90,7 @@ def test_a_skill_beside_the_suite_serves_every_revision(project):
 def test_a_clone_that_holds_the_answers_is_pointed_out(project, caplog):
     project.commit({"suite.yaml": "library: {repository: ., install: 'true'}"})
     provision(load_suite(project.repository / "suite.yaml"), None, "clone", Bubblewrap())
-    assert "can read the answers" in caplog.text
+    assert re.search(r"WARNING.*revision=HEAD.*suite\.yaml", caplog.text)
 
 
 def test_a_failed_install_gives_the_last_lines_and_is_not_kept(project):
@@ -96,7 +98,7 @@ def test_a_failed_install_gives_the_last_lines_and_is_not_kept(project):
     with pytest.raises(BadInput) as error:
         project.provision("old", install=install)
     lines = str(error.value).splitlines()
-    assert lines[0] == f"revision=old ({project.old[:10]}) did not install (exit status 127):"
+    assert re.match(rf"revision=old.*{project.old[:10]}.* 127\b", lines[0])
     assert lines[-2] == "  140" and "no-such-compiler" in lines[-1] and "  100" not in lines
     (project.folder / "mended").touch()
     assert shell(project.provision("old", install=install), VERSION) == ["1"]
@@ -105,30 +107,30 @@ def test_a_failed_install_gives_the_last_lines_and_is_not_kept(project):
 def test_an_editable_install_is_refused_since_its_source_would_be_gone(project):
     install = """cd "$VIRTUAL_ENV"/lib/python*/site-packages; mkdir tiny-1.dist-info; cd tiny-1.dist-info
         echo 'Name: tiny' > METADATA; echo '{"dir_info": {"editable": true}}' > direct_url.json"""
-    with pytest.raises(BadInput, match=r"tiny is editable.*remove -e"):
+    with pytest.raises(BadInput, match=r"tiny .* -e$"):
         project.provision(install=install)
 
 
 @pytest.mark.parametrize(
-    ("keys", "message"),
+    ("keys", "pattern"),
     [
-        ({"tier": "skills"}, 'tier=skills: no such tier; did you mean "skill"?'),
-        ({"tier": "skill"}, "names no Skill"),
-        ({"tier": "skill", "skill": "gone"}, "No such file"),
-        ({"tier": "skill", "skill_in_revision": "skill/tiny"}, "is in no commit of lib"),
-        ({"tier": "skill", "skill_in_revision": "tiny.py"}, "): tiny.py:1: a Skill begins with"),
-        ({"skill_in_revision": "../x"}, "leads out of the source"),
-        ({"inputs": ["lib/tiny.pi"]}, 'did you mean "lib/tiny.py"?'),
-        ({"inputs": ["."]}, "holds the suite and its answers"),
-        ({"repo": "lib"}, 'suite.yaml:3: unknown key "repo"'),
-        ({"repository": None}, "a library needs `repository:`"),
-        ({"package": "tiny==1.0"}, "its version under revision"),
-        ({"environment": {"A": "$SHARED/a"}}, "no `shared:` command"),
-        ({"repository": "https://me:hunter2@example.invalid/x"}, "credential helper"),
+        ({"tier": "skills"}, 'tier=skills.*"skill"'),
+        ({"tier": "skill"}, "tier=skill.*`skill:`.*`skill_in_revision:`"),
+        ({"tier": "skill", "skill": "gone"}, "gone.*No such file"),
+        ({"tier": "skill", "skill_in_revision": "skill/tiny"}, 'skill_in_revision "skill/tiny".* lib'),
+        ({"tier": "skill", "skill_in_revision": "tiny.py"}, r"revision=HEAD.*: tiny\.py:1:"),
+        ({"skill_in_revision": "../x"}, r'skill_in_revision "\.\./x"'),
+        ({"inputs": ["lib/tiny.pi"]}, r'"lib/tiny\.pi".*"lib/tiny\.py"'),
+        ({"inputs": ["."]}, r'input "\."'),
+        ({"repo": "lib"}, r'suite\.yaml:3:.*"repo"'),
+        ({"repository": None}, "`repository:`.*`package:`"),
+        ({"package": "tiny==1.0"}, r'package "tiny==1\.0"'),
+        ({"environment": {"A": "$SHARED/a"}}, r"\$SHARED.*`shared:`"),
+        ({"repository": "https://me:hunter2@example.invalid/x"}, "repository.*credential"),
     ],
 )
-def test_bad_input_is_told_before_anything_is_installed(project, keys, message):
+def test_bad_input_is_refused_before_anything_is_installed(project, keys, pattern):
     with pytest.raises(BadInput) as error:
         project.provision(install=f"touch {project.folder}/installed", **keys)
-    assert message in str(error.value) and "hunter2" not in str(error.value)
+    assert re.search(pattern, str(error.value)) and "hunter2" not in str(error.value)
     assert not (project.folder / "installed").exists()

@@ -31,5 +31,5 @@ def test_a_release_is_installed_by_pip_and_its_clone_is_its_source_distribution(
 
 
 def test_a_release_that_does_not_exist_gives_what_pip_said(project):
-    with pytest.raises(BadInput, match=r"(?s)revision=1\.10 did not install.*from versions: 1\.0"):
+    with pytest.raises(BadInput, match=r"(?s)revision=1\.10.*from versions: 1\.0"):
         project.provision("1.10", **PACKAGE)

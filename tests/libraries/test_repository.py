@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -21,23 +22,22 @@ def test_every_way_to_name_a_commit_gives_that_commit(project):
 
 
 @pytest.mark.parametrize(
-    ("ref", "message"),
+    ("ref", "pattern"),
     [
-        ("mian", 'revision=mian: lib has no such branch, tag or commit; did you mean "main"?'),
-        ("nothing-like-it", "choose from: main, old"),
-        ("old..main", "no such branch"),
-        ("^main", "no such branch"),
-        ("main:tiny.py", "no such branch"),
-        ("0" * 40, "no such branch"),
-        ("--all", "neither a git ref nor a version"),
-        ("", "neither a git ref nor a version"),
-        ("ma\0in", "neither a git ref nor a version"),
+        ("mian", 'revision=mian: lib .*"main"'),
+        ("nothing-like-it", "revision=nothing-like-it: lib .*main, old"),
+        ("old..main", r"revision=old\.\.main: lib "),
+        ("^main", r"revision=\^main: lib "),
+        ("main:tiny.py", r"revision=main:tiny\.py: lib "),
+        ("0" * 40, "revision=0{40}: lib "),
+        ("--all", "revision='--all'"),
+        ("", "revision=''"),
+        ("ma\0in", r"revision='ma\\x00in'"),
     ],
 )
-def test_what_is_not_one_commit_is_refused(project, ref, message):
-    with pytest.raises(BadInput) as error:
+def test_what_is_not_one_commit_is_refused(project, ref, pattern):
+    with pytest.raises(BadInput, match=pattern):
         find(project, ref)
-    assert message in str(error.value)
 
 
 def test_a_dotted_number_is_a_release_only_where_a_package_is_named(project):
@@ -48,14 +48,17 @@ def test_a_dotted_number_is_a_release_only_where_a_package_is_named(project):
     assert find(project, "v1.10", package="tiny").commit == project.new
 
 
-@pytest.mark.parametrize(("ref", "message"), [(None, "Add revision="), ("main", "not a version"), ("1.*", "not a")])
-def test_a_package_needs_one_version(project, ref, message):
-    with pytest.raises(BadInput, match=message):
+@pytest.mark.parametrize(
+    ("ref", "pattern"),
+    [(None, "tiny.*revision=VERSION"), ("main", "revision=main .*tiny"), ("1.*", r"revision=1\.\* .*tiny")],
+)
+def test_a_package_needs_one_version(project, ref, pattern):
+    with pytest.raises(BadInput, match=pattern):
         find(project, ref, repository=None, package="tiny")
 
 
 def test_an_install_command_that_ignores_the_release_is_refused(project):
-    with pytest.raises(BadInput, match="the same for every release"):
+    with pytest.raises(BadInput, match=r"`install:`.*\$LIBRARY.*\$REVISION"):
         find(project, "1.0", package="tiny", install="pip install tiny")
 
 
@@ -80,17 +83,17 @@ def test_a_remote_repository_is_followed_to_new_commits_and_pull_requests(projec
 
     shutil.rmtree(project.repository)
     assert find(project, later, repository=address).commit == later
-    with pytest.raises(BadInput, match="could not be fetched"):
+    with pytest.raises(BadInput, match=f"revision=main: {address}.*exit status 128"):
         find(project, "main", repository=address)
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [("gone", "there is no folder"), (".", "not a git repository"), ("lib/skills", "only a folder")],
+    ("name", "pattern"),
+    [("gone", '"gone".*/gone'), (".", r'"\.".*git init'), ("lib/skills", '"lib/skills".*/lib;.*install:')],
 )
-def test_a_path_that_is_no_repository_is_named(project, name, message, monkeypatch):
+def test_a_path_that_is_no_repository_is_named(project, name, pattern, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(project.folder.parent))
-    with pytest.raises(BadInput, match=message):
+    with pytest.raises(BadInput, match=pattern):
         find(project, "main", repository=name)
 
 
@@ -98,4 +101,4 @@ def test_edits_that_are_not_committed_are_left_alone_and_mentioned(project, capl
     (project.repository / "tiny.py").write_text("VERSION = 9")
     assert (find(project, None).source() / "tiny.py").read_text() == "VERSION = 2"
     assert (project.repository / "tiny.py").read_text() == "VERSION = 9"
-    assert "not committed" in caplog.text
+    assert re.search("WARNING.* lib .*HEAD", caplog.text)

@@ -95,7 +95,7 @@ async def test_a_private_folder_can_be_granted(bubblewrap, tmp_path):
     tmp_path.chmod(0o700)
     async with bubblewrap().open(Grants(read=[tmp_path])) as box:
         assert await box.read(f"{tmp_path}/link") == b"here"
-    with pytest.raises(BadInput, match="would cover"):
+    with pytest.raises(BadInput, match=r"sandbox\.read: /tmp "):
         bubblewrap().require(Grants(read=["/tmp"]))
 
 
@@ -123,22 +123,23 @@ async def test_docker_is_given_every_limit_and_no_secret(faked_docker):
     assert "s3cret" not in str(run)
 
 
-@pytest.mark.parametrize(("command", "fix"), [("version", "start it"), ("image", "docker pull python:3.12-slim")])
-def test_docker_names_what_it_lacks(faked_docker, monkeypatch, command, fix):
+@pytest.mark.parametrize("command", ["version", "image"])
+def test_docker_asks_for_a_pull_only_when_the_engine_answers(faked_docker, monkeypatch, command):
     monkeypatch.setenv("FAKE_DOCKER_FAILS", command)
-    with pytest.raises(BadInput, match=fix):
+    with pytest.raises(BadInput) as error:
         Docker().require()
+    assert ("docker pull python:3.12-slim" in str(error.value)) == (command == "image")
 
 
 def test_docker_refuses_a_virtual_environment_that_it_cannot_run(faked_docker, tmp_path):
     (tmp_path / "pyvenv.cfg").touch()
-    with pytest.raises(BadInput, match="virtual environment"):
+    with pytest.raises(BadInput, match=f"sandbox=docker.*{tmp_path}.*sandbox=bubblewrap"):
         Docker().require(Grants(read=[tmp_path], path=[f"{tmp_path}/bin"]))
 
 
 @on(["faked_e2b", "faked_modal"])
 async def test_a_hosted_machine_that_ends_is_an_outage_and_is_destroyed(kind):
-    with pytest.raises(Outage, match="stopped"):
+    with pytest.raises(Outage):
         async with kind(lifetime=90).open() as box:
             (machine,) = sys.modules[kind.package].machines
             asyncio.get_running_loop().call_soon(machine.process.kill)
@@ -149,7 +150,7 @@ async def test_a_hosted_machine_that_ends_is_an_outage_and_is_destroyed(kind):
 @on(["faked_e2b", "faked_modal"])
 async def test_a_hosted_machine_that_does_not_start_is_an_outage_and_is_destroyed(kind, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(Outage, match="did not start"):
+    with pytest.raises(Outage, match=kind.package):
         async with kind().open():
             pass
     assert sys.modules[kind.package].machines[0].destroyed

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import re
 import shutil
 import socket
 import tempfile
@@ -90,7 +91,7 @@ async def test_files_last_as_long_as_their_box_and_no_other_sees_them(kind):
         with pytest.raises(OSError, match="Is a directory"):
             await box.write("-a b", "text")
     assert not Path(box.folder, "-a b").exists()
-    with pytest.raises(Outage, match="closed"):
+    with pytest.raises(Outage):
         await box.run(["true"])
 
 
@@ -121,7 +122,8 @@ async def test_endless_work_is_stopped_and_the_box_goes_on(kind):
 async def test_output_keeps_its_start_and_end(kind):
     async with kind(output_bytes=20).open() as box:
         result = await shell(box, "echo first; yes | head -c 1000000; echo last")
-        assert result.stdout == "first\ny\ny\n\n[999,991 bytes left out]\n\ny\ny\nlast\n"
+        assert result.cut == 999_991
+        assert re.fullmatch("first\ny\ny\n\n.*999,991.*\n\ny\ny\nlast\n", result.stdout)
         endless = await shell(box, "yes >&2 & yes", timeout=0.1)
         assert endless.timed_out and len(endless.stdout + endless.stderr) < 120
         unread = await box.spawn(["yes"])

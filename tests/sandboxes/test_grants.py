@@ -20,9 +20,10 @@ def test_grants_add_up():
 
 
 @pytest.mark.parametrize("files", [["a/in.csv", "b/in.csv"], {"../up": "a"}, {"/top": "a"}])
-def test_each_file_needs_its_own_place_in_the_fresh_folder(files):
-    with pytest.raises(ValidationError, match="place"):
+def test_each_file_needs_its_own_path_inside_the_working_folder(files):
+    with pytest.raises(ValidationError) as error:
         Grants(files=files)
+    assert [(each["loc"], each["type"]) for each in error.value.errors()] == [(("files",), "value_error")]
 
 
 @pytest.mark.parametrize("key", ["read", "files", "env"])
@@ -33,5 +34,5 @@ def test_a_grant_of_something_absent_is_named(key):
 
 def test_files_that_cannot_fit_are_refused_before_a_run(tmp_path):
     (tmp_path / "big").write_bytes(bytes(3 * 2**20))
-    with pytest.raises(BadInput, match=r"3 MB do not fit .* sandbox\.disk_mb"):
+    with pytest.raises(BadInput, match=r"3 MB.* 2 MB.* sandbox\.disk_mb"):
         Unsandboxed(disk_mb=2).require(Grants(files=[tmp_path]))
