@@ -1,8 +1,9 @@
 """Generated tokens a second on a CPU, beside `generate` and llama.cpp. docs/local-models.md has the results.
 
-    python -m benchmarks.generation [batch] [run] [others] [--llama PROGRAM] [--adapter FOLDER]
+    python -m benchmarks.generation [batch] [run] [speculative] [others] [--llama PROGRAM] [--adapter FOLDER]
 
-All times are wall-clock, so the machine must be quiet. Everything is float32 and greedy unless its row says otherwise.
+Times are wall-clock, except in `speculative`, so the machine must be quiet.
+Everything is float32 and greedy unless its row says otherwise.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,18 +22,20 @@ from typing import Any, TypeVar
 import torch
 from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
 
-from agentbench import LocalModel, Message
-from agentbench.models.engine.scheduler import running
-from agentbench.models.engine.speculative import Drafter
+from agentbench import LocalModel, Message, Trajectory
+from agentbench.models.engine.scheduler import run_engine
+from agentbench.models.engine.speculative import NgramProposer
 from agentbench.models.loaded import LoadedModel
 from agentbench.models.sampling import Sampling
+from agentbench.runner import EpisodeConfig, run_episodes
 from agentbench.suites.loading import load_suite
+from agentbench.suites.splits import select
 from benchmarks import llama_cpp
 
 T = TypeVar("T")
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BATCH, SHARED, READ, WRITTEN = 64, 91, 25, 48
-ALONE = 4  # sequences or episodes that `generate` is timed on
+BATCH, SHARED, PREFILL, DECODE = 64, 91, 25, 48
+UNBATCHED = 4  # sequences or episodes that `generate` is timed on
 SYSTEM = (
     "You help the staff of a small shop. You can look up a customer by name, list a customer's orders, read an order, "
     "and find a product's price and stock. Call one tool at a time, and wait for its result before you go on. Never "
@@ -41,28 +45,28 @@ SYSTEM = (
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
-    began = time.perf_counter()
-    return work(), time.perf_counter() - began
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
 
 
 def show(name: str, speed: float, ours: float | None = None, note: str = "") -> None:
     print(f"| {name} | {speed:.1f} | {f'{ours / speed:.2f}' if ours else ''} | {note} |", flush=True)
 
 
-def prompts(network: LoadedModel) -> list[list[int]]:
-    """Each ends with a question from `shop`. Its own tokens begin with one that no other has, so none is shared."""
-    tasks, found = load_suite("shop").tasks, []
+def prompts(loaded: LoadedModel) -> list[list[int]]:
+    """Return prompts with a shared prefix and a question from `shop`. A distinct token keeps the rest unshared."""
+    tasks, inputs = load_suite("shop").tasks, []
     for number, task in enumerate(tasks[:: len(tasks) // BATCH][:BATCH]):
         messages = [Message(role="system", content=SYSTEM), Message(role="user", content=task.prompt)]
-        ids = network.template.opening(messages, ())
-        found.append([*ids[:SHARED], 1000 + number, *ids[1 - READ :]])
-    return found
+        ids = loaded.template.opening(messages, ())
+        inputs.append([*ids[:SHARED], 1000 + number, *ids[1 - PREFILL :]])
+    return inputs
 
 
-def with_engine(network: LoadedModel, inputs: list[list[int]], drafter: Drafter | None) -> list[list[int]]:
+def with_engine(loaded: LoadedModel, inputs: list[list[int]], proposer: NgramProposer | None) -> list[list[int]]:
     async def all_at_once() -> list[list[int]]:
-        async with running(network.module, Sampling(0), frozenset(), drafter) as writers:
-            return await asyncio.gather(*(writers()(ids, WRITTEN, 0) for ids in inputs))
+        async with run_engine(loaded.module, Sampling(0), frozenset(), proposer) as new_sequence:
+            return await asyncio.gather(*(new_sequence()(ids, DECODE, 0) for ids in inputs))
 
     return asyncio.run(all_at_once())
 
@@ -74,7 +78,7 @@ def with_generate(plain: Any, inputs: list[list[int]], **settings: Any) -> list[
 
 
 def with_continuous_batching(plain: Any, inputs: list[list[int]]) -> list[list[int]]:
-    settings = GenerationConfig(max_new_tokens=WRITTEN, do_sample=False, eos_token_id=-1)
+    settings = GenerationConfig(max_new_tokens=DECODE, do_sample=False, eos_token_id=-1)
     # Small pages, so that it can share the prompt.
     sizes = ContinuousBatchingConfig(page_size=16, num_blocks=1024, max_batch_tokens=512)
     outputs = plain.generate_batch(inputs, generation_config=settings, continuous_batching_config=sizes)
@@ -85,15 +89,15 @@ def agreement(theirs: Sequence[Sequence[int]], ours: Sequence[Sequence[int]]) ->
     return f"{sum(list(a) == list(b) for a, b in zip(theirs, ours, strict=False))} of {len(theirs)} replies equal"
 
 
-def measure_batch(network: LoadedModel, plain: Any, llama: str | None, others: bool) -> None:
-    inputs, endless = prompts(network), {"max_new_tokens": WRITTEN, "eos_token_id": None}
+def measure_batch(loaded: LoadedModel, plain: Any, llama: str | None, others: bool) -> None:
+    inputs, endless = prompts(loaded), {"max_new_tokens": DECODE, "eos_token_id": None}
     with_generate(plain, inputs[:1], max_new_tokens=2)  # a first pass reads the weights from disk
-    with_engine(network, [ids[::-1] for ids in inputs[:8]], None)
-    replies, seconds = timed(lambda: with_engine(network, inputs, Drafter()))
-    show(f"agentbench, batch of {BATCH}", ours := BATCH * WRITTEN / seconds)
+    with_engine(loaded, [ids[::-1] for ids in inputs[:8]], None)
+    replies, seconds = timed(lambda: with_engine(loaded, inputs, NgramProposer()))
+    show(f"agentbench, batch of {BATCH}", ours := BATCH * DECODE / seconds)
     peers: dict[str, Callable[[], list[list[int]]]] = {
-        "agentbench with no drafts": partial(with_engine, network, inputs, None),
-        "`generate`, one at a time": lambda: [with_generate(plain, [ids], **endless)[0] for ids in inputs[:ALONE]],
+        "agentbench without speculative decoding": partial(with_engine, loaded, inputs, None),
+        "`generate`, one at a time": lambda: [with_generate(plain, [ids], **endless)[0] for ids in inputs[:UNBATCHED]],
     }
     if others:
         peers[f"`generate`, batch of {BATCH}"] = partial(with_generate, plain, inputs, **endless)
@@ -105,12 +109,12 @@ def measure_batch(network: LoadedModel, plain: Any, llama: str | None, others: b
         print("| llama.cpp | | | not measured; give --llama |")
         return
     for kind in ("F32", "Q8_0") if others else ("F32",):
-        seconds = llama_cpp.seconds(llama, plain, kind, BATCH, READ, WRITTEN, torch.get_num_threads())
-        show(f"llama.cpp, {kind}, batch of {BATCH}", BATCH * WRITTEN / seconds, ours, "with no shared prompt to read")
+        seconds = llama_cpp.measure_seconds(llama, plain, kind, BATCH, PREFILL, DECODE, torch.get_num_threads())
+        show(f"llama.cpp, {kind}, batch of {BATCH}", BATCH * DECODE / seconds, ours, "with no shared prompt to read")
 
 
 def measure_run(plain: Any, adapter: str | None) -> None:
-    """The whole command, from its start to its report, against `generate` alone on some of the same turns."""
+    """Time the whole command, from its start to its report, against `generate` alone on some of the same turns."""
     with tempfile.TemporaryDirectory() as out:
         settings = ["suite=shop", "model=smollm2-135m", "model.device=cpu", f"model.adapter={adapter or 'null'}"]
         line = [str(Path(sys.executable).with_name("agentbench")), "run", *settings, f"out={out}"]
@@ -125,15 +129,42 @@ def measure_run(plain: Any, adapter: str | None) -> None:
 
         plain = PeftModel.from_pretrained(plain, adapter).merge_and_unload()
     inputs, replies = [], []
-    for episode in episodes[:: len(episodes) // ALONE][:ALONE]:
+    for episode in episodes[:: len(episodes) // UNBATCHED][:UNBATCHED]:
         ids: list[int] = []
         for turn in (step["reply"]["ids"] for step in episode["steps"]):
             inputs.append(ids + turn["read"])
             replies.append(turn["sampled"])
             ids = inputs[-1] + replies[-1]
     pairs = zip(inputs, replies, strict=True)
-    theirs, seconds = timed(lambda: [with_generate(plain, [ids], max_new_tokens=len(own))[0] for ids, own in pairs])
+    theirs, seconds = timed(lambda: [with_generate(plain, [ids], max_new_tokens=len(reply))[0] for ids, reply in pairs])
     show("`generate`, one turn at a time", sum(map(len, theirs)) / seconds, ours, agreement(theirs, replies))
+
+
+def measure_speculative(loaded: LoadedModel) -> None:
+    """Run `shop` with and without speculative decoding, and compare forward passes and CPU time."""
+    suite = load_suite("shop")
+    tasks, passes = select(suite, "test"), []
+    hook = loaded.module.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
+
+    async def run(count: int, concurrency: int, proposer: NgramProposer | None) -> list[Any]:
+        episodes: list[Trajectory] = []
+        async with replace(loaded, max_tokens=128, proposer=proposer).policies(Sampling(0)) as policies:
+            chosen = [(task, 0) for task in tasks[:count]]
+            await run_episodes(EpisodeConfig(suite), chosen, lambda *_: policies(0), concurrency, episodes.append)
+        return [step.reply.ids for episode in sorted(episodes, key=lambda each: each.id) for step in episode.steps]
+
+    print(
+        "| Concurrency | Tasks | Speculative | Forward passes | CPU seconds | Same tokens |\n|---|---|---|---|---|---|"
+    )
+    for count, concurrency in (12, 1), (64, 64):
+        outputs = []
+        for proposer in None, NgramProposer():
+            passes.clear()
+            start = time.process_time()
+            outputs.append(asyncio.run(run(count, concurrency, proposer)))
+            row = concurrency, count, bool(proposer), len(passes), f"{time.process_time() - start:.1f}"
+            print("|", " | ".join(map(str, row)), f"| {outputs[-1] == outputs[0]} |", flush=True)
+    hook.remove()
 
 
 def main() -> None:
@@ -143,15 +174,19 @@ def main() -> None:
     parser.add_argument("--adapter", help="one that is trained on shop, for a run of many short turns")
     arguments = parser.parse_args()
     parts = set(arguments.parts or ("batch", "run"))
-    if parts - {"batch", "run", "others"}:
-        parser.error("the parts are batch, run and others")
-    network = LocalModel(name=MODEL, device="cpu", dtype="float32").load()
+    if parts - {"batch", "run", "speculative", "others"}:
+        parser.error("the parts are batch, run, speculative and others")
+    loaded = LocalModel(name=MODEL, device="cpu", dtype="float32").load()
     plain = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
-    with_generate(plain, prompts(network)[:1], max_new_tokens=2)  # so that no timing pays for a first call
+    with_generate(plain, prompts(loaded)[:1], max_new_tokens=2)  # so that no timing pays for a first call
+    if "speculative" in parts:
+        measure_speculative(loaded)
+        if len(parts) == 1:
+            return
     print(f"| Threads: {torch.get_num_threads()} | Tokens a second | agentbench is this many times faster | |")
     print("|---|---|---|---|")
     if parts & {"batch", "others"}:
-        measure_batch(network, plain, arguments.llama, "others" in parts)
+        measure_batch(loaded, plain, arguments.llama, "others" in parts)
     if "run" in parts:
         measure_run(plain, arguments.adapter)
 

@@ -1,4 +1,4 @@
-"""Times llama.cpp on a Llama model's weights, for generation.py."""
+"""Time llama.cpp on a Llama model's weights, for generation.py."""
 
 import json
 import subprocess
@@ -7,24 +7,28 @@ from pathlib import Path
 from typing import Any
 
 
-def seconds(program: str, model: Any, kind: str, batch: int, read: int, written: int, threads: int) -> float:
-    """For `batch` sequences with no shared prompt: the better of its two ways to attend. `kind` is F32 or Q8_0."""
+def measure_seconds(
+    program: str, model: Any, quantization: str, batch: int, prefill: int, decode: int, threads: int
+) -> float:
+    """Time `batch` sequences with no shared prompt, with flash attention on and off, and return the better."""
     with tempfile.TemporaryDirectory() as folder:
-        _write_gguf(model, kind, file := Path(folder, "model.gguf"))
-        sizes = ["-npl", batch, "-npp", read, "-ntg", written, "-c", batch * 256, "-t", threads, "-tb", threads]
+        _write_gguf(model, quantization, file := Path(folder, "model.gguf"))
+        sizes = ["-npl", batch, "-npp", prefill, "-ntg", decode, "-c", batch * 256, "-t", threads, "-tb", threads]
         times = []
         for flash in ("on", "off"):
-            line = [program, "-m", file, *sizes, "-fa", flash, "--output-format", "jsonl"]
-            done = subprocess.run(list(map(str, line)), capture_output=True, text=True)
-            rows = [row[row.index("{") :] for row in (done.stdout + done.stderr).splitlines() if '"speed_tg"' in row]
-            if done.returncode or not rows:
-                raise SystemExit(f"{program} failed:\n{done.stderr[-2000:]}")
+            argv = [program, "-m", file, *sizes, "-fa", flash, "--output-format", "jsonl"]
+            result = subprocess.run(list(map(str, argv)), capture_output=True, text=True)
+            rows = [
+                row[row.index("{") :] for row in (result.stdout + result.stderr).splitlines() if '"speed_tg"' in row
+            ]
+            if result.returncode or not rows:
+                raise SystemExit(f"{program} failed:\n{result.stderr[-2000:]}")
             times.append(json.loads(rows[-1])["t"])
     return min(times)
 
 
-def _write_gguf(model: Any, kind: str, file: Path) -> None:
-    """Good only for timing: it has no tokenizer, and its rotary pairs are in transformers' order."""
+def _write_gguf(model: Any, quantization: str, file: Path) -> None:
+    """Write an F32 or Q8_0 file for timing only: it has no tokenizer, and its RoPE pairs are in transformers' order."""
     import gguf
 
     config, writer = model.config, gguf.GGUFWriter(file, "llama")
@@ -39,7 +43,7 @@ def _write_gguf(model: Any, kind: str, file: Path) -> None:
     writer.add_tokenizer_model("none")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in model.named_parameters():
-        stored = gguf.GGMLQuantizationType[kind if weight.dim() == 2 else "F32"]
+        stored = gguf.GGMLQuantizationType[quantization if weight.dim() == 2 else "F32"]
         data = gguf.quantize(weight.detach().numpy(), stored)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), data, raw_dtype=stored)
     writer.write_header_to_file()

@@ -23,13 +23,13 @@ def cpu_seconds() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-def bare(environment: Path) -> tuple[float, float]:
+def time_bare(environment: Path) -> tuple[float, float]:
     start, cpu = time.perf_counter(), cpu_seconds()
     subprocess.run([environment / "bin/python3", "-c", "pass"], check=True)
     return time.perf_counter() - start, cpu_seconds() - cpu
 
 
-async def boxed(environment: Path) -> tuple[float, float]:
+async def time_sandboxed(environment: Path) -> tuple[float, float]:
     start, cpu = time.perf_counter(), cpu_seconds()
     async with Bubblewrap().open(Grants(read=[environment], path=[f"{environment}/bin"])) as box:
         result = await box.run([box.python, "-c", "import sys; print(sys.prefix)"])
@@ -41,7 +41,9 @@ async def boxed(environment: Path) -> tuple[float, float]:
 async def main(rounds: str = "100") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         venv.create(environment := Path(scratch, "empty"), symlinks=True)
-        times = [(bare(environment), await boxed(environment)) for _ in range(int(rounds))]  # in turn, to share load
+        times = [
+            (time_bare(environment), await time_sandboxed(environment)) for _ in range(int(rounds))
+        ]  # in turn, to share load
     for column, name in enumerate(("time to the answer", "CPU time, with closing")):
         pairs = [(1000 * outside[column], 1000 * inside[column]) for outside, inside in times]
         outside, inside = map(statistics.median, zip(*pairs, strict=True))

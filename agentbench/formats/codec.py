@@ -22,9 +22,8 @@ class Codec:
             or re.fullmatch(r"(?i)[<\[].*(tool|think).*[>\]]", token.content)
         }
         self.control_ids = frozenset(self.control_tokens.values())
-        self.control_pattern = re.compile(
-            "|".join(map(re.escape, sorted(self.control_tokens, key=len, reverse=True))) or "(?!)"
-        )
+        longest_first = sorted(self.control_tokens, key=len, reverse=True)
+        self.control_pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._start, self._end = self._mark("x", re.compile("x")).split("x")
 
     def escape_message(self, message: Message) -> Message:

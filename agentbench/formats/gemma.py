@@ -28,9 +28,7 @@ class Gemma:
         return Block(match.end(), [syntax.call(opener["name"], arguments)])
 
     def write(self, calls: Sequence[Call], /) -> str:
-        return "".join(
-            f"<|tool_call>call:{call.name}{_write_value(syntax.arguments_of(call))}{_CLOSER}" for call in calls
-        )
+        return "".join(f"<|tool_call>call:{call.name}{_dump(syntax.arguments_of(call))}{_CLOSER}" for call in calls)
 
 
 def _to_json_token(match: re.Match[str]) -> str:
@@ -39,9 +37,9 @@ def _to_json_token(match: re.Match[str]) -> str:
     return match[0] if match["string"] is None else json.dumps(match["string"], ensure_ascii=False)
 
 
-def _write_value(value: Any) -> str:
+def _dump(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_write_value(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{_dump(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_write_value, value)) + "]"
+        return "[" + ",".join(map(_dump, value)) + "]"
     return _QUOTE + value + _QUOTE if isinstance(value, str) else json.dumps(value)

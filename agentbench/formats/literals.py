@@ -55,18 +55,16 @@ def _escape_newlines(string: re.Match[str]) -> str:
     return re.sub(r"(?s)\\.|[\r\n]", lambda match: {"\n": r"\n", "\r": r"\r"}.get(match[0], match[0]), string[0])
 
 
-def _from_ast(node: ast.expr | None) -> Any:
-    if node is None:  # the key of a `**`
-        raise ValueError("not a literal")
+def _from_ast(node: Any) -> Any:
     if isinstance(node, ast.Name) and node.id in _JSON_WORDS:
         return _JSON_WORDS[node.id]
     if isinstance(node, ast.List | ast.Tuple):
         return [_from_ast(item) for item in node.elts]
     if isinstance(node, ast.Dict):
-        return _dict_without_duplicates(
+        return _unique_dict(
             [(_from_ast(key), _from_ast(item)) for key, item in zip(node.keys, node.values, strict=True)]
         )
-    value = ast.literal_eval(node)
+    value = ast.literal_eval(node)  # also refuses None, the key of a `**`
     if isinstance(value, str):  # joins an emoji that was escaped JSON's way, in two halves
         return value.encode("utf-16", "surrogatepass").decode("utf-16")
     if not isinstance(value, int | float | None):
@@ -77,20 +75,20 @@ def _from_ast(node: ast.expr | None) -> Any:
 def json_value(text: str) -> tuple[Any, list[str]]:
     """Return a JSON value and the repairs that it needed. Raises ValueError."""
     try:
-        return shallow(json.loads(text, object_pairs_hook=_dict_without_duplicates)), []
+        return shallow(json.loads(text, object_pairs_hook=_unique_dict)), []
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         problem = f"invalid JSON: {error.msg} at character {error.pos}"
     with suppress(ValueError, RecursionError):
-        return shallow(json.loads(text, strict=False, object_pairs_hook=_dict_without_duplicates)), ["raw_newline"]
+        return shallow(json.loads(text, strict=False, object_pairs_hook=_unique_dict)), ["raw_newline"]
     if r"\/" not in text:  # the two languages read this escape differently
         with suppress(ValueError):  # single quotes, True and None, trailing commas
             return parse_python(text)[0], ["python_literal"]
     raise ValueError(problem)
 
 
-def _dict_without_duplicates(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+def _unique_dict(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
         if result.setdefault(key, value) is not value and result[key] != value:

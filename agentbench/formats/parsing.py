@@ -11,11 +11,9 @@ _MAYBE_CALL = re.compile(r"[<\[{]|\w\(")  # every syntax has one of these, and m
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
 _FENCED = re.compile(r"```\w*+(.*)```|`([^`\n]*)`", re.S)
 # A tag that begins a line or ends the reply, where no syntax could read what follows.
-_CALL_TAG = (
-    r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call>|<｜tool▁calls?▁begin｜>|</?｜DSML｜|<\|channel\|>"
-)
-_STRAY_TAG = re.compile(rf"^[ \t]*(?:{_CALL_TAG}|<function=)|(?<=[.:!>])\s*(?:{_CALL_TAG})|(?:{_CALL_TAG})\s*\Z", re.M)
-_STRAY_END = re.compile(rf"</tool_call>|<tool_call\|>|<｜tool▁call▁end｜>|(?=(?:{_CALL_TAG}))|\Z")
+_TAG = r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call>|<｜tool▁calls?▁begin｜>|</?｜DSML｜|<\|channel\|>"
+_STRAY_TAG = re.compile(rf"^[ \t]*(?:{_TAG}|<function=)|(?<=[.:!>])\s*(?:{_TAG})|(?:{_TAG})\s*\Z", re.M)
+_STRAY_END = re.compile(rf"</tool_call>|<tool_call\|>|<｜tool▁call▁end｜>|(?=(?:{_TAG}))|\Z")
 
 _Blocks = list[tuple[int, Block]]  # each block with its start
 
@@ -39,9 +37,8 @@ def parse_reply(text: str, tools: Sequence[Tool], expected: Syntax | None, other
         inside = _find_blocks(code, tools, expected, others)
         if inside and not _text_outside(code, inside) and all(_is_valid(block, tools) for _, block in inside):
             text, blocks, repairs = code, inside, ["code_fence"]
-    repairs += [
-        repair for _, block in blocks if not all(call.error for call in block.calls) for repair in block.repairs
-    ]
+    usable = [block for _, block in blocks if not all(call.error for call in block.calls)]
+    repairs += [repair for block in usable for repair in block.repairs]
     return Message(
         role="assistant",
         content=_text_outside(text, blocks),

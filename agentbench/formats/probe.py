@@ -34,7 +34,7 @@ class Capabilities:
 
 
 def detect_capabilities(render: Render) -> Capabilities:
-    opening = _render_or_empty(render, [_USER], [declaration(_TOOL)])
+    opening = _try_render(render, [_USER], [declaration(_TOOL)])
     listed = _TOOL.description in opening
     if name := _detect_format(render, 1):
         parallel = not listed or _detect_format(render, 2) == name
@@ -48,13 +48,13 @@ def detect_capabilities(render: Render) -> Capabilities:
 
 
 def supports_system_role(render: Render) -> bool:
-    return ANSWER in _render_or_empty(render, [{"role": "system", "content": ANSWER}, _USER], None)
+    return ANSWER in _try_render(render, [{"role": "system", "content": ANSWER}, _USER], None)
 
 
 def text_around_answer(render: Render, thinking: str, last: bool) -> tuple[str, str]:
     """Return the text that the template puts between a question and its answer, and after the answer."""
     messages = [_USER, {"role": "assistant", "content": ANSWER} | ({"reasoning_content": thinking} if thinking else {})]
-    text = _render_or_empty(render, messages if last else [*messages, {"role": "user", "content": RESULT}], None, False)
+    text = _try_render(render, messages if last else [*messages, {"role": "user", "content": RESULT}], None, False)
     before, _, after = text.partition(QUESTION)[2].partition(ANSWER)
     return before, after.partition(RESULT)[0]
 
@@ -72,7 +72,7 @@ def _detect_format(render: Render, count: int, as_text: bool = False) -> str | N
     ]
     results = [{"role": "tool", "content": RESULT, "tool_call_id": call["id"], "name": _TOOL.name} for call in calls]
     turn = {"role": "assistant", "content": "", "tool_calls": calls}
-    text = _render_or_empty(render, [_USER, turn, *results], [declaration(_TOOL)]).partition(QUESTION)[2]
+    text = _try_render(render, [_USER, turn, *results], [declaration(_TOOL)]).partition(QUESTION)[2]
     if RESULT not in text:
         return None
     for name in NAMES:
@@ -86,10 +86,10 @@ def _detect_format(render: Render, count: int, as_text: bool = False) -> str | N
     return None
 
 
-def _render_or_empty(
-    render: Render, messages: list[ChatMessage], tools: list[dict[str, Any]] | None, add_generation_prompt: bool = True
+def _try_render(
+    render: Render, messages: list[ChatMessage], tools: list[dict[str, Any]] | None, add_prompt: bool = True
 ) -> str:
     try:
-        return render(messages, tools, add_generation_prompt)
+        return render(messages, tools, add_prompt)
     except Exception:  # a template is a program, and refuses what it does not know with any kind of error
         return ""

@@ -88,9 +88,8 @@ class _SignatureWriter:
         if "enum" in schema:
             return "|".join(map(literal, schema["enum"]))
         kinds = schema.get("type") or ("object" if "properties" in schema else "array" if "items" in schema else [])
-        declared = [
-            self.named_type(kind, schema, path, parents) for kind in (kinds if isinstance(kinds, list) else [kinds])
-        ]
+        kinds = kinds if isinstance(kinds, list) else [kinds]
+        declared = [self.named_type(kind, schema, path, parents) for kind in kinds]
         any_of = [self.type(part, path, parents) for part in schema.get("anyOf") or schema.get("oneOf") or ()]
         all_of = [self.type(part, path, parents) for part in schema.get("allOf") or ()]
         parts = ["|".join(declared), "|".join(dict.fromkeys(any_of)), *all_of]

@@ -22,9 +22,7 @@ class Block(NamedTuple):
 class Syntax(Protocol):
     """One way to write calls as text."""
 
-    @property
-    def opener(self) -> re.Pattern[str]:
-        """A pattern that matches wherever a block may begin."""
+    opener: re.Pattern[str]  # matches wherever a block may begin
 
     def read(self, opener: re.Match[str], tools: Sequence[Tool], expected: bool, /) -> Block | None:
         """Parse a block, or return None if it only looks like one. `expected`: the model was asked for this syntax."""

@@ -32,7 +32,7 @@ class Template:
         options: Mapping[str, Any] | None = None,
         end_ids: Iterable[int] = (),
     ) -> None:
-        self._tokenizer, self._options = tokenizer, dict(options or {})
+        self.tokenizer, self._options = tokenizer, dict(options or {})
         self._name = tokenizer.name_or_path or "the model"
         if not tokenizer.chat_template:
             raise BadInput(f"{self._name} has no chat template; set model.name to its instruct or chat version")
@@ -123,7 +123,7 @@ class Template:
             for text in (last, middle)
         ]
         closer_ids = [self._codec.control_tokens[token] for token in closers if token]
-        ends = [token for token in (*closer_ids, self._tokenizer.eos_token_id, *end_ids) if token is not None]
+        ends = [token for token in (*closer_ids, self.tokenizer.eos_token_id, *end_ids) if token is not None]
         if not ends:
             raise BadInput(f"{self._name} names no token that ends a turn; set eos_token in its tokenizer_config.json")
         self._answer_end, self._call_end = ends[0], self._codec.control_tokens.get(call_end or "")
@@ -174,7 +174,7 @@ class Template:
 
     def _apply(self, messages: list[ChatMessage], tools: list[dict[str, Any]] | None, add_prompt: bool) -> str:
         try:
-            return self._tokenizer.apply_chat_template(
+            return self.tokenizer.apply_chat_template(
                 messages, tools=tools, add_generation_prompt=add_prompt, tokenize=False, **self._options
             )
         except Exception as error:  # a template is a program, and may raise anything

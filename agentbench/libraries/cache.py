@@ -14,11 +14,6 @@ from agentbench.files import digest, write_json
 FORMAT = 1  # a part of every key, so a folder of another layout is never read
 
 
-def cache_root() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "agentbench"
-    return Path(os.environ.get("AGENTBENCH_CACHE") or base).expanduser().resolve() / "libraries"
-
-
 def folder_lock(folder: Path) -> FileLock:
     return FileLock(f"{folder}.lock")
 
@@ -29,7 +24,9 @@ def cached_folder(kind: str, key: Any, build: Callable[[Path], object]) -> Path:
     A virtual environment holds its own path, so it cannot be built elsewhere and moved. A marker file beside the folder
     says that the build finished, and a folder without one is built again.
     """
-    folder = cache_root() / f"{kind}-{digest([FORMAT, key])}"
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "agentbench"
+    root = Path(os.environ.get("AGENTBENCH_CACHE") or default).expanduser().resolve()
+    folder = root / "libraries" / f"{kind}-{digest([FORMAT, key])}"
     marker = folder.with_suffix(".json")
     if marker.exists() and folder.exists():
         return folder

@@ -8,7 +8,6 @@ import sys
 import tarfile
 import venv
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.metadata import distributions, version
 from importlib.resources import files
 from pathlib import Path
@@ -19,48 +18,46 @@ from agentbench.libraries.cache import cached_folder
 from agentbench.libraries.programs import run_program
 
 _PACKAGES = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
+Layers = tuple[Path, ...]  # stacked virtual environments: the first is active, and sees the packages of the others
 log = logging.getLogger("agentbench")
 
 
-@dataclass(frozen=True)
-class Installation:
-    """A stack of virtual environments. The first is active, and sees the packages of the others."""
+def add_layer(
+    layers: Layers,
+    label: str,
+    command: str,
+    variables: dict[str, str],
+    prepare: Callable[[Path], None] | None = None,
+    path_variable: str | None = None,
+) -> Layers:
+    """Stack a new environment on top, and run `command` in it, from a scratch folder that `prepare` may fill."""
 
-    layers: tuple[Path, ...]
+    def build(layer: Path) -> None:
+        log.info(f"Installing {label}, once, into {layer}")
+        _create_venv(layer, layers)
+        path = f"{layer / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        env = variables | {"VIRTUAL_ENV": str(layer), "PATH": path}
+        if path_variable:
+            env[path_variable] = str(layer)
+        with TemporaryDirectory(prefix="agentbench-") as scratch:
+            if prepare:
+                prepare(Path(scratch))
+            run_program(["sh", "-ec", command], f"{label} did not install", Path(scratch), env)
+        for package in distributions(path=[str(layer / _PACKAGES)]):
+            if '"editable": true' in (package.read_text("direct_url.json") or ""):
+                raise BadInput(f"{label}: {package.name} is editable, and its source is not kept; remove -e")
 
-    def add_layer(
-        self,
-        label: str,
-        command: str,
-        variables: dict[str, str],
-        prepare: Callable[[Path], None] | None = None,
-        path_variable: str | None = None,
-    ) -> "Installation":
-        """Stack a new environment on top, and run `command` in it, from a scratch folder that `prepare` may fill."""
-
-        def build(layer: Path) -> None:
-            log.info(f"Installing {label}, once, into {layer}")
-            _create_venv(layer, self.layers)
-            with TemporaryDirectory(prefix="agentbench-") as scratch:
-                if prepare:
-                    prepare(Path(scratch))
-                env = variables | _activation_variables(layer) | ({path_variable: str(layer)} if path_variable else {})
-                run_program(["sh", "-ec", command], f"{label} did not install", Path(scratch), env)
-            for package in distributions(path=[str(layer / _PACKAGES)]):
-                if '"editable": true' in (package.read_text("direct_url.json") or ""):
-                    raise BadInput(f"{label}: {package.name} is editable, and its source is not kept; remove -e")
-
-        key = [[layer.name for layer in self.layers], command, variables]
-        return Installation((cached_folder("environment", key, build), *self.layers))
+    key = [[layer.name for layer in layers], command, variables]
+    return cached_folder("environment", key, build), *layers
 
 
-def bare_python() -> Installation:
+def bare_python() -> Layers:
     """Return a base layer with only pip. Copying ours is 20 times faster than ensurepip, which Debian leaves out."""
 
     def build(layer: Path) -> None:
         shutil.copytree(str(files("pip")), layer / _PACKAGES / "pip")
 
-    return Installation((cached_folder("pip", [version("pip"), sys.base_prefix, sys.version], build),))
+    return (cached_folder("pip", [version("pip"), sys.base_prefix, sys.version], build),)
 
 
 def download_sdist(name: str, release: str) -> Path:
@@ -82,14 +79,10 @@ def download_sdist(name: str, release: str) -> Path:
     return cached_folder("source", [name, release], build)
 
 
-def _create_venv(layer: Path, below: tuple[Path, ...]) -> None:
+def _create_venv(layer: Path, below: Layers) -> None:
     venv.create(layer, symlinks=True)
     lines = [f"import site; site.addsitedir({str(lower / _PACKAGES)!a})\n" for lower in below]
     (layer / _PACKAGES / "agentbench-layers.pth").write_text("".join(lines))
     for name in ("pip", "pip3"):
         (layer / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(layer / "bin/python"))} -m pip "$@"\n')
         (layer / "bin" / name).chmod(0o755)
-
-
-def _activation_variables(layer: Path) -> dict[str, str]:
-    return {"VIRTUAL_ENV": str(layer), "PATH": f"{layer / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}

@@ -40,18 +40,19 @@ def provision(suite: Suite, revision: str | None, tier: str | None, sandbox: San
     skill = _load_skill(library, resolved, suite) if chosen == "skill" else None
     files = {".": _clone_source(resolved, suite)} if chosen == "clone" else {}
 
-    installation, shared = install(library, resolved)
+    layers, shared = install(library, resolved)
     python_prefixes = dict.fromkeys((Path(sys.base_prefix), Path(sys.base_prefix).resolve()))
     variables = {name: value.replace("$SHARED", str(shared)) for name, value in library.environment.items()}
     grants = Grants(
-        read=(*installation.layers, *python_prefixes),
+        read=(*layers, *python_prefixes),
         files=files | inputs,
-        variables={"VIRTUAL_ENV": str(installation.layers[0]), **variables},
-        path=tuple(str(layer / "bin") for layer in installation.layers),
+        variables={"VIRTUAL_ENV": str(layers[0]), **variables},
+        path=tuple(str(layer / "bin") for layer in layers),
     )
     record = Provision(
         tier=chosen,
-        **resolved.identity,
+        commit=resolved.commit if isinstance(resolved, Commit) else None,
+        version=None if isinstance(resolved, Commit) else resolved.version,
         recipe=digest([library.install, library.shared, library.environment]),
         inputs=_digest_inputs(inputs) if inputs else None,
         skill=skill.digest if skill else None,
@@ -90,13 +91,11 @@ def _resolve_inputs(library: Library, suite: Suite) -> dict[str, Path]:
 
 def _digest_inputs(inputs: dict[str, Path]) -> str:
     hashes = {}
-    for destination, source in inputs.items():
+    for name, source in inputs.items():
         for path in filter(Path.is_file, [source, *source.rglob("*")]):
             try:
                 with path.open("rb") as file:
-                    hashes[str(destination / path.relative_to(source))] = hashlib.file_digest(
-                        file, "sha256"
-                    ).hexdigest()
+                    hashes[str(name / path.relative_to(source))] = hashlib.file_digest(file, "sha256").hexdigest()
             except OSError as error:
                 raise BadInput(f"{path}: {error.strerror}; give inputs that can be read") from None
     return digest(hashes)

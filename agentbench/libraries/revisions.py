@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from agentbench.errors import BadInput
-from agentbench.libraries.installation import Installation, bare_python, download_sdist
+from agentbench.libraries.installation import Layers, add_layer, bare_python, download_sdist
 from agentbench.libraries.library import Library
 from agentbench.libraries.repository import Repository, open_repository
 
@@ -24,10 +24,6 @@ class Commit:
     def label(self) -> str:
         return f"revision={self.ref} ({self.commit[:10]})"
 
-    @property
-    def identity(self) -> dict[str, str]:
-        return {"commit": self.commit}
-
     def source(self) -> Path:
         return self.repository.checkout(self.commit)
 
@@ -40,10 +36,6 @@ class Release:
     @property
     def label(self) -> str:
         return f"revision={self.version}"
-
-    @property
-    def identity(self) -> dict[str, str]:
-        return {"version": self.version}
 
     def source(self) -> Path:
         return download_sdist(self.package.partition("[")[0], self.version)
@@ -72,12 +64,12 @@ def find_revision(library: Library, name: str | None, folder: Path, place: str) 
     return Release(library.package, name)
 
 
-def install(library: Library, revision: Revision) -> tuple[Installation, Path | None]:
-    """Install the revision, and return its environment and the folder of what all revisions share."""
+def install(library: Library, revision: Revision) -> tuple[Layers, Path | None]:
+    """Install the revision, and return its environments and the folder of what all revisions share."""
     base, shared = bare_python(), None
     if library.shared:
-        base = base.add_layer("what all revisions share", library.shared, {}, path_variable="SHARED")
-        shared = base.layers[0]
+        base = add_layer(base, "what all revisions share", library.shared, {}, path_variable="SHARED")
+        shared = base[0]
     variables = {"SHARED": str(shared)} if shared else {}
     if isinstance(revision, Release):
         variables |= {"REVISION": revision.version, "LIBRARY": f"{revision.package}=={revision.version}"}
@@ -85,4 +77,4 @@ def install(library: Library, revision: Revision) -> tuple[Installation, Path | 
     else:
         variables |= {"REVISION": revision.commit, "LIBRARY": "." + "".join((library.package or "").partition("[")[1:])}
         prepare = partial(revision.repository.copy_with_history, revision.commit)
-    return base.add_layer(revision.label, library.install or 'pip install "$LIBRARY"', variables, prepare), shared
+    return add_layer(base, revision.label, library.install or 'pip install "$LIBRARY"', variables, prepare), shared

@@ -1,4 +1,4 @@
-"""What agentbench stores beside a PEFT adapter's own files."""
+"""A PEFT adapter's folder, and the training record that agentbench stores in it."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ class Adapter:
 
     @property
     def record(self) -> dict[str, Any]:
-        """Empty for an adapter that was trained elsewhere."""
+        """The contents of training.json, or {} for an adapter that was trained elsewhere."""
         if not (self.folder / RECORD).exists():
             return {}
         record = self._read(RECORD)
@@ -32,7 +32,7 @@ class Adapter:
 
     @property
     def digest(self) -> str:
-        weights = next(iter(sorted(self.folder.glob("adapter_model.*"))), None)
+        weights = min(self.folder.glob("adapter_model.*"), default=None)
         if weights is None:
             raise BadInput(f"model.adapter={self.folder}: adapter_model.safetensors is missing; restore it")
         with weights.open("rb") as file:

@@ -1,4 +1,4 @@
-"""The device, precision and threads that suit this machine, and what to say when its memory runs out."""
+"""Choose the device, dtype and thread count for this machine, and report running out of memory."""
 
 import ctypes
 import os
@@ -15,7 +15,7 @@ from agentbench.errors import BadInput
 
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
-_LARGE = 10**9  # parameters; a smaller model is quick enough in 32 bits, and suffers more from rounding
+_LARGE_MODEL = 10**9  # parameters; a smaller model is quick enough in 32 bits, and suffers more from rounding
 
 
 def choose_device(device: str) -> str:
@@ -24,8 +24,8 @@ def choose_device(device: str) -> str:
     return device
 
 
-def describe(device: str) -> dict[str, Any]:
-    """Needs no such device, since a sweep asks on the machine that submits it."""
+def describe_device(device: str) -> dict[str, Any]:
+    """Describe a device, which need not be present, since a sweep asks on the machine that submits it."""
     device = choose_device(device)
     if device == "cpu":
         return {"device": device, "threads": _threads()}
@@ -33,8 +33,8 @@ def describe(device: str) -> dict[str, Any]:
     return {"device": torch.cuda.get_device_name(device) if present else device}
 
 
-def prepare(device: str) -> None:
-    """Checks that the device is there, and sets this process up for it."""
+def prepare_device(device: str) -> None:
+    """Check that the device is there, and tune this process's threads and allocator for it."""
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -42,28 +42,31 @@ def prepare(device: str) -> None:
     if _threads() != torch.get_num_threads():
         torch.set_num_threads(_threads())
     if device == "cpu":  # or glibc hands each pass's memory back, and the next pass faults it in again
-        ask_runtime("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)
-        ask_runtime("mallopt", _M_TRIM_THRESHOLD, -1)
-        ask_runtime("mallopt", _M_ARENA_MAX, 1)
+        call_c_function("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)
+        call_c_function("mallopt", _M_TRIM_THRESHOLD, -1)
+        call_c_function("mallopt", _M_ARENA_MAX, 1)
 
 
-def ask_runtime(function: str, *arguments: int) -> None:
-    """Calls a function of GNU's C or OpenMP library, where this process has it."""
-    if sys.platform == "linux" and (found := getattr(ctypes.CDLL(None), function, None)):
-        found(*arguments)
+def call_c_function(name: str, *arguments: int) -> None:
+    """Call a function of glibc or GNU OpenMP, if this process has it."""
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
 
 
 def choose_dtype(device: str, parameters: int) -> str:
-    """It depends on the machine and not on its load, so a resumed run gets the same."""
+    """Choose a dtype from the machine alone, never from its load, so that a resumed run gets the same."""
     if device.startswith("cuda"):
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    native = torch.backends.mps.is_macos_or_newer(14, 0) if device.startswith("mps") else _cpu_has_bfloat16()
+    if device.startswith("mps"):
+        native = torch.backends.mps.is_macos_or_newer(14, 0)
+    else:
+        native = any(torch.cpu.get_capabilities().get(name) for name in ("amx_bf16", "avx512_bf16"))
     fits = 4 * parameters < 0.75 * min([psutil.virtual_memory().total, *(limit for limit, _ in _memory_limits())])
-    return "bfloat16" if (native and parameters >= _LARGE) or not fits else "float32"
+    return "bfloat16" if (native and parameters >= _LARGE_MODEL) or not fits else "float32"
 
 
 def _threads() -> int:
-    """torch counts the host's cores, of which a container or a Slurm job may have few. A user's own number stands."""
+    """Limit torch, which counts the host's cores, to those of the container or job, unless the user set a number."""
     if os.environ.get("OMP_NUM_THREADS") or os.environ.get("MKL_NUM_THREADS"):
         return torch.get_num_threads()
     processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # of `accelerate launch`
@@ -72,15 +75,16 @@ def _threads() -> int:
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for folder in _cgroups("cpu"):
-        words = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+    for folder in _cgroup_folders("cpu"):
+        cgroup_v1 = _read_words(folder / "cpu.cfs_quota_us") + _read_words(folder / "cpu.cfs_period_us")
+        words = _read_words(folder / "cpu.max") or cgroup_v1
         if len(words) == 2 and words[0].isdigit():
             cores = min(cores, max(1, int(words[0]) // int(words[1])))
     return cores
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes."""
+    """Return the device's free memory in bytes."""
     if device.type == "cuda":
         unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + unused
@@ -88,52 +92,46 @@ def free_memory(device: torch.device) -> int:
 
 
 def require_memory(size: int, device: torch.device) -> None:
-    """Linux grants more memory than it has, and then kills the process without a word. So ask first."""
-    if (
-        sys.platform == "linux"
-        and device.type == "cpu"
-        and size > (free := free_memory(device) + psutil.swap_memory().free)
-    ):
-        raise MemoryError(f"{size / 1e9:.1f} GB more are needed, and {free / 1e9:.1f} GB are free")
+    """Raise MemoryError unless `size` bytes are free. Linux overcommits, and then kills the process silently."""
+    if sys.platform == "linux" and device.type == "cpu":
+        free = free_memory(device) + psutil.swap_memory().free
+        if size > free:
+            raise MemoryError(f"{size / 1e9:.1f} GB more are needed, and {free / 1e9:.1f} GB are free")
 
 
 @contextmanager
-def out_of_memory(doing: str, fix: str) -> Iterator[None]:
-    """Turns any device's failure to allocate into `BadInput`."""
+def out_of_memory(activity: str, fix: str) -> Iterator[None]:
+    """Turn any device's failure to allocate into `BadInput`."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        said = any(words in str(error) for words in ("out of memory", "allocate memory", "bad_alloc"))
-        if not (said or isinstance(error, MemoryError | torch.OutOfMemoryError)):
+        is_oom = any(words in str(error) for words in ("out of memory", "allocate memory", "bad_alloc"))
+        if not (is_oom or isinstance(error, MemoryError | torch.OutOfMemoryError)):
             raise
         detail = f" ({error})" if isinstance(error, MemoryError) and str(error) else ""
-        raise BadInput(f"out of memory while {doing}{detail}; {fix}") from None
-
-
-def _cpu_has_bfloat16() -> bool:
-    return any(torch.cpu.get_capabilities().get(name) for name in ("amx_bf16", "avx512_bf16"))
+        raise BadInput(f"out of memory while {activity}{detail}; {fix}") from None
 
 
 def _memory_limits() -> Iterator[tuple[int, int]]:
-    """Each limit over this process, and how much of it is taken for good. Cached files would make way."""
-    for folder in _cgroups("memory"):
-        limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
+    """Yield each cgroup's memory limit and its use, leaving out the page cache, which can be reclaimed."""
+    for folder in _cgroup_folders("memory"):
+        limit = _read_words(folder / "memory.max") or _read_words(folder / "memory.limit_in_bytes")
         if limit and limit[0].isdigit():
-            words = _words(folder / "memory.stat")
+            words = _read_words(folder / "memory.stat")
             stat = dict(zip(words[::2], words[1::2], strict=False))
             yield int(limit[0]), int(stat.get("anon") or stat.get("total_rss") or 0)
 
 
-def _cgroups(controller: str) -> Iterator[Path]:
-    """This process's control groups and those above them, in version 2 or 1."""
-    for line in _words(_MEMBERSHIP):
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """Yield this process's control groups and their ancestors, in cgroup v2 or v1."""
+    for line in _read_words(_MEMBERSHIP):
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (_CGROUPS / controllers / part for part in (own, *own.parents))
+            group = Path(path.lstrip("/"))
+            yield from (_CGROUPS / controllers / part for part in (group, *group.parents))
 
 
-def _words(file: Path) -> list[str]:
+def _read_words(file: Path) -> list[str]:
     with suppress(OSError):
         return file.read_text().split()
     return []

@@ -10,17 +10,17 @@ from pydantic import ConfigDict, Field, field_validator
 
 from agentbench.errors import BadInput
 from agentbench.files import digest
+from agentbench.formats.template import Template
 from agentbench.models.adapter import Adapter
 from agentbench.models.model import Model, Policies
 
 if TYPE_CHECKING:
-    from agentbench.formats.template import Template
     from agentbench.models.loaded import LoadedModel
-    from agentbench.models.vllm import Server
+    from agentbench.models.vllm import VllmServer
 
 _MAX_TOKENS = 1024
-_UNSTATED_CONTEXT = 32768
-_VLLM_BESIDE_TRAINING = 0.45  # of a GPU's memory; each holds the weights once
+_DEFAULT_CONTEXT = 32768
+_VLLM_MEMORY_IN_TRAINING = 0.45  # of a GPU's memory; each holds the weights once
 
 
 class LocalModel(Model):
@@ -41,7 +41,7 @@ class LocalModel(Model):
 
     @field_validator("device")
     @classmethod
-    def _names_a_device(cls, device: str) -> str:
+    def _check_device(cls, device: str) -> str:
         if not re.fullmatch(r"[a-z]+(:(0|[1-9][0-9]{0,1}))?", device) or device in ("gpu", "meta"):
             raise ValueError("give auto, cpu, mps, cuda or one such as cuda:1")
         return device
@@ -58,52 +58,50 @@ class LocalModel(Model):
         folder = _locate("model.name", self.name, "config.json", self.revision)
         self.template()
         if self.engine:
-            self._server(training=False)  # finds the program, and starts nothing
+            self._vllm_server(training=False)  # finds the program, and starts nothing
         if Path(self.name).is_dir():
-            revision = digest({file.name: _tail(file) for file in folder.glob("*.safetensors")})
+            revision = digest({file.name: _file_tail(file) for file in folder.glob("*.safetensors")})
         else:
             revision = folder.name  # the Hub's cache names a snapshot for its commit
         if not (adapter := self._adapter()):
             return {"revision": revision}
-        if adapter.base and _short(adapter.base) != _short(self.name):
+        if adapter.base and _base_name(adapter.base) != _base_name(self.name):
             problem = f"it was trained on {adapter.base}, not {self.name}"
             raise BadInput(f"model.adapter={self.adapter}: {problem}; set model.name={adapter.base}")
         return {"revision": revision, "adapter": adapter.digest}
 
     def hardware(self) -> dict[str, Any]:
-        from agentbench.models.hardware import describe
+        from agentbench.models.hardware import describe_device
 
-        return describe(self.device)
+        return describe_device(self.device)
 
     def seen(self) -> frozenset[str]:
         adapter = self._adapter()
         return frozenset(adapter.record.get("seen", ()) if adapter else ())
 
-    def template(self) -> "Template":
-        """How this model reads and writes messages. Loads no weights."""
-        return self._read()[1]
-
-    def _read(self) -> tuple[Any, "Template"]:
-        """The tokenizer, and the template over it."""
-        from transformers import GenerationConfig
-
-        from agentbench.formats.template import Template
+    def template(self) -> Template:
+        """Return the model's chat template. Loads no weights."""
+        from transformers import AutoTokenizer, GenerationConfig
 
         config = self._config()
         try:
-            ends = GenerationConfig.from_pretrained(self.name, revision=self.revision).eos_token_id
+            eos = GenerationConfig.from_pretrained(self.name, revision=self.revision).eos_token_id
         except OSError:  # the file is optional
-            ends = getattr(config, "eos_token_id", None)
-        end_ids = [ends] if isinstance(ends, int) else ends or ()
-        tokenizer = _tokenizer(self.name, self.revision)
-        return tokenizer, Template(tokenizer, self.format, self.template_options, end_ids)
+            eos = getattr(config, "eos_token_id", None)
+        end_ids = [eos] if isinstance(eos, int) else eos or ()
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(self.name, revision=self.revision, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise BadInput(f"model.name={self.name}: its tokenizer does not load: {error}") from None
+        return Template(tokenizer, self.format, self.template_options, end_ids)
 
     def load(self, trainable: bool = False) -> "LoadedModel":
-        """An adapter is merged into the weights where that is quicker, unless it is to be trained further."""
+        """Load the weights. An adapter is merged into them where that is faster, unless it is to be trained further."""
         from agentbench.models.loaded import LoadedModel, load_module
 
-        settings = (*self._read(), self.context_length(), self.max_tokens or _MAX_TOKENS)
-        server = self._server(trainable) if self.engine else None
+        template = self.template()
+        settings = (template.tokenizer, template, self.context_length(), self.max_tokens or _MAX_TOKENS)
+        server = self._vllm_server(trainable) if self.engine else None
         if server and not trainable:
             return LoadedModel(None, *settings, server=server)
         module = load_module(self.name, self.revision, self.device, self.dtype)
@@ -123,36 +121,36 @@ class LocalModel(Model):
         return LoadedModel(module, *settings, server=server)
 
     def context_length(self) -> int:
-        return self.context or getattr(self._config(), "max_position_embeddings", _UNSTATED_CONTEXT)
+        return self.context or getattr(self._config(), "max_position_embeddings", _DEFAULT_CONTEXT)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Policies]:
         from agentbench.models.sampling import Sampling
 
-        network = self.load()
+        loaded = self.load()
         try:
-            async with network.policies(Sampling(self.temperature, self.top_p, self.top_k)) as policies:
+            async with loaded.policies(Sampling(self.temperature, self.top_p, self.top_k)) as policies:
                 yield policies
         finally:
-            if network.server:
-                network.server.close()
+            if loaded.server:
+                loaded.server.close()
 
-    def _server(self, training: bool) -> "Server":
+    def _vllm_server(self, training: bool) -> "VllmServer":
         from agentbench.models.hardware import choose_device
-        from agentbench.models.vllm import Launch, Server, find_command
+        from agentbench.models.vllm import VllmConfig, VllmServer, find_command
 
-        launch = Launch(
+        config = VllmConfig(
             command=find_command(self.vllm_command),
             name=self.name,
             revision=self.revision,
             dtype=self.dtype,
             device=choose_device(self.device),
             context=self.context_length(),
-            memory=self.vllm_memory or (_VLLM_BESIDE_TRAINING if training else None),
+            memory=self.vllm_memory or (_VLLM_MEMORY_IN_TRAINING if training else None),
             arguments=self.vllm_arguments or (),
         )
         adapter = self._adapter()
-        return Server(launch, adapter.folder if adapter else None)
+        return VllmServer(config, adapter.folder if adapter else None)
 
     def _adapter(self) -> Adapter | None:
         return Adapter(_locate("model.adapter", self.adapter, "adapter_config.json")) if self.adapter else None
@@ -170,22 +168,13 @@ class LocalModel(Model):
         return config.get_text_config()
 
 
-def _tokenizer(name: str, revision: str | None) -> Any:
-    from transformers import AutoTokenizer
-
-    try:
-        return AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise BadInput(f"model.name={name}: its tokenizer does not load: {error}") from None
-
-
 def _locate(key: str, name: str, file: str, revision: str | None = None) -> Path:
-    """The folder that holds a model's or an adapter's `file`."""
+    """Return the folder that holds a model's or an adapter's `file`, which for a model may come from the Hub."""
     path = Path(name)
     if (path / file).is_file():
         return path
     if path.exists():
-        inside = [str(found.parent) for found in path.glob(f"*/{file}")]
+        inside = [str(match.parent) for match in path.glob(f"*/{file}")]
         fix = f"did you mean {inside[0]}?" if inside else "give the folder that it was saved to"
         raise BadInput(f"{key}={name}: there is no {file} here; {fix}")
     if key == "model.adapter":  # never looked up on the Hub: a mistyped path must not leave the machine
@@ -196,19 +185,19 @@ def _locate(key: str, name: str, file: str, revision: str | None = None) -> Path
         return Path(hf_hub_download(name, file, revision=revision)).parent
     except (OSError, ValueError) as error:
         fix = "check the spelling and the network; a gated model needs `hf auth login`"
-        problem = f"not a folder, and not to be had from the Hugging Face Hub ({type(error).__name__})"
+        problem = f"not a folder, and not available from the Hugging Face Hub ({type(error).__name__})"
         raise BadInput(f"{key}={name}: {problem}; {fix}") from None
 
 
-def _tail(file: Path) -> str:
-    """The end of a weights file: enough to tell checkpoints apart, without reading gigabytes."""
+def _file_tail(file: Path) -> str:
+    """Return the end of a weights file: enough to tell checkpoints apart, without reading gigabytes."""
     with file.open("rb") as weights:
         weights.seek(max(0, file.stat().st_size - 2**20))
         return weights.read().hex()
 
 
-def _short(name: str) -> str:
-    """A model's own name, whether it is given as a Hub id, a copy in a folder or a snapshot in the Hub's cache."""
+def _base_name(name: str) -> str:
+    """Return a model's bare name, from a Hub id, a copy in a folder or a snapshot in the Hub's cache."""
     parts = Path(name).parts
     cached = next((part.split("--")[-1] for part in parts if part.startswith("models--")), None)
     return (cached or Path(name).resolve().name).lower()

@@ -1,4 +1,4 @@
-"""What every model back end is: frozen settings that can be opened to give policies."""
+"""The base of every model back end: frozen settings, which `open` turns into policies."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Policies = Callable[[int], Policy]  # an episode's seed → its policy
 
 
 class Price(Record):
-    """US dollars a million tokens."""
+    """In US dollars per million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
@@ -23,7 +23,7 @@ class Price(Record):
 
 
 class Model(Record):
-    """Making one is cheap and loads nothing. Its fields go into `config.yaml`, so none may hold a secret."""
+    """A model's settings. Creating one loads nothing. Its fields go into `config.yaml`, so none may hold a secret."""
 
     name: str = Field(min_length=1)
     temperature: float = Field(default=0.0, ge=0)
@@ -33,10 +33,10 @@ class Model(Record):
 
     @model_validator(mode="before")  # since a ValidationError would repeat the value
     @classmethod
-    def _holds_no_key(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            refuse_secrets(given, KEY_FIX, "model.")
-        return given
+    def _refuse_secrets(cls, settings: Any) -> Any:
+        if isinstance(settings, dict):
+            refuse_secrets(settings, KEY_FIX, "model.")
+        return settings
 
     @abstractmethod
     def open(self) -> AbstractAsyncContextManager[Policies]: ...
@@ -52,13 +52,13 @@ class Model(Record):
         return 8
 
     def identify(self) -> dict[str, Any]:
-        """What pins this model down beyond its settings, such as its revision. Raises `BadInput` if it is unusable."""
+        """Return what pins the model down beyond its settings, such as its revision. Raises `BadInput` if unusable."""
         return {}
 
     def hardware(self) -> dict[str, Any]:
-        """What it runs on, where that is more than this machine's CPU."""
+        """Describe what the model runs on, if that is more than this machine's CPU."""
         return {}
 
     def seen(self) -> frozenset[str]:
-        """Digests of the prompts of the tasks that it was trained or chosen on."""
+        """Return the digests of the prompts that the model was trained or validated on."""
         return frozenset()

@@ -1,4 +1,4 @@
-"""A policy that says what it is told to. It makes reference traces, and is never benchmarked."""
+"""A policy that replays given messages. It makes reference traces, and is never benchmarked."""
 
 import json
 import re
@@ -13,9 +13,9 @@ class ScriptedPolicy:
 
     @classmethod
     def expected_path(cls, task: Task) -> "ScriptedPolicy":
-        """Makes the task's expected calls, one a turn, and gives its answer."""
+        """Return a policy that makes the task's expected calls, one a turn, and then gives its answer."""
         calls = [Call(name=c.tool, arguments=json.dumps(c.arguments, ensure_ascii=False)) for c in task.calls or ()]
-        if task.kind == "single_turn" and calls:  # single-turn: the one reply must hold every call
+        if task.kind == "single_turn" and calls:  # the one reply must hold every call
             return cls([Message(role="assistant", calls=tuple(calls))])
         is_pattern = task.match == "regex" and not re.fullmatch(r"[\w -]*", task.expected or "")
         answer = Message(role="assistant", content=task.answer or (not is_pattern and task.expected) or "Done.")

@@ -168,14 +168,14 @@ class Box:
         """Read a file as the code inside would. Raises OSError if it cannot be read, or is over 16 MB."""
         result, data = await self._run(["head", "-c", str(REPLY_BYTES + 1), "--", path], b"", self.timeout, REPLY_BYTES)
         if result.status or result.cut:
-            raise OSError(f"{path}: {'larger than 16 MB' if result.cut else _failure_reason(result)}")
+            raise OSError(f"{path}: {'larger than 16 MB' if result.cut else _why_failed(result)}")
         return data
 
     async def write(self, path: str, data: bytes | str) -> None:
         """Write a file and make its folders, as the code inside would. Raises OSError if it cannot."""
         script = 'mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1"'
         if (result := await self.run(["sh", "-c", script, "sh", path], stdin=data)).status:
-            raise OSError(f"{path}: {_failure_reason(result)}")
+            raise OSError(f"{path}: {_why_failed(result)}")
 
     async def unpack(self, archive: bytes) -> None:
         """Unpack a tar archive into the working folder."""
@@ -183,7 +183,7 @@ class Box:
         if result.status:
             size = f"{len(archive) / 2**20:.0f} MB"
             raise Outage(
-                f"could not copy {size} of files into the sandbox (see sandbox.disk_mb): {_failure_reason(result)}"
+                f"could not copy {size} of files into the sandbox (see sandbox.disk_mb): {_why_failed(result)}"
             )
 
     async def _run(self, argv: Sequence[str], stdin: bytes | str, timeout: float, limit: int) -> tuple[Result, bytes]:
@@ -254,7 +254,7 @@ def _decode_output(data: bytearray, cut: int) -> str:
     return data.decode(errors="replace")
 
 
-def _failure_reason(result: Result) -> str:
+def _why_failed(result: Result) -> str:
     if result.timed_out:
         return "timed out"
     return result.stderr.strip().partition("\n")[0].rpartition(": ")[2] or "larger than the disk limit"

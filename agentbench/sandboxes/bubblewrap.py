@@ -19,14 +19,14 @@ from agentbench.sandboxes.grants import Grants
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.sandboxes.seccomp import seccomp_filter
 
-INSTALL_COMMANDS = {
+INSTALL = {
     "apt-get": "sudo apt-get install bubblewrap",
     "dnf": "sudo dnf install bubblewrap",
     "pacman": "sudo pacman -S bubblewrap",
     "zypper": "sudo zypper install bubblewrap",
     "apk": "sudo apk add bubblewrap",
 }
-ALTERNATIVES = "Or use sandbox=docker. sandbox=none runs the code with no protection."
+OTHERWISE = "Or use sandbox=docker. sandbox=none runs the code with no protection."
 SYSTEM_PATHS = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"]
 NETWORK_PATHS = ["/etc/resolv.conf", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust"]
 PACKAGE = Path(__file__).resolve().parent.parent  # its bundled suites hold their answers
@@ -40,12 +40,8 @@ class Bubblewrap(Sandbox):
         if sys.platform != "linux":
             raise BadInput("bubblewrap runs only on Linux: use sandbox=docker")
         if not shutil.which("bwrap"):
-            install = next(
-                (line for tool, line in INSTALL_COMMANDS.items() if shutil.which(tool)), INSTALL_COMMANDS["apt-get"]
-            )
-            raise BadInput(
-                f"The agent's code needs a sandbox, and bubblewrap is not installed: {install}\n{ALTERNATIVES}"
-            )
+            install = next((line for tool, line in INSTALL.items() if shutil.which(tool)), INSTALL["apt-get"])
+            raise BadInput(f"The agent's code needs a sandbox, and bubblewrap is not installed: {install}\n{OTHERWISE}")
         with ExitStack() as stack:
             argv, env, fds = self._command(grants or Grants(), stack)
             trial = subprocess.run(argv, env=env, pass_fds=fds, input="", capture_output=True, errors="replace")
@@ -53,7 +49,7 @@ class Bubblewrap(Sandbox):
             raise BadInput(
                 f"bubblewrap does not work here: {trial.stderr.strip()[-300:]}\n"
                 "It needs version 0.7 or later, and user namespaces, which most containers forbid. On Ubuntu: "
-                f"sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0\n{ALTERNATIVES}"
+                f"sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0\n{OTHERWISE}"
             )
 
     @asynccontextmanager

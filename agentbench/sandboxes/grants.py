@@ -58,10 +58,6 @@ class Grants(Record):
         files = {place: absolute(source) for place, source in self.files.items()}
         return self.model_copy(update={"read": tuple(map(absolute, self.read)), "files": files})
 
-    def copied_bytes(self) -> int:
-        sources = [source.resolve() for source in self.files.values()]
-        return sum(path.lstat().st_size for source in sources for path in (source, *source.rglob("*")))
-
     def archive(self) -> bytes:
         """Pack `files` into a tar archive. Links inside a folder stay links, so they bring nothing else along."""
         import tarfile

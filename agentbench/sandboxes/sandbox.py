@@ -37,7 +37,9 @@ class Sandbox(Record):
         """Raise BadInput, with the fix, unless a box with these grants can be opened."""
         grants = grants or Grants()
         grants.require()
-        if (size := grants.copied_bytes() / MB) > self.disk_mb:
+        sources = [source.resolve() for source in grants.files.values()]
+        size = sum(path.lstat().st_size for source in sources for path in (source, *source.rglob("*"))) / MB
+        if size > self.disk_mb:
             raise BadInput(
                 f"sandbox.files: {size:.0f} MB do not fit the box's {self.disk_mb} MB. "
                 "Raise sandbox.disk_mb, or grant them with sandbox.read"

@@ -2,6 +2,7 @@ import os
 
 import pytest
 import torch
+from pydantic import ValidationError
 
 from agentbench import LocalModel
 from agentbench.models import hardware
@@ -39,20 +40,20 @@ def machine(tmp_path, monkeypatch):
 )
 def test_threads_follow_the_affinity_and_the_quota(machine, membership, files, threads):
     machine(membership, **files)
-    assert hardware.describe("cpu") == {"device": "cpu", "threads": threads}
+    assert hardware.describe_device("cpu") == {"device": "cpu", "threads": threads}
 
 
 def test_processes_divide_the_cores_unless_the_user_gave_a_number(machine, monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert hardware.describe("cpu")["threads"] == 4
+    assert hardware.describe_device("cpu")["threads"] == 4
     monkeypatch.setenv("OMP_NUM_THREADS", "64")
-    assert hardware.describe("cpu")["threads"] == 64
+    assert hardware.describe_device("cpu")["threads"] == 64
 
 
 def test_a_cpu_uses_16_bits_only_for_a_large_model_that_gains_or_would_not_fit(machine, monkeypatch):
     machine("0::/", **{"memory.max": str(10**9), "memory.stat": "anon 900000000\nfile 5"})
     assert hardware.free_memory(torch.device("cpu")) == 10**8
-    monkeypatch.setattr(hardware, "_LARGE", 10**8)
+    monkeypatch.setattr(hardware, "_LARGE_MODEL", 10**8)
     sizes = (10**7, 10**8, 2 * 10**8)
     for native, bits in ((False, [32, 32, 16]), (True, [32, 16, 16])):
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda native=native: {"amx_bf16": native})
@@ -69,7 +70,8 @@ def test_an_accelerator_is_used_where_there_is_one(monkeypatch, cuda, mps, chose
 def test_a_missing_device_can_be_described_and_is_refused_on_loading(tiny):
     model = LocalModel(name=tiny, device="cuda:99")
     assert model.hardware() == {"device": "cuda:99"}
-    with pytest.raises(hardware.BadInput, match=r"model\.device=cuda:99.*choose auto or cpu"):
+    with pytest.raises(hardware.BadInput, match=r"model\.device=cuda:99"):
         model.load()
-    with pytest.raises(ValueError, match="give auto"):
+    with pytest.raises(ValidationError) as error:
         LocalModel(name=tiny, device="gpu")
+    assert [(each["loc"], each["input"]) for each in error.value.errors()] == [(("device",), "gpu")]

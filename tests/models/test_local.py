@@ -14,7 +14,7 @@ from agentbench.errors import ContextFull
 from agentbench.models import hardware
 from agentbench.models.engine import batch, decoders, linear, prefix_cache
 from agentbench.models.engine.attention import uses_layouts
-from agentbench.models.engine.speculative import Drafter
+from agentbench.models.engine.speculative import NgramProposer
 from agentbench.models.sampling import Sampling
 from agentbench.runner import run_sync
 from tests.tiny_models import ARCHITECTURES, WITH_LAYOUTS, save_tiny
@@ -23,11 +23,11 @@ TOOLS = (Tool(name="stock", description="Units in stock."),)
 PROMPTS = ["Hi", "How many A1 are there?", "Zürich 東京", "How many A2 are there?"]
 
 
-def converse(network, prompts, turns=2, temperature=0.0, seeds=None, at_once=48, recalled=()):
-    """Each prompt's replies, from conversations that run side by side."""
+def converse(loaded, prompts, turns=2, temperature=0.0, seeds=None, concurrency=48, recalled=()):
+    """Return each prompt's replies, from conversations that run side by side."""
 
-    async def one(policies, seed, prompt, places):
-        async with places:
+    async def one(policies, seed, prompt, semaphore):
+        async with semaphore:
             policy, history, replies = policies(seed), [Message(role="user", content=prompt)], []
             for turn in range(turns):
                 if turn < len(recalled):
@@ -37,70 +37,70 @@ def converse(network, prompts, turns=2, temperature=0.0, seeds=None, at_once=48,
             return replies
 
     async def together():
-        async with network.policies(Sampling(temperature)) as policies:
-            pairs, places = zip(seeds or range(len(prompts)), prompts, strict=True), asyncio.Semaphore(at_once)
-            return await asyncio.gather(*(one(policies, seed, prompt, places) for seed, prompt in pairs))
+        async with loaded.policies(Sampling(temperature)) as policies:
+            pairs, semaphore = zip(seeds or range(len(prompts)), prompts, strict=True), asyncio.Semaphore(concurrency)
+            return await asyncio.gather(*(one(policies, seed, prompt, semaphore) for seed, prompt in pairs))
 
     return run_sync(together())
 
 
-def count_tokens(network):
-    """A list that gets the size of each pass."""
+def count_tokens(loaded):
+    """Return a list to which each forward pass adds its number of tokens."""
     passes = []
-    network.module.get_input_embeddings().register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel()))
+    loaded.module.get_input_embeddings().register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel()))
     return passes
 
 
-def ids_of(talks):
-    return [[reply.ids for reply in replies] for replies in talks]
+def ids_of(conversations):
+    return [[reply.ids for reply in replies] for replies in conversations]
 
 
-def assert_greedy(plain, talks, most):
-    for replies in talks:
+def assert_greedy(plain, conversations, max_tokens):
+    for replies in conversations:
         ids = []
         for reply in replies:
             ids += reply.ids.read
-            expected = plain.generate(torch.tensor([ids]), max_new_tokens=most, do_sample=False)[0, len(ids) :]
+            expected = plain.generate(torch.tensor([ids]), max_new_tokens=max_tokens, do_sample=False)[0, len(ids) :]
             assert list(reply.ids.sampled) == expected.tolist()
             ids += reply.ids.sampled
 
 
-class Rash(Drafter):
-    """Guesses whenever it has a match, so most of its guesses are wrong."""
+class EagerProposer(NgramProposer):
+    """Proposes whenever it has a match, so most of its drafts are rejected."""
 
-    def draft(self, context, most, least_chance, stop_ids):
-        return super().draft(context, min(most, 3), 0, stop_ids)
+    def propose(self, context, max_tokens, min_chance, stop_ids):
+        return super().propose(context, min(max_tokens, 3), 0, stop_ids)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_greedy_turns_in_a_batch_equal_plain_generate(tmp_path, architecture, monkeypatch):
-    monkeypatch.setattr(decoders, "_TOKENS_A_PASS", 50)  # so that prompts are read in parts, beside others' writing
-    monkeypatch.setattr(prefix_cache, "_FIRST_SLOTS", 16)  # so that the cache grows, and slots are used again
-    monkeypatch.setattr(batch, "_KEYS_A_BLOCK", 200)
+    monkeypatch.setattr(decoders, "_MAX_BATCHED_TOKENS", 50)  # so that prefill is chunked, beside others' decoding
+    monkeypatch.setattr(prefix_cache, "_INITIAL_SLOTS", 16)  # so that the cache grows, and slots are used again
+    monkeypatch.setattr(batch, "_KEYS_PER_BLOCK_CPU", 200)
     folder = str(save_tiny(tmp_path, architecture))
-    network = replace(LocalModel(name=folder, max_tokens=9).load(), drafter=Rash())
-    assert uses_layouts(network.module) == (architecture in WITH_LAYOUTS)
-    passes = count_tokens(network)
-    talks = converse(network, PROMPTS)
-    own = sum(reply.usage.new + reply.usage.generated for replies in talks for reply in replies)
-    assert architecture in WITH_LAYOUTS or sum(passes) < own + 2 * talks[0][0].usage.cached
-    assert_greedy(AutoModelForCausalLM.from_pretrained(folder), talks, 9)
-    if architecture in WITH_LAYOUTS:  # again, with guesses that are right, and an accelerator's attention
-        monkeypatch.setattr(batch, "_fused", batch._plain)
-        assert ids_of(converse(network, PROMPTS)) == ids_of(talks)
+    loaded = replace(LocalModel(name=folder, max_tokens=9).load(), proposer=EagerProposer())
+    assert uses_layouts(loaded.module) == (architecture in WITH_LAYOUTS)
+    passes = count_tokens(loaded)
+    conversations = converse(loaded, PROMPTS)
+    total = sum(reply.usage.new + reply.usage.generated for replies in conversations for reply in replies)
+    assert architecture in WITH_LAYOUTS or sum(passes) < total + 2 * conversations[0][0].usage.cached
+    assert_greedy(AutoModelForCausalLM.from_pretrained(folder), conversations, 9)
+    if architecture in WITH_LAYOUTS:  # again, with drafts that are accepted, and an accelerator's attention
+        monkeypatch.setattr(batch, "_flash_attention", batch._eager_attention)
+        assert ids_of(converse(loaded, PROMPTS)) == ids_of(conversations)
 
 
-def test_16_bits_are_read_together_too(tiny):
-    network = LocalModel(name=tiny, dtype="bfloat16", max_tokens=4).load()
-    assert uses_layouts(network.module)
+def test_16_bits_are_batched_too(tiny):
+    loaded = LocalModel(name=tiny, dtype="bfloat16", max_tokens=4).load()
+    assert uses_layouts(loaded.module)
     plain = AutoModelForCausalLM.from_pretrained(tiny)
-    for (reply,) in converse(network, PROMPTS, turns=1):
+    for (reply,) in converse(loaded, PROMPTS, turns=1):
         logits = plain(torch.tensor([reply.ids.read + reply.ids.sampled[:-1]])).logits[0, len(reply.ids.read) - 1 :]
         assert (logits.amax(-1) - logits[range(len(logits)), list(reply.ids.sampled)]).max() < 0.3
 
 
 def test_a_long_branch_gives_its_slots_back():
-    tree = prefix_cache.Cache()
+    tree = prefix_cache.PrefixCache()
     for _ in range(2):
         node = reduce(tree.add, range(50_000), tree.root)
         slot = node.slot
@@ -108,32 +108,32 @@ def test_a_long_branch_gives_its_slots_back():
     assert slot < 70_000
 
 
-@pytest.mark.parametrize("at_once", [1, 8])
-def test_no_token_is_computed_twice_whichever_episodes_share_it(tiny, at_once):
-    network = replace(LocalModel(name=tiny, max_tokens=5).load(), drafter=None)
-    passes = count_tokens(network)
-    talks = converse(network, PROMPTS * 2, turns=3, at_once=at_once)
-    whole = [[token for reply in replies for token in reply.ids.read + reply.ids.sampled] for replies in talks]
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_no_token_is_computed_twice_whichever_episodes_share_it(tiny, concurrency):
+    loaded = replace(LocalModel(name=tiny, max_tokens=5).load(), proposer=None)
+    passes = count_tokens(loaded)
+    conversations = converse(loaded, PROMPTS * 2, turns=3, at_once=concurrency)
+    whole = [[token for reply in replies for token in reply.ids.read + reply.ids.sampled] for replies in conversations]
     # An episode's last token is never read.
     assert sum(passes) == len({tuple(ids[:end]) for ids in whole for end in range(1, len(ids))})
-    first, second, _ = (reply.usage for reply in talks[0])
-    assert "stock" in network.tokenizer.decode(whole[0][: first.cached])
+    first, second, _ = (reply.usage for reply in conversations[0])
+    assert "stock" in loaded.tokenizer.decode(whole[0][: first.cached])
     assert second.cached == first.cached + first.new + first.generated
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.3])
-def test_drafts_and_shared_branches_save_passes_and_change_no_sample(tiny, temperature):
-    network = LocalModel(name=tiny, max_tokens=24).load()
-    passes = count_tokens(network)
-    plain = replace(network, drafter=None)
+def test_speculation_and_the_prefix_cache_save_passes_and_change_no_sample(tiny, temperature):
+    loaded = LocalModel(name=tiny, max_tokens=24).load()
+    passes = count_tokens(loaded)
+    plain = replace(loaded, proposer=None)
     alone = [converse(plain, ["Hi"], 1, temperature, [seed])[0] for seed in range(4)]
     assert len(passes) == sum(reply.usage.generated for (reply,) in alone)
     assert len({reply.ids for (reply,) in alone}) == (4 if temperature else 1)
-    for at_once in (1, 4):
-        assert ids_of(converse(network, ["Hi"] * 4, 1, temperature, at_once=at_once)) == ids_of(alone)
+    for concurrency in (1, 4):
+        assert ids_of(converse(loaded, ["Hi"] * 4, 1, temperature, at_once=concurrency)) == ids_of(alone)
     for _ in range(3):
         passes.clear()
-        assert ids_of(converse(network, ["Hi"], 1, temperature)) == ids_of(alone[:1])
+        assert ids_of(converse(loaded, ["Hi"], 1, temperature)) == ids_of(alone[:1])
     assert len(passes) < 12
 
 
@@ -145,45 +145,45 @@ def round_to_16_bits(module):
 
 @pytest.mark.skipif("x86" not in torch.backends.quantized.supported_engines, reason="FBGEMM is for x86")
 def test_weights_are_packed_only_while_16_bits_hold_them(tiny):
-    network = LocalModel(name=tiny, max_tokens=6).load()
-    module = network.module
+    loaded = LocalModel(name=tiny, max_tokens=6).load()
+    module = loaded.module
     module.lm_head.bias = torch.nn.Parameter(torch.randn(module.lm_head.out_features))
     assert not linear.pack(module)
     round_to_16_bits(module)
     assert len(linear.pack(module)) == 15
     module.lm_head.weight.data.neg_()
     module.model.layers[0].mlp.up_proj.weight.data[0, 0] = 1 + 2**-20
-    talks = converse(network, PROMPTS[:2], turns=1)
+    conversations = converse(loaded, PROMPTS[:2], turns=1)
     assert len(linear.pack(module)) == 14
     module.set_attn_implementation("sdpa")
-    assert_greedy(module, talks, 6)
+    assert_greedy(module, conversations, 6)
 
 
 @pytest.mark.parametrize("stored", [16, 32])
 @pytest.mark.parametrize("options", [{"use_rslora": True}, {"use_dora": True}])
 def test_a_trainable_adapter_generates_as_its_own_forward_does_and_is_left_untouched(tiny, options, stored):
-    network = LocalModel(name=tiny, max_tokens=6).load()
+    loaded = LocalModel(name=tiny, max_tokens=6).load()
     if stored == 16:
-        round_to_16_bits(network.module)
+        round_to_16_bits(loaded.module)
     config = LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False, **options)
-    module = get_peft_model(network.module, config)
+    module = get_peft_model(loaded.module, config)
     before = {name: weight.clone() for name, weight in module.state_dict().items()}
     unmerged, layer = [], module.model.model.layers[0].mlp.up_proj
     layer.forward = in_training = layer.forward
     layer.lora_A.default.register_forward_hook(lambda *_: unmerged.append(1))
-    talks = converse(replace(network, module=module), PROMPTS[:2], turns=1)
+    conversations = converse(replace(loaded, module=module), PROMPTS[:2], turns=1)
     assert bool(unmerged) == ("use_dora" in options)
     assert all(torch.equal(weight, before[name]) for name, weight in module.state_dict().items())
     assert vars(layer).pop("forward") is in_training
     assert not any("forward" in vars(layer) for layer in module.modules())
     module.set_attn_implementation("sdpa")
-    assert_greedy(module, talks, 6)
+    assert_greedy(module, conversations, 6)
 
 
 def test_an_episode_that_recalls_its_turns_goes_on_as_it_would_have(tiny):
-    network = LocalModel(name=tiny, max_tokens=8).load()
-    (whole,) = converse(network, ["Hi"], turns=4, temperature=1.0)
-    assert converse(network, ["Hi"], turns=4, temperature=1.0, recalled=whole[:2]) == [whole]
+    loaded = LocalModel(name=tiny, max_tokens=8).load()
+    (whole,) = converse(loaded, ["Hi"], turns=4, temperature=1.0)
+    assert converse(loaded, ["Hi"], turns=4, temperature=1.0, recalled=whole[:2]) == [whole]
 
 
 @pytest.mark.parametrize(
@@ -195,27 +195,27 @@ def test_running_out_of_memory_names_the_setting(tiny, error):
     def allocate(*_):
         raise error or torch.empty(2**60, dtype=torch.uint8)
 
-    network = LocalModel(name=tiny).load()
-    network.module.register_forward_hook(allocate)
-    with pytest.raises(BadInput, match=r"out of memory while generating.*lower concurrency"):
-        converse(network, PROMPTS)
+    loaded = LocalModel(name=tiny).load()
+    loaded.module.register_forward_hook(allocate)
+    with pytest.raises(BadInput, match=r"memory.* \d episodes.*concurrency"):
+        converse(loaded, PROMPTS)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse or swap")
 def test_memory_that_is_not_there_is_not_asked_for(tiny, monkeypatch):
-    network = LocalModel(name=tiny, max_tokens=200).load()
-    monkeypatch.setattr(prefix_cache, "_FIRST_SLOTS", 16)
+    loaded = LocalModel(name=tiny, max_tokens=200).load()
+    monkeypatch.setattr(prefix_cache, "_INITIAL_SLOTS", 16)
     monkeypatch.setattr(hardware, "free_memory", lambda _: -(2**60))
-    with pytest.raises(BadInput, match=r"more are needed.*lower concurrency"):
-        converse(network, PROMPTS)
-    with pytest.raises(BadInput, match=r"out of memory while loading.*model\.dtype=bfloat16"):
+    with pytest.raises(BadInput, match=r"GB.*concurrency"):
+        converse(loaded, PROMPTS)
+    with pytest.raises(BadInput, match=r"memory.*model\.dtype=bfloat16"):
         LocalModel(name=tiny, device="cpu").load()
 
 
 def test_a_seed_gives_the_same_sample_in_any_batch(tiny):
-    network = LocalModel(name=tiny, max_tokens=12).load()
-    (alone,) = converse(network, ["Hi"], temperature=1.0, seeds=[7])
-    other, same = converse(network, ["Hi", "Hi"], temperature=1.0, seeds=[8, 7])
+    loaded = LocalModel(name=tiny, max_tokens=12).load()
+    (alone,) = converse(loaded, ["Hi"], temperature=1.0, seeds=[7])
+    other, same = converse(loaded, ["Hi", "Hi"], temperature=1.0, seeds=[8, 7])
     assert [r.ids for r in same] == [r.ids for r in alone] != [r.ids for r in other]
 
 
@@ -230,10 +230,10 @@ def test_a_turn_is_complete_on_a_second_end_token(tmp_path):
 
 
 def test_an_episode_samples_no_more_than_its_budget(tiny):
-    network = replace(LocalModel(name=tiny, max_tokens=4).load(), episode_tokens=6)
-    assert [reply.usage.generated for reply in converse(network, ["Hi"])[0]] == [4, 2]
+    loaded = replace(LocalModel(name=tiny, max_tokens=4).load(), episode_tokens=6)
+    assert [reply.usage.generated for reply in converse(loaded, ["Hi"])[0]] == [4, 2]
     with pytest.raises(ContextFull, match=r"grpo\.max_tokens"):
-        converse(network, ["Hi"], turns=3)
+        converse(loaded, ["Hi"], turns=3)
 
 
 def test_a_prompt_that_cannot_fit_names_the_setting(tiny):
@@ -243,5 +243,5 @@ def test_a_prompt_that_cannot_fit_names_the_setting(tiny):
 
 def test_an_adapter_of_another_model_is_refused_by_name(tiny, tmp_path):
     (tmp_path / "adapter_config.json").write_text('{"base_model_name_or_path": "org/other"}')
-    with pytest.raises(BadInput, match="trained on org/other"):
+    with pytest.raises(BadInput, match=r"model\.name=org/other"):
         LocalModel(name=tiny, adapter=str(tmp_path)).identify()

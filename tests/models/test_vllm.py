@@ -28,16 +28,16 @@ def served(tiny, tmp_path, notes):
     return lambda **settings: LocalModel(name=tiny, engine="vllm", vllm_command=str(tmp_path / "vllm"), **settings)
 
 
-def with_adapter(network, **options):
-    return replace(network, module=get_peft_model(network.module, LoraConfig(target_modules=["q_proj"], **options)))
+def with_adapter(loaded, **options):
+    return replace(loaded, module=get_peft_model(loaded.module, LoraConfig(target_modules=["q_proj"], **options)))
 
 
 def test_a_run_gives_vllm_its_adapter_and_sampling_and_ends_it(tiny, tmp_path, notes, cli, stock_suite):
     with_adapter(LocalModel(name=tiny).load(), r=20).module.save_pretrained(tmp_path / "adapter")
     model = [f"model.name={tiny}", "model.adapter=adapter", "model.temperature=0.5", "model.top_k=7"]
     vllm = ["model.engine=vllm", "model.vllm_command=./vllm", 'model.vllm_arguments=["--gpu-memory-utilization=0.5"]']
-    status, said = cli("run", f"suite={stock_suite(test=3)}", "model=hf", *model, *vllm, "out=run")
-    assert status == 0, said
+    status, output = cli("run", f"suite={stock_suite(test=3)}", "model=hf", *model, *vllm, "out=run")
+    assert status == 0, output
     (start,), (load,) = notes("start"), notes("load")
     assert (start["max_lora_rank"], start["max_model_len"], start["gpu_memory_utilization"]) == (32, 4096, 0.5)
     assert start["environment"]["VLLM_NO_USAGE_STATS"] == "1"
@@ -50,45 +50,45 @@ def test_a_run_gives_vllm_its_adapter_and_sampling_and_ends_it(tiny, tmp_path, n
 
 
 def test_each_round_of_a_training_samples_from_the_weights_as_they_are_then(served, notes, monkeypatch):
-    network = with_adapter(served().load(trainable=True))
+    loaded = with_adapter(served().load(trainable=True))
     for name, value in {"RANK": "1", "LOCAL_RANK": "1", "MASTER_PORT": "1", "CUDA_VISIBLE_DEVICES": "4,6"}.items():
         monkeypatch.setenv(name, value)
-    network.server._launch = replace(network.server._launch, device="cuda")
-    ((first, second),) = converse(network, ["Hi"])
+    loaded.server._config = replace(loaded.server._config, device="cuda")
+    ((first, second),) = converse(loaded, ["Hi"])
     assert notes("completion")[1]["prompt"] == [*first.ids.read, *first.ids.sampled, *second.ids.read]
     assert not first.truncated
     with torch.no_grad():
-        next(weight for weight in network.module.parameters() if weight.requires_grad).add_(1)
-    converse(network, ["Hi"], turns=1)
+        next(weight for weight in loaded.module.parameters() if weight.requires_grad).add_(1)
+    converse(loaded, ["Hi"], turns=1)
     (start,), (before, after) = notes("start"), notes("load")
     assert before["weights"] != after["weights"]
     assert notes("completion")[2]["model"] == after["name"] != before["name"]
     assert len(notes("unload")) == 2
     assert start["gpu_memory_utilization"] == 0.45
     assert {k: v for k, v in start["environment"].items() if "VLLM" not in k} == {"CUDA_VISIBLE_DEVICES": "6"}
-    network.server.close()
+    loaded.server.close()
 
 
 def test_a_server_that_dies_is_an_outage_that_names_the_setting(served, monkeypatch):
     monkeypatch.setenv("FAKE_VLLM_DIES", "1")
-    with pytest.raises(Outage, match=r"out of memory, so lower model\.vllm_memory or concurrency"):
+    with pytest.raises(Outage, match=r"model\.vllm_memory.*concurrency"):
         converse(served().load(), ["Hi"])
 
 
 @pytest.mark.parametrize(
-    ("settings", "said"),
-    [({"vllm_memory": 1}, r"lower model\.vllm_memory"), ({"vllm_arguments": ["--fast"]}, "unrecognized arguments")],
+    ("settings", "pattern"),
+    [({"vllm_memory": 1}, r"model\.vllm_memory"), ({"vllm_arguments": ["--fast"]}, "--fast")],
 )
-def test_a_server_that_does_not_start_says_why(served, settings, said):
-    with pytest.raises(BadInput, match=f"did not start.*{said}"):
+def test_a_server_that_does_not_start_says_why(served, settings, pattern):
+    with pytest.raises(BadInput, match=f"model.engine=vllm.*{pattern}"):
         converse(served(**settings).load(), ["Hi"])
 
 
 def test_an_adapter_that_vllm_cannot_serve_is_refused(served):
-    network = with_adapter(served().load(trainable=True), use_dora=True)
+    loaded = with_adapter(served().load(trainable=True), use_dora=True)
     with pytest.raises(BadInput, match=r"DoRA.*model\.engine=null"):
-        converse(network, ["Hi"])
-    network.server.close()
+        converse(loaded, ["Hi"])
+    loaded.server.close()
 
 
 def test_a_missing_vllm_names_its_install_command(tiny):

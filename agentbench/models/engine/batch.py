@@ -1,4 +1,4 @@
-"""The layout for generation: the next tokens of many sequences in one pass, each attending to its own cached ones."""
+"""One forward pass over the new tokens of many sequences, prefill and decode alike, on the KV cache."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -11,60 +11,60 @@ import torch
 from torch import Tensor
 
 from agentbench.models.engine.attention import Layer, forward
-from agentbench.models.engine.prefix_cache import Cache
+from agentbench.models.engine.prefix_cache import PrefixCache
 
-_KEYS_A_BLOCK = 2048  # gathered at once, so that they are still in a processor's cache when they are used
-_KEYS_A_BLOCK_ELSEWHERE = 65536  # an accelerator wants few, large operations
-_WORTH_SHARING = 64  # keys that need not be gathered, for the price of one more product
+_KEYS_PER_BLOCK_CPU = 2048  # gathered at once, so that they are still in the CPU's cache when they are used
+_KEYS_PER_BLOCK_GPU = 65536  # an accelerator wants few, large operations
+_MIN_SHARED_KEYS = 64  # keys that need not be gathered, for the price of one more product
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """The next tokens of one sequence."""
+    """The new tokens of one sequence: a part of its prompt (prefill), or its last token (decode), and any drafts."""
 
     ids: Sequence[int]
-    slots: "array[int]"  # of the whole sequence, these tokens included
+    slots: "array[int]"  # KV cache slots of the whole sequence, these tokens included
 
     @property
     def start(self) -> int:
         return len(self.slots) - len(self.ids)
 
 
-def read_together(model: Any, cache: Cache, chunks: Sequence[Chunk], keep: list[int]) -> Tensor:
-    """The logits after the tokens `keep`, which count through all chunks. A chunk may follow another of this pass."""
+def forward_batch(model: Any, cache: PrefixCache, chunks: Sequence[Chunk], keep: list[int]) -> Tensor:
+    """Return the logits at `keep`, which indexes all chunks' tokens. A chunk may continue another of this pass."""
     ids = [token for chunk in chunks for token in chunk.ids]
     positions = [position for chunk in chunks for position in range(chunk.start, len(chunk.slots))]
-    return forward(model, _Batch(cache, chunks, positions, model.device), ids, positions, keep)
+    return forward(model, _BatchLayout(cache, chunks, positions, model.device), ids, positions, keep)
 
 
 def last_logits(model: Any, sequences: list[list[int]]) -> Tensor:
-    """After each of some sequences that begin differently, read together."""
-    cache, chunks, held = Cache(), [], []
-    for ids in sequences:
-        held += (nodes := list(accumulate(ids, cache.add, initial=cache.root))[1:])
-        chunks.append(Chunk(ids, array("q", [node.slot for node in nodes])))
-    return read_together(model, cache, chunks, [end - 1 for end in accumulate(map(len, sequences))])
+    """Return the last logits of each sequence, from one batched pass. Their first tokens must differ."""
+    cache = PrefixCache()
+    branches = [(ids, cache.extend(cache.root, ids)) for ids in sequences]
+    chunks = [Chunk(ids, array("q", [node.slot for node in nodes])) for ids, nodes in branches]
+    return forward_batch(model, cache, chunks, [end - 1 for end in accumulate(map(len, sequences))])
 
 
-class _Batch:
-    """All tokens attend to their common start in one product, and to the rest in blocks of like chunks.
+class _BatchLayout:
+    """Cascade attention: one product over the prefix that all share, and blocks of similar chunks for the rest.
 
-    The two results are then weighed by their softmax sums, as in Hydragen (Juravsky et al., 2024).
+    The two results are merged by their log-sum-exps, as in Hydragen (Juravsky et al., 2024).
     """
 
-    def __init__(self, cache: Cache, chunks: Sequence[Chunk], positions: list[int], device: torch.device) -> None:
+    def __init__(self, cache: PrefixCache, chunks: Sequence[Chunk], positions: list[int], device: torch.device) -> None:
         self._cache = cache
         paths = [np.array(chunk.slots) for chunk in chunks]
-        shared = _common_length([path[: chunk.start] for path, chunk in zip(paths, chunks, strict=True)])
-        shared = shared if shared * (len(chunks) - 1) >= _WORTH_SHARING else 0
-        self._written = torch.tensor([slot for chunk in chunks for slot in chunk.slots[chunk.start :]], device=device)
+        shared = _shared_prefix_length([path[: chunk.start] for path, chunk in zip(paths, chunks, strict=True)])
+        shared = shared if shared * (len(chunks) - 1) >= _MIN_SHARED_KEYS else 0
+        self._new_slots = torch.tensor([slot for chunk in chunks for slot in chunk.slots[chunk.start :]], device=device)
         self._shared = _Block(paths[0][None, :shared], 0, np.array([positions]), device) if shared else None
         self._blocks: list[_Block] = []
-        firsts = list(accumulate((len(chunk.ids) for chunk in chunks), initial=0))
+        offsets = list(accumulate((len(chunk.ids) for chunk in chunks), initial=0))
         padded: list[int] = []  # the tokens in the order of the blocks, a short chunk repeating its last
-        for members in _alike(chunks, shared, _KEYS_A_BLOCK if device.type == "cpu" else _KEYS_A_BLOCK_ELSEWHERE):
+        max_keys = _KEYS_PER_BLOCK_CPU if device.type == "cpu" else _KEYS_PER_BLOCK_GPU
+        for members in _group_by_shape(chunks, shared, max_keys):
             new, width = max(len(chunks[i].ids) for i in members), max(len(paths[i]) for i in members)
-            tokens = [[min(firsts[i] + step, firsts[i + 1] - 1) for step in range(new)] for i in members]
+            tokens = [[min(offsets[i] + step, offsets[i + 1] - 1) for step in range(new)] for i in members]
             slots = np.stack([paths[i].take(np.arange(shared, width), mode="clip") for i in members])
             self._blocks.append(_Block(slots, shared, np.array(positions)[tokens], device))
             padded += [token for row in tokens for token in row]
@@ -73,19 +73,18 @@ class _Batch:
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         kv_heads, tokens, dim = key.shape
-        held = self._cache.store(
-            layer.index, self._written, torch.stack((key.transpose(0, 1), value.transpose(0, 1)), 1)
-        )
-        # The heads that share a key become extra rows, so keys are never repeated: (tokens, group, kv_heads, dim).
+        new_kv = torch.stack((key.transpose(0, 1), value.transpose(0, 1)), 1)
+        kv_cache = self._cache.store(layer.index, self._new_slots, new_kv)
+        # Grouped-query heads become extra rows, so keys are never repeated: (tokens, group, kv_heads, dim).
         query = query.reshape(kv_heads, -1, tokens, dim).permute(2, 1, 0, 3).contiguous()
         queries = query.index_select(0, self._padded).split([block.size for block in self._blocks])
-        parts = [block.attend(layer, own, held) for block, own in zip(self._blocks, queries, strict=True)]
-        mixed = torch.cat([part[0] for part in parts]).index_select(0, self._unpadded)
+        parts = [block.attend(layer, rows, kv_cache) for block, rows in zip(self._blocks, queries, strict=True)]
+        output = torch.cat([part[0] for part in parts]).index_select(0, self._unpadded)
         if self._shared:
-            sums = torch.cat([part[1] for part in parts]).index_select(0, self._unpadded)
-            common, common_sums = self._shared.attend(layer, query, held)
-            mixed.lerp_(common, (common_sums - sums).sigmoid_().to(mixed.dtype))
-        return mixed.transpose(1, 2).reshape(tokens, -1, dim)
+            lse = torch.cat([part[1] for part in parts]).index_select(0, self._unpadded)
+            shared_output, shared_lse = self._shared.attend(layer, query, kv_cache)
+            output.lerp_(shared_output, (shared_lse - lse).sigmoid_().to(output.dtype))
+        return output.transpose(1, 2).reshape(tokens, -1, dim)
 
 
 class _Block:
@@ -98,53 +97,55 @@ class _Block:
         self._masks: dict[tuple[int | None, int], Tensor | None] = {}
         self.size = positions.size
 
-    def attend(self, layer: Layer, query: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
-        """The result, shaped as `query`, and the logarithm of each softmax sum."""
+    def attend(self, layer: Layer, query: Tensor, kv_cache: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the attention output, shaped as `query`, and each softmax's log-sum-exp."""
         _, group, kv_heads, dim = query.shape
-        keys, values = held.index_select(0, self._slots).view(self._rows, -1, 2, kv_heads, dim).permute(2, 0, 3, 1, 4)
+        gathered = kv_cache.index_select(0, self._slots).view(self._rows, -1, 2, kv_heads, dim)
+        keys, values = gathered.permute(2, 0, 3, 1, 4)
         if (kind := (layer.window, group)) not in self._masks:
             self._masks[kind] = self._mask(*kind, query)
         rows = query.view(self._rows, -1, kv_heads, dim).transpose(1, 2)
-        mixed, sums = (_fused if query.is_cpu else _plain)(rows, keys, values, self._masks[kind], layer.scaling)
-        return mixed.transpose(1, 2).reshape(query.shape), sums.transpose(1, 2).reshape(-1, group, kv_heads, 1)
+        attention = _flash_attention if query.is_cpu else _eager_attention
+        output, lse = attention(rows, keys, values, self._masks[kind], layer.scaling)
+        return output.transpose(1, 2).reshape(query.shape), lse.transpose(1, 2).reshape(-1, group, kv_heads, 1)
 
     def _mask(self, window: int | None, group: int, like: Tensor) -> Tensor | None:
-        """(rows, 1, queries, keys), to be added. A row's padding lies in its future, so it is hidden too."""
+        """Return the additive mask, (rows, 1, queries, keys). A row's padding is in its future, so it is masked too."""
         first, last = self._positions.min() - self._start, self._positions.max() - self._start
         if first >= self._width - 1 and not (window and last >= window):
             return None
-        at = torch.tensor(self._positions.repeat(group, 1) - self._start, device=like.device)[:, None, :, None]
+        positions = torch.tensor(self._positions.repeat(group, 1) - self._start, device=like.device)[:, None, :, None]
         keys = torch.arange(self._width, device=like.device)
-        hidden = (keys > at) | (keys <= at - window) if window else keys > at
-        # Not infinite, since a window may hide all of the common start.
-        return like.new_zeros(hidden.shape).masked_fill_(hidden, torch.finfo(like.dtype).min / 2)
+        masked = (keys > positions) | (keys <= positions - window) if window else keys > positions
+        # Not infinite, since a window may hide all of the shared prefix.
+        return like.new_zeros(masked.shape).masked_fill_(masked, torch.finfo(like.dtype).min / 2)
 
 
-def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
-    """The kernel behind `scaled_dot_product_attention`, which drops the sums."""
-    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=mask, scale=scale)
+def _flash_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
+    """Call the kernel behind `scaled_dot_product_attention` directly, since that drops the log-sum-exps."""
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, attn_mask=mask, scale=scale)
 
 
-def _plain(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
-    scores = ((query * scale) @ key.mT).float()
+def _eager_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float) -> tuple[Tensor, Tensor]:
+    scores = ((q * scale) @ k.mT).float()
     if mask is not None:
         scores += mask
-    return scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1)
+    return scores.softmax(-1).to(v.dtype) @ v, scores.logsumexp(-1)
 
 
-def _common_length(paths: list[np.ndarray]) -> int:
-    """Branches never meet again, so the slots that all paths agree on are their first."""
+def _shared_prefix_length(paths: list[np.ndarray]) -> int:
+    """Count the slots that all paths share. Branches never meet again, so those are a prefix."""
     shortest = min(map(len, paths))
     return int((np.stack([path[:shortest] for path in paths]) == paths[0][:shortest]).all(0).sum())
 
 
-def _alike(chunks: Sequence[Chunk], shared: int, most_keys: int) -> Iterator[list[int]]:
-    """Groups of chunks that need little padding."""
+def _group_by_shape(chunks: Sequence[Chunk], shared: int, max_keys: int) -> Iterator[list[int]]:
+    """Yield groups of chunk indices that need little padding."""
     shapes = [((len(chunk.ids) - 1).bit_length(), len(chunk.slots) - shared) for chunk in chunks]
     group: list[int] = []
     for index in sorted(range(len(chunks)), key=shapes.__getitem__):
         size, width = shapes[index]
-        if group and (size != shapes[group[0]][0] or (len(group) + 1) * width > most_keys):
+        if group and (size != shapes[group[0]][0] or (len(group) + 1) * width > max_keys):
             yield group
             group = []
         group.append(index)

@@ -1,4 +1,4 @@
-"""One step of generation for a set of turns: together where the architecture allows, and otherwise one by one."""
+"""One engine step for the running requests: batched where the architecture allows, and otherwise one by one."""
 
 import os
 from array import array
@@ -12,189 +12,189 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from agentbench.models.engine.batch import Chunk, read_together
-from agentbench.models.engine.prefix_cache import Cache, Node
-from agentbench.models.engine.speculative import Drafter
-from agentbench.models.sampling import DRAWS, Sampling
+from agentbench.models.engine.batch import Chunk, forward_batch
+from agentbench.models.engine.prefix_cache import Node, PrefixCache
+from agentbench.models.engine.speculative import NgramProposer
+from agentbench.models.sampling import DRAW_STEPS, Sampling
 
-_TOKENS_A_PASS = 512  # larger passes are no faster, and take more memory
-_LONGEST_DRAFT = 15
-_ROWS_A_PICK = 16  # of logits, so that they stay in a processor's cache
-# What a pass costs before it reads anything (fetching the weights, and Python), in tokens read.
-_FIXED_COST, _FIXED_COST_ELSEWHERE = 14, 128
+_MAX_BATCHED_TOKENS = 512  # larger passes are no faster, and take more memory
+_MAX_DRAFT_TOKENS = 15
+_SAMPLING_ROWS_CPU = 16  # of logits, so that they stay in the CPU's cache
+# A forward pass's fixed cost (fetching the weights, and Python), in units of one token's cost.
+_PASS_OVERHEAD_CPU, _PASS_OVERHEAD_GPU = 14, 128
 
 
 @dataclass(eq=False)
-class Context:
-    """One episode's tokens, and how far the model has read them."""
+class SequenceState:
+    """One episode's tokens, over all its turns, and how many of them are in the KV cache."""
 
-    text: str = ""  # a character a token
-    slots: "array[int]" = field(default_factory=lambda: array("q"))  # of those that are read
+    tokens: str = ""  # one character for each token id
+    slots: "array[int]" = field(default_factory=lambda: array("q"))  # of the tokens that are in the KV cache
     node: Node | None = None  # the last of those
-    native: Any = None  # the model's own cache, where it cannot use layouts
-    native_length: int = 0
+    hf_cache: Any = None  # for SequentialDecoder: transformers' own cache
+    hf_cached: int = 0
+
+    @property
+    def uncached(self) -> int:
+        return len(self.tokens) - len(self.slots)
 
 
 @dataclass(eq=False)
-class Turn:
-    context: Context
-    most: int
+class GenerationRequest:
+    """One reply that is being generated."""
+
+    sequence: SequenceState
+    max_tokens: int
     stop_ids: frozenset[int]
     random: Random
-    sampled: list[int] = field(default_factory=list)
+    output_ids: list[int] = field(default_factory=list)
     _draws: list[float] = field(default_factory=list)
 
     @property
-    def ended(self) -> bool:
-        return bool(self.sampled) and (len(self.sampled) >= self.most or self.sampled[-1] in self.stop_ids)
+    def finished(self) -> bool:
+        ids = self.output_ids
+        return bool(ids) and (len(ids) >= self.max_tokens or ids[-1] in self.stop_ids)
 
     def draw(self, ahead: int = 0) -> float:
-        """Each token has its own draw, so neither the batch nor a draft changes the sample."""
-        while len(self._draws) <= len(self.sampled) + ahead:
-            self._draws.append(int(self.random.random() * DRAWS) / DRAWS)
-        return self._draws[len(self.sampled) + ahead]
+        """Return a token's own random number, fixed by its position, so that batching and drafts change no sample."""
+        while len(self._draws) <= len(self.output_ids) + ahead:
+            self._draws.append(int(self.random.random() * DRAW_STEPS) / DRAW_STEPS)
+        return self._draws[len(self.output_ids) + ahead]
 
     def append(self, token: int) -> None:
-        self.sampled.append(token)
-        self.context.text += chr(token)
+        self.output_ids.append(token)
+        self.sequence.tokens += chr(token)
 
 
 class SequentialDecoder:
-    """For any architecture: one sequence at a time, each with a copy of the model's own cache of the shared prompt."""
+    """For any architecture: one sequence at a time, each with a copy of transformers' cache of the shared prompt."""
 
     def __init__(self, model: Any, sampling: Sampling) -> None:
         self._model, self._sampling = model, sampling
-        self._prompt: Context | None = None  # what all have begun with
+        self._prompt: SequenceState | None = None  # the prefix that all sequences share
 
-    def step(self, turns: Sequence[Turn]) -> None:
-        if fresh := [turn.context for turn in turns if turn.context.native is None]:
-            self._share_prompt(fresh)
-        for turn in turns:
-            logits = self._read(turn.context)
-            if turn.context.native_length == len(turn.context.text):
-                turn.append(self._sampling.pick(logits, [turn.draw()])[0].token)
+    def step(self, requests: Sequence[GenerationRequest]) -> None:
+        if fresh := [request.sequence for request in requests if request.sequence.hf_cache is None]:
+            self._prefill_prompt(fresh)
+        for request in requests:
+            logits = self._forward(request.sequence)
+            if request.sequence.hf_cached == len(request.sequence.tokens):
+                request.append(self._sampling.sample(logits, [request.draw()])[0].token)
 
-    def _share_prompt(self, fresh: list[Context]) -> None:
-        """A recurrent state cannot be wound back, so the prompt is read again whenever it proves to be shorter."""
-        texts = [context.text[:-1] for context in fresh] + ([self._prompt.text] if self._prompt else [])
-        common = os.path.commonprefix(texts)  # noqa: RUF071
-        if self._prompt is None or common != self._prompt.text:
-            self._prompt = Context(common, native=DynamicCache(config=self._model.config))
-            while self._prompt.native_length < len(common):
-                self._read(self._prompt)
-        for context in fresh:
-            context.native, context.native_length = deepcopy(self._prompt.native), len(common)
+    def _prefill_prompt(self, fresh: list[SequenceState]) -> None:
+        """Prefill the common prefix. A recurrent state cannot be rewound, so a shorter prefix is prefilled anew."""
+        prompts = [sequence.tokens[:-1] for sequence in fresh] + ([self._prompt.tokens] if self._prompt else [])
+        common = os.path.commonprefix(prompts)  # noqa: RUF071
+        if self._prompt is None or common != self._prompt.tokens:
+            self._prompt = SequenceState(common, hf_cache=DynamicCache(config=self._model.config))
+            while self._prompt.hf_cached < len(common):
+                self._forward(self._prompt)
+        for sequence in fresh:
+            sequence.hf_cache, sequence.hf_cached = deepcopy(self._prompt.hf_cache), len(common)
 
-    def _read(self, context: Context) -> Tensor:
-        unread = context.text[context.native_length :][:_TOKENS_A_PASS]
-        context.native_length += len(unread)
-        ids = torch.tensor([list(map(ord, unread))], device=self._model.device)
-        return self._model(input_ids=ids, cache=context.native, use_cache=True, logits_to_keep=1).logits[:, -1]
+    def _forward(self, sequence: SequenceState) -> Tensor:
+        uncached = sequence.tokens[sequence.hf_cached :][:_MAX_BATCHED_TOKENS]
+        sequence.hf_cached += len(uncached)
+        ids = torch.tensor([list(map(ord, uncached))], device=self._model.device)
+        return self._model(input_ids=ids, cache=sequence.hf_cache, use_cache=True, logits_to_keep=1).logits[:, -1]
 
 
 @dataclass
-class _Pass:
+class _ScheduledBatch:
     chunks: list[Chunk] = field(default_factory=list)
     size: int = 0
-    places: dict[Node, int] = field(default_factory=dict)  # where each token is read
-    drafts: dict[Node, list[Node]] = field(default_factory=dict)  # the guesses that follow a token
-    drafting: set[Turn] = field(default_factory=set)
-    wanted: list[tuple[Node, float]] = field(default_factory=list)  # a pick after this token, with this draw
+    indices: dict[Node, int] = field(default_factory=dict)  # each token's index in the pass
+    drafts: dict[Node, list[Node]] = field(default_factory=dict)  # the draft tokens that follow a token
+    drafting: set[GenerationRequest] = field(default_factory=set)
+    to_sample: list[tuple[Node, float]] = field(default_factory=list)  # sample after this token, with this draw
 
-    def read(self, nodes: list[Node], chunk: Chunk) -> None:
-        self.places.update(zip(nodes, range(self.size, self.size + len(nodes)), strict=True))
+    def add(self, nodes: list[Node], chunk: Chunk) -> None:
+        self.indices.update(zip(nodes, range(self.size, self.size + len(nodes)), strict=True))
         self.chunks.append(chunk)
         self.size += len(nodes)
 
 
 class BatchedDecoder:
-    """One pass for all turns. What one turn reads or samples, every other with the same tokens gets for nothing."""
+    """One forward pass for all requests. Those with a common prefix share its KV cache, and its sampled tokens too."""
 
-    def __init__(self, model: Any, sampling: Sampling, drafter: Drafter | None) -> None:
-        self._model, self._sampling, self._drafter = model, sampling, drafter
-        self._cache = Cache()
-        self._fixed_cost = _FIXED_COST if model.device.type == "cpu" else _FIXED_COST_ELSEWHERE
+    def __init__(self, model: Any, sampling: Sampling, proposer: NgramProposer | None) -> None:
+        self._model, self._sampling, self._proposer = model, sampling, proposer
+        self._cache = PrefixCache()
+        self._overhead = _PASS_OVERHEAD_CPU if model.device.type == "cpu" else _PASS_OVERHEAD_GPU
 
-    def step(self, turns: Sequence[Turn]) -> None:
-        for turn in turns:
-            self._advance(turn)
-        turns = sorted((turn for turn in turns if not turn.ended), key=_unread)
-        room = max(_TOKENS_A_PASS, len(turns))
-        # A guess costs one token. If right, it saves that token and its share of a later pass's fixed cost.
-        busy = 2 * (1 + len({turn.context.node for turn in turns}))  # about the tokens that a later pass yields
-        least_chance = busy / (busy + self._fixed_cost)
-        planned = _Pass()
-        for turn in turns:
-            if planned.size < room:
-                self._plan(turn, planned, room - planned.size, least_chance)
-        if planned.chunks:
-            self._run(planned)
-        for turn in turns:
-            self._advance(turn, self._drafter if turn in planned.drafting else None)
+    def step(self, requests: Sequence[GenerationRequest]) -> None:
+        for request in requests:
+            self._advance(request)
+        requests = [request for request in requests if not request.finished]
+        requests.sort(key=lambda request: request.sequence.uncached > 1)  # decodes first, then chunked prefills
+        budget = max(_MAX_BATCHED_TOKENS, len(requests))
+        # A draft token costs one token. If accepted, it saves that token and its share of a later pass's fixed cost.
+        tokens_per_pass = 2 * (1 + len({request.sequence.node for request in requests}))  # a rough estimate
+        min_chance = tokens_per_pass / (tokens_per_pass + self._overhead)
+        batch = _ScheduledBatch()
+        for request in requests:
+            if batch.size < budget:
+                self._schedule(request, batch, budget - batch.size, min_chance)
+        if batch.chunks:
+            self._execute(batch)
+        for request in requests:
+            self._advance(request, self._proposer if request in batch.drafting else None)
 
-    def _follow(self, context: Context) -> Node:
-        """Moves past the tokens that the cache has."""
-        node = context.node or self._cache.root
-        while _left(context) and (child := self._cache.child(node, ord(context.text[len(context.slots)]))):
-            context.slots.append(child.slot)
+    def _match_prefix(self, sequence: SequenceState) -> Node:
+        """Move past the tokens that are in the prefix cache, and return the last one's node."""
+        node = sequence.node or self._cache.root
+        while sequence.uncached and (child := self._cache.child(node, ord(sequence.tokens[len(sequence.slots)]))):
+            sequence.slots.append(child.slot)
             node = child
-        context.node = node
+        sequence.node = node
         return node
 
-    def _advance(self, turn: Turn, learner: Drafter | None = None) -> None:
-        """Samples for as long as the tree knows what this turn's draws give."""
-        context = turn.context
-        while not turn.ended:
-            node, draw = self._follow(context), turn.draw()
-            token = next((pick.token for pick in node.picks if pick.low <= draw < pick.high), None)
-            if _left(context) or token is None:
+    def _advance(self, request: GenerationRequest, proposer: NgramProposer | None = None) -> None:
+        """Append tokens for as long as the cache holds a sample for the request's next draw. This accepts drafts."""
+        sequence = request.sequence
+        while not request.finished:
+            node, draw = self._match_prefix(sequence), request.draw()
+            token = next((sample.token for sample in node.samples if sample.low <= draw < sample.high), None)
+            if sequence.uncached or token is None:
                 return
-            if learner:
-                learner.learn(context.text, token)
-            turn.append(token)
-            if turn.ended:
-                self._cache.keep(node)
-                if learner:
-                    learner.remember(context.text, len(turn.sampled))
+            if proposer:
+                proposer.observe(sequence.tokens, token)
+            request.append(token)
+            if request.finished:
+                self._cache.retain(node)
+                if proposer:
+                    proposer.add_reply(sequence.tokens, len(request.output_ids))
 
-    def _plan(self, turn: Turn, planned: _Pass, room: int, least_chance: float) -> None:
-        context = turn.context
-        last = self._follow(context)
-        if ids := [ord(token) for token in context.text[len(context.slots) :][:room]]:
-            nodes = self._add(last, ids)
-            context.slots.extend(node.slot for node in nodes)
-            last = context.node = nodes[-1]
-            if self._drafter and not _left(context):
-                most = min(_LONGEST_DRAFT, turn.most - len(turn.sampled) - 1, room - len(ids))
-                ids += (guesses := self._drafter.draft(context.text, most, least_chance, turn.stop_ids))
-                planned.drafts[last] = self._add(last, guesses)
-                planned.drafting.add(turn)
-            drafted = planned.drafts.get(last, [])
-            planned.read(nodes + drafted, Chunk(ids, context.slots + array("q", [node.slot for node in drafted])))
-        elif last not in planned.places:  # its logits are gone, and no earlier draw was near this turn's
-            planned.read([last], Chunk([ord(context.text[-1])], context.slots[:]))
-        if not _left(context):
-            chain = [last, *planned.drafts.get(last, ())]
-            planned.wanted += [(node, turn.draw(ahead)) for ahead, node in enumerate(chain)]
+    def _schedule(self, request: GenerationRequest, batch: _ScheduledBatch, budget: int, min_chance: float) -> None:
+        """Add the request's uncached tokens, up to `budget`, and then its draft tokens to the batch."""
+        sequence = request.sequence
+        last = self._match_prefix(sequence)
+        if ids := [ord(token) for token in sequence.tokens[len(sequence.slots) :][:budget]]:
+            nodes = self._cache.extend(last, ids)
+            sequence.slots.extend(node.slot for node in nodes)
+            last = sequence.node = nodes[-1]
+            if self._proposer and not sequence.uncached:
+                room = min(_MAX_DRAFT_TOKENS, request.max_tokens - len(request.output_ids) - 1, budget - len(ids))
+                draft = self._proposer.propose(sequence.tokens, room, min_chance, request.stop_ids)
+                ids += draft
+                batch.drafts[last] = self._cache.extend(last, draft)
+                batch.drafting.add(request)
+            drafted = batch.drafts.get(last, [])
+            batch.add(nodes + drafted, Chunk(ids, sequence.slots + array("q", [node.slot for node in drafted])))
+        elif last not in batch.indices:  # fully cached, but with no sample for this draw: recompute its logits
+            batch.add([last], Chunk([ord(sequence.tokens[-1])], sequence.slots[:]))
+        if not sequence.uncached:
+            chain = [last, *batch.drafts.get(last, ())]
+            batch.to_sample += [(node, request.draw(ahead)) for ahead, node in enumerate(chain)]
 
-    def _add(self, node: Node, ids: list[int]) -> list[Node]:
-        return [node := self._cache.add(node, token) for token in ids]
-
-    def _run(self, planned: _Pass) -> None:
-        rows = {node: row for row, node in enumerate(dict(planned.wanted))}
-        logits = read_together(self._model, self._cache, planned.chunks, [planned.places[node] for node in rows])
-        size = _ROWS_A_PICK if logits.is_cpu else _TOKENS_A_PASS
-        for first in range(0, len(planned.wanted), size):
-            nodes, draws = zip(*planned.wanted[first : first + size], strict=True)
-            picks = self._sampling.pick(logits[[rows[node] for node in nodes]], draws)
-            for node, pick in zip(nodes, picks, strict=True):
-                if pick not in node.picks:
-                    node.picks.append(pick)
-
-
-def _left(context: Context) -> int:
-    return len(context.text) - len(context.slots)
-
-
-def _unread(turn: Turn) -> bool:
-    return _left(turn.context) > 1
+    def _execute(self, batch: _ScheduledBatch) -> None:
+        """Run the forward pass, and store each sampled token on the node that it follows."""
+        rows = {node: row for row, node in enumerate(dict(batch.to_sample))}
+        logits = forward_batch(self._model, self._cache, batch.chunks, [batch.indices[node] for node in rows])
+        size = _SAMPLING_ROWS_CPU if logits.is_cpu else _MAX_BATCHED_TOKENS
+        for first in range(0, len(batch.to_sample), size):
+            nodes, draws = zip(*batch.to_sample[first : first + size], strict=True)
+            samples = self._sampling.sample(logits[[rows[node] for node in nodes]], draws)
+            for node, sample in zip(nodes, samples, strict=True):
+                if sample not in node.samples:
+                    node.samples.append(sample)

@@ -1,53 +1,55 @@
-"""Keys and values of the tokens that a local model has read, so that none is computed twice.
+"""The KV cache, with automatic prefix caching: no token's keys and values are computed twice.
 
-The tokens form a tree, in which episodes that begin alike share a branch: the prompt of all tasks, the question of one
-task's repeats, and their replies and results for as long as those agree. A token lives while something holds it or one
-that follows it.
+The tokens form a trie, in which episodes with a common prefix share a branch: the prompt of all tasks, the question of
+one task's repeats, and their replies and results for as long as those agree. Each token has one slot (a page size of
+1). Python's reference counts free it, once nothing holds its node or a later one.
 """
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 from weakref import KeyedRef
 
 from torch import Tensor
 
 from agentbench.models.hardware import require_memory
-from agentbench.models.sampling import Pick
+from agentbench.models.sampling import SampledToken
 
-_FIRST_SLOTS = 2048
+_INITIAL_SLOTS = 2048
 
 
 class Node:
-    """A token after all those before it. Its keys and values lie in `slot`."""
+    """A token in the trie. Its keys and values are in `slot`."""
 
-    __slots__ = ("__weakref__", "_parent", "picks", "slot")
+    __slots__ = ("__weakref__", "_parent", "samples", "slot")
 
     def __init__(self, parent: "Node | None", slot: int) -> None:
         self._parent, self.slot = parent, slot
-        self.picks: list[Pick] = []  # what has been sampled next
+        self.samples: list[SampledToken] = []  # the next tokens that have been sampled here
 
 
 _Edge = tuple[int, int]  # the slot of the token before, and this token
 
 
-class Cache:
+class PrefixCache:
     def __init__(self) -> None:
         self.root = Node(None, -1)
         self._children: dict[_Edge, KeyedRef[tuple[_Edge, int], Node]] = {}
-        self._dead: list[Any] = []  # any thread may drop a node, so its slot is only noted for `add` to take back
-        self._kept: deque[Node] = deque()
+        self._dead: list[Any] = []  # any thread may drop a node, so its slot is only queued for `add` to reclaim
+        self._retained: deque[Node] = deque()
         self._free: list[int] = []
-        self._slots = 0
+        self._capacity = 0
         self._layers: dict[int, Tensor] = {}  # each (slots, 2, kv_heads, dim)
 
     def child(self, parent: Node, token: int) -> Node | None:
-        found = self._children.get((parent.slot, token))
-        return found() if found else None
+        reference = self._children.get((parent.slot, token))
+        return reference() if reference else None
 
     def add(self, parent: Node, token: int) -> Node:
-        """The next pass must read this token."""
-        while self._kept and not (self._free or self._dead):
-            self._kept.popleft()
+        """Allocate a slot for a token. The next forward pass must fill it."""
+        while self._retained and not (self._free or self._dead):
+            self._retained.popleft()
         while self._dead:
             edge, slot = self._dead.pop().key
             del self._children[edge]
@@ -58,25 +60,28 @@ class Cache:
         self._children[edge] = KeyedRef(node, self._dead.append, (edge, node.slot))
         return node
 
-    def keep(self, node: Node) -> None:
-        """Holds a branch for later episodes, until its room is needed."""
-        self._kept.append(node)
-        if len(self._kept) > self._slots:  # episodes that repeat others need no room
-            self._kept.popleft()
+    def extend(self, parent: Node, tokens: Iterable[int]) -> list[Node]:
+        return list(accumulate(tokens, self.add, initial=parent))[1:]
+
+    def retain(self, node: Node) -> None:
+        """Keep a finished branch for later episodes. The oldest is evicted first, when slots run out."""
+        self._retained.append(node)
+        if len(self._retained) > self._capacity:  # episodes that repeat others need no room
+            self._retained.popleft()
 
     def store(self, layer: int, slots: Tensor, entries: Tensor) -> Tensor:
-        """Writes (tokens, 2, kv_heads, dim), and returns all that the layer holds."""
-        held = self._layers.get(layer)
-        if held is None or len(held) < self._slots:
-            grown = entries.new_empty(self._slots, *entries.shape[1:])
-            if held is not None:
-                grown[: len(held)] = held
-            held = self._layers[layer] = grown
-        return held.index_copy_(0, slots, entries)
+        """Write (tokens, 2, kv_heads, dim) to `slots`, and return the layer's whole cache."""
+        tensor = self._layers.get(layer)
+        if tensor is None or len(tensor) < self._capacity:
+            grown = entries.new_empty(self._capacity, *entries.shape[1:])
+            if tensor is not None:
+                grown[: len(tensor)] = tensor
+            tensor = self._layers[layer] = grown
+        return tensor.index_copy_(0, slots, entries)
 
     def _grow(self) -> None:
-        more = max(_FIRST_SLOTS, self._slots // 4)
+        extra = max(_INITIAL_SLOTS, self._capacity // 4)
         if layers := list(self._layers.values()):
-            require_memory(more * sum(layer[0].nbytes for layer in layers), layers[0].device)
-        self._free += reversed(range(self._slots, self._slots + more))
-        self._slots += more
+            require_memory(extra * sum(layer[0].nbytes for layer in layers), layers[0].device)
+        self._free += reversed(range(self._capacity, self._capacity + extra))
+        self._capacity += extra
