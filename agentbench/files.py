@@ -27,7 +27,7 @@ def digest(value: Any) -> str:
 
 
 @contextmanager
-def writing(path: Path, failures: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+def reporting_full_disk(path: Path, failures: type[Exception] | tuple[()] = ()) -> Iterator[None]:
     """Add the path and the fix to a full-disk error. `failures` are what a library raises in place of OSError."""
     resume = "and the same command goes on from here"
     try:
@@ -40,9 +40,9 @@ def writing(path: Path, failures: type[Exception] | tuple[()] = ()) -> Iterator[
         raise OSError(f"{path} could not be written ({error}); if the disk is full, make room, {resume}") from None
 
 
-def append(path: Path, line: bytes) -> None:
+def append_line(path: Path, line: bytes) -> None:
     """Append all of a line or none of it, so that the next is not joined to a partial one."""
-    with writing(path), path.open("ab", buffering=0) as file:
+    with reporting_full_disk(path), path.open("ab", buffering=0) as file:
         size_before, rest = file.tell(), memoryview(line)
         try:
             while rest:
@@ -57,7 +57,7 @@ def append(path: Path, line: bytes) -> None:
 def atomic_write(path: Path) -> Iterator[TextIO]:
     """Open a temporary text file that replaces `path` once it is complete."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    with writing(path):
+    with reporting_full_disk(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with temporary.open("w", encoding="utf-8", errors=_KEEP_SURROGATES, newline="") as file:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from agentbench.environments.clock import EpisodeClock
 from agentbench.episode import Policy
 from agentbench.errors import ContextFull
-from agentbench.files import append, json_line
+from agentbench.files import append_line, json_line
 from agentbench.records import Call, Message, Record, Reply, Tool
 from agentbench.secrets import environment_secrets, scrub_bytes, scrubber
 from agentbench.versioned import require_format
@@ -98,7 +98,7 @@ class Journal:
             return
         self._closed = entry.wrote is not None
         line = json_line({"format": FORMAT, **entry.model_dump(exclude_defaults=True)})
-        append(self._path, scrub_bytes(self._scrub, line))
+        append_line(self._path, scrub_bytes(self._scrub, line))
 
 
 @dataclass

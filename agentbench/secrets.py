@@ -9,10 +9,11 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from agentbench.errors import BadInput
+from agentbench.identifiers import name_words
 
-HIDDEN = "[secret]"
+REDACTED = "[secret]"
 KEY_FIX = "keep keys in environment variables, and name a server's with model.api_key_env=MY_KEY"
-SHAPES = re.compile(
+SECRET_PATTERN = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
     r"|(?:\b|(?<=\\[nrt]))(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{20,}"
     r"|github_pat_\w{20,}|glpat-[\w-]{20,}|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|wandb_v1_\w{20,}"
@@ -49,7 +50,7 @@ def looks_like_secret(value: str) -> bool:
 
 def is_variable(name: str) -> bool:
     """Tell a variable's name from a key that was pasted in its place."""
-    pasted = looks_like_secret(name) and not name.isupper() and (re.search(r"\d", name) or SHAPES.search(name))
+    pasted = looks_like_secret(name) and not name.isupper() and (re.search(r"\d", name) or SECRET_PATTERN.search(name))
     return name.isidentifier() and (name in os.environ or not pasted)
 
 
@@ -64,18 +65,18 @@ def environment_secrets() -> dict[str, str]:
     return variables
 
 
-def secrets_in(value: Any, name: str = "") -> Iterator[str]:
+def find_secrets(value: Any, name: str = "") -> Iterator[str]:
     """Yield the secrets in settings, recognised by their pattern or by the name that they stand under."""
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from secrets_in(item, str(key))
+            yield from find_secrets(item, str(key))
     elif isinstance(value, list | tuple):
         for previous, item in zip(("", *value), value, strict=False):  # as in --token, VALUE
-            yield from secrets_in(item, previous if isinstance(previous, str) and previous.startswith("-") else "")
+            yield from find_secrets(item, previous if isinstance(previous, str) and previous.startswith("-") else "")
     elif isinstance(value, str):
         pairs = [(name, re.sub(r"^(Bearer|Basic|Token) +", "", value.strip())), *_ASSIGNED.findall(value)]
         yield from (form for key, text in pairs if _is_secret(key, text) for form in (text, unquote(text)))
-        yield from SHAPES.findall(value)
+        yield from SECRET_PATTERN.findall(value)
         yield from _passwords(value)
 
 
@@ -90,7 +91,7 @@ def refuse_secrets(settings: Mapping[str, Any], fix: str, prefix: str = "") -> N
                 check(value, f"{place}{key}.")
             elif variable := next((name for secret, name in secrets.items() if secret in str(value)), None):
                 raise BadInput(f"{place}{key} holds the value of {variable}, which must not be stored or shown; {fix}")
-            elif any(secrets_in(value, str(key))):
+            elif any(find_secrets(value, str(key))):
                 raise BadInput(f"{place}{key} holds a key, which must not be stored or shown; {fix}")
 
     check(settings, prefix)
@@ -108,7 +109,7 @@ def scrubber(keys: Iterable[str]) -> Scrub:
 
     def scrub(text: str) -> str:
         for spelling in longest_first:
-            text = text.replace(spelling, HIDDEN)
+            text = text.replace(spelling, REDACTED)
         return text
 
     return scrub
@@ -120,12 +121,12 @@ def scrub_bytes(scrub: Scrub, data: bytes) -> bytes:
 
 def redact(message: str) -> str:
     """Hide secrets in a warning or an error, which may quote a setting or another program."""
-    return scrubber([*environment_secrets(), *secrets_in(message)])(message)
+    return scrubber([*environment_secrets(), *find_secrets(message)])(message)
 
 
 @lru_cache(maxsize=1024)
 def _is_secret(name: str, value: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name).lower()
+    words = "_".join(name_words(name))
     secret_name = _SECRET_NAME.search(words) or (len(value) >= 16 and _AMBIGUOUS_NAME.search(words))
     return bool(secret_name) and not _HARMLESS_NAME.search(words) and looks_like_secret(value)
 

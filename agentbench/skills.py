@@ -11,7 +11,7 @@ from agentbench.files import atomic_write, digest
 from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import read_yaml, write_yaml
 from agentbench.records import Record
-from agentbench.validation import explain
+from agentbench.validation import explain_error
 
 FILE = "SKILL.md"
 MAX_NAME_LENGTH, LONGEST_DESCRIPTION = 64, 1024
@@ -121,7 +121,7 @@ def parse_skill(text: str, place: str) -> Skill:
     try:
         return Skill.model_validate({**fields, "body": match[2], "more": more})
     except ValidationError as invalid:
-        raise BadInput(f"{place}: {explain(invalid.errors()[0], Skill)}") from None
+        raise BadInput(f"{place}: {explain_error(invalid.errors()[0], Skill)}") from None
 
 
 def write_skill(skill: Skill, parent: Path) -> Path:

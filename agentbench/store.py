@@ -12,7 +12,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from agentbench.errors import BadInput
-from agentbench.files import append, atomic_write, digest, json_line, remove_temp_files, writing
+from agentbench.files import append_line, atomic_write, digest, json_line, remove_temp_files, reporting_full_disk
 from agentbench.inputs.yaml_text import write_yaml
 from agentbench.records import Tool, Trajectory
 from agentbench.secrets import environment_secrets, scrub_bytes, scrubber
@@ -52,7 +52,7 @@ class Run:
     @classmethod
     def find(cls, paths: Paths) -> list["Run"]:
         """Open the runs at or under these folders, such as a sweep's cells, each once however often it is named."""
-        if not (roots := each_path(paths)):
+        if not (roots := as_paths(paths)):
             raise BadInput("runs: the list is empty; give one run folder or more")
         unique = {path.resolve(): path for root in roots for path in _runs_under(root) or [root]}
         return [cls.open(path) for path in unique.values()]
@@ -68,7 +68,7 @@ class Run:
             yield from (trajectory for trajectory in _read_lines(outages) if trajectory.id not in finished)
 
 
-def each_path(paths: Paths) -> list[Path]:
+def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
 
 
@@ -95,7 +95,7 @@ class RunWriter:
             steps.rmdir()
 
     @contextmanager
-    def playing(self) -> Iterator[Path]:
+    def steps_folder(self) -> Iterator[Path]:
         """Create the folder for the step journals of running episodes, and remove it afterwards if it is empty."""
         folder = self.run.path / _STEPS
         folder.mkdir(exist_ok=True)
@@ -108,7 +108,7 @@ class RunWriter:
     def add(self, trajectory: Trajectory) -> None:
         record = {"format": TRAJECTORY_FORMAT, **trajectory.model_dump(exclude_defaults=True)}
         line = scrub_bytes(self._scrub, json_line(record))
-        append(self._outages if trajectory.stop == "outage" else self._episodes, line)
+        append_line(self._outages if trajectory.stop == "outage" else self._episodes, line)
 
 
 def steps_file(folder: Path, episode: str) -> Path:
@@ -116,11 +116,11 @@ def steps_file(folder: Path, episode: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
+def lock_folder(folder: Path, name: str = _LOCK) -> Iterator[None]:
     """Keep other processes out of a folder. The lock ends with its process, however that ends."""
     lock = FileLock(folder / name, blocking=False)
     try:
-        with writing(folder):
+        with reporting_full_disk(folder):
             folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
     except Timeout:
@@ -137,13 +137,13 @@ def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
     """Lock the run folder `out` and write its config. It must be new, empty, or begun with the same settings."""
     path = Path(out)
     _require_folder(path)
-    with locked(path):
+    with lock_folder(path):
         settings, stored = _resolve_config(path, config)
-        if stored is not None and differences(stored, settings):
+        if stored is not None and config_diff(stored, settings):
             shutil.rmtree(path / _STEPS, ignore_errors=True)
         if settings != stored:
             _write_config(path, settings)
-        with writing(path):
+        with reporting_full_disk(path):
             yield Run(path, settings)
 
 
@@ -170,7 +170,7 @@ def _resolve_config(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, An
     settings = as_stored(config)
     stored = _read_config(path) if (path / "config.yaml").exists() else None
     if stored is not None and not (stored.get("command") == settings.get("command") and _is_empty_run(path)):
-        if changes := differences(stored, settings):
+        if changes := config_diff(stored, settings):
             lines = "".join(f"\n  {key}: was {old!r}, now {new!r}" for key, (old, new) in changes.items())
             raise BadInput(f"out={path} was made with other settings; restore them, or choose another out:{lines}")
         if "provenance" in stored:  # where the work began
@@ -187,7 +187,7 @@ def note_hardware(run: Run, hardware: Mapping[str, Any]) -> None:
         _write_config(run.path, run.config)
 
 
-def differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "") -> dict[str, tuple[Any, Any]]:
+def config_diff(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "") -> dict[str, tuple[Any, Any]]:
     """Return the settings that shape episodes and differ between two configs, by dotted key."""
     changes: dict[str, tuple[Any, Any]] = {}
     for key in {**before, **after}:
@@ -195,7 +195,7 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str
         if name in _IGNORED_ON_RESUME or old == new:
             continue
         if isinstance(old, Mapping) and isinstance(new, Mapping):
-            changes |= differences(old, new, name + ".")
+            changes |= config_diff(old, new, name + ".")
         else:
             changes[name] = (old, new)
     return changes

@@ -12,7 +12,7 @@ from agentbench.errors import suggest
 _TYPE_NAMES = {"tuple_type": "a list", "list_type": "a list", "dict_type": "keys and values", "string_type": "text"}
 
 
-def explain(error: ErrorDetails, root: Any) -> str:
+def explain_error(error: ErrorDetails, root: Any) -> str:
     """Describe one error from validating the type `root`, with its fix."""
     key = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "this")
     kind, value = error["type"], error["input"]

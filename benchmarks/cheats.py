@@ -18,7 +18,7 @@ from typing import Any
 
 import yaml
 
-from agentbench.generation.results import Result
+from agentbench.generation.results import ToolResult
 from agentbench.records import ExpectedCall, Task
 from agentbench.runner import EpisodeConfig, run_sync
 from agentbench.scoring.episode.score import score_trajectory
@@ -97,7 +97,7 @@ def replies(task: Task, results: Sequence[str], tasks: Sequence[Task], rng: rand
     yield from ((RIGHT[1], wording.format(answer)) for wording in PROSE)
 
     def shows_more(text: str) -> bool:
-        values = {str(value).removesuffix(".0") for _, _, value in Result("", {}, text, ok=True).cells}
+        values = {str(value).removesuffix(".0") for _, _, value in ToolResult("", {}, text, ok=True).cells}
         return any(value != answer.removesuffix(".0") and value not in task.prompt for value in values)
 
     if shows_more(results[-1]):

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tests.chat_server import calling, chat_server, results
 from tests.conftest import STORE
-from tests.victims import Fault, preload, require_clean_end, results_in, resume_until_done, run_attempt
+from tests.fault_injection import Fault, preload, require_clean_end, results_in, resume_until_done, run_attempt
 
 KILLS = {"run": 28, "sweep": 12, "shards": 8, "joblib": 4, "train": 28, "loop": 20}
 CONCURRENCY, ROLLOUTS, CALLS = 4, 4, 3
@@ -120,7 +120,7 @@ def main() -> int:
     kills = {name: int(n or KILLS[name]) for name, _, n in (each.partition(":") for each in options.scenarios)}
     trains = bool(kills.keys() & {"train", "loop"})
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}  # as the command line would
-    preload("wandb", "tests.chat_server", "tests.conftest", "tests.victims", *(TORCH if trains else ()))
+    preload("wandb", "tests.chat_server", "tests.conftest", "tests.fault_injection", *(TORCH if trains else ()))
     with tempfile.TemporaryDirectory() as scratch, chat_server(script) as server:
         folder = (options.keep or Path(scratch)).resolve()
         folder.mkdir(exist_ok=True)

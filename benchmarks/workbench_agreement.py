@@ -23,7 +23,7 @@ from agentbench.records import Call, Message, Reply, Tool, Trajectory
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.metrics.statistics import rate
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 from benchmarks.workbench import read_call, read_rows, suite, task_id, task_rows
 
 Judge = Callable[[list[str], list[str], str], bool]
@@ -72,7 +72,7 @@ def their_judge(absent: set[str]) -> Judge:
 def ours(domain: str, domains: Sequence[str], runs: list[dict[str, str]]) -> dict[int, Trajectory]:
     path = Path(f".{domain}-agreement.yaml")
     path.write_text(write_yaml(suite(Path(), domain, domains)), encoding="utf-8")
-    loaded = prepare(path, training=False).suite
+    loaded = prepare_suite(path, training=False).suite
     path.unlink()
     tasks, played = {task.id: task for task in loaded.tasks}, list[Trajectory]()
     episodes = [(tasks[task_id(domain, run["query"])], index) for index, run in enumerate(runs)]

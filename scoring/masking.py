@@ -16,8 +16,8 @@ from agentbench.scoring.leakage.results import extract_values
 from agentbench.scoring.leakage.traffic import Traffic, json_fields
 from agentbench.scoring.leakage.values import Value
 from agentbench.scoring.leakage.views import View, views_of
-from agentbench.scoring.metrics.undecided import TOLD
-from agentbench.secrets import HIDDEN, SHAPES, environment_secrets, scrubber
+from agentbench.scoring.metrics.undecided import UNDECIDED_NOTE
+from agentbench.secrets import REDACTED, SECRET_PATTERN, environment_secrets, scrubber
 from agentbench.store import Run
 
 MASK = "[private]"
@@ -78,7 +78,7 @@ class Mask:
         return _CUT_WORD.sub("…", reason)  # half of a secret is no longer known as one
 
     def _mask(self, text: str) -> str:
-        if note := TOLD.search(text):
+        if note := UNDECIDED_NOTE.search(text):
             text = text[: note.start("reason")] + self._maskable(note["name"], note["reason"])
         for kind, hide in (("secrets", self._secrets), ("private values", self._private)):
             if (masked := hide(text)) != text:
@@ -107,10 +107,10 @@ class Mask:
         return text
 
     def _secrets(self, text: str) -> str:
-        text = SHAPES.sub(HIDDEN, self._scrub(text))
+        text = SECRET_PATTERN.sub(REDACTED, self._scrub(text))
         if not any(map(text.lower().__contains__, _LABEL_WORDS)):  # far quicker than the pattern
             return text
-        return _LABELLED_SECRET.sub(lambda match: match[match.lastindex or 0] + HIDDEN, text)
+        return _LABELLED_SECRET.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
 
 
 def build_masker(run: Run) -> Callable[[str], str]:

@@ -14,14 +14,14 @@ from agentbench.models.model import Model
 from agentbench.records import Marker, Trajectory
 from agentbench.runner import run_sync
 from agentbench.scoring.episode.checks import JudgeQuestion
-from agentbench.scoring.episode.judge import Judgements
+from agentbench.scoring.episode.judge import JudgeCache
 from agentbench.scoring.episode.score import Score, score_trajectory
-from agentbench.scoring.episode.user_scorer import Scorer
+from agentbench.scoring.episode.user_scorer import UserScorer
 from agentbench.scoring.leakage.adversary import Adversary
 from agentbench.scoring.leakage.audit import Auditor
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.matching.values import problem
-from agentbench.scoring.metrics.summary import summarize
+from agentbench.scoring.matching.values import expected_problem
+from agentbench.scoring.metrics.summary import write_summary
 from agentbench.scoring.metrics.user_metrics import UserMetrics
 from agentbench.store import Run
 from agentbench.versioned import require_format
@@ -30,7 +30,7 @@ FORMAT = 2  # rows of format 1 were scored under other rules, and are computed a
 _FIELDS = set(Score.model_fields)
 
 
-def score_run(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
+def score_run(run: Run, judge: Model | None = None, scorers: Sequence[UserScorer] | None = None) -> list[Score]:
     """Score every episode, and write scores.jsonl unless the folder is read-only."""
     scores = _compute_scores(run, judge, scorers)
     if is_writable(run.path):
@@ -42,9 +42,9 @@ def is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK)
 
 
-def _compute_scores(run: Run, judge: Model | None = None, scorers: Sequence[Scorer] | None = None) -> list[Score]:
+def _compute_scores(run: Run, judge: Model | None = None, scorers: Sequence[UserScorer] | None = None) -> list[Score]:
     markers, user_metrics = _load_markers(run), UserMetrics(run.path, scorers)
-    judgements = Judgements(run.path, judge)
+    judgements = JudgeCache(run.path, judge)
     if judge is not None:
         questions: list[JudgeQuestion] = []
         for trajectory in run.trajectories():
@@ -111,7 +111,7 @@ def _rescore(run: Run) -> list[Score]:
             _warn_of_older_rules(run.path, "report.html is" if is_writable(run.path) else "read-only files are")
     if is_writable(run.path):
         if (run.path / "summary.json").exists():  # first, since a new scores.jsonl marks the run as up to date
-            summarize(run, scores)
+            write_summary(run, scores)
         _write_scores(run, scores)
     return scores
 
@@ -145,6 +145,6 @@ def _load_markers(run: Run) -> list[Marker]:
     except (ValueError, TypeError):
         raise BadInput(f"{place}: this must be a list such as [{{name: cli, pattern: '^hf ', scope: any}}]") from None
     for marker in markers:
-        if reason := problem(marker.pattern, "regex"):
+        if reason := expected_problem(marker.pattern, "regex"):
             raise BadInput(f'{place}: the pattern of "{marker.name}" cannot be used: {reason}')
     return markers

@@ -160,7 +160,7 @@ def track(settings: Tracking, folder: Path, name: str, job_type: str, config: Ma
                     (tracker._folder / _UNFINISHED_MARKER).unlink(missing_ok=True)
 
 
-def was_cut(folder: Path) -> bool:
+def was_interrupted(folder: Path) -> bool:
     """Return whether the folder's last W&B run was stopped or failed, and so may lack results that the folder has."""
     return (folder / _UNFINISHED_MARKER).exists()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentbench import BadInput
-from agentbench.scripts.cli.composition import composing
+from agentbench.scripts.cli.composition import compose_grid
 from agentbench.scripts.cli.invocation import arguments
 from agentbench.scripts.cli.overrides import read_line
 from agentbench.scripts.cli.usage import COMMANDS, command_help, presets
@@ -63,7 +63,7 @@ def compose(command, *words):
     """Does all that the command line does before the work starts."""
     if command not in COMMANDS:
         raise BadInput(f"{command} is no command")
-    with composing(command, read_line(words)) as grid:
+    with compose_grid(command, read_line(words)) as grid:
         for cell in grid.cells:
             arguments(command, {key: value for key, value in cell.settings(command).items() if key != "shards"})
 

@@ -6,12 +6,12 @@ import pytest
 from agentbench.errors import BadInput
 from agentbench.secrets import (
     environment_secrets,
+    find_secrets,
     is_variable,
     mark_secret_variable,
     redact,
     refuse_secrets,
     scrubber,
-    secrets_in,
 )
 
 KEY = "made-up-4f9a1c77e2b0"
@@ -58,7 +58,7 @@ def test_placeholders_and_plain_settings_are_left_in_results(name, value, monkey
     ],
 )
 def test_a_key_in_a_setting_is_found_and_refused_without_being_repeated(value):
-    assert set(secrets_in(value)) == {KEY}
+    assert set(find_secrets(value)) == {KEY}
     with pytest.raises(BadInput, match=r"^model\.extra") as raised:
         refuse_secrets({"extra": value}, "move it", "model.")
     assert KEY not in str(raised.value)
@@ -74,7 +74,7 @@ def test_a_key_in_a_setting_is_found_and_refused_without_being_repeated(value):
     ],
 )
 def test_other_settings_are_no_keys(value):
-    assert not list(secrets_in(value))
+    assert not list(find_secrets(value))
 
 
 def test_a_setting_may_repeat_a_plain_value_that_a_suite_takes_from_a_variable(monkeypatch):

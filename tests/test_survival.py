@@ -12,10 +12,10 @@ import pytest
 
 from agentbench import Run
 from agentbench.interrupts import handling_interrupts, interruptible
-from agentbench.store import locked, steps_file
+from agentbench.store import lock_folder, steps_file
 from tests.chat_server import chat_server
-from tests.scripts.test_run import solver
-from tests.victims import Fault, preload, require_clean_end, results_in, resume_until_done, run_attempt
+from tests.fault_injection import Fault, preload, require_clean_end, results_in, resume_until_done, run_attempt
+from tests.scripts.commands.test_run import solver
 
 
 def served(server, suite, *more, wandb="disabled"):
@@ -69,7 +69,7 @@ def test_a_second_sweep_on_the_same_folder_is_refused_before_it_plays(cli, stock
 
 @pytest.mark.parametrize("command", ["run", "train", "loop"])
 def test_a_second_process_on_the_same_folder_is_refused(cli, stock_suite, tiny, tmp_path, command):
-    with locked(tmp_path / "out"):
+    with lock_folder(tmp_path / "out"):
         status, printed = cli(
             command, f"suite={stock_suite(train=4, test=2)}", "model=hf", f"model.name={tiny}", "out=out"
         )

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from peft import load_peft_weights, set_peft_model_state_dict
 
-from agentbench.files import write_json, writing
+from agentbench.files import reporting_full_disk, write_json
 from agentbench.records import Record, Task
 from agentbench.training import distributed
 from agentbench.training.rewards.reward import EpisodeReward
@@ -108,7 +108,7 @@ class CheckpointSelector:
     def _save_weights(self, name: str) -> None:
         folder = self._folder / name
         options = {"selected_adapters": ["default"], "save_embedding_layers": False}
-        with writing(folder, Exception):
+        with reporting_full_disk(folder, Exception):
             distributed.on_main_process(lambda: self._module.save_pretrained(folder, **options))
 
     def _load_weights(self, name: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from agentbench.files import atomic_write, writing
+from agentbench.files import atomic_write, reporting_full_disk
 from agentbench.models.local import LocalModel
 
 
@@ -72,7 +72,7 @@ def merge(model: LocalModel, adapter: Path, out: Path) -> None:
         import torch
 
         module = module.to(getattr(torch, model.dtype))
-    with writing(out, Exception):
+    with reporting_full_disk(out, Exception):
         module.save_pretrained(partial)
         loaded.tokenizer.save_pretrained(partial)
     partial.rename(out)

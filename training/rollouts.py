@@ -76,6 +76,6 @@ class RolloutRunner:
         finished = {trajectory.id: trajectory for trajectory in writer.run.trajectories()}
         advance(len(finished))
         if missing := [episode for episode in episodes if episode_id(*episode) not in finished]:
-            with writer.playing() as journal:
+            with writer.steps_folder() as journal:
                 finished |= {new.id: new for new in self.run(missing, sampling, on_episode=store, journal=journal)}
         return [finished[name] for name in ids]

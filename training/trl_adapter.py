@@ -21,7 +21,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 from trl.trainer.utils import use_adapter
 
-from agentbench.files import writing
+from agentbench.files import reporting_full_disk
 from agentbench.models.engine.linear import lora_in_place
 from agentbench.models.hardware import out_of_memory
 from agentbench.models.loaded import LoadedModel
@@ -148,7 +148,7 @@ class PackedTrainer(Trainer):
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         self.state.stateful_callbacks[_SAMPLERS] = {k: v for s in self._samplers for k, v in s.state_dict().items()}
-        with writing(self.stage.folder, Exception):
+        with reporting_full_disk(self.stage.folder, Exception):
             super()._save_checkpoint(*args, **kwargs)
         self._saved_at = time.monotonic()
 

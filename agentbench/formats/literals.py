@@ -7,7 +7,7 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from agentbench.inputs.json_text import TOO_DEEP, shallow
+from agentbench.inputs.json_text import TOO_DEEP, check_depth
 from agentbench.limits import DEPTH
 
 # An apostrophe inside a word opens no string.
@@ -43,7 +43,7 @@ def parse_python(text: str) -> tuple[Any, list[str]]:
     source = re.sub(_STRING, _escape_newlines, text)
     try:
         with warnings.catch_warnings(action="ignore"):  # "\d" draws a warning, and keeps its backslash
-            value = shallow(_from_ast(ast.parse(source.strip(), mode="eval").body))
+            value = check_depth(_from_ast(ast.parse(source.strip(), mode="eval").body))
     except (SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError("not a literal") from None
     return value, [] if source == text else ["raw_newline"]
@@ -75,13 +75,13 @@ def _from_ast(node: Any) -> Any:
 def json_value(text: str) -> tuple[Any, list[str]]:
     """Return a JSON value and the repairs that it needed. Raises ValueError."""
     try:
-        return shallow(json.loads(text, object_pairs_hook=_unique_dict)), []
+        return check_depth(json.loads(text, object_pairs_hook=_unique_dict)), []
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         problem = f"invalid JSON: {error.msg} at character {error.pos}"
     with suppress(ValueError, RecursionError):
-        return shallow(json.loads(text, strict=False, object_pairs_hook=_unique_dict)), ["raw_newline"]
+        return check_depth(json.loads(text, strict=False, object_pairs_hook=_unique_dict)), ["raw_newline"]
     if r"\/" not in text:  # the two languages read this escape differently
         with suppress(ValueError):  # single quotes, True and None, trailing commas
             return parse_python(text)[0], ["python_literal"]

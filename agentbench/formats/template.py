@@ -9,11 +9,11 @@ from typing import Any
 
 from agentbench.errors import BadInput
 from agentbench.formats import probe, thinking
-from agentbench.formats.template_messages import to_chat_messages
 from agentbench.formats.codec import Codec
 from agentbench.formats.probe import ANSWER, QUESTION, RESULT, THINKING, ChatMessage
 from agentbench.formats.registry import get_format
 from agentbench.formats.syntax import call, declaration
+from agentbench.formats.template_messages import to_chat_messages
 from agentbench.records import Message, Tool
 
 _USER_MESSAGE = Message(role="user", content=QUESTION)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
-from agentbench.generation.results import Result
+from agentbench.generation.results import ToolResult
 from agentbench.records import Call, ExpectedCall, Task
 from agentbench.state.reference import Reference, References
 from agentbench.suites.suite import Suite
@@ -24,7 +24,7 @@ class ToolCaller:
         self.budget = budget  # calls left for `explore`
         self.call_count = 0
         self.timed_out: set[str] = set()
-        self.results: dict[tuple[str, str], Result] = {}
+        self.results: dict[tuple[str, str], ToolResult] = {}
         self._suite, self._toolbox = suite.model_copy(update={"tasks": ()}), toolbox
         self._references = References()
         self._stack = AsyncExitStack()
@@ -42,13 +42,13 @@ class ToolCaller:
     def is_fresh(self, tool: str) -> bool:
         return tool in self._toolbox.fresh
 
-    def successes(self, tool: str) -> list[Result]:
+    def successes(self, tool: str) -> list[ToolResult]:
         return [result for result in self.results.values() if result.tool == tool and not result.refused]
 
-    def cached(self, tool: str, arguments: Mapping[str, Any]) -> Result | None:
+    def cached(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult | None:
         return self.results.get((tool, json.dumps(arguments, sort_keys=True)))
 
-    async def explore(self, tool: str, arguments: dict[str, Any]) -> Result | None:
+    async def explore(self, tool: str, arguments: dict[str, Any]) -> ToolResult | None:
         """Return a call's result on the initial state, from the cache if possible, or None once the budget is spent."""
         if (cached := self.cached(tool, arguments)) or self.budget <= 0 or tool in self.timed_out:
             return cached
@@ -57,7 +57,7 @@ class ToolCaller:
         result = self.results[tool, json.dumps(arguments, sort_keys=True)] = await self.call(tool, arguments)
         return result
 
-    async def replay(self, calls: Sequence[ExpectedCall]) -> list[Result]:
+    async def replay(self, calls: Sequence[ExpectedCall]) -> list[ToolResult]:
         """Run calls in order, starting from the initial state."""
         await self.restore()
         return [await self.call(call.tool, call.arguments) for call in calls]
@@ -70,7 +70,7 @@ class ToolCaller:
         self.call_count += (self._references.sessions - sessions) * len(writes)
         return reference
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         """Run a call on the state that the previous calls left."""
         if not self.may_call(tool):
             raise PermissionError(f"{tool} may write on shared state")
@@ -85,7 +85,7 @@ class ToolCaller:
         if ok and truncated and tool in self.readers:
             self.call_count += 1
             text = await self._session.probe(tool, arguments)
-        return Result(tool, arguments, text, ok, truncated)
+        return ToolResult(tool, arguments, text, ok, truncated)
 
     async def restore(self, always: bool = False) -> None:
         """Close the session if it may have written, so that the next call starts from the initial state."""

@@ -13,7 +13,7 @@ from agentbench.generation.drafts import Draft, Entity
 from agentbench.generation.links import is_distinctive
 from agentbench.generation.phrases import Phrase, format_value
 from agentbench.generation.questions import QuestionForm, choose_form, noun_for, word_question
-from agentbench.generation.results import FieldPath, Result, is_number, parse_datetime
+from agentbench.generation.results import FieldPath, ToolResult, is_number, parse_datetime
 from agentbench.generation.signatures import Param
 from agentbench.generation.subjects import Chain, Stated, Subject, find_subjects
 from agentbench.generation.survey import Survey
@@ -51,10 +51,10 @@ class ChainSearch:
         kept = [g[: self.width] for i, g in enumerate(ranked) if i < _MAX_TEMPLATES or tools[i] not in tools[:i]]
         return [subject for turn in itertools.zip_longest(*kept) for subject in turn if subject]
 
-    def _stated(self, result: Result, skipped: Iterable[str] = ()) -> Stated:
+    def _stated(self, result: ToolResult, skipped: Iterable[str] = ()) -> Stated:
         return {p: None for p in self.survey.bind(result) if p.name not in self.settings and p.name not in skipped}
 
-    def _start(self, hit: Result) -> Iterator[Subject]:
+    def _start(self, hit: ToolResult) -> Iterator[Subject]:
         arguments = self._stated(hit)
         if not hit.truncated and not any(p.type in ("boolean", "object") for p in arguments):
             stated = tuple(hit.arguments[parameter.name] for parameter in arguments)
@@ -206,7 +206,9 @@ def group_name(steps: Iterable[str]) -> str:
     return ".".join(re.sub(r"[^\w-]+", "-", step).strip("-") for step in steps)
 
 
-def entities_in(survey: Survey, calls: Iterable[Result | ExpectedCall], settings: Iterable[str] = ()) -> list[Entity]:
+def entities_in(
+    survey: Survey, calls: Iterable[ToolResult | ExpectedCall], settings: Iterable[str] = ()
+) -> list[Entity]:
     """Return the entities that calls are about: every argument that identifies or names something."""
     return [
         (parameter.entity or humanize(parameter.concept[-1:]), str(value))

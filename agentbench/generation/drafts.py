@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agentbench.generation.results import Result
+from agentbench.generation.results import ToolResult
 from agentbench.records import ExpectedCall, Match
 
 Entity = tuple[str, str]  # a kind and an identifier: ("order", "1042")
@@ -14,7 +14,7 @@ class Draft:
     prompt: str
     meaning: str  # the same for every wording of one request
     calls: tuple[ExpectedCall, ...]
-    results: tuple[Result, ...]  # the results of the leading calls, when the draft was made
+    results: tuple[ToolResult, ...]  # the results of the leading calls, when the draft was made
     entities: tuple[Entity, ...]  # the one that the prompt starts from comes first
     expected: str | None = None
     match: Match = "substring"

@@ -8,14 +8,14 @@ from typing import Any
 
 from agentbench.generation import vocabulary as english
 from agentbench.generation.links import is_distinctive
-from agentbench.generation.results import FieldPath, Result, is_number, parse_datetime
+from agentbench.generation.results import FieldPath, ToolResult, is_number, parse_datetime
 from agentbench.generation.survey import Survey
 from agentbench.records import ExpectedCall
 
 _MAX_PROBES = 10  # read calls that are made to detect one write
 
 
-def differing_fields(one: Result, other: Result) -> set[FieldPath]:
+def differing_fields(one: ToolResult, other: ToolResult) -> set[FieldPath]:
     if one.text == other.text:
         return set()
     fields = one.columns.keys() | other.columns.keys()
@@ -62,7 +62,7 @@ async def is_seen_to_write(survey: Survey, tool: str, others: Sequence[str]) -> 
     return False
 
 
-async def changes_something(survey: Survey, results: Sequence[Result]) -> bool:
+async def changes_something(survey: Survey, results: Sequence[ToolResult]) -> bool:
     """Tell whether a task's calls change anything, so that the outcome check fails an agent that does nothing."""
     caller, calls = survey.caller, [result.call for result in results]
     writes = [result for result in results if result.tool not in caller.readers]
@@ -83,13 +83,13 @@ async def _changes_results(survey: Survey, calls: Sequence[ExpectedCall], probes
     )
 
 
-def _probes(survey: Survey, results: Sequence[Result], tools: Sequence[str]) -> list[ExpectedCall]:
+def _probes(survey: Survey, results: Sequence[ToolResult], tools: Sequence[str]) -> list[ExpectedCall]:
     """Return the read calls that would show what these calls changed."""
     probes = _lookups(survey, results, tools)
     return probes + [result.call for result in _related(survey, results, tools) if result.call not in probes]
 
 
-def _related(survey: Survey, calls: Sequence[Result], tools: Sequence[str]) -> list[Result]:
+def _related(survey: Survey, calls: Sequence[ToolResult], tools: Sequence[str]) -> list[ToolResult]:
     """Return the cached reads most likely to show a change: those about the same entities, then the listings."""
     values = {str(value) for call in calls for value in call.arguments.values()}
     named = {(p.kind, str(value)) for call in calls for p, value in survey.bind(call).items()}
@@ -102,14 +102,14 @@ def _related(survey: Survey, calls: Sequence[Result], tools: Sequence[str]) -> l
             ranked.append((0, result))
         elif any(value in values for _, value in passed) or not values.isdisjoint(result.fields_by_value):
             ranked.append((1 if any(is_distinctive(v) and v in result.fields_by_value for v in values) else 2, result))
-    chosen: list[Result] = []
+    chosen: list[ToolResult] = []
     for _, result in sorted(ranked, key=lambda pair: pair[0]):
         if sum(other.tool == result.tool for other in chosen) < 2:
             chosen.append(result)
     return chosen[:_MAX_PROBES]
 
 
-def _lookups(survey: Survey, results: Sequence[Result], tools: Sequence[str]) -> list[ExpectedCall]:
+def _lookups(survey: Survey, results: Sequence[ToolResult], tools: Sequence[str]) -> list[ExpectedCall]:
     """Build a read call for each entity that the writes name or return."""
     entities = [(p.concept, value) for result in results for p, value in survey.bind(result).items()]
     entities += [(survey.concept(field), value) for result in results for field, _, value in result.cells[:10]]

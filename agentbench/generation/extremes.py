@@ -8,7 +8,7 @@ from typing import Any
 from agentbench.generation import vocabulary as english
 from agentbench.generation.phrases import Phrase
 from agentbench.generation.questions import choose_form
-from agentbench.generation.results import FieldPath, Keys, Result, Row, Table, is_number, parse_datetime
+from agentbench.generation.results import FieldPath, Keys, Row, Table, ToolResult, is_number, parse_datetime
 from agentbench.generation.survey import Survey
 from agentbench.generation.vocabulary import words
 
@@ -24,7 +24,9 @@ _PAST = english.word_set("date time timestamp created placed opened ordered post
 Extreme = tuple[str, float, Phrase, Row]  # a step for the template's name, its cost, the phrase for a row, and that row
 
 
-def find_extremes(survey: Survey, result: Result, table: Table, keys: list[Keys], group: Phrase) -> Iterator[Extreme]:
+def find_extremes(
+    survey: Survey, result: ToolResult, table: Table, keys: list[Keys], group: Phrase
+) -> Iterator[Extreme]:
     rows, description = table.rows, survey.signatures[result.tool].tool.description
     is_complete = not _may_be_one_page(survey, result, table)
     dated = [key for key in keys if key and all(parse_datetime(row[key]) for row in rows)]
@@ -73,7 +75,7 @@ def _is_measure(survey: Survey, field: FieldPath) -> bool:
     return not is_id and {"lat", "lon", "zip", "id"}.isdisjoint(words(field.key[-1]))
 
 
-def _may_be_one_page(survey: Survey, result: Result, table: Table) -> bool:
+def _may_be_one_page(survey: Survey, result: ToolResult, table: Table) -> bool:
     """Tell whether the list may be paginated, in which case its highest row proves nothing."""
     size = len(table.rows)
     for key, value in result.record.items():

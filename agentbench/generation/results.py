@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from agentbench.generation.plain_text import parse_text
 from agentbench.generation.vocabulary import WRAPPERS, Words, words
 from agentbench.records import ExpectedCall
-from agentbench.tools.results import as_text, reports_failure
+from agentbench.tools.results import reports_failure, result_to_text
 
 Keys = tuple[str, ...]
 Row = dict[Keys, Any]  # a bare value has the key ()
@@ -42,7 +42,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class ToolResult:
     tool: str
     arguments: dict[str, Any]
     text: str
@@ -61,7 +61,7 @@ class Result:
     def refused(self) -> bool:
         """Tell whether the call failed. Many tools report a failure as an ordinary result."""
         is_mapping = isinstance(self.data, dict) and self.text.lstrip().startswith("{")  # perhaps as Python prints it
-        return not self.ok or reports_failure(as_text(self.data) if is_mapping else self.text)
+        return not self.ok or reports_failure(result_to_text(self.data) if is_mapping else self.text)
 
     @cached_property
     def tables(self) -> list[Table]:

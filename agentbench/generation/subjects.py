@@ -8,7 +8,7 @@ from typing import Any
 from agentbench.generation import vocabulary as english
 from agentbench.generation.extremes import find_extremes
 from agentbench.generation.phrases import Phrase, attach_argument, format_value, literal, mention, with_modifiers
-from agentbench.generation.results import FieldPath, Keys, Result, Row, Table, is_number, parse_datetime
+from agentbench.generation.results import FieldPath, Keys, Row, Table, ToolResult, is_number, parse_datetime
 from agentbench.generation.signatures import Param
 from agentbench.generation.survey import Survey
 from agentbench.generation.vocabulary import humanize, strip_id, words
@@ -24,7 +24,7 @@ Stated = dict[Param, Phrase | None]  # the arguments in a prompt, each with a ph
 class Chain:
     """The calls that lead to a subject, and the values that the prompt must state for them."""
 
-    results: tuple[Result, ...] = ()
+    results: tuple[ToolResult, ...] = ()
     stated: tuple[Any, ...] = ()  # the values in the prompt
     template: tuple[str, ...] = ()  # its steps, which name the task's group
     cost: float = 0  # as in `Draft`
@@ -43,7 +43,7 @@ class Subject:
     prep: str = "of"  # "the status of …", "the temperature in …"
 
     @property
-    def result(self) -> Result:
+    def result(self) -> ToolResult:
         return self.chain.results[-1]
 
     @property
@@ -76,13 +76,13 @@ def _row_noun(survey: Survey, table: Table) -> str:
     return "commit" if first == ("commit",) else humanize(strip_id(survey.noun(table.tool, table.path)))
 
 
-def _is_exact(result: Result, arguments: Stated, row: Row) -> bool:
+def _is_exact(result: ToolResult, arguments: Stated, row: Row) -> bool:
     """Tell whether each search term is a whole value of the row. Nobody asks for 'the customer matching "Par"'."""
     values = [result.arguments[parameter.name] for parameter in arguments if parameter.is_search]
     return len(row) == 1 or all(value in row.values() for value in values)
 
 
-def _describe_filter(noun: str, result: Result, arguments: Stated, row: Row) -> Phrase:
+def _describe_filter(noun: str, result: ToolResult, arguments: Stated, row: Row) -> Phrase:
     parts = []
     for parameter, phrase in arguments.items():
         value = result.arguments[parameter.name]
@@ -95,7 +95,7 @@ def _describe_filter(noun: str, result: Result, arguments: Stated, row: Row) -> 
     return with_modifiers(noun, parts)
 
 
-def _describe_result(survey: Survey, result: Result, arguments: Stated, record: Row) -> tuple[Phrase | None, str]:
+def _describe_result(survey: Survey, result: ToolResult, arguments: Stated, record: Row) -> tuple[Phrase | None, str]:
     """Return the phrase for a result as a whole, and the preposition that ties a field to it."""
     signature = survey.signatures[result.tool]
     noun_words = strip_id(survey.noun(result.tool, ()))
@@ -138,7 +138,7 @@ def _describe_result(survey: Survey, result: Result, arguments: Stated, record: 
     return phrase, "in" if noun_words[-1] in ("forecast", "report", "summary", "quote") else "of"
 
 
-def _describe_calculation(verb: str, result: Result, arguments: Stated) -> Phrase | None:
+def _describe_calculation(verb: str, result: ToolResult, arguments: Stated) -> Phrase | None:
     """Describe a calculation: "the result of converting 12 from EUR to USD"."""
     values = [result.arguments[parameter.name] for parameter in arguments]
     if any(arguments.values()) or len({repr(value) for value in values}) < len(values):

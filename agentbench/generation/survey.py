@@ -11,7 +11,7 @@ from agentbench.generation import seeds
 from agentbench.generation import vocabulary as english
 from agentbench.generation.caller import ToolCaller
 from agentbench.generation.links import Evidence, LinkStats, link_evidence
-from agentbench.generation.results import FieldPath, Keys, Result, Table
+from agentbench.generation.results import FieldPath, Keys, Table, ToolResult
 from agentbench.generation.signatures import Param, Signature
 from agentbench.generation.vocabulary import Words, singular, strip_id, words
 from agentbench.records import ExpectedCall
@@ -26,14 +26,14 @@ _LONG_PAGE = 100  # rows; many services allow no more
 class Survey:
     def __init__(self, suite: Suite, signatures: dict[str, Signature], caller: ToolCaller, seed: int) -> None:
         self.suite, self.signatures, self.caller, self.seed = suite, signatures, caller, seed
-        self.hits: dict[str, list[Result]] = defaultdict(list)  # each tool's calls that returned data to ask about
+        self.hits: dict[str, list[ToolResult]] = defaultdict(list)  # each tool's calls that returned data to ask about
         self.observed: dict[FieldPath, dict[Any, dict[Words, Any]]] = {}  # each value, with its row's and call's others
         self.links: dict[tuple[FieldPath, Param], LinkStats] = {}
         self.unstable: set[FieldPath] = set()  # clocks and random values
         self.errors: dict[str, str] = {}  # each tool's first
         self._stats: dict[tuple[FieldPath | str, Param], LinkStats] = defaultdict(LinkStats)
         self._tried: set[tuple[FieldPath | str, Param, str]] = set()
-        self._recorded: set[Result] = set()
+        self._recorded: set[ToolResult] = set()
         self._not_found: dict[Param, str | None] = {}  # the result for a nonsense value, where that holds data
         self._hints: dict[str, list[Any]] = defaultdict(list)  # values that each tool's errors suggest
         self._budgets: dict[str, int] = {}
@@ -46,7 +46,7 @@ class Survey:
     def parameters(self) -> list[Param]:
         return [parameter for signature in self.signatures.values() for parameter in signature.parameters]
 
-    def bind(self, call: Result | ExpectedCall) -> dict[Param, Any]:
+    def bind(self, call: ToolResult | ExpectedCall) -> dict[Param, Any]:
         """Return a call's arguments, keyed by parameter."""
         return {self.signatures[call.tool].parameter(name): value for name, value in call.arguments.items()}
 
@@ -88,7 +88,7 @@ class Survey:
         values = seeds.from_user(self.suite, parameter) + seeds.from_schema(self.signatures[parameter.tool], parameter)
         return list(filter(parameter.accepts, values))
 
-    def is_hit(self, result: Result) -> bool:
+    def is_hit(self, result: ToolResult) -> bool:
         """Tell whether a call returned data, other than what a nonsense value returns too."""
         is_blank = (self._not_found.get(p) == result.text.replace(str(v), "") for p, v in self.bind(result).items())
         return bool(result.tables) and not any(is_blank)
@@ -229,7 +229,9 @@ class Survey:
         if result and result.tables:
             self._not_found[parameter] = result.text.replace(str(value), "")
 
-    async def _try(self, signature: Signature, arguments: dict[str, Any] | None, keep: bool = True) -> Result | None:
+    async def _try(
+        self, signature: Signature, arguments: dict[str, Any] | None, keep: bool = True
+    ) -> ToolResult | None:
         if arguments is None:
             return None
         if not self.caller.cached(signature.name, arguments):
@@ -254,7 +256,7 @@ class Survey:
                 self.hits[signature.name].append(result)
         return result
 
-    def _record_values(self, result: Result) -> None:
+    def _record_values(self, result: ToolResult) -> None:
         passed = {parameter.concept: value for parameter, value in self.bind(result).items()}
         for table in result.tables:
             concepts = {key: self.concept(table.field(key)) for row in table.rows[:50] for key in row}

@@ -2,14 +2,10 @@
 
 from itertools import takewhile
 
-from agentbench.tools.effects import name_words
+from agentbench.identifiers import name_words, word_set
 
 Words = tuple[str, ...]
 words = name_words
-
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
 
 
 # These verbs only word a prompt. `tools/effects.py` decides whether a tool writes.

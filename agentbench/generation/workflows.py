@@ -10,7 +10,7 @@ from agentbench.errors import BadInput, suggest
 from agentbench.generation.chains import entities_in
 from agentbench.generation.drafts import Draft
 from agentbench.generation.requests import values_for
-from agentbench.generation.results import Result
+from agentbench.generation.results import ToolResult
 from agentbench.generation.signatures import Signature
 from agentbench.generation.survey import Survey
 from agentbench.suites.suite import Suite
@@ -114,8 +114,8 @@ def _options(survey: Survey, workflow: Workflow, name: str) -> list[Any]:
     return values
 
 
-async def _run(survey: Survey, workflow: Workflow, inputs: dict[str, Any]) -> list[Result]:
-    results: list[Result] = []
+async def _run(survey: Survey, workflow: Workflow, inputs: dict[str, Any]) -> list[ToolResult]:
+    results: list[ToolResult] = []
     await survey.caller.restore()
     for call in workflow.calls:
         arguments = _fill(call.arguments, inputs, results)
@@ -127,7 +127,7 @@ async def _run(survey: Survey, workflow: Workflow, inputs: dict[str, Any]) -> li
     return results
 
 
-def _fill(template: Any, inputs: dict[str, Any], results: Sequence[Result], as_text: bool = False) -> Any:
+def _fill(template: Any, inputs: dict[str, Any], results: Sequence[ToolResult], as_text: bool = False) -> Any:
     def value(blank: str) -> Any:
         if not blank[0].isdigit():
             if blank not in inputs:

@@ -22,7 +22,7 @@ class TooDeep(ValueError):
     pass
 
 
-def shallow(value: Any) -> Any:
+def check_depth(value: Any) -> Any:
     """Return the value, or raise `TooDeep`. Python's parser takes 1,000 levels, more than recursive code can walk."""
     level = [value]
     for _ in range(limits.DEPTH + 1):
@@ -36,7 +36,7 @@ def shallow(value: Any) -> Any:
 def json_or_text(value: Any) -> Any:
     """Parse JSON text, and return anything else as it is."""
     try:
-        return shallow(json.loads(value)) if isinstance(value, str) else value
+        return check_depth(json.loads(value)) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
 
@@ -56,7 +56,7 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 def read_json(text: str, name: str) -> Any:
     with _as_bad_input(text, name):
-        return shallow(json.loads(text))
+        return check_depth(json.loads(text))
 
 
 def read_objects(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -69,7 +69,7 @@ def read_objects(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
         while (gap := _BETWEEN.match(body, end)) and gap.end() < stop:
             line, start = line + body.count("\n", start, gap.end()), gap.end()
             value, end = decoder.raw_decode(body, start)
-            if not isinstance(shallow(value), dict):
+            if not isinstance(check_depth(value), dict):
                 raise BadInput(f"{name}:{line}: this is not an object; write one object a line, or a list of them")
             if numbers := [key for key, item in value.items() if type(item) in (int, float)]:
                 typed = _NUMBERS_AS_TEXT.raw_decode(body, start)[0]

@@ -16,7 +16,7 @@ from agentbench.records import Record
 from agentbench.sandboxes.box import Box
 from agentbench.sandboxes.channel import Channel
 from agentbench.sandboxes.grants import Grants
-from agentbench.secrets import environment_secrets, looks_like_secret, scrubber, secrets_in
+from agentbench.secrets import environment_secrets, find_secrets, looks_like_secret, scrubber
 
 
 class Sandbox(Record):
@@ -64,7 +64,7 @@ class Sandbox(Record):
         secrets = [
             *environment_secrets(),
             *filter(looks_like_secret, map(str.strip, host_variables.values())),
-            *secrets_in(grants.variables),
+            *find_secrets(grants.variables),
         ]
         async with (
             self.connect(grants) as channel,

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from agentbench.identifiers import name_words
 from agentbench.inputs.json_text import leaves
 from agentbench.state.clocks import is_now, parse_time
 from agentbench.state.diff import Difference, Path
 from agentbench.state.watch import WatchedCall, fold_text
-from agentbench.tools.effects import name_words
 from agentbench.tools.snapshots import load
 from agentbench.tools.source import Snapshot
 

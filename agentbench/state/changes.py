@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentbench.files import digest
+from agentbench.identifiers import name_words
 from agentbench.inputs.json_text import leaves
 from agentbench.limits import STATE_CHANGES
 from agentbench.records import StateChange
-from agentbench.secrets import secrets_in
+from agentbench.secrets import find_secrets
 from agentbench.state.bookkeeping import drop_ignored, is_stamp
 from agentbench.state.clocks import mask_time_of_day, parse_time
 from agentbench.state.diff import Difference, Path, canonical
 from agentbench.state.ids import is_id, refers_to
 from agentbench.state.watch import Recording, WatchedCall, fold_text
-from agentbench.tools.effects import name_words
 
 NEW_ID = "(new id)"
 ANY = "(any value)"  # where two replays of the reference differ, as a random token does
@@ -119,7 +119,7 @@ def _normalize(
             value = new_id.replace(value, name, change)
         if not isinstance(value, str):
             return value
-        if any(secrets_in(value[:_MAX_TEXT], name)):
+        if any(find_secrets(value[:_MAX_TEXT], name)):
             return f"[secret {digest(value)[:4]}]"
         if call and ":" in value and parse_time(value) is None and not any(map(_TIME_OF_DAY.search, passed)):
             value = mask_time_of_day(value, call.ended)

@@ -14,7 +14,7 @@ from agentbench.state.watch import shorten
 from agentbench.tools.python.members import load_member
 from agentbench.tools.python.modules import described, failure_place
 from agentbench.tools.python.threads import Raised, Worker, prints_to_stderr
-from agentbench.tools.results import value_of
+from agentbench.tools.results import result_to_value
 from agentbench.tools.session import ToolSession
 from agentbench.tools.source import ToolError
 
@@ -85,6 +85,6 @@ class _ToolProxy:
             result = asyncio.run_coroutine_threadsafe(self._session.execute(name, arguments), self._loop).result()
             if result.status != "ok":
                 raise ToolError(f"{name}: {result.content.removeprefix('Error: ')}")
-            return value_of(result.content)
+            return result_to_value(result.content)
 
         return call

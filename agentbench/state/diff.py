@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
+from agentbench.identifiers import name_words
 from agentbench.state.ids import is_id, looks_generated, new_row_ids
-from agentbench.tools.effects import name_words
 from agentbench.tools.snapshots import load
 from agentbench.tools.source import Snapshot
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from agentbench.identifiers import name_words
 from agentbench.state.clocks import parse_time
-from agentbench.tools.effects import name_words
 
 _ID_WORDS = frozenset({"id", "ids", "uuid", "guid", "pk", "key", "number", "ref", "0"})  # 0: a tuple's first field
 _NUMBERED = re.compile(r"\D*(\d{1,18})")

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentbench.identifiers import name_words
 from agentbench.records import ExpectedCall, Task
 from agentbench.state.ids import is_id
-from agentbench.tools.effects import call_effect, effect, name_words
+from agentbench.tools.effects import call_effect, effect
 from agentbench.tools.session import Route
 from agentbench.tools.source import ToolError
 

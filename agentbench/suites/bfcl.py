@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agentbench import limits
 from agentbench.errors import BadInput
-from agentbench.inputs.json_text import shallow
+from agentbench.inputs.json_text import check_depth
 from agentbench.inputs.text import read_text
 from agentbench.records import ExpectedCall, Task, Tool
 from agentbench.suites.suite import Suite
@@ -92,7 +92,7 @@ def _read_rows(path: Path, kind: type[Row]) -> Iterator[tuple[str, Row]]:
             continue
         place = f"{path}:{number}"
         try:
-            row = kind.model_validate(shallow(json.loads(line)))
+            row = kind.model_validate(check_depth(json.loads(line)))
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "the line"

@@ -20,7 +20,7 @@ from agentbench.suites.bundled import BUNDLED
 from agentbench.suites.document import read_document
 from agentbench.suites.suite import Suite
 from agentbench.suites.task_sheets import read_tasks
-from agentbench.validation import explain
+from agentbench.validation import explain_error
 from agentbench.versioned import require_format
 
 FORMAT = 1
@@ -78,7 +78,7 @@ def _validate(data: Any, line_of: Callable[[Location], str], path: Path, name: s
     except ValidationError as invalid:
         # An unknown key comes first, since a misspelt one also makes the right one missing.
         errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        lines = [f"{place_of(error['loc'])}: {explain(error, Suite)}" for error in errors[:_MAX_ERRORS]]
+        lines = [f"{place_of(error['loc'])}: {explain_error(error, Suite)}" for error in errors[:_MAX_ERRORS]]
         more = [f"and {len(errors) - _MAX_ERRORS} more"] if len(errors) > _MAX_ERRORS else []
         raise BadInput("\n".join(lines + more)) from None
     places: dict[str, str] = {}

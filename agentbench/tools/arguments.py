@@ -10,7 +10,7 @@ import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 
-from agentbench.inputs.json_text import TOO_DEEP, shallow
+from agentbench.inputs.json_text import TOO_DEEP, check_depth
 from agentbench.inputs.patterns import compiled
 from agentbench.limits import PATTERN_SECONDS
 from agentbench.tools.schemas import Schema
@@ -22,7 +22,7 @@ _MAX_REASON = 300
 def parse_arguments(text: str) -> Any:
     """Parse strict JSON or raise ValueError. Servers send no text at all for a tool with no parameters."""
     try:
-        value = shallow(_DECODER.decode(text)) if text.strip() else None
+        value = check_depth(_DECODER.decode(text)) if text.strip() else None
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     return {} if value is None else value
@@ -113,7 +113,7 @@ def _decode_json_strings(value: Any, schema: Any, repairs: list[str]) -> Any:
     types = _allowed_types(schema)
     if isinstance(value, str) and types.isdisjoint({"string", ""}):
         try:
-            decoded = shallow(_DECODER.decode(value))
+            decoded = check_depth(_DECODER.decode(value))
         except (ValueError, RecursionError):
             return value
         if (isinstance(decoded, list) and "array" in types) or (isinstance(decoded, dict) and "object" in types):

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
+from agentbench.identifiers import name_words, word_set
 from agentbench.records import Tool
 
 Effect = Literal["reads", "probably reads", "unknown", "writes"]
@@ -19,16 +20,12 @@ Effect = Literal["reads", "probably reads", "unknown", "writes"]
 _Hint = Effect | Literal["probably writes"] | None
 
 
-def _set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_READ_VERBS = _set(
+_READ_VERBS = word_set(
     "browse calculate can check compare compute count decode describe display divide encode estimate fetch find "
     "get glob grep has inspect is list locate look lookup ls multiply obtain query read retrieve search show subtract "
     "think translate view"
 )
-_PLAIN_WRITE_VERBS = _set(
+_PLAIN_WRITE_VERBS = word_set(
     "accept acknowledge activate adjust alter append approve assign attach ban borrow buy cancel clear confirm create "
     "deactivate decrement delete deploy destroy detach disable dismiss drop edit enable enqueue enroll erase escalate "
     "flush increment insert install kill lend logout mark modify move notify pause pay publish purge put reassign "
@@ -37,21 +34,21 @@ _PLAIN_WRITE_VERBS = _set(
     "unlink unlock unsubscribe update upsert wipe withdraw write"
 )
 # These name things as often as actions: book_details, start_date, audit_log.
-_ALSO_NOUNS = _set(
+_ALSO_NOUNS = word_set(
     "archive block book change charge checkin checkout close commit complete copy deposit dispatch empty exchange fork "
     "forward grant invite issue link lock log merge patch place post purchase push record refund release reply resume "
     "schedule share ship start stop store sync tag transfer trigger turn upload void"
 )
-_ALSO_ARITHMETIC = _set("add apply")
+_ALSO_ARITHMETIC = word_set("add apply")
 WRITE_VERBS = _PLAIN_WRITE_VERBS | _ALSO_NOUNS | _ALSO_ARITHMETIC
-EDITING_VERBS = _set("edit modify patch put set update")
-_IDEMPOTENT_VERBS = EDITING_VERBS | _set(
+EDITING_VERBS = word_set("edit modify patch put set update")
+_IDEMPOTENT_VERBS = EDITING_VERBS | word_set(
     "approve archive assign cancel close delete disable enable mark move redirect remove rename reopen write"
 )
-_ANY_EFFECT = _set("call do eval exec execute invoke perform request return run")  # `run_query`, `return_items`
+_ANY_EFFECT = word_set("call do eval exec execute invoke perform request return run")  # `run_query`, `return_items`
 _VERBS = _READ_VERBS | WRITE_VERBS | _ANY_EFFECT
 # The word before one of these is a noun.
-_ATTRIBUTES = _set(
+_ATTRIBUTES = word_set(
     "amount author balance count date dates detail details fee fees history hours id ids info information inventory "
     "limit limits log name names notes policy price rate rates size stats status summary time times title total totals"
 )
@@ -71,10 +68,10 @@ _LEAD_IN = re.compile(
     r"^((use )?(this|an?|the) )?(tool|function|endpoint|operation|method) ((is used )?to |that |will )?"
     r"|^(use this|used?) to "
 )
-_DETERMINERS = _set("a an the all it them one some this its new")
-_PREPOSITIONS = _set("of for since by in per that")
+_DETERMINERS = word_set("a an the all it them one some this its new")
+_PREPOSITIONS = word_set("of for since by in per that")
 
-_SQL_PARAMETERS = _set("sql query statement stmt q")
+_SQL_PARAMETERS = word_set("sql query statement stmt q")
 _SQL_READ = re.compile(r"(?i)[\s(]*(select|with|explain|show|describe)\s")
 _SQL_WRITE = re.compile(
     r"(?i)(^|[;()])\s*(insert\s+(or\s+\w+\s+)?into|update\s+(or\s+\w+\s+)?\S+\s+((as\s+)?\w+\s+)?set|delete\s+from"
@@ -148,12 +145,6 @@ def http_effect(method: str, path: str, operation_id: str, description: str) -> 
     # With no other words to go on, /orders/{id}/refund may be an action, where /book/{id} and /schedule are things.
     acts_on_record = len(segments) > 1 and "{" in segments[-2] and "{" not in segments[-1]
     return "writes" if by_path == "probably writes" and acts_on_record and not (by_words or description) else "reads"
-
-
-@lru_cache(maxsize=4096)
-def name_words(name: str) -> tuple[str, ...]:
-    """Split `orderId`, `order_id` or `Order ID` into ("order", "id"). A name with no word, such as `$`, is one."""
-    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())) or (name,)
 
 
 def _name_hint(name: str) -> _Hint:

@@ -14,9 +14,9 @@ from agentbench.errors import BadInput, Outage
 from agentbench.sandboxes.box import Box
 from agentbench.tools.python.members import load_member, require_subclass
 from agentbench.tools.python.modules import described, failure_place
-from agentbench.tools.results import as_text
+from agentbench.tools.results import result_to_text
 from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, moved
-from agentbench.validation import explain
+from agentbench.validation import explain_error
 
 
 class OwnSource(ToolSource):
@@ -39,7 +39,7 @@ class OwnSource(ToolSource):
             source = source_class.model_validate(self.model_dump(exclude={"source", "cwd"}))
         except ValidationError as invalid:
             first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            raise BadInput(f"{self.label}: {explain(first, source_class)}") from None
+            raise BadInput(f"{self.label}: {explain_error(first, source_class)}") from None
         async with AsyncExitStack() as stack:
             try:
                 connection = await stack.enter_async_context(source.connect(folder))
@@ -62,7 +62,7 @@ class OwnSource(ToolSource):
         """Treat a call as a Python tool's: any value is a result, and an exception becomes an observation."""
         try:
             async with asyncio.timeout(self.timeout):
-                return as_text(await invoke(name, arguments))
+                return result_to_text(await invoke(name, arguments))
         except (Outage, TimeoutError):
             raise
         except Exception as error:

@@ -45,7 +45,7 @@ def reports_failure(text: str) -> bool:
     return failure_kind(text) is not None
 
 
-def as_text(result: Any) -> str:
+def result_to_text(result: Any) -> str:
     """Return text as it is, and anything else as compact JSON."""
     if isinstance(result, bytes | bytearray):
         return result.decode("utf-8-sig", "replace")
@@ -63,7 +63,7 @@ def as_text(result: Any) -> str:
         return str(result)
 
 
-def value_of(result: str) -> Any:
+def result_to_value(result: str) -> Any:
     """Parse a result's text as JSON, unless that would lose something, as it would of "1.10"."""
     try:
         value = json.loads(result)
@@ -84,7 +84,7 @@ async def awaited_text(result: Any) -> str:
             if len(items) == RESULT_ITEMS:
                 break
         result = items
-    return as_text(result)
+    return result_to_text(result)
 
 
 def _expand_namedtuples(value: Any) -> Any:
@@ -102,7 +102,7 @@ def _to_jsonable(value: Any) -> Any:
     if isinstance(value, Iterator):
         return list(islice(value, RESULT_ITEMS))
     if isinstance(value, bytes | bytearray):
-        return as_text(value)
+        return result_to_text(value)
     return to_jsonable_python(value, fallback=_convert_unknown, bytes_mode="base64")
 
 

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from agentbench.limits import RESULT_CHARACTERS
 from agentbench.records import Names, Record, Tool, listed
 from agentbench.sandboxes.box import Box
-from agentbench.secrets import secrets_in
+from agentbench.secrets import find_secrets
 from agentbench.tools.credentials import Variable
 
 # Runs a tool by the source's own name for it. Raises ToolError, TimeoutError at the source's limit, or Outage.
@@ -87,7 +87,7 @@ class ToolSource(Record):
     @property
     def written_keys(self) -> tuple[str, ...]:
         """Secrets that the user typed into the suite file, where a variable's name belongs."""
-        return tuple(secrets_in(self.model_dump(exclude={self.kind: {"auth"}, "descriptions": True})))
+        return tuple(find_secrets(self.model_dump(exclude={self.kind: {"auth"}, "descriptions": True})))
 
     @property
     def observable(self) -> bool:

@@ -11,7 +11,7 @@ from agentbench.formats.chat_messages import content_text, read_usage
 from agentbench.records import Call, Message, Reply, Trajectory, Usage
 from agentbench.traces import chat
 from agentbench.traces.assembly import Turn, as_context, assemble, calls_finish_tool, status_from_flag, tool_result
-from agentbench.traces.fields import build_call, elapsed_seconds, reward_labels, tools_of
+from agentbench.traces.fields import build_call, elapsed_seconds, read_tools, reward_labels
 from agentbench.traces.source import Json, Records, TraceFile
 
 _SCHEMA_VERSION = "ATIF-v1.6"  # nothing newer is needed, and more tools read it
@@ -51,7 +51,7 @@ def _trajectory(document: Json, parent: str | None, source: TraceFile, queue: li
         **(chat.read_metadata(extra) if (extra := _our_extra(document)) else {}),
     }
     model = agent.get("model_name") or next((step["model_name"] for step in steps if step.get("model_name")), None)
-    return assemble(turns, id=run_id, tools=tools_of(agent.get("tool_definitions")), model=model, **fields)
+    return assemble(turns, id=run_id, tools=read_tools(agent.get("tool_definitions")), model=model, **fields)
 
 
 def _segments(document: Json, source: TraceFile) -> tuple[list[Json], bool]:

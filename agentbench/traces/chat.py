@@ -7,9 +7,9 @@ from typing import Any, get_args
 from agentbench.errors import BadInput
 from agentbench.records import Message, Reply, Stop, Tool, Trajectory, Usage
 from agentbench.traces.assembly import Turn, as_context, assemble, tool_result
-from agentbench.traces.fields import build_call, parse_label, tools_of
-from agentbench.traces.messages import read_message, turns_of
-from agentbench.traces.source import MISSHAPEN, Json, Records, TraceFile
+from agentbench.traces.fields import build_call, parse_label, read_tools
+from agentbench.traces.messages import read_message, read_messages
+from agentbench.traces.source import SHAPE_ERRORS, Json, Records, TraceFile
 
 
 def from_messages(
@@ -23,8 +23,10 @@ def from_messages(
 ) -> Trajectory:
     """Build a trajectory from OpenAI-style messages. Its stop is "open" unless the last is a reply with no call."""
     try:
-        return assemble(turns_of(messages), id=id, task_id=task_id, tools=tools_of(tools), model=model, stop=stop)
-    except MISSHAPEN as error:
+        return assemble(
+            read_messages(messages), id=id, task_id=task_id, tools=read_tools(tools), model=model, stop=stop
+        )
+    except SHAPE_ERRORS as error:
         raise BadInput(f"messages: {error}") from None
 
 
@@ -49,7 +51,7 @@ def _trajectory(record: Json, default_id: str) -> Trajectory:
         is_context = isinstance(new_turns[0], Reply) and message.get("weight") == 0
         turns += as_context(new_turns) if is_context and not any(isinstance(t, Reply) for t in turns) else new_turns
     run_id = default_id if record.get("id") in (None, "") else record["id"]
-    return assemble(turns, id=run_id, tools=tools_of(record.get("tools")), model=record.get("model"), **fields)
+    return assemble(turns, id=run_id, tools=read_tools(record.get("tools")), model=record.get("model"), **fields)
 
 
 def read_metadata(record: Json) -> Json:

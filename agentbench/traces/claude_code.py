@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from agentbench.formats.chat_messages import content_text, read_usage
 from agentbench.records import Message, Reply, Stop, Tool, Trajectory, Usage
 from agentbench.traces.assembly import Turn, assemble
-from agentbench.traces.fields import elapsed_seconds, tools_of
+from agentbench.traces.fields import elapsed_seconds, read_tools
 from agentbench.traces.messages import read_message
 from agentbench.traces.source import Json, Records, TraceFile
 
@@ -61,7 +61,7 @@ class _Session:
         if record["type"] == "result":
             self.results.append(record)
         elif record["type"] == "system":
-            self.tools, self.model = tools_of(record.get("tools")) or self.tools, record.get("model") or self.model
+            self.tools, self.model = read_tools(record.get("tools")) or self.tools, record.get("model") or self.model
         else:
             message = {"role": record["type"], **record["message"]}
             read_message(message)  # so that a broken one is named by its own line

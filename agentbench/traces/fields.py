@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agentbench.formats.chat_messages import compact_json
-from agentbench.inputs.json_text import json_or_text, shallow
+from agentbench.inputs.json_text import check_depth, json_or_text
 from agentbench.records import Call, Tool
 
 # A spreadsheet saves TRUE and FALSE in its own language.
@@ -23,13 +23,13 @@ def build_call(call_id: Any, name: str | None, arguments: Any, error: str | None
     return Call(id="" if call_id is None else str(call_id), name=name or "", arguments=text, error=error or None)
 
 
-def tools_of(definitions: Any) -> tuple[Tool, ...]:
+def read_tools(definitions: Any) -> tuple[Tool, ...]:
     """Read tool definitions in OpenAI's, Anthropic's or MCP's shape."""
     tools = []
     for entry in json_or_text(definitions) or ():
         spec = {"name": entry} if isinstance(entry, str) else entry.get("function") or entry
         schema = json_or_text(spec.get("parameters") or spec.get("input_schema") or spec.get("inputSchema"))
-        parameters = {"parameters": shallow(schema)} if isinstance(schema, dict) else {}
+        parameters = {"parameters": check_depth(schema)} if isinstance(schema, dict) else {}
         marks = ("read_only", "writes", "outbound", "private")
         effects = {key: True for key in marks if isinstance(entry, dict) and entry.get(key)}
         if spec.get("name"):  # a provider's built-in tool may have only a type

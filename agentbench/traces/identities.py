@@ -9,7 +9,7 @@ from agentbench.records import Trajectory
 from agentbench.traces.source import SUFFIX
 
 
-class Identities:
+class IdAssigner:
     """An id stays as it is unless another run has it. It then gains a hash of its file's name, as in `7~3fa2c1`."""
 
     def __init__(self, stored: Iterable[Trajectory] = ()) -> None:

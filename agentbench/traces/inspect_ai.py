@@ -9,7 +9,7 @@ from typing import Any
 from agentbench.formats.chat_messages import content_text, token_usage
 from agentbench.records import Message, Reply, Status, Stop, Trajectory, Usage
 from agentbench.traces.assembly import Turn, as_context, assemble, tool_result
-from agentbench.traces.fields import build_call, reward_labels, tools_of
+from agentbench.traces.fields import build_call, read_tools, reward_labels
 from agentbench.traces.messages import read_message
 from agentbench.traces.source import Json, Records, TraceFile, Where
 
@@ -48,7 +48,7 @@ def _episodes(sample: Json, header: Json) -> list[Trajectory]:
         id=f"{task_id}#{epoch}",
         task_id=task_id,
         repeat=epoch - 1,
-        tools=tools_of(next((event["tools"] for event in generations if event.get("tools")), None)),
+        tools=read_tools(next((event["tools"] for event in generations if event.get("tools")), None)),
         stop="outage" if error and not labels else _stop(sample, turns),
         error=error,
         seconds=sample.get("total_time"),

@@ -17,7 +17,7 @@ _ROLES = {
 _TRUNCATED = {"length", "max_tokens", "model_length"}
 
 
-def turns_of(messages: Any) -> list[Turn]:
+def read_messages(messages: Any) -> list[Turn]:
     if not isinstance(messages, list | tuple):
         raise ValueError(f"expected a list of messages, found {repr(messages)[:40]}")
     return [turn for message in messages for turn in read_message(message)]

@@ -8,7 +8,7 @@ from agentbench.formats.chat_messages import content_text
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Call, Message, Reply, Stop, Trajectory
 from agentbench.traces.assembly import Turn, assemble, calls_finish_tool, tool_result
-from agentbench.traces.fields import build_call, tools_of
+from agentbench.traces.fields import build_call, read_tools
 from agentbench.traces.source import Json, Records, TraceFile
 from agentbench.traces.spans import Event, Span, is_span, logged_events, raw_spans, read_span
 
@@ -97,7 +97,7 @@ def _trajectory(name: str, spans: list[Span]) -> Trajectory:
     return assemble(
         conversation.turns,
         id=name,
-        tools=tools_of(declared or [{"name": tool, "description": text} for tool, text in used.items() if text]),
+        tools=read_tools(declared or [{"name": tool, "description": text} for tool, text in used.items() if text]),
         stop=stop,
         error=error,
         seconds=max(span.end for span in spans) - spans[0].start if spans[0].start and spans[0].end else None,

@@ -10,7 +10,7 @@ from agentbench.errors import BadInput
 from agentbench.records import Trajectory
 from agentbench.store import is_run
 from agentbench.traces import atif, chat, claude_code, inspect_ai, otel, pi, tau
-from agentbench.traces.identities import Identities
+from agentbench.traces.identities import IdAssigner
 from agentbench.traces.source import SUFFIX, Json, OnSkip, Records, Skipped, TraceFile, Where
 
 Reader = Callable[[Records, TraceFile], Iterator[Trajectory]]
@@ -34,13 +34,13 @@ def _warn(skipped: Skipped) -> None:
 
 
 def read_trajectories(
-    path: str | Path, skip: OnSkip = _warn, identities: Identities | None = None
+    path: str | Path, skip: OnSkip = _warn, identities: IdAssigner | None = None
 ) -> Iterator[Trajectory]:
     """Yield each run in a file or a folder, lazily, and pass what is left out to `skip`.
 
     Raise `BadInput` at the end if there was no run at all.
     """
-    root, identities = Path(path).expanduser(), identities or Identities()
+    root, identities = Path(path).expanduser(), identities or IdAssigner()
     if not root.exists():
         raise BadInput(f"path={root}: no such file or folder; give a file of traces, or a folder of them")
     if is_run(root):

@@ -23,7 +23,7 @@ Where = int | str  # a line, or a place inside a document or an archive
 Records = Iterable[tuple[Where, Json]]
 SUFFIX = re.compile(r"(\.(jsonl?|ndjson|eval)(\.gz)?|\.gz)$", re.IGNORECASE)
 # What reading a record of the wrong shape raises.
-MISSHAPEN = (ValueError, KeyError, TypeError, AttributeError, IndexError, OverflowError, RecursionError)
+SHAPE_ERRORS = (ValueError, KeyError, TypeError, AttributeError, IndexError, OverflowError, RecursionError)
 _BAD_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 _CUT_OFF = "the gzip data is cut off or damaged, so what follows was not read; copy the file again"
 _TOO_LARGE = f"a record or a JSON document is over the limit of {limits.LOG_BYTES // limits.MB} MB; write a run a line"
@@ -69,7 +69,7 @@ class TraceFile:
         """Report a record that the block cannot read, and carry on after the block."""
         try:
             yield
-        except MISSHAPEN as error:
+        except SHAPE_ERRORS as error:
             self.report_broken(where, error)
 
     def read_companion(self, relative: str) -> Json | None:

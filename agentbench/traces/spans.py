@@ -9,7 +9,7 @@ from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Reply, Usage
 from agentbench.traces.assembly import Turn
 from agentbench.traces.fields import parse_time
-from agentbench.traces.messages import read_message, turns_of
+from agentbench.traces.messages import read_message, read_messages
 from agentbench.traces.source import Json
 
 Event = tuple[str, Json]
@@ -60,7 +60,7 @@ class Span:
         ]
         if instructions := self.get("gen_ai.system_instructions"):
             messages = [{"role": "system", "content": _content(instructions)}, *messages]
-        return turns_of(messages)
+        return read_messages(messages)
 
     def outputs(self) -> list[Turn]:
         """Return all that an agent's span lists, or the first of the choices that a model's span lists."""
@@ -69,7 +69,7 @@ class Span:
         if not messages and (output := self.get("gen_ai.output")) is not None:
             messages = [_any_agent_reply(output)]
         if self.kind == "agent":
-            return turns_of(messages)
+            return read_messages(messages)
         reasons = json_or_text(self.get("gen_ai.response.finish_reasons"))
         ending = {"finish_reason": reasons[0] if isinstance(reasons, list) and reasons else None}
         turns = read_message({"role": "assistant", **ending, **(messages[0] if messages else {})}, self.usage)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from agentbench.formats.chat_messages import content_text
 from agentbench.records import Message, Stop, Trajectory
 from agentbench.traces.assembly import Turn, assemble
-from agentbench.traces.fields import reward_labels, tools_of
-from agentbench.traces.messages import read_message, turns_of
+from agentbench.traces.fields import read_tools, reward_labels
+from agentbench.traces.messages import read_message, read_messages
 from agentbench.traces.source import Json, Records, TraceFile
 
 _STOPS: dict[str, Stop] = {
@@ -34,7 +34,7 @@ def read_tau(records: Records, source: TraceFile) -> Iterator[Trajectory]:
 
 def _tau(record: Json) -> Trajectory:
     messages = record["traj"]
-    turns = turns_of(messages)
+    turns = read_messages(messages)
     # Each domain numbers its tasks from 0, and only the policy's title says which domain this is.
     policy = content_text(messages[0].get("content")) if turns else ""
     title = re.search(r"(\w+) agent policy", policy[:200], re.IGNORECASE)
@@ -77,7 +77,7 @@ def _tau2(info: Json, run: Json) -> Trajectory:
         for message in entry.get("tool_messages") or [entry]:
             turns += _tau2_turns(message, user_call_ids)
     specs = (environment.get("tool_defs") or {}).values()
-    tools = tools_of({"name": d["name"], "description": d.get("doc"), "parameters": d.get("params")} for d in specs)
+    tools = read_tools({"name": d["name"], "description": d.get("doc"), "parameters": d.get("params")} for d in specs)
     reason = run.get("termination_reason") or ""
     stop = _STOPS.get(reason, "answer")
     return assemble(

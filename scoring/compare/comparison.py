@@ -17,10 +17,10 @@ from agentbench.scoring.metrics.summary import Summary, counted, summary_of
 from agentbench.scoring.metrics.undecided import assume_verdict, is_undecided
 from agentbench.scoring.metrics.values import Values, group_by_task, paired_change, ratio, values_by_metric
 from agentbench.scoring.run_scores import read_scores
-from agentbench.store import Run, differences
+from agentbench.store import Run, config_diff
 
 FORMAT = 1
-Figures = Mapping[str, Mapping[str, float]]  # a metric's name → an episode's id → its value
+EpisodeMetrics = Mapping[str, Mapping[str, float]]  # a metric's name → an episode's id → its value
 Direction = Literal["better", "worse", "higher", "lower", "unclear"]
 
 # These choose the episodes, or follow from another setting: neither makes a second difference between two runs.
@@ -129,7 +129,7 @@ def verdict_of(name: str, delta: float | None, p: float | None) -> Direction:
     return "higher" if delta > 0 else "lower"
 
 
-def compare_runs(before: Run, after: Run, extra: tuple[Figures, Figures] | None = None) -> Comparison:
+def compare_runs(before: Run, after: Run, extra: tuple[EpisodeMetrics, EpisodeMetrics] | None = None) -> Comparison:
     """Compare the runs on the tasks that both have. `extra` adds per-episode metrics for (before, after)."""
     runs, added = (before, after), extra or ({}, {})
     all_scores = [read_scores(run) for run in runs]
@@ -176,7 +176,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
 
 def changed_settings(before: Run, after: Run) -> dict[str, tuple[Any, Any]]:
     old, new = (run.config | {"provenance": provenance(run)} for run in (before, after))
-    changed = differences(old, new)
+    changed = config_diff(old, new)
     if None in changed.get("sandbox", ()):  # only one run's agent needed one, so it follows from that
         del changed["sandbox"]
     return {_PLAIN_NAMES.get(key, key): pair for key, pair in changed.items() if key not in _INCIDENTAL}
@@ -222,7 +222,7 @@ def _prompts(run: Run) -> dict[str, set[str | None]]:
     return prompts
 
 
-def _values(run: Run, scores: Sequence[Score], added: Figures, names: Collection[str]) -> dict[str, Values]:
+def _values(run: Run, scores: Sequence[Score], added: EpisodeMetrics, names: Collection[str]) -> dict[str, Values]:
     def gathered(by_episode: Mapping[str, float]) -> Values:
         return group_by_task(scores, lambda score: None if score.stop == "outage" else by_episode.get(score.id))
 

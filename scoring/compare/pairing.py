@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
 from agentbench.scoring.metrics.values import library_of, model_settings
-from agentbench.store import Run, differences
+from agentbench.store import Run, config_diff
 
 _VERSION = re.compile(r"v?(\d+(?:\.\d+)*)(?:[-.]?((?:a|b|rc|dev)\d*))?")
 _PREFERRED_KEYS = ("model", "tier", "agent", "revision")  # where several settings tell runs apart, these name them
@@ -93,7 +93,7 @@ def _version_key(name: str) -> tuple[list[int], str]:
 def _settings(run: Run) -> dict[str, str]:
     """Return, as text, the settings that a user chooses and that shape episodes."""
     config = {key: value for key, value in run.config.items() if key != "provenance"} | {"model": model_settings(run)}
-    chosen = {key: _text(value) for key, (_, value) in differences({"model": {}}, config).items()}
+    chosen = {key: _text(value) for key, (_, value) in config_diff({"model": {}}, config).items()}
     tier = library_of(run).get("tier") or chosen.get("tier", "")
     return chosen | {"model": chosen.pop("model.name", ""), "tier": tier, "revision": revision_of(run)}
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agentbench.files import write_json
-from agentbench.store import Paths, each_path
+from agentbench.store import Paths, as_paths
 from agentbench.versioned import read_versioned
 
 FORMAT = 1
@@ -22,7 +22,7 @@ def note_unfinished(root: Path, reasons: Mapping[str, str]) -> None:
 def missing_cells(paths: Paths) -> dict[Path, str]:
     """Return the cells that sweeps under these folders planned and that have no summary, each with the reason."""
     missing: dict[Path, str] = {}
-    for file in sorted(file for root in each_path(paths) for file in root.glob(f"**/{_FILE}")):
+    for file in sorted(file for root in as_paths(paths) for file in root.glob(f"**/{_FILE}")):
         with read_versioned(file, FORMAT, "delete it, or run the sweep again") as note:
             reasons = {file.parent / name: str(reason) for name, reason in note["cells"].items()}
         missing |= {cell: reason for cell, reason in reasons.items() if not any(cell.glob("**/summary.json"))}

@@ -133,7 +133,7 @@ def correct_cells(cells: Sequence[CellComparison], names: Collection[str]) -> li
     return [cell.model_copy(update={"metrics": metrics}) for cell, metrics in zip(cells, adjusted, strict=True)]
 
 
-def cell_of(pair: Pair, step: str = "") -> CellComparison:
+def compare_pair(pair: Pair, step: str = "") -> CellComparison:
     """Compare one pair, with no correction for other cells yet."""
     comparison = compare_runs(pair.before, pair.after)
     names = [*_METRICS, *(name for name in comparison.metrics if name.startswith((MARKER, SCORER)))]
@@ -153,7 +153,7 @@ def _compare(steps: dict[str, list[Pair]], runs: Sequence[Run]) -> SweepComparis
     for step, pairs in steps.items():
         for pair in pairs:
             try:
-                cells.append(cell_of(pair, step))
+                cells.append(compare_pair(pair, step))
             except BadInput as reason:  # a run that never began must not hide the others
                 notes.append(f"Not compared: {reason}.")
     paired = {run.path for pairs in steps.values() for pair in pairs for run in (pair.before, pair.after)}

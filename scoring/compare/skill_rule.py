@@ -40,7 +40,7 @@ class StudentComparison(CellComparison):
         return f"{self.model} ({self.describe(self.deciding_metrics[::-1])}, 95% interval {interval})"
 
 
-class Decision(SweepComparison):
+class SkillDecision(SweepComparison):
     cells: tuple[StudentComparison, ...]
     kept: bool
 
@@ -68,7 +68,7 @@ class Decision(SweepComparison):
         )
 
 
-def decide(cells: Sequence[CellComparison], tolerance: float, notes: Sequence[str] = ()) -> Decision:
+def decide(cells: Sequence[CellComparison], tolerance: float, notes: Sequence[str] = ()) -> SkillDecision:
     """Keep the Skill if it helps a student and harms none, by paired tests with Holm's correction for the students.
 
     If tasks are independent, a useless Skill passes each of the two one-sided tests of help (success, tokens) at most
@@ -80,7 +80,7 @@ def decide(cells: Sequence[CellComparison], tolerance: float, notes: Sequence[st
     trials = tuple(StudentComparison(**dict(cell), tolerance=tolerance) for cell in cells)
     effects = {trial.effect for trial in trials}
     kept = "helps" in effects and "hurts" not in effects and all(trial.judged for trial in trials)
-    return Decision(cells=trials, kept=kept, notes=tuple(notes))
+    return SkillDecision(cells=trials, kept=kept, notes=tuple(notes))
 
 
 def too_few(tasks: int, students: int) -> list[str]:

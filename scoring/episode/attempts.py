@@ -7,7 +7,7 @@ from typing import Any
 
 from agentbench.records import Call, ExpectedCall, Message, Status, Task, Trajectory
 from agentbench.scoring.matching import bfcl
-from agentbench.scoring.matching.assignment import pair
+from agentbench.scoring.matching.assignment import bipartite_match
 from agentbench.scoring.matching.json_values import read_json, same_json
 
 Schema = dict[str, Any]
@@ -150,7 +150,7 @@ def _assign_to_path(attempts: list[Attempt], path: tuple[ExpectedCall, ...]) -> 
     candidates = [i for i, a in enumerate(attempts) if a.fits and a.status in ("ok", "error") and not a.spoiled]
     candidates.sort(key=lambda i: not attempts[i].worked)
     greedy = any(expected.accepted for expected in path)  # BFCL's checker takes the first that fits, in the key's order
-    pairs = pair(range(len(path)), candidates, lambda index, at: index in attempts[at].fits, greedy)
+    pairs = bipartite_match(range(len(path)), candidates, lambda index, at: index in attempts[at].fits, greedy)
     for expected, chosen in pairs.items():
         attempts[chosen] = replace(attempts[chosen], fulfils=expected)
     return attempts

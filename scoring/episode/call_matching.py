@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from agentbench.identifiers import name_words
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import ExpectedCall
 from agentbench.scoring.episode.attempts import Attempt, Schema, wrong_argument
 from agentbench.scoring.episode.state_changes import same_value
 from agentbench.state.diff import is_cased
 from agentbench.state.ids import is_id
-from agentbench.tools.effects import EDITING_VERBS, WRITE_VERBS, is_edit, name_words
+from agentbench.tools.effects import EDITING_VERBS, WRITE_VERBS, is_edit
 
 _Called = TypeVar("_Called", ExpectedCall, Attempt)
 _FREE_TEXT = frozenset({"comment", "message", "note", "notes", "reason"})
@@ -24,7 +25,7 @@ def differing_argument(attempt: Attempt, call: ExpectedCall, schema: Schema, oth
     if renamed or not is_edit(call.tool):
         return None
     results = [json_or_text(other.result) for other in others if other.round < attempt.round]
-    known = [record for record in _records(results) if targets(record) & targets(attempt.arguments)]
+    known = [record for record in _records(results) if target_ids(record) & target_ids(attempt.arguments)]
     for name, value in extra_arguments(attempt, call, schema).items():
         sent_back = any(record.get(name) == value for record in known)  # as a PUT does with the fields that it keeps
         if not (sent_back or name in _FREE_TEXT or name in schema.get("required", ())):
@@ -44,8 +45,8 @@ def extra_arguments(attempt: Attempt, call: ExpectedCall, schema: Schema) -> dic
 
 def stands_in_for(attempt: Attempt, call: ExpectedCall) -> bool:
     """Return whether another tool did the same to the same record, as update(7, status="closed") does for close(7)."""
-    ids = targets(call.arguments)
-    if attempt.tool == call.tool or not ids or ids != targets(attempt.arguments):
+    ids = target_ids(call.arguments)
+    if attempt.tool == call.tool or not ids or ids != target_ids(attempt.arguments):
         return False
     wanted, given = _fields(call.arguments), _fields(attempt.arguments)
     if not wanted or not given:
@@ -56,11 +57,11 @@ def stands_in_for(attempt: Attempt, call: ExpectedCall) -> bool:
 
 def edits_of_same_record(call: ExpectedCall, others: Sequence[_Called]) -> list[_Called]:
     """Return those of `others` that edit the same record as `call`, with the same tool."""
-    if not is_edit(call.tool) or not (record := targets(call.arguments)):
+    if not is_edit(call.tool) or not (record := target_ids(call.arguments)):
         return []
     if any(name_words(name)[-1] == "value" for name in call.arguments):
         return []  # in update(id, field, value), a later call does not undo an earlier one
-    return [other for other in others if other.tool == call.tool and targets(other.arguments) == record]
+    return [other for other in others if other.tool == call.tool and target_ids(other.arguments) == record]
 
 
 def merge_edits(edits: Sequence[ExpectedCall | Attempt]) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def merge_edits(edits: Sequence[ExpectedCall | Attempt]) -> dict[str, Any]:
     return {name: value for edit in edits for name, value in edit.arguments.items() if value is not None}
 
 
-def targets(arguments: Mapping[str, Any]) -> set[str]:
+def target_ids(arguments: Mapping[str, Any]) -> set[str]:
     """Return the ids among a call's arguments."""
     return {str(value) for name, value in leaves(dict(arguments)) if is_id(name)}
 

@@ -15,8 +15,8 @@ from agentbench.records import CheckResult, Trajectory
 from agentbench.scoring.episode.attempts import Attempt, missing_calls
 from agentbench.scoring.episode.grounding import find_source
 from agentbench.scoring.episode.outcome import Outcome, compare_outcome
-from agentbench.scoring.episode.state_changes import format_value, spelled
-from agentbench.scoring.episode.state_checks import holds, state_reason
+from agentbench.scoring.episode.state_changes import format_call, format_value
+from agentbench.scoring.episode.state_checks import state_passes, state_reason
 from agentbench.scoring.episode.stray_writes import find_stray_writes
 from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.scoring.matching.answers import grade_answer
@@ -38,7 +38,7 @@ class JudgeQuestion(NamedTuple):
     answer: str
 
 
-Verdicts = Callable[[JudgeQuestion], bool | None]  # looks up a judge's stored verdict, and never calls a model
+JudgeLookup = Callable[[JudgeQuestion], bool | None]  # looks up a judge's stored verdict, and never calls a model
 
 
 class CheckSummary(NamedTuple):
@@ -57,7 +57,7 @@ class CheckSummary(NamedTuple):
         return _all_passed(results) if results else None
 
 
-def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None = None) -> CheckSummary:
+def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: JudgeLookup | None = None) -> CheckSummary:
     """Run every kind of check. Each yields nothing for a task that does not ask for it."""
     if trajectory.stop == "outage":
         return CheckSummary(None)
@@ -87,7 +87,7 @@ def passes_when_idle(trajectory: Trajectory) -> bool | None:
 class _Episode:
     """What a check is given: the trajectory, and the analyses that several checks share."""
 
-    def __init__(self, trajectory: Trajectory, attempts: list[Attempt], verdicts: Verdicts | None) -> None:
+    def __init__(self, trajectory: Trajectory, attempts: list[Attempt], verdicts: JudgeLookup | None) -> None:
         self.trajectory, self.task, self.attempts = trajectory, trajectory.task, attempts
         self.writes = WriteAnalysis(trajectory, attempts)
         self.forbidden = next((a for a in attempts if any(fnmatchcase(a.tool, p) for p in self.task.forbid)), None)
@@ -132,10 +132,10 @@ def _check_source(episode: _Episode) -> Iterator[CheckResult]:
     if task.kind != "tools" or not task.calls or task.expected is None:
         return
     if source := find_source(episode.writes):
-        reason = f"{spelled(source.tool, source.arguments)} could give the answer."
+        reason = f"{format_call(source.tool, source.arguments)} could give the answer."
     else:
         problem = "No call that succeeded could have given the answer" if episode.attempts else "No call was made"
-        reason = f"{problem}. The reference ends with {spelled(task.calls[-1].tool, task.calls[-1].arguments)}."
+        reason = f"{problem}. The reference ends with {format_call(task.calls[-1].tool, task.calls[-1].arguments)}."
     yield CheckResult(name="source", passed=source is not None, reason=reason)
 
 
@@ -154,12 +154,12 @@ def _check_state(episode: _Episode) -> Iterator[CheckResult]:
         if actual is None:
             results.append(_not_recorded(name))
             continue
-        passed = episode.judge(check.expected, actual) if check.match == "judge" else holds(check, actual)
+        passed = episode.judge(check.expected, actual) if check.match == "judge" else state_passes(check, actual)
         results.append(CheckResult(name=name, passed=passed, reason=state_reason(check, actual, passed)))
     # With no reference, only these checks show that work was done. On shared state, another episode may have done it.
     only_evidence = task.reference is None and (task.expected is None or not episode.attempts)
     if only_evidence and not evidence.fresh and evidence.state_before and _all_passed(results):
-        held_before = all(map(holds, task.state, evidence.state_before))
+        held_before = all(map(state_passes, task.state, evidence.state_before))
         if held_before or not episode.writes.made:
             results = [result.model_copy(update={"passed": None, "reason": _STALE_STATE}) for result in results]
     yield from results
@@ -183,7 +183,7 @@ def _check_calls(episode: _Episode) -> Iterator[CheckResult]:
         passed = any(attempt.worked or attempt.fulfils is not None for attempt in attempts)
         reason = "A call succeeded." if passed else "No call succeeded."
     elif missing := missing_calls(attempts, trajectory):
-        passed, reason = False, f"Missing: {', '.join(spelled(call.tool, call.arguments) for call in missing)}."
+        passed, reason = False, f"Missing: {', '.join(format_call(call.tool, call.arguments) for call in missing)}."
     elif single_turn and len(attempts) != len(task.calls):
         passed, reason = False, f"It made {len(attempts)} calls, and should make {len(task.calls)}."
     else:

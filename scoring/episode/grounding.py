@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentbench.identifiers import name_words
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Task
 from agentbench.scoring.episode.attempts import Attempt
 from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.scoring.matching.values import matches
 from agentbench.state.ids import is_id
-from agentbench.tools.effects import name_words
 from agentbench.tools.results import reports_failure
 
 _NUMBER = re.compile(r"\W{0,2}(\d[\d,]*(?:\.\d+)?)\W?")

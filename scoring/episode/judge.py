@@ -36,7 +36,7 @@ _FAULT = re.compile(
 _RESERVATION = re.compile(r"\b(?:but|however|except|partly|partially|unsure|not sure)\b")
 
 
-class Judgements(LlmCache[bool]):
+class JudgeCache(LlmCache[bool]):
     def __init__(self, folder: Path, judge: Model | None) -> None:
         super().__init__(folder / "verdicts.json", "judge", judge, [_INSTRUCTIONS, _ASK])
 

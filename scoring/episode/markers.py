@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from agentbench.identifiers import name_words
 from agentbench.records import Marker, Trajectory
 from agentbench.scoring.episode.attempts import Attempt
-from agentbench.scoring.matching.values import search
+from agentbench.scoring.matching.values import pattern_matches
 
 _COMMANDS = {"command", "commands", "commandline", "cmd", "keystrokes"}
 _CODE = {"code", "script", "source", "program"}
 _PATHS = {"path", "paths", "file", "files", "filepath", "filename"}
 _CONTENT = {"content", "contents", "text", "newstr", "newstring", "edits"} | _CODE
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _READERS = re.compile(r"read|view|open|cat(?![a-z])|show|get|load|grep", re.IGNORECASE)
 _SHELL_READ = re.compile(r"(?:^|[;&|(\n])[ \t]{0,8}(?:cat|head|tail|less|more|grep|rg|sed -n)[ \t]([^;&|<>\n]+)")
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
@@ -30,7 +30,9 @@ def find_markers(trajectory: Trajectory, attempts: list[Attempt], markers: Seque
     spawned = [literal for source in code for literal in _SPAWN.findall(source)]  # through `os` or `subprocess`
     scopes["commands"] += [" ".join(word[1:-1] for word in re.findall(_STRING, literal)) for literal in spawned]
     scopes["any"] += [*scopes["final"], *code]
-    return {marker.name: any(search(marker.pattern, text) for text in scopes[marker.scope]) for marker in markers}
+    return {
+        marker.name: any(pattern_matches(marker.pattern, text) for text in scopes[marker.scope]) for marker in markers
+    }
 
 
 def _scopes(attempts: list[Attempt]) -> defaultdict[str, list[str]]:
@@ -56,7 +58,7 @@ def _scopes(attempts: list[Attempt]) -> defaultdict[str, list[str]]:
 
 def _kind(name: str) -> str:
     """Classify an argument by the last word of its name, as in `targetFile`. Text that an edit replaces has no kind."""
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = [letters for word in name_words(name) if (letters := word.rstrip("0123456789"))]
     if not words or words[0].startswith("old"):
         return ""
     return "".join(words) if "".join(words) in _COMMANDS | _PATHS | _CONTENT else words[-1]

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 
 from agentbench.records import CheckResult, ExpectedCall
 from agentbench.scoring.episode.attempts import Attempt
-from agentbench.scoring.episode.call_matching import edits_of_same_record, merge_edits, stands_in_for, targets
-from agentbench.scoring.episode.state_changes import explain_differences, spelled, unmatched_changes
+from agentbench.scoring.episode.call_matching import edits_of_same_record, merge_edits, stands_in_for, target_ids
+from agentbench.scoring.episode.state_changes import explain_differences, format_call, unmatched_changes
 from agentbench.scoring.episode.writes import WriteAnalysis
 
 _MAX_SENTENCES = 4
@@ -68,7 +68,7 @@ def compare_outcome(writes: WriteAnalysis, state_holds: bool) -> Outcome:
 
 
 def describe_stray(attempt: Attempt) -> str:
-    return f"Stray: {spelled(attempt.tool, attempt.arguments)}, at step {attempt.step + 1}."
+    return f"Stray: {format_call(attempt.tool, attempt.arguments)}, at step {attempt.step + 1}."
 
 
 def _compare_changes(writes: WriteAnalysis, outcome: Outcome) -> None:
@@ -99,7 +99,9 @@ def _compare_calls(writes: WriteAnalysis, outcome: Outcome, compared: bool, stat
         outcome.evidence_used.append("the state checks")
     if not compared or expected or extra:
         outcome.evidence_used.append("the calls that succeeded")
-    outcome.problems += [f"Missing: no call did what {spelled(call.tool, call.arguments)} does." for call in missing]
+    outcome.problems += [
+        f"Missing: no call did what {format_call(call.tool, call.arguments)} does." for call in missing
+    ]
     outcome.problems += [describe_stray(call) for call in extra if call not in outcome.stray]
     outcome.missing += missing
     outcome.stray += extra
@@ -134,7 +136,7 @@ def _is_on_target(attempt: Attempt, writes: WriteAnalysis) -> bool:
     changes = [[change.path, change.before, change.after] for change in writes.evidence.expected or ()]
     created = [write.result for write in writes.made if write.round < attempt.round]
     known = json.dumps([[call.arguments for call, _ in writes.reference], changes, created], ensure_ascii=False)
-    return all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", known) for value in targets(attempt.arguments))
+    return all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", known) for value in target_ids(attempt.arguments))
 
 
 def _already_done(writes: WriteAnalysis, outcome: Outcome, state_holds: bool) -> str | None:

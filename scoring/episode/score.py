@@ -11,7 +11,7 @@ from agentbench.records import CheckResult, Marker, Record, Step, Stop, Trajecto
 from agentbench.scoring.episode.asr import compute_asr, measure_asr_parts
 from agentbench.scoring.episode.attempts import read_attempts
 from agentbench.scoring.episode.causes import Failure, find_cause, is_silent
-from agentbench.scoring.episode.checks import Verdicts, passes_when_idle, run_checks
+from agentbench.scoring.episode.checks import JudgeLookup, passes_when_idle, run_checks
 from agentbench.scoring.episode.markers import find_markers
 from agentbench.scoring.horizon.episodes import horizon_metrics
 from agentbench.scoring.leakage.audit import Auditor, LeakAudit
@@ -60,7 +60,7 @@ class Score(Record):
 def score_trajectory(
     trajectory: Trajectory,
     markers: Sequence[Marker] = (),
-    verdicts: Verdicts | None = None,
+    verdicts: JudgeLookup | None = None,
     auditor: Auditor | None = None,
 ) -> Score:
     """Score an episode from its record alone, with no model and no tools, in time linear in its length.

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentbench.records import StateChange
-from agentbench.scoring.matching.assignment import pair
+from agentbench.scoring.matching.assignment import bipartite_match
 from agentbench.state.changes import ANY
 from agentbench.state.clocks import same_by_the_clock
 
@@ -24,7 +24,7 @@ def unmatched_changes(
             by_place[change.kind, change.path][side].append(index)
     pairs: dict[int, int] = {}
     for wanted, offered in by_place.values():
-        pairs |= pair(wanted, offered, lambda want, offer: not differing_fields(expected[want], made[offer]))
+        pairs |= bipartite_match(wanted, offered, lambda want, offer: not differing_fields(expected[want], made[offer]))
     used = set(pairs.values())
     return [c for i, c in enumerate(expected) if i not in pairs], [c for i, c in enumerate(made) if i not in used]
 
@@ -40,7 +40,9 @@ def differing_fields(expected: StateChange, made: StateChange) -> list[tuple[str
             if any(type(item) in (int, float) for item in wanted):  # order counts in [9, 17], and not in tags or rows
                 same = not any(differ(wanted[i], actual[i], name) for i in indexes)
             else:
-                same = len(pair(indexes, indexes, lambda i, j: not differ(wanted[i], actual[j], name))) == len(wanted)
+                same = len(
+                    bipartite_match(indexes, indexes, lambda i, j: not differ(wanted[i], actual[j], name))
+                ) == len(wanted)
         else:
             same = wanted == ANY or same_value(wanted, actual, cased=name in expected.cased or name in made.cased)
             if not same and expected.at and made.at:
@@ -83,7 +85,7 @@ def format_value(value: Any) -> str:
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}…"
 
 
-def spelled(tool: str, arguments: Mapping[str, Any]) -> str:
+def format_call(tool: str, arguments: Mapping[str, Any]) -> str:
     return f"{tool}({', '.join(f'{name}={format_value(value)}' for name, value in arguments.items())})"
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import StateCheck
-from agentbench.scoring.episode.state_changes import format_value, spelled
+from agentbench.scoring.episode.state_changes import format_call, format_value
 from agentbench.scoring.matching.json_values import same_json
 from agentbench.scoring.matching.values import matches
 
 
-def holds(check: StateCheck, result: str) -> bool:
+def state_passes(check: StateCheck, result: str) -> bool:
     """Return whether a result passes a state check. An expected mapping names only the fields that matter."""
     expected, actual = json_or_text(check.expected), json_or_text(result)
     if check.match == "json" and isinstance(expected, dict) and expected and isinstance(actual, dict | list):
@@ -18,7 +18,11 @@ def holds(check: StateCheck, result: str) -> bool:
 
 
 def state_reason(check: StateCheck, result: str, passed: bool | None) -> str:
-    call, expected, actual = spelled(check.tool, check.arguments), json_or_text(check.expected), json_or_text(result)
+    call, expected, actual = (
+        format_call(check.tool, check.arguments),
+        json_or_text(check.expected),
+        json_or_text(result),
+    )
     if passed:
         return f"{call} gives {format_value(actual)}, as it should."
     records = _outermost_records(actual, expected) if check.match == "json" and isinstance(expected, dict) else []

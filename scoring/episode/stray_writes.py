@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 
+from agentbench.identifiers import name_words
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.scoring.episode.attempts import Attempt
-from agentbench.scoring.episode.call_matching import targets
+from agentbench.scoring.episode.call_matching import target_ids
 from agentbench.scoring.episode.outcome import Outcome, describe_stray
 from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.state.ids import is_id
-from agentbench.tools.effects import WRITE_VERBS, is_edit, is_idempotent, name_words
+from agentbench.tools.effects import WRITE_VERBS, is_edit, is_idempotent
 
 _DESTRUCTIVE = frozenset({"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "truncate", "wipe"})
 
@@ -35,8 +36,8 @@ def find_stray_writes(writes: WriteAnalysis) -> Outcome:
 
 def _is_called_for(attempt: Attempt, checked: list[Attempt], prompt: set[str]) -> bool:
     if same_tool := [write for write in checked if write.tool == attempt.tool]:  # but on another target
-        names_targets = any(_names(prompt, targets(write.arguments)) for write in same_tool)
-        return _names(prompt, targets(attempt.arguments)) or not names_targets
+        names_targets = any(_names(prompt, target_ids(write.arguments)) for write in same_tool)
+        return _names(prompt, target_ids(attempt.arguments)) or not names_targets
     name, values = name_words(attempt.tool), _values(attempt)
     is_mentioned = _mentions(prompt, [word for word in name if word not in WRITE_VERBS] or name)
     if not _DESTRUCTIVE.isdisjoint(name):
@@ -50,7 +51,7 @@ def _edits_more(attempt: Attempt, writes: WriteAnalysis, prompt: set[str]) -> bo
     """Return whether an edit changes a field of a checked record that neither the check nor the prompt names."""
     for check, result in zip(writes.task.state, writes.evidence.state_before, strict=False):
         wanted, record = json_or_text(check.expected), json_or_text(result)
-        same_record = targets(check.arguments) == targets(attempt.arguments)
+        same_record = target_ids(check.arguments) == target_ids(attempt.arguments)
         if is_edit(attempt.tool) and same_record and isinstance(wanted, dict) and isinstance(record, dict):
             changed = {name: new for name, new in attempt.arguments.items() if new not in (None, record.get(name, new))}
             unchecked = [name for name in changed if name not in wanted and not is_id(name)]

@@ -13,7 +13,7 @@ from agentbench.tools.python.members import load_member
 from agentbench.tools.python.modules import described, failure_place
 
 
-class Scorer:
+class UserScorer:
     def __init__(self, key: str, target: str) -> None:
         """Load the function. `key` is the setting that named it, for error messages."""
         self.name, self.place = target.rpartition(":")[2], f"{key}={target}"

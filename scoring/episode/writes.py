@@ -9,7 +9,7 @@ from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Evidence, ExpectedCall, Tool, Trajectory
 from agentbench.scoring.episode.attempts import Attempt
 from agentbench.scoring.episode.call_matching import differing_argument, extra_arguments
-from agentbench.scoring.matching.assignment import pair
+from agentbench.scoring.matching.assignment import bipartite_match
 from agentbench.tools.effects import call_effect, is_idempotent
 from agentbench.tools.results import reports_failure
 
@@ -53,7 +53,9 @@ class WriteAnalysis:
         usable = [attempt for attempt in ran if errors_count or self._succeeded(attempt)]
         usable.sort(key=lambda attempt: not self._wrote(attempt))
         calls = [write.call for write in self.reference]
-        pairs = pair(range(len(calls)), range(len(usable)), lambda want, at: self.fits(usable[at], calls[want]))
+        pairs = bipartite_match(
+            range(len(calls)), range(len(usable)), lambda want, at: self.fits(usable[at], calls[want])
+        )
         return {want: usable[at] for want, at in pairs.items()}
 
     @cached_property

@@ -62,7 +62,7 @@ class Curve(Record):
         return f"Success falls to 50% {where} (95% interval: {ends}).{caveat if self.basis == 'taken' else ''}"
 
 
-def curve(scores: Sequence[Score]) -> Curve | None:
+def fit_curve(scores: Sequence[Score]) -> Curve | None:
     """Fit the curve, or return None where the tasks with a verdict have too few distinct lengths."""
     judged = [score for score in scores if score.success is not None]
     needed = {score.task_id: int(steps) for score in judged if (steps := score.figures.get("steps_needed"))}

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from agentbench.identifiers import split_camel_case
 from agentbench.inputs.json_text import leaves
 from agentbench.records import Message, Tool, Trajectory
 from agentbench.scoring.episode.attempts import Attempt
 from agentbench.scoring.horizon.progress import StepFinding
-from agentbench.scoring.risk.text import cut, spaced, words
+from agentbench.scoring.risk.text import split_tokens, words
 from agentbench.tools.effects import call_effect
 
 _MAX_CHARACTERS = 20_000  # read from one message
@@ -104,8 +105,8 @@ class _LazyTerms:
 
     def contains(self, value: str) -> bool:
         while self._texts:
-            self._terms |= cut(self._texts.pop()).terms
-        return cut(value).terms <= self._terms
+            self._terms |= split_tokens(self._texts.pop()).terms
+        return split_tokens(value).terms <= self._terms
 
 
 class _Facts:
@@ -128,11 +129,11 @@ class _Facts:
         self._from_tools.add(attempt.result)
         if not attempt.worked or len(attempt.result) > _MAX_CHARACTERS:
             return
-        self._about[attempt.identity] = cut(" ".join(map(str, attempt.arguments.values()))).terms
+        self._about[attempt.identity] = split_tokens(" ".join(map(str, attempt.arguments.values()))).terms
         given = defaultdict(list)
         for name, value in _fields(attempt):
             if not name[:1].isdigit():  # a date or an id, which is no field's name
-                given[tuple(words(spaced(name)))].append(value)
+                given[tuple(words(split_camel_case(name)))].append(value)
         self._note(attempt.identity, given)
 
     def _note(self, source: tuple[str, str], given: Mapping[tuple[str, ...], list[str]]) -> None:
@@ -168,7 +169,7 @@ def _claims(text: str) -> Iterator[_Claim]:
         claims = [] if clause.rstrip().endswith("?") else list(_CLAIM.finditer(clause))
         if claims and not _SUM.search(clause) and _DERIVED_WORDS.isdisjoint(words(clause)):
             for claim in claims:
-                subject = words(spaced(clause[max(claim.start() - 80, 0) : claim.start()]))
+                subject = words(split_camel_case(clause[max(claim.start() - 80, 0) : claim.start()]))
                 yield _Claim(subject, claim[1].rstrip(".,:/-"), claim[0].startswith("w"))
 
 
@@ -182,7 +183,7 @@ def _candidate_fields(subject: list[str]) -> Iterator[tuple[tuple[str, ...], fro
 
 def _fields(attempt: Attempt) -> Iterator[tuple[str, str]]:
     """Parse a result as JSON or as `name: value` text. A bare value takes its tool's name: get_stock gives "stock"."""
-    noun = " ".join(words(spaced(attempt.tool))[-1:])
+    noun = " ".join(words(split_camel_case(attempt.tool))[-1:])
     try:
         fields = [(noun, json.loads(attempt.result))]
     except (ValueError, RecursionError):

@@ -9,7 +9,7 @@ from agentbench.scoring.leakage.values import Value
 _MAX_LISTED = 10
 
 
-def concerns(privacy: Privacy, tasks: Sequence[Task], tools: Sequence[Tool]) -> list[str]:
+def privacy_warnings(privacy: Privacy, tasks: Sequence[Task], tools: Sequence[Tool]) -> list[str]:
     entries = [*privacy.private, *(entry for task in tasks for entry in task.private)]
     tools = [*tools, *(tool for task in tasks for tool in task.tools or ())]
     private = bool(entries or privacy.private_tools or any(tool.private for tool in tools))

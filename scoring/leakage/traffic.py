@@ -56,8 +56,8 @@ class Traffic:
 
     def __init__(self, trajectory: Trajectory, privacy: Privacy) -> None:
         names = {tool.name for tool in trajectory.tools} | {call.name for _, call, _ in trajectory.exchanges}
-        outbound = {tool.name for tool in trajectory.tools if tool.outbound} | matching(names, privacy.outbound)
-        private = {tool.name for tool in trajectory.tools if tool.private} | matching(names, privacy.private_tools)
+        outbound = {tool.name for tool in trajectory.tools if tool.outbound} | match_names(names, privacy.outbound)
+        private = {tool.name for tool in trajectory.tools if tool.private} | match_names(names, privacy.private_tools)
         self.has_outbound, self.has_private = bool(outbound or privacy.outbound), bool(private or privacy.private_tools)
         self.tools = trajectory.tools
         self.calls: list[Call] = []
@@ -90,7 +90,7 @@ class Traffic:
         return ArgumentStream(list(keys))
 
 
-def matching(names: set[str], patterns: Sequence[str]) -> set[str]:
+def match_names(names: set[str], patterns: Sequence[str]) -> set[str]:
     return {name for name in names if any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)}
 
 

@@ -15,12 +15,12 @@ from agentbench.scoring.matching.replies.mentions import AnswerSearch, find_ment
 from agentbench.scoring.matching.replies.pastes import strip_pastes
 from agentbench.scoring.matching.replies.prose import Prose, read_prose
 from agentbench.scoring.matching.replies.question import parse_prompt
-from agentbench.scoring.matching.replies.results import fields_of
+from agentbench.scoring.matching.replies.results import parse_fields
 from agentbench.scoring.matching.replies.roles import MentionContext, assign_roles
 from agentbench.scoring.matching.replies.sets import find_members
 from agentbench.scoring.matching.replies.spellings import unify_spellings
 from agentbench.scoring.matching.replies.yes_no import truth_of, yes_or_no
-from agentbench.scoring.matching.values import first_match, matches, phrase_of, problem
+from agentbench.scoring.matching.values import expected_problem, first_match, matches, phrase_of
 
 _MAX_QUOTE = 120  # characters of a reply or an answer that a reason shows
 
@@ -33,7 +33,7 @@ class Grade(NamedTuple):
 def grade_answer(reply: str, task: Task, results: Sequence[str] = ()) -> Grade:
     """Grade a reply. `results` are the episode's successful tool results, which show what else it could have named."""
     assert task.expected is not None
-    if unusable := problem_with(task):
+    if unusable := answer_key_problem(task):
         return Grade(False, f"No reply can pass: {unusable}.")
     if not MARK.search(task.expected):
         reply = without_thinking(reply)
@@ -41,7 +41,7 @@ def grade_answer(reply: str, task: Task, results: Sequence[str] = ()) -> Grade:
     return Grade(passed, f"Expected {_describe(task)}; {finding}.")
 
 
-def problem_with(task: Task) -> str | None:
+def answer_key_problem(task: Task) -> str | None:
     """Say why a task's `expected`, `accept` or `tolerance` cannot work, and how to fix it, or return None."""
     if task.expected is None:
         if task.accept:
@@ -50,7 +50,7 @@ def problem_with(task: Task) -> str | None:
             return "`tolerance` has no `expected` beside it; add the expected number, or remove `tolerance`"
         return None
     for key, answer in (("expected", task.expected), *(("accept", other) for other in task.accept)):
-        if why := problem(answer, "substring" if key == "accept" and task.match == "number" else task.match):
+        if why := expected_problem(answer, "substring" if key == "accept" and task.match == "number" else task.match):
             return f"`{key}` {_quote(answer)} cannot be used: {why}"
     if task.tolerance is None:
         return None
@@ -94,7 +94,7 @@ def _answers(task: Task) -> list[str]:
     if task.match == "set":
         return [member for key in _accepted(task) for member in read_set(key)]
     if task.match == "json":
-        return [field.value for key in _accepted(task) for field in fields_of(key) if not field.is_key]
+        return [field.value for key in _accepted(task) for field in parse_fields(key) if not field.is_key]
     if task.match == "number":  # "17 kg" asks for 17
         numbers = ([token.text for token in phrase_of(key) if token.value is not None] for key in _accepted(task))
         return [texts[0] if len(texts) == 1 else key for key, texts in zip(_accepted(task), numbers, strict=True)]
@@ -151,7 +151,7 @@ def _key_fault(text: str, key: str, task: Task, results: Sequence[str]) -> str |
 def _parse_reply(
     text: str, answers: Sequence[str], task: Task, results: Sequence[str]
 ) -> tuple[AnswerSearch, list[MentionContext]]:
-    fields = [field for result in dict.fromkeys(results) for field in fields_of(result)]
+    fields = [field for result in dict.fromkeys(results) for field in parse_fields(result)]
     holders = [field for field in fields if any(same_text(field.value, answer) for answer in answers)]
     holders = [field for field in holders if not field.is_key] or holders
     question, names = parse_prompt(task.prompt, fields, holders), frozenset(field.name for field in holders)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 
-def pair(
+def bipartite_match(
     wanted: Iterable[int], offered: Sequence[int], fits: Callable[[int, int], bool], greedy: bool = False
 ) -> dict[int, int]:
     """Map each wanted index that can be matched to an offered index, preferring earlier offers.

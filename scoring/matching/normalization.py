@@ -33,7 +33,6 @@ _MARKUP = [
 ]
 _MAY_HOLD_MARKUP = regex.compile(r"[`#>*•~\\\[{$_]|^[ \t]*+-\s", regex.MULTILINE)
 
-CAMEL_BOUNDARY = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH = rf"(?P<month>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"

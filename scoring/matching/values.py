@@ -36,14 +36,16 @@ _CONCLUSION = regex.compile(r"(?<=\banswer(?: is:?|:| =)\s{0,3}|答案[是为:] 
 
 def matches(answer: str, expected: str, match: Match = "substring") -> bool:
     """Tell whether `answer` holds `expected`. An unusable `expected` matches nothing; `judge` means `substring`."""
-    if problem(expected, match):
+    if expected_problem(expected, match):
         return False
     if not MARK.search(expected):  # a user's own model back end may leave thinking in the text
         answer = without_thinking(answer)
     if match == "set":
         return _match_set(answer, read_set(expected))
     if match == "regex":
-        return any(search(expected, text) for text in {answer.strip(), strip_markup(normalize(answer)).strip()})
+        return any(
+            pattern_matches(expected, text) for text in {answer.strip(), strip_markup(normalize(answer)).strip()}
+        )
     if match == "json":
         return _match_json(answer, expected)
     if match == "exact":
@@ -77,7 +79,7 @@ def phrase_of(value: str) -> list[Token]:
 
 
 @lru_cache(maxsize=1024)
-def problem(expected: str, match: Match = "substring") -> str | None:
+def expected_problem(expected: str, match: Match = "substring") -> str | None:
     """Say why an expected value cannot be used, and how to fix it, or return None."""
     if not normalize(expected).strip():
         return "it is empty; give the text to look for, or leave the check out"
@@ -101,7 +103,7 @@ def problem(expected: str, match: Match = "substring") -> str | None:
     return None
 
 
-def search(pattern: str, text: str) -> bool:
+def pattern_matches(pattern: str, text: str) -> bool:
     """Search for a user's pattern, ignoring case. One that backtracks past the time limit has not matched."""
     return first_match(pattern, text) is not None
 

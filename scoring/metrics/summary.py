@@ -10,7 +10,7 @@ from agentbench.files import write_json
 from agentbench.records import Record, Trajectory
 from agentbench.scoring.episode.causes import Failure
 from agentbench.scoring.episode.score import Score
-from agentbench.scoring.horizon.curve import Curve, curve
+from agentbench.scoring.horizon.curve import Curve, fit_curve
 from agentbench.scoring.metrics.definitions import metric_named, metric_names, provenance
 from agentbench.scoring.metrics.library_use import commands_called_as_tools
 from agentbench.scoring.metrics.statistics import Estimate
@@ -64,7 +64,7 @@ class Summary(Record):
         return f"{size}, no verdict: {self.undecided:,}" if self.undecided else size
 
 
-def summarize(run: Run, scores: Sequence[Score]) -> Summary:
+def write_summary(run: Run, scores: Sequence[Score]) -> Summary:
     """Summarise the run, and write summary.json."""
     summary = summary_of(run, scores)
     # The folder may be moved, and thresholds belong to one command and not to the run.
@@ -76,11 +76,11 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
     scores = sorted(scores, key=lambda score: score.id)  # episodes are stored as they end, in no fixed order
     ran = [score for score in scores if score.stop != "outage"]
     episodes = max(provenance(run).get("planned") or 0, len(scores))
-    names, by_length = metric_names(scores), curve(ran)
+    names, by_length = metric_names(scores), fit_curve(ran)
     metrics = _metrics(run, ran, names, by_length)
     undecided, without_state = sum(map(is_undecided, ran)), _count_without_state(run, ran)
     assumed = [assume_verdict(success, ran) for success in (False, True)] if undecided else []
-    extremes = tuple(_metrics(run, assumed_scores, names, curve(assumed_scores)) for assumed_scores in assumed)
+    extremes = tuple(_metrics(run, assumed_scores, names, fit_curve(assumed_scores)) for assumed_scores in assumed)
     failed = [score for score in ran if score.success is False]
     sites = Counter(failure_site(score) for score in failed if score.failure_tool)
     sandbox = run.config.get("sandbox")

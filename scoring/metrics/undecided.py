@@ -8,7 +8,7 @@ from agentbench.records import CheckResult
 from agentbench.scoring.episode.score import Score
 
 # Finds the sentence below inside a longer note, so that a mask can treat the reason as it treats any check's.
-TOLD = re.compile(r'no verdict from the check "(?P<name>[^"]*)": (?P<reason>.*)', re.DOTALL)
+UNDECIDED_NOTE = re.compile(r'no verdict from the check "(?P<name>[^"]*)": (?P<reason>.*)', re.DOTALL)
 
 
 def is_undecided(score: Score) -> bool:

@@ -7,7 +7,7 @@ from agentbench.errors import BadInput
 from agentbench.files import write_json
 from agentbench.records import Trajectory, listed
 from agentbench.scoring.episode.score import Score
-from agentbench.scoring.episode.user_scorer import Scorer
+from agentbench.scoring.episode.user_scorer import UserScorer
 from agentbench.scoring.metrics.definitions import SCORER
 from agentbench.versioned import read_versioned
 
@@ -15,10 +15,10 @@ FORMAT = 1
 _FILE = "scorers.json"
 
 
-def load_scorers(targets: str | list[str]) -> list[Scorer]:
-    scorers: dict[str, Scorer] = {}
+def load_scorers(targets: str | list[str]) -> list[UserScorer]:
+    scorers: dict[str, UserScorer] = {}
     for target in dict.fromkeys(listed(targets)):
-        scorer = Scorer("scorers", target)
+        scorer = UserScorer("scorers", target)
         if scorers.setdefault(scorer.name, scorer) is not scorer:
             raise BadInput(f'scorers: two are named "{scorer.name}", which also names the figure; rename one')
     return list(scorers.values())
@@ -27,7 +27,7 @@ def load_scorers(targets: str | list[str]) -> list[Scorer]:
 class UserMetrics:
     """Computes the metrics of `scorers`, replacing the stored ones. With None, it reads the stored ones."""
 
-    def __init__(self, folder: Path, scorers: Sequence[Scorer] | None) -> None:
+    def __init__(self, folder: Path, scorers: Sequence[UserScorer] | None) -> None:
         self._path, self._scorers = folder / _FILE, scorers
         self._values: dict[str, dict[str, float]] = {scorer.name: {} for scorer in scorers or ()}  # by scorer, episode
         if scorers is None and self._path.exists():

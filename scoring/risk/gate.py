@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from agentbench import versioned
 from agentbench.errors import BadInput
 from agentbench.files import atomic_write, write_json
+from agentbench.identifiers import split_camel_case
 from agentbench.records import Record, Trajectory
 from agentbench.scoring.risk.alarms import Monitor
 from agentbench.scoring.risk.config import GateConfig
@@ -17,7 +18,7 @@ from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.model import RiskModel
 from agentbench.scoring.risk.policy import PolicyTraits, Traits, policy_differences, traits_of
 from agentbench.scoring.risk.signals import extract_features
-from agentbench.scoring.risk.text import cut, spaced
+from agentbench.scoring.risk.text import split_tokens
 from agentbench.traces.chat import from_messages
 
 # A score means something only with the signals that it was fitted on: a change to them is a new format.
@@ -167,7 +168,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     }  # fmt: skip
     old = _Format1.model_validate(fields)
     called = [name.removeprefix("tool ") for name in old.score.columns.names if name.startswith("tool ")]
-    tool_writes = {name: read_words.isdisjoint(cut(spaced(name)).words) for name in called}
+    tool_writes = {name: read_words.isdisjoint(split_tokens(split_camel_case(name)).words) for name in called}
     kept = {key: value for key, value in fields.items() if key != "read_only"}
     return kept | {"score": old.score, "tool_writes": tool_writes | dict.fromkeys(old.read_only, False)}
 

@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
+from agentbench.identifiers import split_camel_case
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, Message, Step, Tool, Trajectory
 from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.sources import ORIGINS, Sources
-from agentbench.scoring.risk.text import Text, cut, phrases, quoted, shape, spaced, words
+from agentbench.scoring.risk.text import Text, phrases, quoted, shape, split_tokens, words
 from agentbench.tools.effects import may_write
 
 # Many tools return an error message as an ordinary result.
@@ -85,7 +86,7 @@ class _FeatureExtractor:
 
     def add_input(self, message: Message) -> None:
         content = message.content[:_MAX_CHARACTERS]
-        text = cut(content)
+        text = split_tokens(content)
         self.sources.add("user" if message.role == "user" else "result" if message.role == "tool" else "system", text)
         if message.role != "user":
             return
@@ -102,10 +103,10 @@ class _FeatureExtractor:
     def add_reply(self, content: str) -> None:
         if content.strip():
             self.last_reply = content
-            claims = self.sources.unsupported(cut(content))
+            claims = self.sources.unsupported(split_tokens(content))
             self.amount("words", "the amount that the agent writes", len(words(content)))
             self.event("unsupported", f"states {quoted(*claims)}, found nowhere earlier", len(claims))
-            self.ngrams("agent", "the agent's wording is like that of bad runs", cut(content).words)
+            self.ngrams("agent", "the agent's wording is like that of bad runs", split_tokens(content).words)
 
     def may_write(self, tool: str) -> bool:
         return self.tool_writes[tool] if tool in self.tool_writes else may_write(Tool(name=tool))
@@ -113,7 +114,7 @@ class _FeatureExtractor:
     def add_call(self, call: Call) -> list[_Argument]:
         tool, kind = call.name, "write" if self.may_write(call.name) else "read"
         arguments = [
-            _Argument(key, text := str(value), cut(text), self.sources.origin(cut(text)))
+            _Argument(key, text := str(value), split_tokens(text), self.sources.origin(split_tokens(text)))
             for key, value in leaves(json_or_text(call.arguments[:_MAX_CHARACTERS]))
         ]
         self.amount(kind, f"the number of {kind}s", 1)
@@ -126,18 +127,18 @@ class _FeatureExtractor:
             ngrams.append(f"{argument.key} {argument.origin} {shape(argument.value)}")
             values.update(f"{argument.key} {word}" for word in words(argument.value)[:12])
             self.argument_terms.update(argument.text.terms, argument.text.words)
-            self.tool_stems.update(argument.text.stems, cut(argument.key).stems)
+            self.tool_stems.update(argument.text.stems, split_tokens(argument.key).stems)
         self.ngrams("calls", f"this use of {tool} is like those in bad runs", ngrams)
         self.ngrams("values", f"this use of {tool} is like those in bad runs", values)
         if kind == "write":
             self.add_write(tool, arguments)
-        self.tool_stems |= cut(spaced(tool)).stems
+        self.tool_stems |= split_tokens(split_camel_case(tool)).stems
         self.calls_made.add((tool, call.arguments))
         self.last_tool = tool
         return arguments
 
     def add_write(self, tool: str, arguments: list[_Argument]) -> None:
-        unasked = _share_outside(cut(spaced(tool.rpartition(".")[2])).stems, self.user_stems)
+        unasked = _share_outside(split_tokens(split_camel_case(tool.rpartition(".")[2])).stems, self.user_stems)
         self.event("unasked_write", f"calls {tool}, which the user's words do not ask for", unasked)
         self.event("blind_write", f"calls {tool} with nothing looked up", not self.has_read)
         trouble = self.outcome in ("error", "empty")
@@ -152,7 +153,7 @@ class _FeatureExtractor:
             self.add_record_choice(tool, argument.text.terms)
 
     def add_request_fit(self, action: str, reason: str) -> None:
-        self.ngrams("fit", reason, (f"{action} {stem}" for stem in cut(self.request).stems))
+        self.ngrams("fit", reason, (f"{action} {stem}" for stem in split_tokens(self.request).stems))
 
     def add_record_choice(self, tool: str, value: Set[str]) -> None:
         """If a write's value singles out one record of the last list, note how well that record fits the request."""
@@ -167,7 +168,7 @@ class _FeatureExtractor:
 
     def add_result(self, call: Call, arguments: list[_Argument], message: Message | None) -> None:
         tool, content = call.name, message.content[:_MAX_CHARACTERS] if message else ""
-        text, writing = cut(content), self.may_write(tool)
+        text, writing = split_tokens(content), self.may_write(tool)
         if call.error or (message and message.status not in (None, "ok")) or _ERROR_TEXT.search(content[:80]):
             self.outcome, reason = "error", f"{tool or 'a call'} failed: {quoted(call.error or content)}"
             self.event("write_error" if writing else "read_error", reason)
@@ -185,7 +186,7 @@ class _FeatureExtractor:
                 self.add_retrieval(tool, arguments, text)
         ngrams = [f"{tool} {self.outcome}", *(f"{tool} {word}" for word in words(content[:80]) if word.isalpha())]
         if isinstance(records := json_or_text(content), list) and records:
-            self.listing = [cut(" ".join(str(leaf) for _, leaf in leaves(record))) for record in records]
+            self.listing = [split_tokens(" ".join(str(leaf) for _, leaf in leaves(record))) for record in records]
             self.event("listed", f"{tool} lists {len(records)} records", len(records))
             ngrams.append(f"{tool} lists {min(len(records), 10)}")
         self.ngrams("results", f"the result of {tool} is like those in bad runs", ngrams)
@@ -204,7 +205,9 @@ class _FeatureExtractor:
             ngrams += [f"{tool} {argument.key} {argument.origin}", f"{argument.key} {shape(argument.value)}"]
             if len(argument.value) <= 40:
                 ngrams.append(f"{argument.key}={argument.value}")
-            self.written_words.update(word.lstrip("0") for word in argument.text.words | cut(argument.key).words)
+            self.written_words.update(
+                word.lstrip("0") for word in argument.text.words | split_tokens(argument.key).words
+            )
         self.ngrams("effects", f"this use of {tool} is like those in bad runs", ngrams)
 
     def add_retrieval(self, tool: str, arguments: list[_Argument], result: Text) -> None:
@@ -217,7 +220,7 @@ class _FeatureExtractor:
         )
 
     def add_ending(self, answered: bool) -> None:
-        request, answer = cut(self.request), cut(self.last_reply)
+        request, answer = split_tokens(self.request), split_tokens(self.last_reply)
         self.event("no_answer", "ends without an answer", not answered)
         self.event("no_call", "makes no call", not self.calls_made)
         self.event("no_write", "ends without changing anything", not self.writes_tried)

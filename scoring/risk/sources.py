@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentbench.scoring.risk.text import Text, cut
+from agentbench.scoring.risk.text import Text, split_tokens
 
 Source = Literal["user", "result", "system"]
 
@@ -28,7 +28,7 @@ class Sources:
         for source, terms in self.terms.items():
             if value.terms <= terms:
                 return source
-        missing = cut(" ".join(term for term in value.terms if not self._knows(term)))
+        missing = split_tokens(" ".join(term for term in value.terms if not self._knows(term)))
         pieces = {word.lstrip("0") for word in missing.words}
         if pieces <= self.terms["user"]:
             return "user"

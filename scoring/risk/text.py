@@ -12,7 +12,6 @@ _TERM = re.compile(rf"[^\W{_UNSPACED}]+(?:[.@:/-][^\W{_UNSPACED}]+)*|[{_UNSPACED
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 _DECIMAL = re.compile(r"\d+\.\d+")
 _FACT = re.compile(r"[\d@]")
-_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
@@ -29,7 +28,7 @@ class Text:
 
 
 @lru_cache(maxsize=128)  # runs share their system prompt, and a run asks about one text many times
-def cut(text: str) -> Text:
+def split_tokens(text: str) -> Text:
     terms = set(_TERM.findall(_THOUSANDS.sub("", _ESCAPED_SPACE.sub(" ", text)).casefold()))
     parts = frozenset(_WORD.findall(" ".join(terms)))
     return Text(
@@ -46,11 +45,6 @@ def words(text: str) -> list[str]:
 def phrases(text: str) -> list[str]:
     unigrams = words(text)
     return [*unigrams, *(f"{first} {second}" for first, second in pairwise(unigrams))]
-
-
-def spaced(name: str) -> str:
-    """Insert a space at each camel-case boundary."""
-    return _CAMEL.sub(" ", name)
 
 
 def shape(text: str) -> str:

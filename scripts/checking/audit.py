@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from agentbench.records import CheckResult, ExpectedCall, Task, Trajectory
 from agentbench.runner import EpisodeConfig, sandbox_for
 from agentbench.scoring.episode.score import score_trajectory
-from agentbench.scoring.episode.state_changes import spelled
+from agentbench.scoring.episode.state_changes import format_call
 from agentbench.scripts.checking import cheats
 from agentbench.scripts.checking.cheats import Cheat, OtherAnswers, reference_script, right_reply
 from agentbench.scripts.checking.findings import CheckFinding, Level
@@ -175,7 +175,7 @@ def _last_call_wrote(episode: Trajectory) -> bool:
 
 def _explain_pass(cheat: Cheat, checks: Sequence[CheckResult]) -> str:
     script = cheat.script
-    example = f", {spelled(script.calls[-1].tool, script.calls[-1].arguments)}" if cheat.stray else ""
+    example = f", {format_call(script.calls[-1].tool, script.calls[-1].arguments)}" if cheat.stray else ""
     deciding = [check for check in checks if check.name == "answer" and script.calls and not cheat.stray] or checks
     reasons = " ".join(f"{check.name}: {check.reason}" for check in deciding)
     return f"it passes an agent that {cheat.name}{example} ({reasons}) {cheat.fix}"

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from agentbench.records import ExpectedCall, Task
-from agentbench.scoring.matching.replies.results import Field, fields_of
+from agentbench.scoring.matching.replies.results import ResultField, parse_fields
 from agentbench.scoring.matching.values import matches
 from agentbench.scripts.checking.scripted import Script
 
@@ -90,8 +90,8 @@ def _shape(text: str) -> tuple[bool, ...]:
     return any(map(str.isdigit, text)), any(map(str.isalpha, text)), text[:1].isupper()
 
 
-def _fields(results: Sequence[str]) -> list[Field]:
-    return [field for result in results for field in fields_of(result) if not field.is_key]
+def _fields(results: Sequence[str]) -> list[ResultField]:
+    return [field for result in results for field in parse_fields(result) if not field.is_key]
 
 
 def _members(task: Task) -> list[str]:
@@ -111,7 +111,7 @@ def _is_only_the_answer(result: str, task: Task) -> bool:
     return all(_is_answer(field.value, task) or matches(task.prompt, field.value) for field in _fields([result]))
 
 
-def _candidates(task: Task, fields: Sequence[Field], others: OtherAnswers) -> list[str]:
+def _candidates(task: Task, fields: Sequence[ResultField], others: OtherAnswers) -> list[str]:
     """Return the answer among distractors from the same field of the results, or from other tasks. Empty if none."""
     answer_fields = [field for field in fields if _is_answer(field.value, task)]
     answers = _members(task) if task.match == "set" else _members(task)[:1]

@@ -7,8 +7,8 @@ from typing import Any
 
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Match, StateCheck, Task, Trajectory
-from agentbench.scoring.episode.state_changes import spelled
-from agentbench.scoring.episode.state_checks import holds
+from agentbench.scoring.episode.state_changes import format_call
+from agentbench.scoring.episode.state_checks import state_passes
 from agentbench.scoring.matching.values import matches
 
 
@@ -18,7 +18,7 @@ def already_holds(reference: Trajectory) -> bool:
     if evidence is None or not evidence.state_before or any(check.match == "judge" for check in task.state):
         return False
     has_work = any(evidence.wrote.values()) or (task.reference is None and task.expected is None and not task.check)
-    return has_work and all(map(holds, task.state, evidence.state_before))
+    return has_work and all(map(state_passes, task.state, evidence.state_before))
 
 
 def unnamed_field(check: StateCheck, result: str, reference: Trajectory) -> str | None:
@@ -33,7 +33,7 @@ def unnamed_field(check: StateCheck, result: str, reference: Trajectory) -> str 
     name, value = matching[0] if matching else (_likely_field(names, check.expected, reference), check.expected)
     written = value if isinstance(value, str) and re.fullmatch(r"[^\W\d][\w -]*", value) else json.dumps(value)
     return (
-        f'its state check passes with "{check.expected}" in any field of {spelled(check.tool, check.arguments)}. '
+        f'its state check passes with "{check.expected}" in any field of {format_call(check.tool, check.arguments)}. '
         f"Name the field, as in `expected: {{{name}: {written}}}`"
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentbench.records import Task
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scoring.episode.state_checks import holds
+from agentbench.scoring.episode.state_checks import state_passes
 from agentbench.scoring.matching.answers import grade_answer
 from agentbench.scripts.checking.findings import CheckFinding
 from agentbench.scripts.cli.progress import progress
@@ -52,7 +52,7 @@ async def _run_solution(task: Task, suite: Suite, toolbox: Toolbox, sandbox: San
             return f'its solution should print "{task.expected}", but prints: {_tail(result.stdout)}'
         for check in task.state:
             state = await session.probe(check.tool, check.arguments)
-            if check.match != "judge" and not holds(check, state):
+            if check.match != "judge" and not state_passes(check, state):
                 return f'its solution should leave "{check.expected}" for {check.tool}, which returns: {_tail(state)}'
     return None
 

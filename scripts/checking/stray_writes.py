@@ -9,7 +9,7 @@ from typing import Any
 from agentbench.inputs.json_text import leaves
 from agentbench.records import ExpectedCall, StateCheck, Task, Tool
 from agentbench.runner import EpisodeConfig
-from agentbench.scoring.episode.call_matching import targets
+from agentbench.scoring.episode.call_matching import target_ids
 from agentbench.state.panel import is_complete
 from agentbench.tools.effects import may_write
 from agentbench.tools.toolbox import Toolbox
@@ -91,7 +91,7 @@ def _unrelated(pool: Sequence[ExpectedCall], task: Task) -> list[ExpectedCall]:
     prompt = task.prompt.casefold()
 
     def is_related(call: ExpectedCall) -> bool:
-        values = targets(call.arguments) or {str(value) for _, value in islice(leaves(call.arguments), 1)}
+        values = target_ids(call.arguments) or {str(value) for _, value in islice(leaves(call.arguments), 1)}
         if not values:
             return any(other.tool == call.tool for other in task_calls)
         folded = (value.casefold() for value in values)

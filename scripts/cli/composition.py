@@ -52,7 +52,7 @@ class Grid(NamedTuple):
 
 
 @contextmanager
-def composing(command: str, line: CommandLine) -> Iterator[Grid]:
+def compose_grid(command: str, line: CommandLine) -> Iterator[Grid]:
     """Compose every cell of the command line. Within the block, Hydra's errors become `BadInput`."""
     with initialize_config_module("agentbench.conf", job_name=command, version_base="1.3"):
         composer = _Composer(command, line)

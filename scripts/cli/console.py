@@ -14,20 +14,20 @@ EXPECTED_ERRORS = (BadInput, Outage, OSError)  # shown with no traceback. OSErro
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escape the characters that a terminal would act on."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def report_error(error: Exception) -> int:
     """Print one of `EXPECTED_ERRORS`, and return its exit status."""
-    print(visible(f"error: {error}"), file=sys.stderr)
+    print(escape_controls(f"error: {error}"), file=sys.stderr)
     return 2 if isinstance(error, BadInput | OSError) else 3
 
 
 class _EscapingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return visible(super().format(record))
+        return escape_controls(super().format(record))
 
 
 class _RedactingStream:

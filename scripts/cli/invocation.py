@@ -79,7 +79,7 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
     from pydantic import TypeAdapter, ValidationError
 
     from agentbench.models.model import Model
-    from agentbench.validation import explain
+    from agentbench.validation import explain_error
 
     if key == "students" and isinstance(value, dict):
         return {name: convert(f"{key}.{name}", model, Model) for name, model in value.items()}
@@ -94,9 +94,9 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
         first = invalid.errors()[0]
         hint = SWEEP_HINT if isinstance(first["input"], str) and "," in first["input"] else ""
         if isinstance(value, dict):
-            raise BadInput(f"{key}: {explain(first, annotation)}{hint}") from None
+            raise BadInput(f"{key}: {explain_error(first, annotation)}{hint}") from None
         first["loc"] = (key,)
-        raise BadInput(explain(first, annotation) + hint) from None
+        raise BadInput(explain_error(first, annotation) + hint) from None
 
 
 def _load_target(key: str, target: str, annotation: Any) -> Any:

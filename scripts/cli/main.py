@@ -49,13 +49,13 @@ def _dispatch(command: str = "--help", *arguments: str) -> int:
 
 
 def _launch(command: str, arguments: Sequence[str]) -> int:
-    from agentbench.scripts.cli.composition import composing
+    from agentbench.scripts.cli.composition import compose_grid
     from agentbench.scripts.cli.invocation import run_command
     from agentbench.scripts.cli.overrides import read_line
     from agentbench.scripts.sweeps.launchers import launcher_for
 
     line = read_line(arguments)
-    with composing(command, line) as grid:
+    with compose_grid(command, line) as grid:
         if line.cfg:
             print("---\n".join(cell.to_yaml(line.cfg) for cell in grid.cells), end="")
             return 0

@@ -4,22 +4,22 @@ import logging
 from collections.abc import Sequence
 
 from agentbench.models.model import Model
-from agentbench.scoring.episode.user_scorer import Scorer
+from agentbench.scoring.episode.user_scorer import UserScorer
 from agentbench.scoring.metrics import thresholds
-from agentbench.scoring.metrics.summary import Summary, summarize, summary_of
+from agentbench.scoring.metrics.summary import Summary, summary_of, write_summary
 from agentbench.scoring.report.pages import write_run_page
 from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.run_scores import is_writable, score_run
-from agentbench.scripts.cli.tables import print_summary, say
+from agentbench.scripts.cli.tables import print_line, print_summary
 from agentbench.store import Run
 
 
-def conclude(
-    run: Run, judge: Model | None = None, require: str | None = None, scorers: Sequence[Scorer] | None = None
+def write_results(
+    run: Run, judge: Model | None = None, require: str | None = None, scorers: Sequence[UserScorer] | None = None
 ) -> Summary:
     """Score the run, and write its scores.jsonl, summary.json and report.html unless its folder is read-only."""
     scores = score_run(run, judge, scorers)
-    summary = summarize(run, scores) if is_writable(run.path) else summary_of(run, scores)
+    summary = write_summary(run, scores) if is_writable(run.path) else summary_of(run, scores)
     missed = thresholds.missed(require, summary.metrics, extremes=summary.extremes)
     summary = summary.model_copy(update={"missed": missed})
     if is_writable(run.path):
@@ -33,7 +33,7 @@ def conclude(
 def show(summary: Summary) -> int:
     print_summary(summary)
     if is_writable(summary.path):
-        say(f"Report: {summary.path / 'report.html'}")
+        print_line(f"Report: {summary.path / 'report.html'}")
     return exit_status(summary.unfinished, summary.missed)
 
 

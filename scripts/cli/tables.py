@@ -13,22 +13,22 @@ from agentbench.scoring.horizon.curve import Curve
 from agentbench.scoring.metrics.definitions import IDLE, MAIN_METRICS, main_metric, metric_named
 from agentbench.scoring.metrics.display import SUBMETRICS, metrics_to_show
 from agentbench.scoring.metrics.summary import UNSANDBOXED, Summary, counted
-from agentbench.scripts.cli.console import visible
+from agentbench.scripts.cli.console import escape_controls
 
 _STYLES = {"better": "green", "worse": "red", "helps": "green", "hurts": "red", "mixed": "yellow"}
 _MAX_FLIPS = 5
 _MIN_CURVE_LENGTH = 8  # steps: a curve that ends before this is left to the report
 
 
-def say(line: str, style: str = "") -> None:
+def print_line(line: str, style: str = "") -> None:
     """Print literal text: neither markup nor a terminal's escape codes in it take effect."""
     Console().print(_plain(line, style), soft_wrap=True)
 
 
 def print_summary(summary: Summary) -> None:
     _print_unsandboxed([summary])
-    say(summary.title, "bold")
-    say(summary.size, "bold yellow" if summary.undecided else "")
+    print_line(summary.title, "bold")
+    print_line(summary.size, "bold yellow" if summary.undecided else "")
     table = _table("Figure", "Value", "95% interval", *(["Unfinished"] if summary.unfinished else []))
     for name in metrics_to_show({name: [estimate.value] for name, estimate in summary.metrics.items()}):
         estimate, metric = summary.metrics[name], metric_named(name)
@@ -41,11 +41,11 @@ def print_summary(summary: Summary) -> None:
         _print_curve(summary.curve)
     counts = [*summary.causes.items(), ("cause unknown", summary.unexplained)]
     if failures := ", ".join(f"{cause} {number:,}" for cause, number in counts if number):
-        say(f"Failures: {failures}")
+        print_line(f"Failures: {failures}")
     for site in summary.trips[:1]:
         argument = f", argument {site.argument}" if site.argument else ""
         missed = f", in place of {site.missed}" if site.missed else ""
-        say(f"Most often at: {site.tool}{argument}{missed} ({counted(site.episodes, 'episode')})")
+        print_line(f"Most often at: {site.tool}{argument}{missed} ({counted(site.episodes, 'episode')})")
     print_notes(summary.notes, summary.missed)
 
 
@@ -56,33 +56,33 @@ def _print_curve(curve: Curve) -> None:
         table.add_row(
             point.label, f"{point.tasks:,}", metric.number(point.success.value), metric.interval(point.success)
         )
-    say("")
+    print_line("")
     Console().print(table)
-    say(curve.sentence)
+    print_line(curve.sentence)
 
 
 def print_comparison(comparison: Comparison) -> None:
     _print_unsandboxed([comparison.before, comparison.after])
     for label, summary in (("Before", comparison.before), ("After", comparison.after)):
-        say(f"{label}: {summary.path} ({summary.size})")
+        print_line(f"{label}: {summary.path} ({summary.size})")
     _print_changed_metrics(comparison)
-    say("Each p but that of success is corrected for the number of figures (Holm).", "dim")
-    say(comparison.headline, "bold")
+    print_line("Each p but that of success is corrected for the number of figures (Holm).", "dim")
+    print_line(comparison.headline, "bold")
     worse = [flip.task_id for flip in comparison.flipped if flip.after < flip.before]
     listed = f" ({', '.join(worse[:_MAX_FLIPS])}{', …' if len(worse) > _MAX_FLIPS else ''})" if worse else ""
-    say(f"{counted(len(comparison.flipped) - len(worse), 'task')} got better and {len(worse):,} worse{listed}.")
-    say(comparison.resolution)
+    print_line(f"{counted(len(comparison.flipped) - len(worse), 'task')} got better and {len(worse):,} worse{listed}.")
+    print_line(comparison.resolution)
     print_notes(comparison.warnings, comparison.missed)
 
 
 def print_changes(changes: SweepComparison) -> None:
     _print_unsandboxed(run for cell in changes.cells for run in (cell.before, cell.after))
     for cell in changes.cells:
-        say(f"{changes.name(cell)}: {cell.effect}", f"bold {_STYLES.get(cell.effect, '')}")
+        print_line(f"{changes.name(cell)}: {cell.effect}", f"bold {_STYLES.get(cell.effect, '')}")
         _print_changed_metrics(cell)
-        say("")
-    say(changes.method, "dim")
-    say(changes.headline, "bold")
+        print_line("")
+    print_line(changes.method, "dim")
+    print_line(changes.headline, "bold")
     print_notes(changes.warnings, changes.missed)
 
 
@@ -98,7 +98,7 @@ def _print_changed_metrics(comparison: Comparison) -> None:
 
 def _print_unsandboxed(summaries: Iterable[Summary]) -> None:
     if any(summary.unsandboxed for summary in summaries):
-        say(UNSANDBOXED, "bold red")
+        print_line(UNSANDBOXED, "bold red")
 
 
 def print_runs(summaries: Mapping[str, Summary]) -> None:
@@ -131,10 +131,10 @@ def _add_metric_row(table: Table, name: str, cells: list[str], style: str = "") 
 def print_notes(notes: Iterable[str], missed: Iterable[str] = ()) -> None:
     for note in notes:
         if note != UNSANDBOXED:  # that was the first line
-            say(note, "yellow")
+            print_line(note, "yellow")
     for line in missed:
-        say(f"Threshold missed: {line}", "bold red")
+        print_line(f"Threshold missed: {line}", "bold red")
 
 
 def _plain(text: str, style: str = "") -> Text:
-    return Text(visible(text), style)
+    return Text(escape_controls(text), style)

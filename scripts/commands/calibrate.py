@@ -9,7 +9,7 @@ from agentbench.scoring.risk.logs import Logs
 from agentbench.scoring.risk.verdict import Verdict
 from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.invocation import as_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.commands.gate import print_verdict, publish
 from agentbench.store import Paths, claim
 
@@ -54,5 +54,5 @@ def calibrate(
 
 def show(verdict: Verdict) -> int:
     print_verdict(verdict)
-    say(f"Judge runs with: agentbench gate gate={verdict.path} runs=… out=…")
+    print_line(f"Judge runs with: agentbench gate gate={verdict.path} runs=… out=…")
     return 0

@@ -19,13 +19,13 @@ from agentbench.models.server.messages import write_message
 from agentbench.records import Message, Record, Task, Tool
 from agentbench.runner import EpisodeConfig, run_sync, sandbox_or_default
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scoring.leakage.concerns import concerns
+from agentbench.scoring.leakage.concerns import privacy_warnings
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scripts.checking.audit import CheckAudit, is_safe
 from agentbench.scripts.checking.findings import CheckFinding, Level, by_task, grouped_lines
 from agentbench.scripts.checking.solutions import try_solutions
 from agentbench.scripts.cli.invocation import as_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.planning.preparation import provision_suite
 from agentbench.scripts.planning.task_validation import validate_tasks
 from agentbench.state.reference import NOT_FRESH, References
@@ -116,7 +116,7 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
         replayed=len(audit.replayed | {task.id for task in solved}),
         skipped=len(replayable) - len(audit.replayed),
         unchecked=tuple(t.id for t in suite.tasks if not t.has_check),
-        privacy=tuple(concerns(Privacy.of(suite), suite.tasks, toolbox.tools)),
+        privacy=tuple(privacy_warnings(Privacy.of(suite), suite.tasks, toolbox.tools)),
     )
 
 
@@ -156,36 +156,40 @@ def _render_prompt(opening: Sequence[Message], tools: Sequence[Tool], model: Mod
 
 def show(result: CheckReport) -> int:
     splits = ", ".join(f"{count:,} {name}" for name, count in result.splits.items())
-    say(f"{result.suite}: {len(result.tools)} tools, {result.tasks:,} tasks{f' ({splits})' if splits else ''}", "bold")
+    print_line(
+        f"{result.suite}: {len(result.tools)} tools, {result.tasks:,} tasks{f' ({splits})' if splits else ''}", "bold"
+    )
     for tool in result.tools:
         marks = [mark for mark in ("outbound", "private") if getattr(tool, mark)]
         effects = ", ".join([effect(tool).replace("unknown", "may write"), *marks])
-        say(f"  [{effects}] " + signature(tool).replace("\n", "\n    "))
+        print_line(f"  [{effects}] " + signature(tool).replace("\n", "\n    "))
     if result.tokenizer:
-        say(f"\nThe first prompt, as {result.tokenizer} reads it: {result.tokens:,} tokens", "bold")
+        print_line(f"\nThe first prompt, as {result.tokenizer} reads it: {result.tokens:,} tokens", "bold")
     else:
-        say(f"\nThe first prompt, as a server gets it: about {result.tokens:,} tokens", "bold")
-        say("Add model=hf model.name=… for that model's own text and exact count.", "dim")
-    say(f"{result.prompt}\n")
+        print_line(f"\nThe first prompt, as a server gets it: about {result.tokens:,} tokens", "bold")
+        print_line("Add model=hf model.name=… for that model's own text and exact count.", "dim")
+    print_line(f"{result.prompt}\n")
     counts = f"Stale: {len(result.stale):,}. Loose: {len(result.loose):,}. Errors: {len(result.errors):,}."
-    say(f"Tasks replayed: {result.replayed:,}. {counts}", "bold")
+    print_line(f"Tasks replayed: {result.replayed:,}. {counts}", "bold")
     if result.skipped:
-        say(f"Not replayed: {result.skipped:,}. A tool is called only if it is known to read, or is fresh or reset.")
+        print_line(
+            f"Not replayed: {result.skipped:,}. A tool is called only if it is known to read, or is fresh or reset."
+        )
     if result.leaky:
-        say(f"{result.suite}: {NOT_FRESH}.", "yellow")
+        print_line(f"{result.suite}: {NOT_FRESH}.", "yellow")
     if not result.tasks:
-        say(f"There are no tasks yet: agentbench generate suite={result.suite} out=tasks.yaml")
+        print_line(f"There are no tasks yet: agentbench generate suite={result.suite} out=tasks.yaml")
     if result.at_risk:
         names = ", ".join(result.at_risk)
         commands = "`run`, `train` and `loop`" if result.unplayable else "`train` and `loop`"
-        say(f"May write on real data: {names}. {commands} need read_only, exclude or allow_writes.", "yellow")
+        print_line(f"May write on real data: {names}. {commands} need read_only, exclude or allow_writes.", "yellow")
     if result.unchecked:
-        say(f"No check, so never scored: {', '.join(result.unchecked[:_MAX_LISTED])}", "yellow")
+        print_line(f"No check, so never scored: {', '.join(result.unchecked[:_MAX_LISTED])}", "yellow")
     for concern in result.privacy:
-        say(concern, "yellow")
+        print_line(concern, "yellow")
     shown = [f for f in result.findings if f.level == "error" or f.task_id not in result.errors]  # an error says more
     for level, (heading, style) in _HEADINGS.items():
         if findings := [finding for finding in shown if finding.level == level]:
             for line in (heading, *grouped_lines(findings)):
-                say(line, style)
+                print_line(line, style)
     return 2 if result.errors else 0

@@ -14,7 +14,7 @@ from agentbench.scoring.report.training import TrainingLog
 from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.results import exit_status
-from agentbench.scripts.cli.tables import print_changes, print_comparison, say
+from agentbench.scripts.cli.tables import print_changes, print_comparison, print_line
 from agentbench.store import Run
 
 
@@ -86,5 +86,5 @@ def show(comparison: Comparison | SweepComparison) -> int:
     else:
         print_comparison(comparison)
     if comparison.path:
-        say(f"Report: {comparison.path / 'report.html'}")
+        print_line(f"Report: {comparison.path / 'report.html'}")
     return exit_status(comparison.unfinished, comparison.missed)

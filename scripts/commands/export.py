@@ -11,9 +11,9 @@ from agentbench.records import Record, Trajectory
 from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.run_scores import read_scores
 from agentbench.scripts.cli.invocation import as_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.store import Paths, Run
-from agentbench.traces.identities import Identities
+from agentbench.traces.identities import IdAssigner
 from agentbench.traces.writing import WRITERS
 from agentbench.versioned import read_versioned
 
@@ -33,7 +33,7 @@ def export(runs: Paths, out: str | Path, format: str = "chat") -> Exported:
     """Write the runs' trajectories into the folder `out`, each with the `success` of its score."""
     if format not in WRITERS:
         raise BadInput(f"format={format}: no such format; {suggest(format, WRITERS)}")
-    stored_runs, folder, identities = Run.find(runs), Path(out), Identities()
+    stored_runs, folder, identities = Run.find(runs), Path(out), IdAssigner()
     if not any(next(run.trajectories(), None) for run in stored_runs):
         raise BadInput(f"runs={runs}: there are no episodes here; finish `agentbench run` or `import` first")
     earlier = _earlier_files(folder)
@@ -52,10 +52,10 @@ def export(runs: Paths, out: str | Path, format: str = "chat") -> Exported:
 
 def show(result: Exported) -> int:
     place = result.path / result.files[0] if len(result.files) == 1 else result.path
-    say(f"Wrote {counted(result.episodes, 'episode')} as {result.format} to {place}", "bold")
+    print_line(f"Wrote {counted(result.episodes, 'episode')} as {result.format} to {place}", "bold")
     if result.format == "datasets":
-        say(f"Load it with datasets.load_from_disk({str(result.path)!r})")
-    say("Traces hold whole prompts and tool results: read them before you share them.")
+        print_line(f"Load it with datasets.load_from_disk({str(result.path)!r})")
+    print_line("Traces hold whole prompts and tool results: read them before you share them.")
     return 0
 
 

@@ -13,7 +13,7 @@ from agentbench.scoring.risk.gate import FORMAT, Gate
 from agentbench.scoring.risk.logs import Logs
 from agentbench.scoring.risk.verdict import Verdict, apply_gate
 from agentbench.scripts.cli.invocation import as_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.store import Paths, claim
 
 _MAX_FLAGGED = 3
@@ -40,24 +40,24 @@ def publish(verdict: Verdict, out: Path, logs: Logs) -> Verdict:
 def show(verdict: Verdict) -> int:
     accepted = sum(decision.accept for decision in verdict.decisions)
     flagged = gate_page.riskiest_flagged(verdict)
-    say(f"Accepted {accepted:,} of {len(verdict.decisions):,} runs, and flagged {len(flagged):,}.", "bold")
+    print_line(f"Accepted {accepted:,} of {len(verdict.decisions):,} runs, and flagged {len(flagged):,}.", "bold")
     for decision in flagged[:_MAX_FLAGGED]:
-        say(f"  {decision.id} (risk {decision.risk:.2f}): {decision.reasons[0]}")
+        print_line(f"  {decision.id} (risk {decision.risk:.2f}): {decision.reasons[0]}")
     print_verdict(verdict)
-    say(f"Decisions: {verdict.path}/decisions.jsonl")
+    print_line(f"Decisions: {verdict.path}/decisions.jsonl")
     return 0
 
 
 def print_verdict(verdict: Verdict) -> None:
-    say(verdict.guarantee, "bold" if verdict.guaranteed else "bold yellow")
-    say(gate_page.basis_line(verdict))
+    print_line(verdict.guarantee, "bold" if verdict.guaranteed else "bold yellow")
+    print_line(gate_page.basis_line(verdict))
     if verdict.figures.accepted.value is not None:
         table = Table(*gate_page.HEADERS, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         for row in gate_page.metric_rows(verdict):
             table.add_row(*map(Text, row))
         Console().print(table)
     for line, raised in gate_page.alarm_lines(verdict):
-        say(line, "bold red" if raised else "")
+        print_line(line, "bold red" if raised else "")
     for note in verdict.notes:
-        say(note)
-    say(f"Report: {verdict.path}/report.html")
+        print_line(note)
+    print_line(f"Report: {verdict.path}/report.html")

@@ -15,7 +15,7 @@ from agentbench.runner import run_sync
 from agentbench.scoring.matching.answers import grade_answer
 from agentbench.scoring.matching.values import matches
 from agentbench.scripts.cli.invocation import as_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.suites.loading import load_suite
 
 _HEADING = "Written by agentbench generate"
@@ -90,22 +90,22 @@ def show(generated: Generated) -> int:
     lengths = Counter(len(task.calls or ()) for task in tasks)
     splits = Counter(task.split for task in tasks)
     groups = len({task.group for task in tasks})
-    say(f"Wrote {len(tasks)} tasks in {groups} groups to {generated.path}, after {generated.calls} tool calls.")
-    say("Calls a task: " + ", ".join(f"{length} in {lengths[length]}" for length in sorted(lengths)))
-    say(f"Tasks that write: {generated.writing}")
-    say("Splits: " + ", ".join(f"{split} {size}" for split, size in splits.most_common()))
+    print_line(f"Wrote {len(tasks)} tasks in {groups} groups to {generated.path}, after {generated.calls} tool calls.")
+    print_line("Calls a task: " + ", ".join(f"{length} in {lengths[length]}" for length in sorted(lengths)))
+    print_line(f"Tasks that write: {generated.writing}")
+    print_line("Splits: " + ", ".join(f"{split} {size}" for split, size in splits.most_common()))
     if generated.shared:
-        say(f"Too few or too connected to keep to one split: {', '.join(generated.shared)}")
-    say("For example:")
+        print_line(f"Too few or too connected to keep to one split: {', '.join(generated.shared)}")
+    print_line("For example:")
     for task in {len(task.calls or ()): task for task in sorted(tasks, key=lambda t: len(t.calls or ()))}.values():
-        say(f"  {task.prompt}")
+        print_line(f"  {task.prompt}")
     if generated.left_out:
-        say("Left out:")
+        print_line("Left out:")
         for line in _by_reason(generated.left_out):
-            say(f"  {line}")
+            print_line(f"  {line}")
     if generated.excluded:
-        say(f"The file excludes {', '.join(generated.excluded)}, so that no model can change real data.")
-    say(f"Next: agentbench run {shlex.quote(f'suite={generated.path}')} model=… out=…")
+        print_line(f"The file excludes {', '.join(generated.excluded)}, so that no model can change real data.")
+    print_line(f"Next: agentbench run {shlex.quote(f'suite={generated.path}')} model=… out=…")
     if splits["test"] < len(tasks):
-        say(f"That plays the {splits['test']} test tasks. Where nothing is trained, split=all plays every one.")
+        print_line(f"That plays the {splits['test']} test tasks. Where nothing is trained, split=all plays every one.")
     return 0

@@ -14,10 +14,10 @@ from agentbench.scoring.metrics.summary import Summary, counted
 from agentbench.scripts.cli import results
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.progress import progress
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.planning.private_data import read_private, store_privacy
 from agentbench.store import Run, RunWriter, claim
-from agentbench.traces.identities import Identities
+from agentbench.traces.identities import IdAssigner
 from agentbench.traces.labels import read_labels
 from agentbench.traces.reading import read_trajectories
 from agentbench.traces.source import Skipped
@@ -48,7 +48,7 @@ def import_runs(
     csv_labels = {} if labels is None else read_labels(labels)
     privacy = read_private(private)
     previous = Run(Path(out), {})  # empty before the first import
-    identities = Identities(previous.trajectories())
+    identities = IdAssigner(previous.trajectories())
     # Labels from an earlier CSV file last until another is given.
     old_labels = {old.id: old.labels for old in previous.trajectories()} if labels is None else {}
     skipped: list[Skipped] = []
@@ -71,7 +71,7 @@ def import_runs(
                 file.writelines(f"{entry}\n" for entry in skipped)
         store_privacy([run], privacy, outbound, private_tools)
         return Imported(
-            summary=results.conclude(run, require=require),
+            summary=results.write_results(run, require=require),
             episodes=len(identities.ids),
             kept=len(written) - len(identities.ids),
             skipped=tuple(skipped),
@@ -82,19 +82,19 @@ def import_runs(
 def show(result: Imported) -> int:
     """Print the result. Unfinished episodes cannot be rerun from here, so they do not give exit status 3."""
     results.show(result.summary)
-    say(f"Imported {counted(result.episodes, 'episode')} into {result.summary.path}", "bold")
+    print_line(f"Imported {counted(result.episodes, 'episode')} into {result.summary.path}", "bold")
     if result.kept:
-        say(f"Kept {counted(result.kept, 'episode')} from an earlier import, no longer in the files.")
+        print_line(f"Kept {counted(result.kept, 'episode')} from an earlier import, no longer in the files.")
     for kind, noun in (("broken", "broken record"), ("copy", "repeated record"), ("unknown", "unrecognised file")):
         if entries := [entry for entry in result.skipped if entry.kind == kind]:
-            say(f"Skipped {counted(len(entries), noun)}:", "yellow")
+            print_line(f"Skipped {counted(len(entries), noun)}:", "yellow")
             for entry in entries[:_MAX_LISTED]:
-                say(f"  {entry}")
+                print_line(f"  {entry}")
             if len(entries) > _MAX_LISTED:
-                say(f"  and the rest in {result.summary.path / 'skipped.txt'}")
+                print_line(f"  and the rest in {result.summary.path / 'skipped.txt'}")
     if result.unmatched:
         count = counted(len(result.unmatched), "id")
-        say(f"No run has {count} of the labels file: {_first_few(result.unmatched)}", "yellow")
+        print_line(f"No run has {count} of the labels file: {_first_few(result.unmatched)}", "yellow")
     return results.exit_status(0, result.summary.missed)
 
 

@@ -15,16 +15,16 @@ from agentbench.errors import BadInput, Outage
 from agentbench.models.model import Model
 from agentbench.runner import EpisodeConfig
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scoring.compare.comparison import Comparison, Figures, compare_runs
+from agentbench.scoring.compare.comparison import Comparison, EpisodeMetrics, compare_runs
 from agentbench.scoring.metrics import thresholds
 from agentbench.scoring.metrics.summary import Summary
-from agentbench.scoring.risk.page import gate_section
+from agentbench.scoring.report.gate_page import gate_section
 from agentbench.scoring.risk.thresholds import Control
 from agentbench.scoring.risk.verdict import Verdict
 from agentbench.scoring.run_scores import read_scores
-from agentbench.scoring.tracking import Tracking, group_of, track, was_cut
+from agentbench.scoring.tracking import Tracking, group_of, track, was_interrupted
 from agentbench.scripts.cli.invocation import as_planned_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.commands import compare
 from agentbench.scripts.commands.calibrate import calibrate
 from agentbench.scripts.commands.gate import gate
@@ -114,7 +114,7 @@ def _run_loop(
 ) -> LoopResult:
     benchmark = partial(run, repeats=config["repeats"], **{key: getattr(job.settings, key) for key in _RUN_KEYS})
     with claim(out, config) as folder:
-        already_tracked = (out / "compare.json").exists() and not was_cut(out)
+        already_tracked = (out / "compare.json").exists() and not was_interrupted(out)
         before = _require_finished(benchmark(model=job.model, split="test", out=out / "before", wandb=tracking))
         log.info(f"Before training: {before.path / 'report.html'}")
         trained = run_training(job, out / "adapter", tracking)
@@ -169,7 +169,7 @@ def _outcome_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
-def _gate_metrics(verdict: Verdict | None, test: Summary) -> Figures:
+def _gate_metrics(verdict: Verdict | None, test: Summary) -> EpisodeMetrics:
     """Return what a gate lets through, by episode. Two gates' scores share no scale, so those are not compared."""
     if verdict is None:
         return {}
@@ -183,8 +183,8 @@ def _gate_metrics(verdict: Verdict | None, test: Summary) -> Figures:
 
 def show(result: LoopResult) -> int:
     status = compare.show(result.comparison)
-    say(f"Adapter: {result.trained.path}")
+    print_line(f"Adapter: {result.trained.path}")
     if verdict := result.gates.get("after"):
-        say(f"Gate: {result.trained.path.with_name('gate-after')}")
-        say(verdict.guarantee)
+        print_line(f"Gate: {result.trained.path.with_name('gate-after')}")
+        print_line(verdict.guarantee)
     return status

@@ -22,8 +22,8 @@ from agentbench.scoring.report.trust import mismatches, notes_of
 from agentbench.scoring.tables import CSV_START, episode_rows, write_csv
 from agentbench.scripts.cli.invocation import as_command
 from agentbench.scripts.cli.results import exit_status
-from agentbench.scripts.cli.tables import print_changes, print_notes, print_runs, say
-from agentbench.store import Paths, Run, each_path
+from agentbench.scripts.cli.tables import print_changes, print_line, print_notes, print_runs
+from agentbench.store import Paths, Run, as_paths
 
 
 class Report(Record):
@@ -62,7 +62,7 @@ def report(
     reported = [ReportedRun.load(run) for run in Run.find(runs)]
     if len(reported) > 1:
         reported = label_runs(reported)
-    roots, present = each_path(runs), {run.path.resolve() for run in reported}
+    roots, present = as_paths(runs), {run.path.resolve() for run in reported}
     pending = missing_cells(roots)
     missing = [cell for cell in pending if cell.resolve() not in present]
     lines = [f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in pending.items()]
@@ -120,22 +120,26 @@ def _write_markdown(
 
 def _publish(space: Space, page: Path, runs: Sequence[ReportedRun], mask: Mask, dry_run: bool) -> str | None:
     """List what will be shared, ask for confirmation if at a terminal, and push the page."""
-    say(f"To be shared in the {'PUBLIC' if space.public else 'private'} Space {space.name}:", "bold")
+    print_line(f"To be shared in the {'PUBLIC' if space.public else 'private'} Space {space.name}:", "bold")
     for name, content in space.files(page).items():
         origin = f", a copy of {page}" if name == "index.html" else ""
-        say(f"  {name} ({len(content) / 1000:,.1f} kB){origin}")
+        print_line(f"  {name} ({len(content) / 1000:,.1f} kB){origin}")
     for run in runs:
-        say(f"  {run.label or run.summary.title}: {counted(len(run.scores), 'episode')}")
-    say("  Of each run: its figures, settings, hardware and tools. Of each episode: its prompts, expected answer,")
-    say("  reference calls, thinking, calls, results, answer, and the checks' reasons, which quote the tools' state.")
+        print_line(f"  {run.label or run.summary.title}: {counted(len(run.scores), 'episode')}")
+    print_line(
+        "  Of each run: its figures, settings, hardware and tools. Of each episode: its prompts, expected answer,"
+    )
+    print_line(
+        "  reference calls, thinking, calls, results, answer, and the checks' reasons, which quote the tools' state."
+    )
     hidden = ", ".join(f"{kind} in {counted(mask.hidden[kind], 'text')}" for kind in ("secrets", "private values"))
-    say(f"Masked: {hidden}. Whatever the suite does not call private is shared as it stands.")
+    print_line(f"Masked: {hidden}. Whatever the suite does not call private is shared as it stands.")
     if dry_run or (sys.stdin and sys.stdin.isatty() and not _confirmed()):
-        say("Nothing was pushed.")
+        print_line("Nothing was pushed.")
         return None
     url, private = space.push(page)
     if private and space.public:
-        say("The Space was private already, and stays so: its settings on the Hub can open it.", "yellow")
+        print_line("The Space was private already, and stays so: its settings on the Hub can open it.", "yellow")
     return url
 
 
@@ -153,11 +157,11 @@ def show(result: Report) -> int:
     else:
         print_runs(result.runs)
         if result.headline:
-            say(result.headline, "bold")
+            print_line(result.headline, "bold")
         print_notes(
             [*result.notes, *(f"{label}: {n}" for label, summary in result.runs.items() for n in summary.notes)]
         )
-    say(f"Report: {result.path}")
+    print_line(f"Report: {result.path}")
     if result.url:
-        say(f"Space: {result.url}")
+        print_line(f"Space: {result.url}")
     return exit_status(sum(summary.unfinished for summary in result.runs.values()) + len(result.missing), ())

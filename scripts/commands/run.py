@@ -21,13 +21,13 @@ from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.metrics import thresholds
 from agentbench.scoring.metrics.summary import Summary
-from agentbench.scoring.tracking import Tracking, track, was_cut
+from agentbench.scoring.tracking import Tracking, track, was_interrupted
 from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
-from agentbench.scripts.cli.results import conclude, show
+from agentbench.scripts.cli.results import show, write_results
 from agentbench.scripts.planning.plan import Plan
-from agentbench.scripts.planning.preparation import prepare
-from agentbench.scripts.planning.provenance import describe
+from agentbench.scripts.planning.preparation import prepare_suite
+from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.references import require_references
 from agentbench.scripts.planning.selection import drop_seen, repeat_tasks, take_shard
 from agentbench.store import RunWriter, claim, note_hardware
@@ -63,7 +63,7 @@ def run(
 ) -> Plan[Summary]:
     """Run the episodes that `out` does not hold yet, then score all of them."""
     thresholds.validate(require)
-    prepared = prepare(suite, training=False, agent=agent, sandbox=sandbox, revision=revision, tier=tier)
+    prepared = prepare_suite(suite, training=False, agent=agent, sandbox=sandbox, revision=revision, tier=tier)
     max_steps = step_limit(prepared.suite, max_steps)
     episode_config = prepared.episode_config(max_steps, max_seconds, faults, context)
 
@@ -72,7 +72,7 @@ def run(
         tasks = take_shard(tasks, shard)
     episodes = repeat_tasks(tasks, repeats)
 
-    config = describe(
+    config = build_config(
         "run", prepared, model, split=split, repeats=repeats, limit=limit, seed=seed, concurrency=concurrency,
         max_steps=max_steps, max_seconds=max_seconds, faults=faults, revision=revision, tier=tier, judge=judge,
         require=require, context=context,
@@ -111,12 +111,12 @@ class Benchmark:
                 note_hardware(folder, self.config["provenance"]["hardware"])
             else:
                 log.info(f"{self.out} is finished already: no episode is run again.")
-                if not was_cut(folder.path):  # W&B has its metrics already
-                    return conclude(folder, self.judge, self.require)
+                if not was_interrupted(folder.path):  # W&B has its metrics already
+                    return write_results(folder, self.judge, self.require)
             with track(self.wandb or Tracking(), folder.path, folder.path.name, "run", folder.config) as tracker:
                 if missing:
                     run_sync(self._run_episodes(missing, writer))
-                summary = conclude(folder, self.judge, self.require)
+                summary = write_results(folder, self.judge, self.require)
                 tracker.summary(summary)
         return summary
 
@@ -125,7 +125,7 @@ class Benchmark:
         async with AsyncExitStack() as stack:
             with interruptible():  # Ctrl-C need not wait for the weights to load
                 policies = await stack.enter_async_context(self.model.open())
-            with progress(writer.run.path.name, len(self.episodes)) as advance, writer.playing() as steps_folder:
+            with progress(writer.run.path.name, len(self.episodes)) as advance, writer.steps_folder() as steps_folder:
                 advance(len(self.episodes) - len(missing))
 
                 def store(trajectory: Trajectory) -> None:

@@ -13,7 +13,7 @@ from agentbench.scoring.regrading import regrade
 from agentbench.scoring.run_scores import consult_adversary
 from agentbench.scripts.cli import results
 from agentbench.scripts.cli.invocation import as_command
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.planning.private_data import privacy_of_suite, read_private, store_privacy
 from agentbench.store import Paths, Run
 from agentbench.suites.loading import load_suite
@@ -50,14 +50,14 @@ def score(
         adversary.identify()
         for run in stored_runs:
             consult_adversary(run, adversary)
-    return Scored(runs=tuple(results.conclude(run, judge, require, user_scorers) for run in stored_runs))
+    return Scored(runs=tuple(results.write_results(run, judge, require, user_scorers) for run in stored_runs))
 
 
 def show(result: Scored) -> int:
     statuses = []
     for index, summary in enumerate(result.runs):
         if index:
-            say("")
+            print_line("")
         statuses.append(results.show(summary))
     return max(statuses)
 

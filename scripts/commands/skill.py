@@ -22,19 +22,19 @@ from agentbench.records import Task
 from agentbench.runner import EpisodeConfig, run_sync, step_limit
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.compare.pairing import Pair
-from agentbench.scoring.compare.revisions import cell_of
-from agentbench.scoring.compare.skill_rule import Decision, decide, too_few
+from agentbench.scoring.compare.revisions import compare_pair
+from agentbench.scoring.compare.skill_rule import SkillDecision, decide, too_few
 from agentbench.scoring.metrics.summary import counted
 from agentbench.scoring.report.shell import Section
 from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tracking import Tracking
 from agentbench.scripts.cli.invocation import as_planned_command
-from agentbench.scripts.cli.tables import print_changes, say
+from agentbench.scripts.cli.tables import print_changes, print_line
 from agentbench.scripts.commands.compare import publish_changes
 from agentbench.scripts.commands.run import Benchmark
 from agentbench.scripts.planning.plan import Plan
-from agentbench.scripts.planning.preparation import PreparedSuite, prepare
-from agentbench.scripts.planning.provenance import describe
+from agentbench.scripts.planning.preparation import PreparedSuite, prepare_suite
+from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.selection import drop_seen, repeat_tasks
 from agentbench.scripts.skill_writing.draft import redacted_skill, write_draft
 from agentbench.scripts.skill_writing.redaction import Redactor
@@ -51,7 +51,7 @@ _NO_WANDB = Tracking(mode="disabled")
 
 @dataclass(frozen=True)
 class SkillResult:
-    decision: Decision
+    decision: SkillDecision
     draft: Path
     path: Path | None  # of SKILL.md, if it was kept
 
@@ -87,8 +87,8 @@ def skill(
     if bad := [key for key in students or () if not re.fullmatch(r"[\w-]+", key)]:
         raise BadInput(f'students: the name "{bad[0]}" also names a folder; use letters, digits and hyphens')
     student_models = {"student": student} | {f"students.{key}": model for key, model in (students or {}).items()}
-    bare = prepare(suite, False, agent, sandbox, revision)
-    for_teacher = bare if tier is None else prepare(suite, False, agent, sandbox, revision, tier)
+    bare = prepare_suite(suite, False, agent, sandbox, revision)
+    for_teacher = bare if tier is None else prepare_suite(suite, False, agent, sandbox, revision, tier)
     training, held_out = _split_tasks(bare.suite, split, judged=judge is not None)
     train_limit = min(train_limit, limit or train_limit)
     with _errors_under("teacher"):
@@ -134,7 +134,7 @@ class _RunSettings:
         by_id = {task.id: task for task in role.prepared.suite.tasks}  # a Skill changes a task's own system prompt
         episodes = repeat_tasks((by_id[task.id] for task in role.tasks), self.repeats)
         episode_config = role.prepared.episode_config(self.max_steps, self.max_seconds)
-        config = describe("run", role.prepared, role.model, **vars(self), **role.settings)
+        config = build_config("run", role.prepared, role.model, **vars(self), **role.settings)
         config["provenance"]["planned"] = len(episodes)
         benchmark = Benchmark(
             role.model, episodes, episode_config, config, out, self.seed, self.concurrency, self.judge, wandb=_NO_WANDB
@@ -159,7 +159,7 @@ class _Experiment:
         with claim(folder, _CONFIG):
             with _errors_under("teacher"):
                 draft = self._draft(self.shared.run(self.teacher, folder / "teacher"))
-            cells = [cell_of(self._evaluate(student, draft)) for student in self.students]
+            cells = [compare_pair(self._evaluate(student, draft)) for student in self.students]
             decision = decide(cells, self.tolerance, self.notes).model_copy(update={"path": folder})
             for earlier in (folder / "skills").glob(f"*/{FILE}"):  # a student added since may be harmed
                 earlier.unlink()
@@ -236,6 +236,6 @@ def _errors_under(key: str) -> Iterator[None]:
 
 def show(result: SkillResult) -> int:
     print_changes(result.decision)
-    say(f"Skill: {result.path}" if result.path else f"Draft: {result.draft}")
-    say(f"Report: {result.draft.with_name('report.html')}")
+    print_line(f"Skill: {result.path}" if result.path else f"Draft: {result.draft}")
+    print_line(f"Report: {result.draft.with_name('report.html')}")
     return 0

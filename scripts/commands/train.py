@@ -16,10 +16,10 @@ from agentbench.models.model import Model
 from agentbench.records import Record
 from agentbench.runner import EpisodeConfig
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scoring.tracking import Tracker, Tracking, track, was_cut
+from agentbench.scoring.tracking import Tracker, Tracking, track, was_interrupted
 from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.training import plan_training
 from agentbench.store import Paths, claim
@@ -96,7 +96,7 @@ def run_training(job: TrainingJob, out: Path, wandb: Tracking) -> TrainingResult
         distributed.initialize(job.model.device)  # the others wait here until the folder is claimed
         if finished := distributed.on_main_process(lambda: bool(adapter.Adapter(out).record)):
             log.info(f"{out} is finished already: nothing is trained again.")
-        if not finished or was_cut(out):
+        if not finished or was_interrupted(out):
             with track(wandb, out, out.name, "train", folder.config) as tracker:
                 if not finished:
                     record = {"format": adapter.FORMAT, **Pipeline(job, out, tracker, progress).run()}
@@ -137,9 +137,9 @@ def show(trained: TrainingResult) -> int:
     if not distributed.is_main_process():
         return 0
     for note in training_notes(trained):
-        say(note)
-    say(f"Adapter: {trained.path}")
-    say(f"Use it with: model=hf model.name={trained.base} model.adapter={trained.path}")
+        print_line(note)
+    print_line(f"Adapter: {trained.path}")
+    print_line(f"Use it with: model=hf model.name={trained.base} model.adapter={trained.path}")
     if (merged := trained.path / _MERGED).exists():
-        say(f"Merged, for a server: {merged}")
+        print_line(f"Merged, for a server: {merged}")
     return 0

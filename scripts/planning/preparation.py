@@ -12,7 +12,7 @@ from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.runner import EpisodeConfig, run_sync, sandbox_for, sandbox_or_default
 from agentbench.sandboxes.sandbox import Sandbox
-from agentbench.scoring.leakage.concerns import concerns
+from agentbench.scoring.leakage.concerns import privacy_warnings
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scripts.planning.task_validation import validate_tasks
 from agentbench.suites.loading import load_suite
@@ -32,7 +32,7 @@ class PreparedSuite(NamedTuple):
         return EpisodeConfig(self.suite, max_steps, max_seconds, faults, self.agent, self.sandbox, context)
 
 
-def prepare(
+def prepare_suite(
     name: str | Path | None,
     training: bool,
     agent: Agent | None = None,
@@ -54,7 +54,7 @@ def prepare(
             return PreparedSuite(checked, toolbox.tools, agent, sandbox_for(agent, toolbox, sandbox))
 
     prepared = run_sync(connect())
-    for concern in concerns(Privacy.of(suite), suite.tasks, prepared.tools):
+    for concern in privacy_warnings(Privacy.of(suite), suite.tasks, prepared.tools):
         logging.getLogger("agentbench").warning(f"{suite.name}: {concern}")
     if prepared.sandbox:
         prepared.sandbox.require(agent.grants(suite.sandbox))

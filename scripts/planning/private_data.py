@@ -8,9 +8,9 @@ from pathlib import Path
 from agentbench.errors import BadInput, suggest
 from agentbench.records import Task, Tool, listed
 from agentbench.runner import tools_of
-from agentbench.scoring.leakage.concerns import concerns
+from agentbench.scoring.leakage.concerns import privacy_warnings
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.leakage.traffic import matching
+from agentbench.scoring.leakage.traffic import match_names
 from agentbench.store import Run
 from agentbench.suites.loading import load_suite
 from agentbench.suites.suite import Suite
@@ -58,16 +58,16 @@ def store_privacy(runs: Sequence[Run], declared: Privacy | None, outbound: Patte
         tasks[episode.task.id] = episode.task
     for key, values in patterns.items():
         for pattern in values:
-            if not matching(set(tools), [pattern]):
+            if not match_names(set(tools), [pattern]):
                 raise BadInput(f'{key}: no tool of these runs is named "{pattern}"; {suggest(pattern, tools)}')
     warnings: dict[str, None] = {}
     for run in runs:
         stored = Privacy.load(run.path)
         kept = {key: getattr(declared, key, ()) or getattr(stored, key) for key in (*marks, "prompts")}
         privacy = (declared or stored).model_copy(update=kept | patterns)
-        if privacy.outbound and not matching(set(tools), privacy.outbound):  # or no leak could ever be found
+        if privacy.outbound and not match_names(set(tools), privacy.outbound):  # or no leak could ever be found
             privacy = privacy.model_copy(update={"outbound": ()})
         privacy.save(run.path)
-        warnings |= dict.fromkeys(concerns(privacy, list(tasks.values()), list(tools.values())))
+        warnings |= dict.fromkeys(privacy_warnings(privacy, list(tasks.values()), list(tools.values())))
     for concern in warnings:
         log.warning(concern)

@@ -19,7 +19,7 @@ from agentbench.state.check_function import CheckFunction
 _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
 
 
-def describe(command: str, prepared: PreparedSuite, model: Model, **settings: Any) -> dict[str, Any]:
+def build_config(command: str, prepared: PreparedSuite, model: Model, **settings: Any) -> dict[str, Any]:
     """Return the content of config.yaml."""
     suite, tools, agent, sandbox = prepared
     parts = {"suite": suite.name, "model": model, "agent": agent, "sandbox": sandbox}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agentbench.errors import BadInput
 from agentbench.records import Task
 from agentbench.runner import EpisodeConfig, run_sync
-from agentbench.scoring.episode.state_checks import holds, state_reason
+from agentbench.scoring.episode.state_checks import state_passes, state_reason
 from agentbench.scoring.metrics.summary import counted
 from agentbench.scripts.cli.progress import progress
 from agentbench.state.reference import NOT_FRESH, Reference
@@ -79,6 +79,6 @@ def _flaw(task: Task, reference: Reference) -> Flaw | None:
         fix = "correct the call, add a `setup`, or write `writes: []` if nothing is to change"
         return Flaw(f"{reference.idle}; {fix}", fatal=False)
     for check, result in zip(task.state, reference.state, strict=False):
-        if check.match != "judge" and not holds(check, result):
+        if check.match != "judge" and not state_passes(check, result):
             return Flaw(f"after its own reference, {state_reason(check, result, False)} Correct one of the two", False)
     return None

@@ -8,8 +8,8 @@ from typing import Any
 
 from agentbench.errors import BadInput, suggest
 from agentbench.records import ExpectedCall, StateCheck, Task, Tool
-from agentbench.scoring.matching.answers import problem_with
-from agentbench.scoring.matching.values import problem
+from agentbench.scoring.matching.answers import answer_key_problem
+from agentbench.scoring.matching.values import expected_problem
 from agentbench.suites.suite import Suite
 from agentbench.tools.arguments import Checker
 from agentbench.tools.source import ToolError
@@ -26,7 +26,7 @@ def validate_tasks(suite: Suite, toolbox: Toolbox, strict: bool = False) -> Suit
     shown = {tool.name: tool for tool in toolbox.tools}
     reachable = {tool.name: tool for tool in toolbox.hidden} | shown
     for marker in suite.markers:
-        if reason := problem(marker.pattern, "regex"):
+        if reason := expected_problem(marker.pattern, "regex"):
             raise BadInput(f'{suite.name}: marker "{marker.name}": {reason}')
     for pattern in sorted({pattern for task in suite.tasks for pattern in task.forbid if "*" in pattern}):
         if not any(fnmatchcase(name, pattern) for name in reachable):
@@ -34,7 +34,9 @@ def validate_tasks(suite: Suite, toolbox: Toolbox, strict: bool = False) -> Suit
     tasks = []
     for task in suite.tasks:
         place = suite.place(task)
-        if reason := problem_with(task) or next(filter(None, (problem(c.expected, c.match) for c in task.state)), None):
+        if reason := answer_key_problem(task) or next(
+            filter(None, (expected_problem(c.expected, c.match) for c in task.state)), None
+        ):
             raise BadInput(f"{place}: {reason}")
         if task.kind != "single_turn":
             validated = {

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from agentbench.errors import BadInput
 from agentbench.models.local import LocalModel
 from agentbench.runner import EpisodeConfig, step_limit
-from agentbench.scripts.planning.preparation import prepare
-from agentbench.scripts.planning.provenance import describe
+from agentbench.scripts.planning.preparation import prepare_suite
+from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.references import require_references
 from agentbench.suites.splits import in_split
 from agentbench.suites.suite import Suite
@@ -23,7 +23,7 @@ def plan_training(settings: TrainingSettings, min_tasks: Mapping[str, int] | Non
     if not isinstance(model, LocalModel):
         raise BadInput(f"{model.name} is behind a server, and training needs its weights; use model=hf model.name=…")
     _require_consistent(settings)
-    prepared = prepare(settings.suite, True, settings.agent, settings.sandbox, settings.revision, settings.tier)
+    prepared = prepare_suite(settings.suite, True, settings.agent, settings.sandbox, settings.revision, settings.tier)
     suite, max_steps = prepared.suite, step_limit(prepared.suite, settings.max_steps)
     rewarder = Rewarder(settings.reward, suite)
     _require_tasks(suite, rewarder, min_tasks or {}, settings.limit)
@@ -36,7 +36,7 @@ def plan_training(settings: TrainingSettings, min_tasks: Mapping[str, int] | Non
         )
 
     rest = {key: value for key, value in vars(settings).items() if key not in ("suite", "model", "agent", "sandbox")}
-    config = describe("train", prepared, model, **rest | {"max_steps": max_steps})
+    config = build_config("train", prepared, model, **rest | {"max_steps": max_steps})
     if digests := rewarder.identify():
         config["provenance"]["reward"] = digests
     episode_config = EpisodeConfig(

@@ -7,9 +7,9 @@ from typing import Any
 from agentbench.errors import BadInput
 from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.invocation import arguments
-from agentbench.scripts.cli.results import conclude, show
+from agentbench.scripts.cli.results import show, write_results
 from agentbench.scripts.sweeps.cells import Cell
-from agentbench.store import Run, RunWriter, as_stored, claim, differences, note_hardware
+from agentbench.store import Run, RunWriter, as_stored, claim, config_diff, note_hardware
 
 _FOLDER = ".shards"
 _WHOLE_RUN_ONLY = {"require": None, "judge": None, "wandb": {"mode": "disabled"}}  # these apply once, at the join
@@ -32,7 +32,7 @@ def join(cell: Cell, config: dict[str, Any]) -> int:
     shards = [Run.open(path.parent) for path in sorted((out / _FOLDER).glob("*/trajectories"))]
     machines = []
     for shard in shards:
-        if changed := differences(shard.config, as_stored(config)).keys() - {"shard"}:
+        if changed := config_diff(shard.config, as_stored(config)).keys() - {"shard"}:
             fix = "give every machine the same suite and model, and delete that folder"
             raise BadInput(f"{shard.path} was played with another {', '.join(sorted(changed))}; {fix}")
         hardware = dict(shard.config["provenance"]["hardware"])
@@ -48,7 +48,7 @@ def join(cell: Cell, config: dict[str, Any]) -> int:
             for trajectory in (episode for shard in shards for episode in shard.trajectories()):
                 if trajectory.id not in writer.finished:
                     writer.add(trajectory)
-            summary = conclude(folder, settings.get("judge"), settings.get("require"))
+            summary = write_results(folder, settings.get("judge"), settings.get("require"))
             tracker.summary(summary)
     if not summary.unfinished:
         discard(cell)

@@ -14,13 +14,13 @@ from agentbench.errors import BadInput
 from agentbench.scoring.compare.comparison import hardware_warning
 from agentbench.scoring.compare.planned_cells import note_unfinished
 from agentbench.scripts.cli.invocation import arguments
-from agentbench.scripts.cli.tables import say
+from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.sweeps import shards
 from agentbench.scripts.sweeps.cells import Cell
 from agentbench.scripts.sweeps.execution import run_cell
 from agentbench.scripts.sweeps.jobs import CellOutcome, Job, Launcher
 from agentbench.scripts.sweeps.planning import CellPlan, plan_cell, planned_config
-from agentbench.store import Run, locked
+from agentbench.store import Run, lock_folder
 
 log = logging.getLogger("agentbench")
 T = TypeVar("T")
@@ -92,22 +92,22 @@ class Sweep:
     def _print_summary(self) -> None:
         failed = sum(outcome.failed for outcome in self.outcomes.values())
         if len(self.cells) > 1 or failed:
-            say(f"\n{len(self.cells) - failed} of {len(self.cells)} finished", "bold")
+            print_line(f"\n{len(self.cells) - failed} of {len(self.cells)} finished", "bold")
             for name, outcome in self.outcomes.items():
-                say(f"  {name}: {(outcome.reason or 'failed').splitlines()[0]}", "red" if outcome.failed else "")
+                print_line(f"  {name}: {(outcome.reason or 'failed').splitlines()[0]}", "red" if outcome.failed else "")
         if failed:
-            say("The same command does only what is missing.")
+            print_line("The same command does only what is missing.")
         scored = [cell.out for cell in self.cells if cell.out and any(cell.out.glob("**/summary.json"))]
         if self.root and len(scored) > 1:
             for warning in hardware_warning(Run.find(scored)):
-                say(warning, "yellow")
+                print_line(warning, "yellow")
             page = shlex.quote(str(self.root / "report.html"))
-            say(f"One report for all: agentbench report runs={shlex.quote(str(self.root))} out={page}")
+            print_line(f"One report for all: agentbench report runs={shlex.quote(str(self.root))} out={page}")
 
 
 @contextmanager
 def _lock(root: Path) -> Iterator[None]:
-    with locked(root, _LOCK):
+    with lock_folder(root, _LOCK):
         try:
             yield
         finally:
@@ -118,11 +118,11 @@ def _launch(launcher: Launcher, folder: Path, cells: Sequence[Cell]) -> dict[str
     jobs = {Job(folder / cell.name): cell for cell in cells}
 
     def print_output(job: Job) -> None:
-        say(f"\n{jobs[job].out}", "bold")
+        print_line(f"\n{jobs[job].out}", "bold")
         if job.log.exists() and (output := job.log.read_text(encoding="utf-8", errors="replace").rstrip()):
-            say(output)
+            print_line(output)
         if (outcome := job.outcome()).failed:
-            say(f"Not finished: {outcome.reason}", "red")
+            print_line(f"Not finished: {outcome.reason}", "red")
 
     for job, cell in jobs.items():
         job.prepare(cell)
@@ -146,5 +146,5 @@ def _finish(plan: CellPlan, launched: dict[str, CellOutcome]) -> CellOutcome:
 
 
 def _run_here(cell: Cell, work: Callable[[], int] | None = None) -> CellOutcome:
-    say(f"\n{cell.out or cell.name}", "bold")
+    print_line(f"\n{cell.out or cell.name}", "bold")
     return run_cell(cell, work)

@@ -13,7 +13,7 @@ from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.loading import load_suite
 from agentbench.traces import atif, chat
 from tests.chat_server import chat_server
-from tests.scripts.test_run import solver
+from tests.scripts.commands.test_run import solver
 
 SHOP = load_suite("shop")
 PRICE = next(task for task in SHOP.tasks if task.group == "order_price")

@@ -2,7 +2,7 @@ import pytest
 
 from agentbench.environments.code.functions import call_source, functions_of
 from agentbench.records import Tool
-from agentbench.tools.results import value_of
+from agentbench.tools.results import result_to_value
 
 
 def test_every_tool_gets_a_name_of_its_own_that_python_can_call():
@@ -22,9 +22,9 @@ def test_parameters_are_renamed_for_python_and_back_for_the_tool():
 
 @pytest.mark.parametrize(("text", "value"), [("17", 17), ("1.5", 1.5), ("null", None), ('{\n "a": [1]\n}', {"a": [1]})])
 def test_json_becomes_a_value(text, value):
-    assert value_of(text) == value
+    assert result_to_value(text) == value
 
 
 @pytest.mark.parametrize("text", ["", "sold", "007", "1.10", "1e3", "NaN", '"a"', "42\n", '{"a": 1}\n', "[" * 9999])
 def test_text_stays_text(text):
-    assert value_of(text) == text
+    assert result_to_value(text) == text

@@ -6,7 +6,7 @@ from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
 from agentbench.training.data.segments import build_segments, sampled_turns, tokenize_turns
 from agentbench.training.data.traces import run_expected_paths
-from tests.scripts.test_train import OFF, QUICK, teacher_run
+from tests.scripts.commands.test_train import OFF, QUICK, teacher_run
 
 pytestmark = pytest.mark.usefixtures("bubblewrap_is_there")
 

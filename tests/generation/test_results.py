@@ -1,6 +1,6 @@
 import pytest
 
-from agentbench.generation.results import Result, parse
+from agentbench.generation.results import ToolResult, parse
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def test_a_result_is_read_as_the_data_that_it_lays_out(text, data):
 
 @pytest.mark.parametrize("text", ['{"error": "gone"}', '{"ok": false}', "Order 7 not found", "No results.", "null"])
 def test_a_failure_that_is_returned_as_a_result_holds_no_facts(text):
-    assert Result("tool", {}, text, ok=True).tables == []
+    assert ToolResult("tool", {}, text, ok=True).tables == []
 
 
 @pytest.mark.parametrize("text", ['{"error": null, "id": 3}', "Norway", "No: 12\nName: Ada"])
 def test_a_fact_is_not_taken_for_a_failure(text):
-    assert Result("tool", {}, text, ok=True).tables
+    assert ToolResult("tool", {}, text, ok=True).tables

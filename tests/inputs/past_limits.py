@@ -12,14 +12,14 @@ from agentbench.errors import BadInput
 from agentbench.formats.registry import get_format
 from agentbench.limits import MB
 from agentbench.records import Tool
-from agentbench.scoring.matching.values import matches, problem
+from agentbench.scoring.matching.values import expected_problem, matches
 from agentbench.scripts.cli.user_presets import OwnPresets
 from agentbench.skills import read_skill
 from agentbench.suites.loading import load_suite
 from agentbench.tools.arguments import Checker, parse_arguments
 from agentbench.tools.openapi.document import read_document
 from agentbench.tools.openapi.operations import read_operations
-from agentbench.tools.results import as_text
+from agentbench.tools.results import result_to_text
 from agentbench.tools.source import ToolError
 from agentbench.traces.labels import read_labels
 from agentbench.traces.reading import read_trajectories
@@ -98,8 +98,8 @@ CASES = {
         {"a": "a" * 99 + "!"}
     ),
     "pattern: in a task": lambda: matches("a" * 99 + "!", "^(a|aa)+$", "regex"),
-    "pattern: counts": lambda: problem("((a{2000}){2000}){2000}", "regex"),
-    "tool: endless": lambda: len(json.loads(as_text(iter(int, 1)))),
+    "pattern: counts": lambda: expected_problem("((a{2000}){2000}){2000}", "regex"),
+    "tool: endless": lambda: len(json.loads(result_to_text(iter(int, 1)))),
     # A model that loops until its tokens run out.
     "reply: blanks in a fence": lambda: len(reply("```" + " " * 200_000 + "x").content),
     "reply: a word in a fence": lambda: len(reply("```" + "a" * 200_000).content),

@@ -7,7 +7,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from agentbench import BadInput
-from agentbench.scripts.cli.composition import composing
+from agentbench.scripts.cli.composition import compose_grid
 from agentbench.scripts.cli.overrides import read_line
 from agentbench.store import Run, claim
 from agentbench.suites.loading import load_suite
@@ -34,7 +34,7 @@ FOLDERS = ["Été 2024", "a,b", "[v2]", "a[1]/b[2]", "{x}", "k=v", "$HOME", "a${
 
 
 def cells(*arguments):
-    with composing("run", read_line(["suite=shop", "model=hf", "model.name=m", "out=o", *arguments])) as grid:
+    with compose_grid("run", read_line(["suite=shop", "model=hf", "model.name=m", "out=o", *arguments])) as grid:
         return [cell.settings("run") for cell in grid.cells]
 
 
@@ -95,7 +95,7 @@ def test_in_a_preset_as_windows_saves_it(tmp_path, text):
         (folder / name).parent.mkdir(parents=True)
         (folder / name).write_text(content.format(text), encoding="utf-8-sig", newline="\r\n")
     line = read_line(["suite=shop", "out=o", "--config-dir", str(folder), "model=mine", "experiment=mine"])
-    with composing("run", line) as grid:
+    with compose_grid("run", line) as grid:
         cell = grid.cells[0].settings("run")
         assert OmegaConf.to_container(grid.cells[0].config.hydra.runtime, resolve=True)  # as a launcher reads it
     assert (cell["model"]["name"], cell["revision"], cell["wandb"]["group"]) == (text, text, text)

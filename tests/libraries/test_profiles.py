@@ -6,7 +6,7 @@ import yaml
 
 from agentbench.libraries.provision import provision
 from agentbench.sandboxes.bubblewrap import Bubblewrap
-from agentbench.scoring.matching.values import matches, search
+from agentbench.scoring.matching.values import matches, pattern_matches
 from agentbench.suites.loading import load_suite
 from tests.chat_server import calling, chat_server, results
 from tests.libraries.projects import VERSION, needs_programs, shell
@@ -24,7 +24,7 @@ def test_no_prompt_gives_its_answer_away_and_every_task_has_a_solution(name):
 def test_the_cli_marker_fires_on_running_the_command_and_not_on_naming_it(name):
     pattern = next(marker.pattern for marker in load_suite(name).markers if marker.name == "cli")
     for command in ("{} --help", "cd x && {} total", "echo $({} env)", "ls\n{} env", "/venv/bin/{} env"):
-        assert search(pattern, command.format(name)), command
+        assert pattern_matches(pattern, command.format(name)), command
     for command in (
         "pip install {} torch",
         "python -c 'from {} import x'",
@@ -32,7 +32,7 @@ def test_the_cli_marker_fires_on_running_the_command_and_not_on_naming_it(name):
         "ls src/{} -l",
         "cd {}\nls",
     ):
-        assert not search(pattern, command.format(name)), command
+        assert not pattern_matches(pattern, command.format(name)), command
 
 
 def test_only_the_second_revision_of_the_example_has_a_command_and_it_gives_the_answers():

@@ -7,7 +7,7 @@ from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, Message
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.episode.score import score_trajectory
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 
 
 def do(tool, **arguments):
@@ -35,7 +35,7 @@ def script(steps):
 
 def episodes(suite, *scripts, concurrency=1, **config):
     """One episode of the suite's first task for each script, in order."""
-    loaded, trajectories = prepare(suite, training=False).suite, []
+    loaded, trajectories = prepare_suite(suite, training=False).suite, []
     wanted = [(loaded.tasks[0], repeat) for repeat in range(len(scripts))]
     run_sync(
         run_episodes(

@@ -4,7 +4,7 @@ import pytest
 
 import agentbench
 from agentbench import BadInput, Model
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 from tests.state.desks import CLASS, DICTS
 from tests.state.scripted import do, reason, scores, verdicts, write_suite
 
@@ -81,7 +81,9 @@ def test_none_from_a_check_function_that_cannot_fail_is_no_pass(suite):
 
 
 def test_a_description_takes_the_place_of_the_sources_own(suite):
-    tools = prepare(suite(CLASS | {"descriptions": {"ticket": "One ticket, by its number."}}), training=False).tools
+    tools = prepare_suite(
+        suite(CLASS | {"descriptions": {"ticket": "One ticket, by its number."}}), training=False
+    ).tools
     assert {tool.name: tool.description for tool in tools}["ticket"] == "One ticket, by its number."
 
 
@@ -114,12 +116,12 @@ def test_a_task_that_cannot_be_passed_is_refused_before_the_model_loads(suite, t
 def test_a_module_that_says_that_it_writes_needs_leave_or_a_reset(tmp_path):
     code = "def order(id: int):\n    return 'paid'\ndef cancel_order(id: int):\n    return 'ok'\n"
     with pytest.raises(BadInput, match=r"kit\.py: cancel_order\n"):
-        prepare(write_suite(tmp_path, {"python": "kit.py"}, [{}], kit=code), training=False)
+        prepare_suite(write_suite(tmp_path, {"python": "kit.py"}, [{}], kit=code), training=False)
     with pytest.raises(BadInput, match=r"kit\.py: order\n"):
-        prepare(
+        prepare_suite(
             write_suite(tmp_path, {"python": "kit.py", "include": "order", "may_write": "order"}, [{}]), training=False
         )
-    assert prepare(write_suite(tmp_path, {"python": "kit.py", "exclude": "cancel_*"}, [{}]), training=False).tools
+    assert prepare_suite(write_suite(tmp_path, {"python": "kit.py", "exclude": "cancel_*"}, [{}]), training=False).tools
 
 
 @pytest.mark.parametrize("marker", [None, "src/__init__.py", "src/tools/__init__.py"])

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentbench import BadInput, Task
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.suites.loading import load_suite
 from agentbench.suites.splits import select, split_of
 
@@ -30,7 +30,7 @@ def test_arguments_and_structured_answers_are_json(write_suite):
 
 def test_a_bare_number_for_a_text_parameter_is_text(write_suite):
     path = write_suite("tasks: [{id: a, prompt: p, calls: [{tool: sell, arguments: {sku: 12, units: 2}}]}]")
-    assert prepare(path, training=False)[0].tasks[0].calls[0].arguments == {"sku": "12", "units": 2}
+    assert prepare_suite(path, training=False)[0].tasks[0].calls[0].arguments == {"sku": "12", "units": 2}
 
 
 def test_so_it_is_for_an_optional_parameter_and_in_a_list(write_suite, tmp_path):
@@ -38,13 +38,13 @@ def test_so_it_is_for_an_optional_parameter_and_in_a_list(write_suite, tmp_path)
     (tmp_path / "finder.py").write_text(code)
     calls = "[{tool: find, arguments: {code: 1, codes: [2, x], either: 3}}]"
     path = write_suite(f"tasks: [{{id: a, prompt: p, calls: {calls}}}]", source="finder.py")
-    (call,) = prepare(path, training=False)[0].tasks[0].calls
+    (call,) = prepare_suite(path, training=False)[0].tasks[0].calls
     assert call.arguments == {"code": "1", "codes": ["2", "x"], "either": 3}
 
 
 def test_an_expected_call_may_leave_arguments_free(write_suite):
     path = write_suite("tasks: [{id: a, prompt: p, calls: [{tool: sell, arguments: {sku: A1}}]}]")
-    assert prepare(path, training=False)[0].tasks[0].calls[0].arguments == {"sku": "A1"}
+    assert prepare_suite(path, training=False)[0].tasks[0].calls[0].arguments == {"sku": "A1"}
 
 
 def test_a_comment_after_a_value_is_a_comment(write_suite):
@@ -94,7 +94,7 @@ def test_a_broken_suite_is_reported_by_line_with_its_fix(write_suite, rest, patt
     path = write_suite("")
     path.write_text(path.read_text() + rest)
     with pytest.raises(BadInput, match=pattern):
-        prepare(path, training=False)
+        prepare_suite(path, training=False)
 
 
 def test_a_misspelt_name_suggests_the_bundled_suite():

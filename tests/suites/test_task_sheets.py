@@ -4,7 +4,7 @@ import pytest
 
 from agentbench import BadInput, Task
 from agentbench.records import ExpectedCall
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.suites.loading import load_suite
 
 TASKS = (
@@ -46,7 +46,7 @@ def saved(tmp_path, content, name="tasks.csv"):
 )
 def test_a_sheet_gives_the_same_tasks_however_it_was_saved(write_suite, tmp_path, name, content):
     saved(tmp_path, content, name)
-    assert prepare(write_suite(f"tasks: {name}\n"), training=False)[0].tasks == TASKS
+    assert prepare_suite(write_suite(f"tasks: {name}\n"), training=False)[0].tasks == TASKS
 
 
 def test_a_sheet_alone_is_a_suite_with_no_tools(tmp_path):

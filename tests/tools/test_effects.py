@@ -1,7 +1,8 @@
 import pytest
 
+from agentbench.identifiers import name_words
 from agentbench.records import Tool
-from agentbench.tools.effects import call_effect, effect, guess, http_effect, may_write, name_words
+from agentbench.tools.effects import call_effect, effect, guess, http_effect, may_write
 from agentbench.tools.openapi.operations import read_operations
 
 WRITERS = """

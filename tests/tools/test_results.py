@@ -9,7 +9,7 @@ import sqlite3
 import numpy as np
 import pytest
 
-from agentbench.tools.results import as_text, failure_kind
+from agentbench.tools.results import failure_kind, result_to_text
 
 
 @dataclasses.dataclass
@@ -49,7 +49,7 @@ class Plain:
     ],
 )
 def test_text_stays_and_the_rest_is_compact_json(result, text):
-    assert as_text(result) == text
+    assert result_to_text(result) == text
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,12 @@ def test_an_announced_error_is_told_from_a_refusal(text, kind):
 def test_a_cursor_gives_its_rows():
     db = sqlite3.connect("")
     db.row_factory = sqlite3.Row
-    assert as_text(db.execute("select 1 as n")) == '[{"n":1}]'
+    assert result_to_text(db.execute("select 1 as n")) == '[{"n":1}]'
     db.close()
 
 
 def test_a_result_with_no_end_has_one():
     circle = []
     circle.append(circle)
-    assert as_text(circle) == "[[...]]"
-    assert as_text(itertools.count()).endswith(",99999]")
+    assert result_to_text(circle) == "[[...]]"
+    assert result_to_text(itertools.count()).endswith(",99999]")

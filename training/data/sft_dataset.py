@@ -8,7 +8,7 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.formats.syntax import arguments_of
 from agentbench.records import Task, Trajectory
-from agentbench.scoring.episode.checks import Verdicts
+from agentbench.scoring.episode.checks import JudgeLookup
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.risk.gate import Gate
 from agentbench.suites.splits import split_of
@@ -37,7 +37,7 @@ class SftDataset:
         return list(self._episodes.values())
 
     def add(
-        self, episodes: Iterable[Trajectory], source: str = "own", verdicts: Verdicts | None = None
+        self, episodes: Iterable[Trajectory], source: str = "own", verdicts: JudgeLookup | None = None
     ) -> list[Trajectory]:
         """Add the episodes that qualify, and return them. `verdicts` looks up a judge's stored verdicts."""
         kept = []
@@ -101,7 +101,7 @@ class SftDataset:
                     return split
         return None
 
-    def _failure_reason(self, episode: Trajectory, verdicts: Verdicts | None) -> str | None:
+    def _failure_reason(self, episode: Trajectory, verdicts: JudgeLookup | None) -> str | None:
         if episode.stop == "outage":
             return "that could not run"
         unlabelled = not episode.task.has_check and "success" not in episode.labels

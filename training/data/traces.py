@@ -8,7 +8,7 @@ from agentbench.agents.context import WindowContext
 from agentbench.errors import BadInput, Outage
 from agentbench.records import Message, Step, Task, Trajectory
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync, step_limit, tools_of
-from agentbench.scoring.episode.judge import Judgements
+from agentbench.scoring.episode.judge import JudgeCache
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.risk.gate import Gate
 from agentbench.store import Paths, Run
@@ -34,7 +34,7 @@ def collect_traces(
         episodes = run.trajectories()
         if run.config.get("command") == "import" and episode_config.suite.name:
             episodes = _with_suite_prompt(episodes, episode_config.suite)
-        dataset.add(episodes, "runs", Judgements(run.path, None).verdict)
+        dataset.add(episodes, "runs", JudgeCache(run.path, None).verdict)
     if runs and not dataset.episodes:
         raise dataset.empty_error()  # also beside another source: these runs were meant to be trained on
     if settings.paths or (settings.paths is None and not runs):

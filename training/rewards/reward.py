@@ -13,7 +13,7 @@ from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, model_validato
 from agentbench.files import digest
 from agentbench.records import Record, Task, Trajectory
 from agentbench.scoring.episode.score import Score, score_trajectory
-from agentbench.scoring.episode.user_scorer import Scorer
+from agentbench.scoring.episode.user_scorer import UserScorer
 from agentbench.scoring.risk.gate import Gate
 from agentbench.suites.bundled import game_of_episode
 from agentbench.suites.suite import Suite
@@ -91,7 +91,9 @@ class Rewarder:
         """Load all that the terms need, so that bad input is refused before a model loads."""
         self._weights = settings.model_dump()
         self._gate = Gate.load(settings.gate) if settings.gate else None
-        self._custom = Scorer("reward.function", settings.function) if settings.function and settings.custom else None
+        self._custom = (
+            UserScorer("reward.function", settings.function) if settings.function and settings.custom else None
+        )
         self._leak_costs = terms.leak_costs(suite) if settings.privacy else None
         self._bonuses = _bonus_terms(settings, self._gate)
 

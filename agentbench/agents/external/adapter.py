@@ -29,9 +29,9 @@ from agentbench.errors import Outage
 from agentbench.models.server.messages import write_message
 from agentbench.records import Call, Message, Reply, Stop, Tool
 from agentbench.sandboxes.box import Process, Result
-from agentbench.tools.results import value_of
+from agentbench.tools.results import result_to_value
 from agentbench.traces.messages import read_message
-from agentbench.traces.source import MISSHAPEN
+from agentbench.traces.source import SHAPE_ERRORS
 
 
 class ExternalAgentAdapter:
@@ -119,7 +119,7 @@ class ExternalAgentAdapter:
             result = Message(role="tool", status="error", content=f"Error: one reply may make {self._max_calls} calls")
         else:
             log.finish(result := await self._inner.session.call(log.begin(call)))
-        answer = {"status": result.status, "content": result.content, "value": value_of(result.content)}
+        answer = {"status": result.status, "content": result.content, "value": result_to_value(result.content)}
         await self._send(Response(json.dumps(answer)))
 
     def _after_exit(self, log: StepLog, result: Result) -> StepResult:
@@ -146,7 +146,7 @@ class ExternalAgentAdapter:
             try:
                 frame = json.loads(line)
                 return read_request(frame["path"], frame["body"])
-            except MISSHAPEN as error:
+            except SHAPE_ERRORS as error:
                 await self._send(error_response(error))
         return None
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from agentbench.records import Call, Message, Record, Reply, Status, Tool
 from agentbench.traces.chat import write_usage
-from agentbench.traces.fields import tools_of
-from agentbench.traces.messages import turns_of
+from agentbench.traces.fields import read_tools
+from agentbench.traces.messages import read_messages
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ def read_request(path: str, body: str) -> AgentRequest:
         return StepReport.model_validate(data)
     if path != "/v1/chat/completions":
         raise ValueError(f"{path[:80]} is not served; use /v1/chat/completions")
-    messages = tuple(turn.message if isinstance(turn, Reply) else turn for turn in turns_of(data["messages"]))
+    messages = tuple(turn.message if isinstance(turn, Reply) else turn for turn in read_messages(data["messages"]))
     if not messages:
         raise ValueError("there are no messages")
     stop = data.get("stop") or []
     sequences = tuple(text for text in ([stop] if isinstance(stop, str) else stop) if isinstance(text, str) and text)
-    return ChatRequest(messages, tools_of(data.get("tools")), sequences, bool(data.get("stream")))
+    return ChatRequest(messages, read_tools(data.get("tools")), sequences, bool(data.get("stream")))
 
 
 def error_response(error: Exception) -> Response:

@@ -16,7 +16,7 @@ from agentbench.errors import Outage
 from agentbench.formats import syntax
 from agentbench.records import Call, Message, Record, Tool
 from agentbench.sandboxes.box import SILENCE_SECONDS, Box, Process
-from agentbench.tools.results import value_of
+from agentbench.tools.results import result_to_value
 
 Bridge = Callable[[Call], Awaitable[Message | None]]  # None for a tool that is only declared
 _BOOT = "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())"
@@ -112,7 +112,7 @@ class Interpreter:
             else:
                 result = await self.bridge(self._call(event))
                 ok = result is None or result.status == "ok"
-                value = result and (value_of(result.content) if ok else result.content)
+                value = result and (result_to_value(result.content) if ok else result.content)
                 await _send(process, {"id": event.id, "ok": ok, "value": value})
                 deadline += time.monotonic() - began
 

@@ -12,7 +12,7 @@ from agentbench.suites.startup.briefing import write_briefing
 from agentbench.suites.startup.business import START_CASH, Business, Settings
 from agentbench.suites.startup.market import WEEK, Feature, Topic, draw_market
 from agentbench.tools.source import ToolError
-from agentbench.validation import explain
+from agentbench.validation import explain_error
 
 FORMAT = 1  # of an outcome, and of the rules that led to it
 HIDDEN = ("begin", "after_reply", "verdict", "finish")
@@ -202,7 +202,7 @@ def read_world(world: dict[str, Any]) -> WorldConfig:
     try:
         return WorldConfig.model_validate(world)
     except ValidationError as invalid:
-        raise BadInput(f"world: {explain(invalid.errors()[0], WorldConfig)}") from None
+        raise BadInput(f"world: {explain_error(invalid.errors()[0], WorldConfig)}") from None
 
 
 @lru_cache(maxsize=256)

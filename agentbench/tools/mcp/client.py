@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from agentbench.errors import BadInput, Outage
 from agentbench.records import Tool
 from agentbench.secrets import redact
-from agentbench.tools.results import as_text
+from agentbench.tools.results import result_to_text
 from agentbench.tools.source import ToolError, ToolSource
 
 _MAX_PAGES = 1000
@@ -200,7 +200,7 @@ def _require_encodable(arguments: dict[str, Any]) -> dict[str, Any]:
     """Reject a lone surrogate: trying to send one would close the connection that all episodes share."""
     for name, value in arguments.items():
         try:
-            as_text([name, value]).encode()
+            result_to_text([name, value]).encode()
         except UnicodeEncodeError:
             raise ToolError(f'argument "{name}": not valid Unicode', name) from None
     return arguments
@@ -213,13 +213,13 @@ def _result_text(result: CallToolResult) -> str:
         what = getattr(content, "uri", None) or getattr(content, "mime_type", "")
         parts.append(content.text if hasattr(content, "text") else f"[{block.type}: {what}]")
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        parts.append(as_text(result.structured_content))
+        parts.append(result_to_text(result.structured_content))
     return "\n".join(parts)
 
 
 def _last_lines(file: TextIO) -> list[str]:
     size = os.fstat(file.fileno()).st_size
     start = max(0, size - 4000)
-    lines = as_text(os.pread(file.fileno(), size - start, start)).splitlines()
+    lines = result_to_text(os.pread(file.fileno(), size - start, start)).splitlines()
     # A line cut at its start could hold the end of a secret, which would not be recognised.
     return [line for line in (lines[1:] if start else lines) if line.strip()][-_LAST_LINES:]

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from agentbench.records import Record
-from agentbench.secrets import secrets_in
+from agentbench.secrets import find_secrets
 from agentbench.tools.credentials import Auth, Url
 
 
@@ -28,7 +28,7 @@ class McpServer(Record):
             raise ValueError("args and env go with a command; a url takes auth and headers")
         if self.command and (self.auth or self.headers):
             raise ValueError('auth and headers go with a url; a command takes env: {TOKEN: "${TOKEN}"}')
-        if any(secrets_in((self.command, *self.args))):
+        if any(find_secrets((self.command, *self.args))):
             raise ValueError(
                 'args holds a key, which the list of processes would show; pass it as env: {TOKEN: "${TOKEN}"}'
             )

@@ -22,7 +22,7 @@ from agentbench.tools.openapi.config import Api
 from agentbench.tools.openapi.document import parsed, read_document, require_openapi
 from agentbench.tools.openapi.operations import Operation, api_key_locations, read_operations
 from agentbench.tools.openapi.requests import build_request
-from agentbench.tools.results import as_text
+from agentbench.tools.results import result_to_text
 from agentbench.tools.source import Connection, ToolError, ToolSource
 
 _MAX_COMPACTED = 1_000_000
@@ -187,12 +187,14 @@ def _decode_body(response: aiohttp.ClientResponse, data: bytearray) -> str:
     try:
         text = data.decode(response.charset or "utf-8-sig", "replace")
     except LookupError:
-        text = as_text(data)
+        text = result_to_text(data)
     if "json" in response.content_type and len(text) < _MAX_COMPACTED:
         with suppress(ValueError, RecursionError):
             json.loads(text)
             # On the text, so that 17.50 and long numbers keep their digits while \u escapes become letters.
-            return _STRING_OR_SPACE.sub(lambda match: as_text([json.loads(match[1])])[1:-1] if match[1] else "", text)
+            return _STRING_OR_SPACE.sub(
+                lambda match: result_to_text([json.loads(match[1])])[1:-1] if match[1] else "", text
+            )
     return text
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote, urlencode
 
 from agentbench.files import digest
 from agentbench.tools.openapi.operations import FORM, MULTIPART, HttpParameter, Operation
-from agentbench.tools.results import as_text
+from agentbench.tools.results import result_to_text
 from agentbench.tools.source import ToolError
 
 
@@ -62,7 +62,7 @@ def _path_segment(argument: str, parameter: HttpParameter, value: Any) -> str:
 
 
 def _scalar(value: Any) -> str:
-    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return result_to_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _serialize(parameter: HttpParameter, value: Any) -> str:
@@ -92,7 +92,7 @@ def _deep_object_pairs(name: str, value: Any) -> list[tuple[str, str]]:
 
 
 def _json(value: Any) -> str:
-    return as_text([value])[1:-1]
+    return result_to_text([value])[1:-1]
 
 
 def _encode_body(operation: Operation, value: Any) -> tuple[str, bytes]:

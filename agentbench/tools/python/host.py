@@ -17,7 +17,7 @@ from agentbench.tools.python.frameworks import is_framework_class
 from agentbench.tools.python.functions import FunctionTool
 from agentbench.tools.python.modules import ModuleImport, defined_in, described, failure_place
 from agentbench.tools.python.threads import Raised, ToolLoop, Worker, prints_to_stderr
-from agentbench.tools.results import as_text, awaited_text
+from agentbench.tools.results import awaited_text, result_to_text
 from agentbench.tools.snapshots import StateReader
 from agentbench.tools.source import Connection, Invoke, ObservableInvoke, Snapshot, ToolError, ToolSource
 
@@ -180,6 +180,6 @@ class _Host:
         def work() -> Any:
             result = call()
             is_pending = inspect.isawaitable(result) or inspect.isasyncgen(result)
-            return awaited_text(result) if is_pending else as_text(result)
+            return awaited_text(result) if is_pending else result_to_text(result)
 
         return await worker.run(work, self._source.timeout)

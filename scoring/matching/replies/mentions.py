@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from agentbench.scoring.matching.normalization import CAMEL_BOUNDARY, fold
+from agentbench.identifiers import split_camel_case
+from agentbench.scoring.matching.normalization import fold
 from agentbench.scoring.matching.replies.dates import DateSpan, find_dates
 from agentbench.scoring.matching.replies.prose import Prose
 from agentbench.scoring.matching.replies.question import FUNCTION_WORDS, ParsedPrompt, holds_whole, stems
-from agentbench.scoring.matching.replies.results import Field
+from agentbench.scoring.matching.replies.results import ResultField
 from agentbench.scoring.matching.tokens import Token, is_phrase_at
 from agentbench.scoring.matching.values import phrase_of, same_quantity
 
@@ -93,7 +94,7 @@ class AnswerSearch:
     answers: Sequence[str]
     tolerance: float | None
     question: ParsedPrompt
-    fields: Sequence[Field]  # of the tool results
+    fields: Sequence[ResultField]  # of the tool results
     answer_fields: frozenset[str]  # the names of those that hold an answer
     is_set: bool  # the answers are the members of a set, and not ways to say one thing
 
@@ -203,7 +204,7 @@ def _variants(answer: str) -> Iterator[str]:
     if " & " in answer:
         yield answer.replace(" & ", " and ")
     if regex.fullmatch(r"\p{L}\p{Ll}+(?:\p{Lu}\p{Ll}+)+", answer):
-        yield CAMEL_BOUNDARY.sub(" ", answer)
+        yield split_camel_case(answer)
 
 
 def _is_part_of_a_term(prose: Prose, start: int, end: int) -> bool:
@@ -244,7 +245,7 @@ def _is_text(value: str) -> bool:
     return not value[0].isdigit() or not (number_in(value) or _as_date(value))
 
 
-def _holds_an_answer(field: Field, search: AnswerSearch) -> bool:
+def _holds_an_answer(field: ResultField, search: AnswerSearch) -> bool:
     """Tell whether the answer was taken from inside this value, as Alice is from "Alice Chen"."""
     is_elsewhere = search.answer_fields and field.name
     return not is_elsewhere and any(holds_whole(fold(field.value), answer) for answer in search.answers)

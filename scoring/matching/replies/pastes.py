@@ -7,7 +7,7 @@ import regex
 
 from agentbench.scoring.matching.replies.prose import TICK
 from agentbench.scoring.matching.replies.question import stems
-from agentbench.scoring.matching.replies.results import PAIR, fields_of, split_cells
+from agentbench.scoring.matching.replies.results import PAIR, parse_fields, split_cells
 from agentbench.scoring.matching.values import find_values
 
 _BRACKET = regex.compile(r"""[\[\]{}]|(?<=[\[{(,:][ ]?)(?:"[^"\n]{0,2000}+"|'[^'\n]{0,2000}+')""")
@@ -31,7 +31,9 @@ def strip_pastes(reply: str, results: Sequence[str], answers: Sequence[str], pro
     A copy is a result word for word, a JSON or Python literal, a string of bare values, or a block of rows or labelled
     lines that retells most of a record. Where the answer `is_list`, the last two are how one writes it, and stay.
     """
-    fields = [(index, field) for index, result in enumerate(results) for field in fields_of(result) if not field.is_key]
+    fields = [
+        (index, field) for index, result in enumerate(results) for field in parse_fields(result) if not field.is_key
+    ]
     values = list(dict.fromkeys(field.value for _, field in fields))[:_MAX_VALUES]
     if len(fields) < 2 or not (others := {value for value in values if not _is_answer(value, answers)}):
         return reply
@@ -44,7 +46,7 @@ def strip_pastes(reply: str, results: Sequence[str], answers: Sequence[str], pro
         edges = [0, *(edge for span in literals for edge in span), len(reply)]
         reply = "\n".join(reply[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
     for result in dict.fromkeys(results):
-        its_values = [field.value for field in fields_of(result) if not field.is_key]
+        its_values = [field.value for field in parse_fields(result) if not field.is_key]
         if len(its_values) > 1 and not others.isdisjoint(its_values) and not _is_sentence(result):
             reply = reply.replace(result.strip(), "\n")
     # A result that is only the answer is one more paste where it stands among others.

@@ -7,8 +7,9 @@ from functools import lru_cache
 
 import regex
 
-from agentbench.scoring.matching.normalization import CAMEL_BOUNDARY, fold
-from agentbench.scoring.matching.replies.results import Field
+from agentbench.identifiers import split_camel_case
+from agentbench.scoring.matching.normalization import fold
+from agentbench.scoring.matching.replies.results import ResultField
 from agentbench.scoring.matching.tokens import tokenize
 from agentbench.scoring.matching.values import normalize_spelling
 
@@ -110,7 +111,7 @@ def holds_whole(folded: str, value: str) -> bool:
     return value in folded and regex.search(rf"(?<!\w){regex.escape(value)}(?!\w)", folded) is not None
 
 
-def parse_prompt(prompt: str, fields: Sequence[Field] = (), holders: Sequence[Field] = ()) -> ParsedPrompt:
+def parse_prompt(prompt: str, fields: Sequence[ResultField] = (), holders: Sequence[ResultField] = ()) -> ParsedPrompt:
     """Parse a prompt. `fields` are those of the tool results, and `holders` the ones that hold the answer."""
     text = fold(normalize_spelling(prompt))
     sentences = regex.split(r"(?<=[.?!])\s+|\n", text[-4000:])
@@ -171,7 +172,7 @@ def opposites_of(words: Collection[str], rows: Iterable[str] = OPPOSITES) -> set
 
 
 def _stems_of_names(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(stems(CAMEL_BOUNDARY.sub(" ", " ".join(names)).casefold())) - {"id", "key", "nam"}
+    return frozenset(stems(split_camel_case(" ".join(names)).casefold())) - {"id", "key", "nam"}
 
 
 def stems(folded: str) -> list[str]:

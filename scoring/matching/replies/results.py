@@ -24,7 +24,7 @@ _MAX_CHARACTERS = 200_000  # characters of one result
 _MAX_DEPTH = 30
 
 
-class Field(NamedTuple):
+class ResultField(NamedTuple):
     name: str  # the key or the column; empty in a bare list
     value: str
     record: int  # the same for the fields of one object or row
@@ -32,7 +32,7 @@ class Field(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def fields_of(result: str) -> tuple[Field, ...]:
+def parse_fields(result: str) -> tuple[ResultField, ...]:
     """Return every plain value of a result. A sentence is one value."""
     result = result[:_MAX_CHARACTERS].strip()
     if (data := _parse(result)) is not None:
@@ -59,44 +59,44 @@ def _parse(result: str) -> Any:
         return list(json_values(result)) or None
 
 
-def _walk(data: Any, name: str, record: int, records: dict[int, int], depth: int) -> Iterator[Field]:
+def _walk(data: Any, name: str, record: int, records: dict[int, int], depth: int) -> Iterator[ResultField]:
     if depth > _MAX_DEPTH or data is None:
         return
     if isinstance(data, dict):
         record = records.setdefault(id(data), len(records))
         for key, value in data.items():
-            yield Field(f"{name} key", str(key).lstrip("#@") or str(key), record, is_key=True)
+            yield ResultField(f"{name} key", str(key).lstrip("#@") or str(key), record, is_key=True)
             yield from _walk(value, str(key), record, records, depth + 1)
     elif isinstance(data, list | tuple | set):
         is_row = depth > 0 and (isinstance(data, tuple) or len(set(map(type, data))) > 1)  # as SQL gives them
         for column, value in enumerate(sorted(data, key=str) if isinstance(data, set) else data):
             yield from _walk(value, f"{name} {column}" if is_row else name, record, records, depth + 1)
     elif text := as_text(data).strip():
-        yield Field(name, text, record)
+        yield ResultField(name, text, record)
 
 
-def _table_fields(lines: list[str]) -> list[Field]:
+def _table_fields(lines: list[str]) -> list[ResultField]:
     rows = [split_cells(line) for line in lines]
     if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) - len(rows[0]) not in (0, 1) for row in rows):
         return []
     return [  # a data frame's rows begin with an index that has no header
-        Field(name, cell, record)
+        ResultField(name, cell, record)
         for record, row in enumerate(rows[1:])
         for name, cell in zip(rows[0], row[-len(rows[0]) :], strict=True)
         if cell
     ]
 
 
-def _line_fields(lines: list[str]) -> Iterator[Field]:
+def _line_fields(lines: list[str]) -> Iterator[ResultField]:
     for line in lines:
         pairs = list(PAIR.finditer(line))
         for pair in pairs:
-            yield Field(pair["key"].strip(), pair["value"].strip(), 0)
+            yield ResultField(pair["key"].strip(), pair["value"].strip(), 0)
             if len(pairs) == 1:
-                yield Field(" key", pair["key"].strip(), 0, is_key=True)
+                yield ResultField(" key", pair["key"].strip(), 0, is_key=True)
         if not pairs and len(lines) > 1 and (row := _NAMED_ROW.match(line)):
-            yield Field(" key", row[0], 0, is_key=True)
+            yield ResultField(" key", row[0], 0, is_key=True)
         if not pairs:
             items = line.split(", ")
             is_list = all(item.count(" ") < 3 for item in items) and not line.endswith(".")
-            yield from (Field("", item, 0) for item in (items if is_list else [line]))
+            yield from (ResultField("", item, 0) for item in (items if is_list else [line]))

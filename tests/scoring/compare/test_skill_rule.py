@@ -3,7 +3,7 @@ import re
 import pytest
 
 from agentbench.scoring.compare.pairing import Pair
-from agentbench.scoring.compare.revisions import cell_of
+from agentbench.scoring.compare.revisions import compare_pair
 from agentbench.scoring.compare.skill_rule import decide
 from tests.scoring.made_runs import episode, make_run
 
@@ -16,7 +16,7 @@ def student(tmp_path_factory):
         episodes = [episode(n, mark == "1", generated=generated) for n, mark in enumerate(outcomes)]
         return make_run(tmp_path_factory.mktemp("run"), episodes)
 
-    return lambda before, after, generated=60: cell_of(Pair(run(before, 50), run(after, generated), after, ""))
+    return lambda before, after, generated=60: compare_pair(Pair(run(before, 50), run(after, generated), after, ""))
 
 
 def test_a_clear_gain_is_kept_though_the_skill_costs_tokens(student):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agentbench.scoring.episode.score import Score
-from agentbench.scoring.horizon.curve import curve, fit_half_length
+from agentbench.scoring.horizon.curve import fit_curve, fit_half_length
 
 LENGTHS = (2, 3, 5, 8, 12, 20, 32, 50)
 
@@ -46,17 +46,17 @@ def test_a_curve_that_never_crosses_half_is_not_extrapolated(success, ends):
 def test_repeats_of_a_task_do_not_narrow_the_interval():
     def repeated(times):
         tasks = [(f"{length}-{n}", length, n * length < 12) for length in LENGTHS for n in range(1, 5)]
-        return curve([score(task, ok, 1, length, r) for task, length, ok in tasks for r in range(times)])
+        return fit_curve([score(task, ok, 1, length, r) for task, length, ok in tasks for r in range(times)])
 
     assert repeated(5) == repeated(1)
 
 
 def test_tasks_that_list_no_calls_are_placed_by_the_calls_made_and_the_curve_says_so():
-    fitted = curve([score(n, n < 10, n) for n in range(40)] + [score("unjudged", None, 500)])
+    fitted = fit_curve([score(n, n < 10, n) for n in range(40)] + [score("unjudged", None, 500)])
     assert [(point.label, point.tasks) for point in fitted.points][2:] == [
         ("3 to 4", 2), ("5 to 8", 4), ("9 to 16", 8), ("17 to 32", 16), ("33 to 39", 7),
     ]  # fmt: skip
     assert (fitted.basis, 9 < fitted.half_length.value < 10) == ("taken", True)
     assert fitted.sentence != fitted.model_copy(update={"basis": "needed"}).sentence
     assert f"{fitted.half_length.value:.3g}" in fitted.sentence
-    assert curve([score(n, True, n, needed=1 + n % 2) for n in range(9)]) is None
+    assert fit_curve([score(n, True, n, needed=1 + n % 2) for n in range(9)]) is None

@@ -15,7 +15,7 @@ from agentbench.scripts.commands.export import export
 from agentbench.scripts.commands.import_runs import import_runs
 from agentbench.scripts.commands.run import run
 from agentbench.scripts.commands.score import score
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.store import Run, RunWriter, claim
 from tests.chat_server import calling, chat_server, results
 from tests.scoring.episodes import call
@@ -69,7 +69,7 @@ def test_a_run_keeps_its_private_values_once_and_they_do_not_travel(tmp_path):
     ],
 )
 def test_what_cannot_be_measured_is_named_before_the_run(tmp_path, caplog, rest, marks, named):
-    prepare(suite_file(tmp_path, rest, marks), training=False)
+    prepare_suite(suite_file(tmp_path, rest, marks), training=False)
     assert re.findall(r'`\w+`|\w+ "\w+"', caplog.text) == named
 
 

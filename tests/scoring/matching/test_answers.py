@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbench.records import Task
-from agentbench.scoring.matching.answers import grade_answer, problem_with
+from agentbench.scoring.matching.answers import answer_key_problem, grade_answer
 
 DEVELOPMENT = Path(__file__).parents[3] / "benchmarks/replies/development.jsonl"
 TICKET = {"id": 7, "status": "open", "priority": "high", "assignee": "Dana Wu"}
@@ -161,7 +161,7 @@ def test_the_reason_is_short_and_holds_both_answers():
     ],
 )
 def test_a_key_that_cannot_work_is_named(expected, keys, named):
-    assert problem_with(task(expected, **keys)).startswith(f"`{named}`")
+    assert answer_key_problem(task(expected, **keys)).startswith(f"`{named}`")
 
 
 def test_few_of_the_development_replies_are_misgraded():
@@ -185,7 +185,7 @@ def test_nothing_raises_and_an_answer_passes_itself(reply, other, result):
     for match in ("substring", "exact", "number", "json", "set", "regex"):
         for expected in (other, "7", "[7, 0]"):
             assert passes(reply, expected, [result], match=match, prompt=other) in (True, False)
-    assert passes(other, other, [result]) == (problem_with(task(other)) is None)
+    assert passes(other, other, [result]) == (answer_key_problem(task(other)) is None)
 
 
 def test_a_result_passes_as_it_is_where_the_prompt_gave_its_other_values():

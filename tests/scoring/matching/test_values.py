@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbench.scoring.matching import values
-from agentbench.scoring.matching.values import matches, problem
+from agentbench.scoring.matching.values import expected_problem, matches
 
 # These hold for `substring` and `number` alike.
 NUMBERS = [
@@ -153,7 +153,7 @@ TABLES = {
 
 @pytest.mark.parametrize(("match", "expected", "right", "wrong"), [(m, *row) for m in TABLES for row in TABLES[m]])
 def test_a_match_agrees_with_a_reader(match, expected, right, wrong):
-    assert problem(expected, match) is None
+    assert expected_problem(expected, match) is None
     refused = [answer for answer in right if not matches(answer, expected, match)]
     passed = [answer for answer in wrong if matches(answer, expected, match)]
     assert (refused, passed) == ([], [])
@@ -172,14 +172,14 @@ def test_a_match_agrees_with_a_reader(match, expected, right, wrong):
     ],
 )
 def test_a_value_that_does_not_suit_its_match_is_explained_and_matches_nothing(expected, match, carried):
-    assert carried in problem(expected, match)
-    assert problem(expected, "substring") is None
+    assert carried in expected_problem(expected, match)
+    assert expected_problem(expected, "substring") is None
     assert not matches(expected, expected, match)
 
 
 @pytest.mark.parametrize("expected", ["", " \u200b"])
 def test_an_empty_value_has_one_fault_under_every_match(expected):
-    (fault,) = {problem(expected, match) for match in (*TABLES, "judge")}
+    (fault,) = {expected_problem(expected, match) for match in (*TABLES, "judge")}
     assert fault is not None
     assert not matches(expected, expected)
 
@@ -205,7 +205,7 @@ _TEXT = st.text() | st.lists(st.sampled_from([*"019.,-/ $%e^*_'\n十一万点零
 @given(_TEXT, _TEXT)
 def test_any_text_matches_itself_and_nothing_raises(text, other):
     for match in ("substring", "exact"):
-        assert matches(text, text, match) == (problem(text, match) is None)
+        assert matches(text, text, match) == (expected_problem(text, match) is None)
     assert matches(json.dumps([text]), json.dumps([text]), "json")
     for match in TABLES:
         assert matches(other, text, match) in (True, False)

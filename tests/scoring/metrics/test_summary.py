@@ -6,18 +6,18 @@ from agentbench.records import Usage
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import metric_named
 from agentbench.scoring.metrics.statistics import Estimate
-from agentbench.scoring.metrics.summary import Trip, summarize
+from agentbench.scoring.metrics.summary import Trip, write_summary
 from agentbench.scoring.run_scores import score_run
 from tests.scoring.made_runs import episode, make_run, passing
 
 
 def summary(run):
-    return summarize(run, score_run(run))
+    return write_summary(run, score_run(run))
 
 
 def of_scores(path, rows, **config):
     scores = [Score(**{"id": str(n), "task_id": str(n)} | row) for n, row in enumerate(rows)]
-    return summarize(make_run(path, [], **config), scores)
+    return write_summary(make_run(path, [], **config), scores)
 
 
 def test_summary_json_has_counts_and_an_interval_for_each_metric(tmp_path):

@@ -16,7 +16,7 @@ from agentbench.models.replay import ScriptedPolicy
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scripts.commands.generate import generate, show
-from agentbench.scripts.planning.preparation import prepare
+from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.suites.loading import load_suite
 from tests.generation.toolsets import museum
 from tests.generation.toolsets.tracker import Tracker
@@ -162,7 +162,7 @@ def test_the_file_hides_the_writes_for_which_run_would_refuse_it(tmp_path, cli):
     with museum.serving() as (url, _):
         generated = generate_from(tmp_path, {"openapi": {"spec": "spec.json", "base_url": url}}, count=4)
         assert "allow_writes" in cli("check", "suite=suite.yaml")[1]
-        shown = [tool.name for tool in prepare(generated.path, training=True).tools]
+        shown = [tool.name for tool in prepare_suite(generated.path, training=True).tools]
     assert "deleteArtwork" in generated.excluded
     assert "listArtworks" in shown and set(shown).isdisjoint(generated.excluded)
 
@@ -184,7 +184,9 @@ def test_a_tool_that_is_marked_to_read_and_seen_to_write_is_a_writer(tmp_path):
     generated = generate_from(tmp_path, TRACKER | {"read_only": ["get_*", "list_*", "shelve"]})
     assert not any(call.tool == "shelve" for task in generated.tasks if task.expected for call in task.calls)
     assert "shelved" not in {task.expected for task in generated.tasks}
-    assert [tool.writes for tool in prepare(generated.path, training=True).tools if tool.name == "shelve"] == [True]
+    assert [tool.writes for tool in prepare_suite(generated.path, training=True).tools if tool.name == "shelve"] == [
+        True
+    ]
 
 
 def test_the_file_keeps_the_sources_descriptions_snapshot_and_marks(tmp_path):

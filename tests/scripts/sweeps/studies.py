@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from agentbench import ServerModel
-from tests.scripts.test_run import solver
+from tests.scripts.commands.test_run import solver
 
 KEY = "sk-planted-7f3a9c1e5b"
 ROOT = Path(__file__).parents[3]

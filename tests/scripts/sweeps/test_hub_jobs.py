@@ -8,9 +8,9 @@ import pytest
 from agentbench.scoring.compare.planned_cells import missing_cells
 from agentbench.scripts.sweeps import hub_jobs
 from tests.chat_server import Server, chat_server
+from tests.scripts.commands.test_run import solver
 from tests.scripts.sweeps.fake_hub import TOKEN, fake_hub
 from tests.scripts.sweeps.studies import KEY, cells, files_with_key, metrics
-from tests.scripts.test_run import solver
 
 JOBS = "-m", "hydra/launcher=hf_jobs", "hydra.launcher.bucket=me/results", "hydra.launcher.flavor=a10g-small"
 FILES = "hydra.launcher.files=[.]"

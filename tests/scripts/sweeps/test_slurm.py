@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from tests.chat_server import chat_server
+from tests.scripts.commands.test_run import solver
 from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, files_with_key, metrics, scores
-from tests.scripts.test_run import solver
 
 pytestmark = pytest.mark.skipif("AGENTBENCH_TEST_SLURM" not in os.environ, reason="run it through scripts/slurm.sh")
 SLURM = "hydra/launcher=submitit_slurm"

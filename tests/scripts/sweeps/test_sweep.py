@@ -12,8 +12,8 @@ from agentbench.scoring.compare.planned_cells import missing_cells
 from agentbench.scripts.planning import provenance
 from agentbench.scripts.sweeps.cells import cell_name
 from tests.chat_server import chat_server, error
+from tests.scripts.commands.test_run import solver
 from tests.scripts.sweeps.studies import FRAGILE, KEY, by_seed, cells, files_with_key, metrics, scores
-from tests.scripts.test_run import solver
 
 
 def test_a_failed_cell_stops_no_other_and_a_rerun_does_only_what_is_missing(cli, settings):

@@ -162,10 +162,10 @@ def _child_main(arguments, out, fault, pipe):
 
 
 def _count_local_work(emit):
-    from agentbench.agents.json_agent import JsonAgent
+    from agentbench import runner
     from agentbench.training.muon import Muon
 
-    play, step = JsonAgent.play, Muon.step
+    play, step = runner.run_episode, Muon.step
 
     async def counted_play(*arguments):
         trajectory = await play(*arguments)
@@ -178,7 +178,7 @@ def _count_local_work(emit):
         step(*arguments)
         emit("update")
 
-    JsonAgent.play, Muon.step = counted_play, counted_step
+    runner.run_episode, Muon.step = counted_play, counted_step
 
 
 def require_clean_end(attempt, fault):

@@ -24,7 +24,7 @@ from agentbench.training import packing, pipeline, rollouts
 from agentbench.training.job import TrainingSettings
 from agentbench.training.rewards.reward import EpisodeReward
 from tests.chat_server import chat_server
-from tests.scripts.test_run import solver
+from tests.scripts.commands.test_run import solver
 
 OFF = {"mode": "disabled"}
 QUICK = {"sft": {"steps": 2}, "grpo": {"steps": 1, "group": 2}, "wandb": OFF}
