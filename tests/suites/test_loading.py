@@ -98,7 +98,7 @@ def test_a_broken_suite_is_reported_by_line_with_its_fix(write_suite, rest, patt
 
 
 def test_a_misspelt_name_suggests_the_bundled_suite():
-    with pytest.raises(BadInput, match='shopp.*"shop"'):
+    with pytest.raises(BadInput, match=r'shopp.*"shop"'):
         load_suite("shopp")
 
 

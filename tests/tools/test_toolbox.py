@@ -79,7 +79,7 @@ async def test_a_state_check_reaches_tools_that_the_model_is_not_shown(tmp_path)
         assert [tool.name for tool in toolbox.hidden] == ["find", "purge", "token"]
         await result_of(session, "add", names=["Ada"])
         assert await session.probe("find", {}) == '["Ada"]'
-        with pytest.raises(BadInput, match='"fnd".*"find"'):
+        with pytest.raises(BadInput, match=r'"fnd".*"find"'):
             await session.probe("fnd", {})
 
 
@@ -158,7 +158,7 @@ async def test_a_reset_hook_gives_episodes_clean_state_one_at_a_time(tmp_path, h
 
 @in_loop
 async def test_a_reset_hook_that_fails_is_an_outage(tmp_path):
-    with pytest.raises(Outage, match="wipe.*ZeroDivisionError"):
+    with pytest.raises(Outage, match=r"wipe.*ZeroDivisionError"):
         async with module(tmp_path, "def wipe(): 1 / 0\ndef find(): ...", reset="wipe"):
             pass
 

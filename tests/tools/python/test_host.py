@@ -128,7 +128,7 @@ async def test_a_hang_that_holds_a_shared_connections_thread_is_an_outage_for_ot
     """
     async with module(tmp_path, code, timeout=0.3) as (toolbox, session), toolbox.session() as other:
         await call(session, "hang")
-        with pytest.raises(Outage, match="kit.py.*ProgrammingError"):
+        with pytest.raises(Outage, match=r"kit.py.*ProgrammingError"):
             await call(other, "one")
 
 
