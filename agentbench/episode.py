@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
-from agentbench.environments.clock import EpisodeClock
+from agentbench.clock import EpisodeClock
 from agentbench.environments.environment import Environment, StepResult
 from agentbench.errors import ContextFull, Outage
 from agentbench.records import Message, Reply, Step, Stop, Task, Tool, Trajectory

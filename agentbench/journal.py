@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentbench.environments.clock import EpisodeClock
+from agentbench.clock import EpisodeClock
 from agentbench.episode import Policy
 from agentbench.errors import ContextFull
 from agentbench.files import append_line, json_line

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from agentbench.agents.agent import Agent
 from agentbench.agents.context import Context, ContextPolicy
 from agentbench.agents.json_agent import JsonAgent
-from agentbench.environments.clock import EpisodeClock
+from agentbench.clock import EpisodeClock
 from agentbench.environments.faults import Faults
 from agentbench.environments.game import GameEnvironment
 from agentbench.environments.single_turn import SingleTurnEnvironment
@@ -121,6 +121,7 @@ class _EpisodeRunner:
     async def run(self, task: Task, repeat: int, on_finished: Callable[[Trajectory], None]) -> None:
         config, name = self._config, episode_id(task, repeat)
         clock = EpisodeClock(config.max_seconds)
+        clock.start()
         journal = Journal(steps_file(self._journals, name), name, clock) if self._journals else None
         collector = EvidenceCollector(task, config.suite, self._toolbox, config.references)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from agentbench.environments.clock import EpisodeClock
+from agentbench.clock import EpisodeClock
 from agentbench.environments.environment import StepResult, Transition
 from agentbench.records import Call, Message, Reply, Stop, Task, Tool
 from agentbench.tools.session import Session

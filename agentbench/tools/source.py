@@ -52,6 +52,7 @@ class Connection:
     episode: Callable[[Box | None], AbstractAsyncContextManager[Invoke]]  # opens one episode, in its sandbox if any
     fresh: bool = False  # each episode gets state of its own
     secrets: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # the local files that hold the tools' code, which a resume must find unchanged
 
 
 def _flag_or_listed(value: Any) -> Any:

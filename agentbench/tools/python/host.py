@@ -58,7 +58,8 @@ async def connect(source: ToolSource, target: str, parallel: bool | None, folder
         except Outage as outage:
             raise BadInput(f"{outage}. The class must work with no arguments") from None
         tools = tuple(function.tool for function in loaded.functions)
-        yield Connection(tools, lambda _: host.episode(), loaded.cls is not None)
+        files = imported.files(loaded.modules[0])
+        yield Connection(tools, lambda _: host.episode(), loaded.cls is not None, files=tuple(files))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from agentbench.environments.clock import EpisodeClock
+from agentbench.clock import EpisodeClock
 from agentbench.environments.tools import ToolEnvironment, opening_messages
 from agentbench.episode import run_episode
 from agentbench.models.server.model import ServerModel

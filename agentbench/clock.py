@@ -4,6 +4,9 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_RUNNING: ContextVar["EpisodeClock"] = ContextVar("clock")
 
 
 class EpisodeClock:
@@ -37,3 +40,13 @@ class EpisodeClock:
     def refill(self) -> None:
         """Give a game's next turn the whole limit."""
         self.seconds_left = self._max_seconds
+
+    def start(self) -> None:
+        """Make this the clock that `refund` credits, in the current asyncio task and those that it starts."""
+        _RUNNING.set(self)
+
+
+def refund(seconds: float) -> None:
+    """Take time that was spent waiting behind other episodes off the running episode's clock, and off its limit."""
+    if clock := _RUNNING.get(None):
+        clock.advance(-seconds)
