@@ -155,7 +155,7 @@ class _EpisodeRunner:
             session = self._config.faults.wrap(session, task, tools)
         if journal:
             session = journal.session(session, self._shared_writers)
-        opening = opening_messages(task, self._config.suite.system)
+        opening = opening_messages(task, self._config.suite.system, self._toolbox.instructions)
         environment = _ENVIRONMENTS[task.kind](task, session, tools, opening, clock)
         await environment.reset()
         return environment

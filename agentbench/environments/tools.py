@@ -9,9 +9,10 @@ from agentbench.records import Call, Message, Reply, Stop, Task, Tool
 from agentbench.tools.session import Session
 
 
-def opening_messages(task: Task, system: str | None) -> tuple[Message, ...]:
+def opening_messages(task: Task, system: str | None, instructions: str = "") -> tuple[Message, ...]:
+    """Return the system prompt, which ends with the tool sources' `instructions`, and the task's prompt."""
     prompt = Message(role="user", content=task.prompt)
-    system = task.system or system
+    system = "\n\n".join(filter(None, (task.system or system, instructions)))
     return (Message(role="system", content=system), prompt) if system else (prompt,)
 
 

@@ -53,6 +53,7 @@ class Connection:
     fresh: bool = False  # each episode gets state of its own
     secrets: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()  # the local files that hold the tools' code, which a resume must find unchanged
+    instructions: str = ""  # on the use of the tools, for the system prompt
 
 
 def _flag_or_listed(value: Any) -> Any:

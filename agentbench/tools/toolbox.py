@@ -31,6 +31,7 @@ class _ConnectedSource(NamedTuple):
     connection: Connection
     reset: Hook | None
     snapshot: Hook | None
+    hook_files: tuple[Path, ...]
 
 
 class Toolbox:
@@ -57,6 +58,8 @@ class Toolbox:
         self.hidden: tuple[Tool, ...] = tuple(route.tool for name, route in hidden.items() if name not in self._shown)
         self.fresh = frozenset(name for name, route in self.routes.items() if restored[route.index])
         self.at_risk = tuple(name for name in self._shown if self._is_at_risk(name))
+        self.files = tuple(sorted({file for entry in connected for file in entry.connection.files + entry.hook_files}))
+        self.instructions = self._scrub("\n\n".join(filter(None, (entry.instructions for entry in connections))))
         self.needs_sandbox = any(source.needs_sandbox for source in sources)
         # Episodes run one at a time on state that a hook resets, and on shared state whose writes are snapshotted.
         self.serial = any(entry.reset for entry in connected) or any(
@@ -98,7 +101,7 @@ class Toolbox:
                 await stack.enter_async_context(self._serial_lock)
             invokes: list[Invoke] = []
             snapshots: dict[int, Callable[[], Awaitable[Snapshot]]] = {}
-            for index, (source, connection, reset, snapshot) in enumerate(self._connected):
+            for index, (source, connection, reset, snapshot, _) in enumerate(self._connected):
                 try:
                     invokes.append(invoke := await stack.enter_async_context(connection.episode(box)))
                     if reset:
@@ -132,8 +135,9 @@ async def open_toolbox(sources: Sequence[ToolSource], folder: Path) -> AsyncIter
         try:
             for source in sources:
                 connections.append(await stack.enter_async_context(source.connect(folder)))
-                hooks = [await _resolve_hook(source, key, connections[-1], folder, stack) for key in HOOKS]
-                connected.append(_ConnectedSource(source, connections[-1], *hooks))
+                files: list[Path] = []
+                reset, snapshot = [await _resolve_hook(source, k, connections[-1], folder, stack, files) for k in HOOKS]
+                connected.append(_ConnectedSource(source, connections[-1], reset, snapshot, tuple(files)))
         except (BadInput, Outage) as error:
             error.args = (_scrubber(sources, connections)(str(error)),)
             raise
@@ -157,7 +161,7 @@ def _scrub_schema(schema: Any, scrub: Scrub) -> Any:
 
 
 async def _resolve_hook(
-    source: ToolSource, key: str, connection: Connection, folder: Path, stack: AsyncExitStack
+    source: ToolSource, key: str, connection: Connection, folder: Path, stack: AsyncExitStack, files: list[Path]
 ) -> Hook | None:
     if (name := getattr(source, key)) is None:
         return None
@@ -165,6 +169,7 @@ async def _resolve_hook(
     if ":" in name and name not in tools:
         hook = await stack.enter_async_context(PythonSource(python=name, timeout=source.timeout).connect(folder))
         tools, name = {tool.name: tool for tool in hook.tools}, name.partition(":")[2]
+        files += hook.files
         hook_invoke = await stack.enter_async_context(hook.episode(None))
     if name not in tools:
         raise BadInput(

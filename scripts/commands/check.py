@@ -96,7 +96,9 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
     findings += audit.findings
     first = select(suite)[0] if suite.tasks else Task(id="", prompt="(the task's prompt)")
     tools = toolbox.tools if first.tools is None else first.tools
-    prompt, tokens = _render_prompt(*agent.prompt(opening_messages(first, suite.system), tools), model)
+    prompt, tokens = _render_prompt(
+        *agent.prompt(opening_messages(first, suite.system, toolbox.instructions), tools), model
+    )
     writers = config.references.writers
     return CheckReport(
         suite=suite.name,
