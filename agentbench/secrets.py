@@ -32,11 +32,17 @@ _PASSWORD = re.compile(r"://[^\s/:@]{0,200}:([^\s/@]{1,200})@")
 
 Scrub = Callable[[str], str]
 _marked: set[str] = set()
+_noted: dict[str, str] = {}  # each secret that another process set, and its variable
 
 
 def mark_secret_variable(name: str) -> None:
     """Treat this environment variable as a secret, whatever it is called."""
     _marked.add(name)
+
+
+def note_variable(name: str, value: str) -> None:
+    """Record a variable that a tool's process has set. If it holds a secret, every scrubber hides that from now on."""
+    _noted.update(dict.fromkeys(_secrets_in_variable(name, value), name))
 
 
 def looks_like_secret(value: str) -> bool:
@@ -56,13 +62,7 @@ def is_variable(name: str) -> bool:
 
 def environment_secrets() -> dict[str, str]:
     """Map each secret in the environment to its variable. A tool can read these, even if it was not given them."""
-    variables = {}
-    for name, text in os.environ.items():
-        if _is_secret(name, value := text.strip()) or (name in _marked and looks_like_secret(value)):
-            variables[value] = name
-        if "@" in value:  # a database's or a proxy's address
-            variables |= dict.fromkeys(_passwords(value), name)
-    return variables
+    return {secret: name for name, text in os.environ.items() for secret in _secrets_in_variable(name, text)} | _noted
 
 
 def find_secrets(value: Any, name: str = "") -> Iterator[str]:
@@ -98,6 +98,17 @@ def refuse_secrets(settings: Mapping[str, Any], fix: str, prefix: str = "") -> N
 
 
 def scrubber(keys: Iterable[str]) -> Scrub:
+    """Return a function that hides each key, and each secret that `note_variable` is told of, even later."""
+    given = tuple(keys)
+
+    @lru_cache(maxsize=1)
+    def current(_: int) -> Scrub:
+        return _scrubber([*given, *_noted])
+
+    return lambda text: current(len(_noted))(text)
+
+
+def _scrubber(keys: Iterable[str]) -> Scrub:
     """Return a function that hides each key: as it is, and as JSON, nested JSON, Python or a URL would escape it."""
     spellings: set[str] = set()
     for key in (key for key in keys if len(key) >= _MIN_LENGTH):
@@ -122,6 +133,12 @@ def scrub_bytes(scrub: Scrub, data: bytes) -> bytes:
 def redact(message: str) -> str:
     """Hide secrets in a warning or an error, which may quote a setting or another program."""
     return scrubber([*environment_secrets(), *find_secrets(message)])(message)
+
+
+def _secrets_in_variable(name: str, text: str) -> list[str]:
+    value = text.strip()
+    whole = _is_secret(name, value) or (name in _marked and looks_like_secret(value))
+    return [*([value] if whole else []), *_passwords(value)]
 
 
 @lru_cache(maxsize=1024)

@@ -9,6 +9,7 @@ from agentbench.secrets import (
     find_secrets,
     is_variable,
     mark_secret_variable,
+    note_variable,
     redact,
     refuse_secrets,
     scrubber,
@@ -93,3 +94,12 @@ def test_a_key_is_hidden_however_it_was_escaped():
 def test_a_key_is_not_taken_for_a_variables_name():
     assert is_variable("SHOP_TOKEN_2") and is_variable("shop_service_token")
     assert not is_variable("ak_4f9a1c77e2b0") and not is_variable(f"TOKEN={KEY}")
+
+
+def test_a_variable_that_a_tool_sets_later_is_hidden_by_scrubbers_made_earlier(monkeypatch):
+    monkeypatch.setattr("agentbench.secrets._noted", {})
+    scrub, text = scrubber([]), "late-4f9a1c77e2b0 eu-west-1-blue"
+    assert scrub(text) == text
+    note_variable("BILLING_API_KEY", "late-4f9a1c77e2b0")
+    note_variable("REGION", "eu-west-1-blue")
+    assert scrub(text) == redact(text) == "[secret] eu-west-1-blue"
