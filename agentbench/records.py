@@ -100,6 +100,7 @@ class Reply(Record):
     usage: Usage = Field(default_factory=Usage)
     ids: TokenIds | None = None
     format: str | None = None  # the call format, where `auto` had to leave a server's native tools
+    served_by: str | None = None  # the model's name in the server's response, which may not be the one asked for
     # Where a context policy shortened the history for this turn: all that the model read after the system message.
     context: tuple[Message, ...] | None = None
     asides: tuple["Reply", ...] = ()  # the model's summary or notes for that, which the environment never saw

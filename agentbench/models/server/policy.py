@@ -116,6 +116,7 @@ class ServerPolicy:
             truncated=reason == "length" or repeats or (at_limit and any(call.error for call in message.calls)),
             usage=usage,
             format=self._format.name if self._format and self._model.format == "auto" else None,
+            served_by=served if isinstance(served, str) and served else None,
         )
 
     def _unparsed_reply(self, failure: RequestFailure, tools: Sequence[Tool]) -> Reply:

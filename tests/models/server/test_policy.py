@@ -242,3 +242,8 @@ def test_honest_counts_raise_no_doubt(caplog):
 def test_a_server_that_answers_as_another_model_draws_a_warning(served, warned, caplog):
     episode(completion("17", model=served), name="Qwen/Qwen3-4B:nscale")
     assert (served in caplog.text) == warned
+
+
+@pytest.mark.parametrize(("served", "stored"), [("other-8b", "other-8b"), ("tiny", "tiny"), (None, None), (7, None)])
+def test_each_reply_stores_the_name_that_the_server_gave(served, stored):
+    assert episode(completion("17", model=served))[0].steps[0].reply.served_by == stored
