@@ -10,7 +10,7 @@ from agentbench.generation.results import ToolResult
 from agentbench.records import Call, ExpectedCall, Task
 from agentbench.state.reference import Reference, References
 from agentbench.suites.suite import Suite
-from agentbench.tools.effects import effect
+from agentbench.tools.effects import call_effect, effect
 from agentbench.tools.session import Session
 from agentbench.tools.toolbox import Toolbox
 
@@ -23,6 +23,7 @@ class ToolCaller:
         self.writers: set[str] = set()  # seen to write, whatever their marks and names say
         self.budget = budget  # calls left for `explore`
         self.call_count = 0
+        self.outage: str | None = None  # why a source stopped answering
         self.timed_out: set[str] = set()
         self.results: dict[tuple[str, str], ToolResult] = {}
         self._suite, self._toolbox = suite.model_copy(update={"tasks": ()}), toolbox
@@ -38,6 +39,14 @@ class ToolCaller:
 
     def may_call(self, tool: str) -> bool:
         return tool in self.readers or self.is_fresh(tool)
+
+    def is_read(self, call: ExpectedCall | ToolResult) -> bool:
+        """Tell whether a call only reads. A SQL tool does so by its statement, whatever else it could do."""
+        tool = self._toolbox.routes[call.tool].tool
+        by_statement = call_effect(tool.model_copy(update={"read_only": False, "description": ""}), call.arguments)
+        if by_statement == "writes" and effect(tool.model_copy(update={"read_only": False})) != "writes":
+            return False
+        return call.tool in self.readers or call_effect(tool, call.arguments) == "probably reads" != effect(tool)
 
     def is_fresh(self, tool: str) -> bool:
         return tool in self._toolbox.fresh

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentbench.generation.results import ToolResult
-from agentbench.records import ExpectedCall, Match
+from agentbench.records import ExpectedCall, Match, Split, Task
 
 Entity = tuple[str, str]  # a kind and an identifier: ("order", "1042")
 
@@ -19,4 +19,12 @@ class Draft:
     expected: str | None = None
     match: Match = "substring"
     cost: float = 0  # a penalty: the higher, the less likely a person is to ask this
-    by_user: bool = False
+    by_user: bool = False  # in the user's own wording
+    proposed: bool = False  # by a model
+    accept: tuple[str, ...] = ()
+    tolerance: float | None = None
+    answer: str | None = None  # a right reply, where `expected` is not one
+    derived: bool = False  # the answer is worked out from the results, and need not stand in one
+    no_change: bool = False  # the right outcome is to leave everything as it is
+    split: Split | None = None  # forces the split, for a task that is made from a held-out one
+    keeps: Task | None = None  # a user's task whose other keys, such as `setup`, the new task copies

@@ -56,6 +56,8 @@ class Selection:
             groups[draft.group].append(draft)
         workflows = [group for group in groups.values() if group[0].by_user]
         await self._take(workflows, len(workflows), max(self.count // 2, min(len(workflows), self.count)))
+        proposed = [group for group in groups.values() if group and group[0].proposed]
+        await self._take(proposed, len(proposed), min(self.count // 4, self.count - len(self.chosen)))
         ranked = {}
         for length, share in _SHARES.items():
             of_length = [g for g in groups.values() if g and _length(g[0]) == length and not g[0].by_user]

@@ -2,7 +2,7 @@
 
 import random
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -31,6 +31,7 @@ class Survey:
         self.links: dict[tuple[FieldPath, Param], LinkStats] = {}
         self.unstable: set[FieldPath] = set()  # clocks and random values
         self.errors: dict[str, str] = {}  # each tool's first
+        self.dropped = Counter[str]()  # drafts that became no task, by reason
         self._stats: dict[tuple[FieldPath | str, Param], LinkStats] = defaultdict(LinkStats)
         self._tried: set[tuple[FieldPath | str, Param, str]] = set()
         self._recorded: set[ToolResult] = set()

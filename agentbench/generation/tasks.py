@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from agentbench.generation import effects, workflows
 from agentbench.generation.caller import ToolCaller
@@ -22,6 +23,7 @@ from agentbench.tools.effects import effect
 from agentbench.tools.source import ToolSource
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
+Extension = Callable[[Survey, int], Awaitable[list[Draft]]]  # drafts up to that many more tasks
 UNSTABLE = "its results differ from one call to the next"
 _NO_SHORT_VALUE = "its results hold no short, named value to ask for; give it an example, or write a workflow"
 
@@ -36,9 +38,15 @@ class GeneratedTasks:
     out_of_calls: bool
     sources: tuple[ToolSource, ...]
     excluded: tuple[str, ...]
+    dropped: dict[str, int]  # drafts that became no task, by reason, most first
+    held_out: dict[str, Literal["request", "data"]]  # what is new about each task outside the train split
+    advice: tuple[str, ...]  # what would give more tasks
+    outage: str | None  # why a source dropped out part of the way
 
 
-async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader: Grader) -> GeneratedTasks:
+async def make_tasks(
+    suite: Suite, count: int, seed: int, max_calls: int, grader: Grader, extensions: Sequence[Extension] = ()
+) -> GeneratedTasks:
     started = time.time()
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
         signatures = read_signatures(toolbox.tools)
@@ -57,6 +65,8 @@ async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader
             for workflow in suite.workflows:
                 filled, problems[workflow.name] = await workflows.draft_workflow(survey, workflow, count)
                 drafts += filled
+            for extension in extensions:
+                drafts += await extension(survey, count)
             await caller.restore(always=True)
             selection = Selection(count, partial(verify_draft, survey, grader=grader, started=started))
             await selection.fill(drop_ambiguous(drafts), survey.rng("selection"))
@@ -68,7 +78,9 @@ async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader
     numbers, tasks = Counter[str](), []
     for (draft, task), split in zip(selection.chosen, splits, strict=True):
         numbers[draft.group] += 1
-        tasks.append(task.model_copy(update={"id": f"{draft.group}-{numbers[draft.group]}", "split": split}))
+        tasks.append(
+            task.model_copy(update={"id": f"{draft.group}-{numbers[draft.group]}", "split": draft.split or split})
+        )
     survey.rng("order").shuffle(tasks)  # so that `limit` takes a fair sample
 
     used = {call.tool for draft in chosen for call in draft.calls}
@@ -85,6 +97,10 @@ async def make_tasks(suite: Suite, count: int, seed: int, max_calls: int, grader
         out_of_calls=caller.budget <= 0,
         sources=tuple(_mark_sources(suite, toolbox, caller.writers)),
         excluded=tuple(route.tool.name for route in toolbox.unplayable),
+        dropped=dict(survey.dropped.most_common()),
+        held_out={task.id: "data" for task in tasks if task.split != "train"},
+        advice=(),
+        outage=caller.outage,
     )
 
 

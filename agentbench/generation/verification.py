@@ -31,7 +31,7 @@ class Grader(NamedTuple):
 async def verify_draft(survey: Survey, draft: Draft, grader: Grader, started: float) -> Task | str:
     """Return the draft as a task, or the reason why it was rejected."""
     caller, expected, matches = survey.caller, draft.expected, grader.matches
-    writes = any(call.tool not in caller.readers for call in draft.calls)
+    writes = any(not caller.is_read(call) for call in draft.calls)
     if writes and caller.is_leaky:
         return NOT_FRESH
     if expected is not None:
@@ -47,16 +47,24 @@ async def verify_draft(survey: Survey, draft: Draft, grader: Grader, started: fl
     tolerated = set() if draft.by_user and expected and expected not in results[-1].text else survey.unstable
     if any(differing_fields(old, new) - tolerated for old, new in zip(draft.results, results, strict=False)):
         return "its results differ from one run to the next"
-    if expected is not None and not draft.by_user and not matches(results[-1].text, expected, draft.match):
+    if (
+        expected is not None
+        and not (draft.by_user or draft.derived)
+        and not matches(results[-1].text, expected, draft.match)
+    ):
         return "its answer does not stand in the result as plain text"
-    task = Task(
-        id="",
-        group=draft.group,
-        prompt=draft.prompt,
-        expected=expected,
-        match=draft.match,
-        calls=draft.calls,
-        answer=None if expected else "Done.",
+    task = (draft.keeps or Task(id="", prompt="")).model_copy(
+        update={
+            "group": draft.group,
+            "prompt": draft.prompt,
+            "expected": expected,
+            "match": draft.match,
+            "accept": draft.accept,
+            "tolerance": draft.tolerance,
+            "calls": draft.calls,
+            "writes": () if draft.no_change else None,
+            "answer": draft.answer or (None if expected else "Done."),
+        }
     )
     if expected is not None and draft.match not in ("regex", "judge"):
         replies = [expected] if draft.match in ("exact", "json", "set") else [expected, f"It is {expected}."]
