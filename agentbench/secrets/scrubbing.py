@@ -1,0 +1,81 @@
+"""Replaces secrets in text, however they were escaped, encoded or cut short."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
+
+from agentbench.secrets.detection import find_credentials, find_secrets
+from agentbench.secrets.environment import environment_secrets, noted_secrets
+from agentbench.secrets.fragments import Fragments
+
+REDACTED = "[secret]"
+_MIN_LENGTH = 4  # hiding anything shorter would garble results, and so give the value away
+
+Scrub = Callable[[str], str]
+
+
+def scrubber(keys: Iterable[str]) -> Scrub:
+    """Return a function that hides each key, and each secret that `note_variable` is told of, even later."""
+    given = frozenset(keys)
+
+    @lru_cache(maxsize=1)
+    def current(_noted: int) -> Scrub:
+        return _scrubber(given.union(noted_secrets))
+
+    return lambda text: current(len(noted_secrets))(text)
+
+
+def tool_scrubber(keys: Iterable[str]) -> Scrub:
+    """Return a scrubber for what tools return. It also hides credentials that are in no variable, by their shape.
+
+    It is not for a model's reply, which may rightly repeat a login from its prompt.
+    """
+    scrub_known = scrubber(keys)
+
+    def scrub(text: str) -> str:
+        text = scrub_known(text)
+        for credential in sorted(set(find_credentials(text)), key=len, reverse=True):
+            text = text.replace(credential, REDACTED)
+        return text
+
+    return scrub
+
+
+def scrub_bytes(scrub: Scrub, data: bytes) -> bytes:
+    return scrub(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def redact(message: str) -> str:
+    """Hide secrets in a warning or an error, which may quote a setting or another program."""
+    return _scrubber(frozenset((*environment_secrets(), *find_secrets(message))))(message)
+
+
+@lru_cache(maxsize=16)
+def _scrubber(keys: frozenset[str]) -> Scrub:
+    kept = [key for key in keys if len(key) >= _MIN_LENGTH]
+    spellings = sorted({text for key in kept for text in _spellings(key)}, key=lambda text: (-len(text), text))
+    fragments = list(map(Fragments, kept))
+
+    def scrub(text: str) -> str:
+        for spelling in spellings:
+            text = text.replace(spelling, REDACTED)
+        parts, done = [], 0
+        for start, end in sorted(span for of_key in fragments for span in of_key.spans(text)):
+            if start >= done:
+                parts += [text[done:start], REDACTED]
+            done = max(done, end)
+        return "".join(parts) + text[done:]
+
+    return scrub
+
+
+def _spellings(key: str) -> set[str]:
+    """Return the key as it is, and as JSON, nested JSON, Python, a URL or hex would spell it."""
+    raw = os.fsencode(key)  # a variable need not be UTF-8
+    in_json = json.dumps(key)[1:-1]
+    escaped = {in_json, in_json.replace("/", "\\/"), json.dumps(key, ensure_ascii=False)[1:-1]}
+    nested = {json.dumps(text)[1:-1] for text in escaped}
+    in_hex = {raw.hex()} if len(raw) >= 12 else set()  # a shorter one may be all digits, and so part of a number
+    return {key, repr(key)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw), *escaped, *nested, *in_hex}
