@@ -68,6 +68,7 @@ class Message(Record):
     calls: tuple[Call, ...] = ()
     repairs: tuple[str, ...] = ()  # short names of what was mended, in a reply's format or in a call's arguments
     clears: bool = False  # on a user message: the model's context begins anew, with the system message and this one
+    attached: str = ""  # a server's own fields on its reply, which go back to it: see models/server/attachments.py
     # On tool messages only:
     call_id: str | None = None
     status: Status | None = None

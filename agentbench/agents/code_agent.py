@@ -80,6 +80,6 @@ class _WithoutTools:
         if reply.message.calls:
             text = thinking.split_leading(reply.raw)[1] if reply.raw else reply.message.content
             if find_code(text, BUILT_IN | functions_of(tools).keys()):  # what looked like a call was part of the code
-                message = Message(role="assistant", content=text.strip(), thinking=reply.message.thinking)
+                message = reply.message.model_copy(update={"content": text.strip(), "calls": (), "repairs": ()})
                 return reply.model_copy(update={"message": message})
         return reply

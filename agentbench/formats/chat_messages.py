@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from agentbench.inputs.json_text import json_or_text
-from agentbench.records import Usage
 
 _THINKING_KEYS = ("reasoning_content", "reasoningContent", "reasoning", "thinking")
 _THINKING_TYPES = {"thinking", "reasoning", "redacted_thinking"}
@@ -90,43 +89,6 @@ def _media_placeholder(part: Any) -> str | None:
     if kind in _MEDIA_TYPES and part.keys() & {kind, "source", "data", "image_url", "modality", "file_id"}:
         return f"[{kind.removeprefix('input_').removesuffix('_url')}]"
     return None
-
-
-def read_usage(usage: Any) -> Usage:
-    """Read a trace's token counts. Anthropic and pi count reads and writes of the cache apart from the prompt."""
-    if not usage:
-        return Usage()
-    generated = first_value(usage, "completion_tokens", "output_tokens", "output")
-    if "cached_tokens" in usage:  # ATIF
-        return token_usage(usage.get("prompt_tokens"), usage["cached_tokens"], generated)
-    if "prompt_tokens" in usage:
-        return read_openai_usage(usage)
-    new = first_value(usage, "input_tokens", "input")
-    cache_writes = first_value(usage, "cache_creation_input_tokens", "cacheWrite") or 0
-    cached = first_value(usage, "cache_read_input_tokens", "cacheRead")
-    return Usage(new=None if new is None else new + cache_writes, cached=cached, generated=generated)
-
-
-def read_openai_usage(usage: Any, timings: Any = None) -> Usage:
-    prompt, generated = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
-    if not prompt:  # no prompt is empty, so 0 stands for not counted
-        return Usage(generated=generated or None)
-    candidates = (
-        _count(usage.get("prompt_tokens_details"), "cached_tokens"),
-        _count(usage, "prompt_cache_hit_tokens"),  # DeepSeek
-        _count(timings, "cache_n"),  # llama.cpp
-    )
-    return token_usage(prompt, next((n for n in candidates if n is not None and n <= prompt), None), generated)
-
-
-def token_usage(prompt: int | None, cached: int | None, generated: int | None) -> Usage:
-    """Build a `Usage` from a `prompt` count that includes the cached tokens."""
-    return Usage(new=None if prompt is None else max(prompt - (cached or 0), 0), cached=cached, generated=generated)
-
-
-def _count(data: Any, key: str) -> int | None:
-    value = data.get(key) if isinstance(data, Mapping) else None
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else None
 
 
 def first_value(data: Mapping[str, Any], *keys: str) -> Any:

@@ -7,7 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from agentbench.formats.chat_messages import content_text, read_usage
+from agentbench.formats.chat_messages import content_text
+from agentbench.formats.usage import read_usage
 from agentbench.records import Call, Message, Reply, Trajectory, Usage
 from agentbench.traces import chat
 from agentbench.traces.assembly import Turn, as_context, assemble, calls_finish_tool, status_from_flag, tool_result

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from agentbench.formats.chat_messages import content_text, read_usage
+from agentbench.formats.chat_messages import content_text
+from agentbench.formats.usage import read_usage
 from agentbench.records import Message, Reply, Stop, Tool, Trajectory, Usage
 from agentbench.traces.assembly import Turn, assemble
 from agentbench.traces.fields import elapsed_seconds, read_tools

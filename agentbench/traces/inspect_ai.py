@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from agentbench.formats.chat_messages import content_text, token_usage
-from agentbench.records import Message, Reply, Status, Stop, Trajectory, Usage
+from agentbench.formats.chat_messages import content_text
+from agentbench.formats.usage import read_usage
+from agentbench.records import Message, Reply, Status, Stop, Trajectory
 from agentbench.traces.assembly import Turn, as_context, assemble, tool_result
 from agentbench.traces.fields import build_call, read_tools, reward_labels
 from agentbench.traces.messages import read_message
@@ -85,7 +86,7 @@ def _turns(sample: Json, generations: list[Json]) -> list[Turn]:
             positional = next(in_order, {})
             output = by_id.get(message.get("id") or "", positional).get("output") or {}
             reason = output["choices"][0].get("stop_reason") if output else None
-            turns += read_message({**message, "stop_reason": reason}, _usage(output.get("usage")))
+            turns += read_message({**message, "stop_reason": reason}, read_usage(output.get("usage")))
     return turns
 
 
@@ -97,16 +98,6 @@ def _result(call_id: Any, holder: Json, key: str) -> Message:
     unknown = kind == "parsing" and re.fullmatch(r"Tool \S+ not found", reason)
     status: Status = "unknown_tool" if unknown else _ERRORS.get(kind, "error")
     return tool_result(call_id, "\n".join(filter(None, [text, reason])), status)
-
-
-def _usage(usage: Json | None) -> Usage:
-    """Read token counts. Older logs count cached tokens in `input_tokens`, newer ones apart; the total tells which."""
-    if not usage:
-        return Usage()
-    prompt, generated, cached = usage["input_tokens"], usage["output_tokens"], usage.get("input_tokens_cache_read")
-    if usage.get("total_tokens") != prompt + generated:
-        prompt += (cached or 0) + (usage.get("input_tokens_cache_write") or 0)
-    return token_usage(prompt, cached, generated)
 
 
 def _stop(sample: Json, turns: list[Turn]) -> Stop:

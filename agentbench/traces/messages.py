@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from agentbench.errors import suggest
-from agentbench.formats.chat_messages import content_text, first_value, read_usage, split_call, split_message
+from agentbench.formats.chat_messages import content_text, first_value, split_call, split_message
+from agentbench.formats.endings import classify_ending
+from agentbench.formats.usage import read_usage
 from agentbench.records import Message, Reply, Status, Usage
 from agentbench.traces.assembly import Turn, status_from_flag, tool_result
 from agentbench.traces.fields import build_call
@@ -14,7 +16,7 @@ _ROLES = {
     "assistant": "assistant", "ai": "assistant", "model": "assistant",
     "tool": "tool", "function": "tool", "toolresult": "tool",
 }  # fmt: skip
-_TRUNCATED = {"length", "max_tokens", "model_length"}
+_FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 
 
 def read_messages(messages: Any) -> list[Turn]:
@@ -41,8 +43,8 @@ def read_message(message: Any, usage: Usage | None = None) -> list[Turn]:
     calls = tuple(build_call(*split_call(call), call.get("parse_error")) for call in parts.calls)
     reply = Reply(
         message=Message(role="assistant", content=text, thinking=parts.thinking, calls=calls),
-        truncated=first_value(message, "finish_reason", "stop_reason", "stopReason") in _TRUNCATED,
-        usage=usage or read_usage(message.get("usage")),
+        truncated=classify_ending(first_value(message, *_FINISH_KEYS)) == "truncated",
+        usage=usage or read_usage(first_value(message, "usage", "usage_metadata", "usageMetadata")),
     )
     # Inspect keeps a server-side tool's result in the content part that holds the call.
     inline = [call for call in parts.calls if "result" in call and call.get("type") not in (None, "function")]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentbench.formats.chat_messages import content_text, token_usage
+from agentbench.formats.chat_messages import content_text
+from agentbench.formats.usage import read_usage
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Reply, Usage
 from agentbench.traces.assembly import Turn
@@ -15,6 +16,14 @@ from agentbench.traces.source import Json
 Event = tuple[str, Json]
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "call_llm")
+_USAGE_ATTRIBUTES = {
+    "prompt_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    "cache_read_input_tokens": ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    "cache_creation_input_tokens": ("gen_ai.usage.cache_creation.input_tokens",),
+    "completion_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
+    "total_tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+}
 
 
 @dataclass
@@ -45,12 +54,8 @@ class Span:
 
     @property
     def usage(self) -> Usage:
-        counts = (
-            self.get("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-            self.get("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
-            self.get("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-        )
-        return token_usage(*(None if count is None else int(count) for count in counts))
+        counts = {key: self.get(*names) for key, names in _USAGE_ATTRIBUTES.items()}
+        return read_usage({key: int(count) for key, count in counts.items() if count is not None})
 
     def inputs(self) -> list[Turn]:
         messages = self._messages("gen_ai.input.messages", "gen_ai.prompt", "user") or [

@@ -1,4 +1,4 @@
-"""HTTP to a model server, with retries, exponential backoff and a circuit breaker that a run's episodes share."""
+"""HTTP to a model server, with retries, and with a throttle and a circuit breaker that a run's episodes share."""
 
 import asyncio
 import difflib
@@ -10,21 +10,25 @@ import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
-from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
+from agentbench.clock import refund
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.limits import MB, REPLY_BYTES
+from agentbench.models.server.completion import Completion, read_completion
 from agentbench.models.server.errors import RequestFailure, classify_error
+from agentbench.models.server.throttle import Throttle
 from agentbench.secrets import environment_secrets, looks_like_secret, scrubber
 
 INITIAL_BACKOFF = 0.5  # seconds, doubled for each retry
-MAX_WAIT = 120.0  # a server that asks for more is as good as down
+MAX_WAIT = 120.0  # a server that asks for more, or whose rate limit lets nothing through for longer, is as good as down
+MAX_OVERTAKEN = 30  # times that the rate limit refuses one request while it lets others through
+OPENAI_MAX_TOOLS = 128
 DOWN_AFTER = 3  # requests in a row that ran out of retries; fewer could be one task that breaks the server
 
 
@@ -43,13 +47,6 @@ class ServerEndpoint:
         return base.with_path(f"{base.path.rstrip('/')}/{path}", keep_query=True)
 
 
-@dataclass(frozen=True)
-class Completion:
-    body: dict[str, Any]
-    # vLLM, SGLang and transformers serve (all on uvicorn), llama.cpp and Ollama count with the model's tokenizer.
-    exact_counts: bool
-
-
 class ServerConnection:
     def __init__(self, endpoint: ServerEndpoint, session: aiohttp.ClientSession) -> None:
         self.endpoint, self._session = endpoint, session
@@ -57,57 +54,93 @@ class ServerConnection:
         # Some servers quote a key. A placeholder such as "ollama" is not scrubbed: a reply may hold that word.
         self._scrub = scrubber([*environment_secrets(), *filter(looks_like_secret, [endpoint.key or ""])])
         self._jitter = random.Random()
-        self._has_answered = False
-        self._in_flight = 0
+        self._throttle = Throttle(INITIAL_BACKOFF, MAX_WAIT)
+        self._gives_reasons = False  # a reply has had a `finish_reason`
         self._failures = 0  # since the last answer
-        self._paused_until = 0.0
+        self._closed_until = 0.0  # until then, requests are outages at once
         self._last_error = ""
         self._warned: set[str] = set()
 
     async def post(self, payload: bytes) -> Completion | RequestFailure:
-        """Return a completion, or a failure that a retry would not fix. Raise `Outage` once the retries are spent."""
-        timeouts = 0
-        for attempt in range(self.endpoint.retries + 1):
-            while (pause := self._paused_until - time.monotonic()) > 0:
-                if self._is_down or pause > MAX_WAIT:
-                    raise Outage(f"{self.endpoint.base_url}: not tried, since the server is down: {self._last_error}")
-                await asyncio.sleep(pause)
-            self._in_flight += 1
-            try:
-                result = await self._post_once(payload)
-            except TimeoutError:
+        """Return a completion, or a failure that a retry would not fix. Raise `Outage` once the retries are spent.
+
+        Only the try that is answered counts as the episode's time.
+        """
+        throttle, retries = self._throttle, self.endpoint.retries
+        faults = timeouts = refusals = overtaken = 0
+        since, answers = time.monotonic(), throttle.answers
+        while True:
+            sent_at, result = await self._try(payload)
+            refund(sent_at - since)
+            since = sent_at
+            if result is None:
                 timeouts += 1
                 fix = "if the model is still writing, set model.max_tokens or raise model.timeout"
                 result = RequestFailure("transient", f"no reply in time; {fix}")
-            except aiohttp.ClientError as error:
-                result = RequestFailure("transient", self._scrub_error(str(error) or type(error).__name__))
-            finally:
-                self._in_flight -= 1
             if isinstance(result, Completion):
-                if self._is_down:
-                    self._paused_until = 0.0
-                self._has_answered, self._failures = True, 0
+                self._note_answer(result)
                 return result
-            if result.kind != "transient":
+            if result.kind not in ("transient", "rate_limit"):
                 return result
-            self._last_error = result.message
-            paused_too_long = self._paused_until - time.monotonic() > MAX_WAIT
-            if self._is_down or paused_too_long or timeouts > 1 or attempt == self.endpoint.retries:
+            self._last_error = result.message + (f" (try again in {result.wait:.0f} s)" if result.wait else "")
+            if result.kind == "rate_limit" and retries:
+                self.warn("rate", f"slowing down for the server's rate limit ({result.message})")
+                throttle.limited(sent_at)
+                overtaken, answers = overtaken + (throttle.answers > answers), throttle.answers
+                hopeless, spent, delay = throttle.gave_up, overtaken > MAX_OVERTAKEN, throttle.backoff(refusals)
+                refusals += 1
+            else:
+                hopeless, spent = self._is_down, timeouts > 1 or faults == retries
+                delay = min(INITIAL_BACKOFF * 2**faults, MAX_WAIT / 4)
+                faults += 1
+            if hopeless or result.wait > MAX_WAIT:
+                self._closed_until = max(self._closed_until, time.monotonic() + result.wait)
                 break
-            await asyncio.sleep(min(INITIAL_BACKOFF * 2**attempt, MAX_WAIT / 4) * self._jitter.uniform(0.75, 1.25))
+            throttle.pause(result.wait)
+            if spent:
+                break
+            await asyncio.sleep(delay * self._jitter.uniform(0.75, 1.25))
         self._failures += 1
         if self._is_down:
             self.warn("down", f"the server is down ({self._last_error}); no more retries until it answers")
             if timeouts:  # finding a hung server still hung is slow, so not every episode may try
-                self._paused_until = time.monotonic() + self.endpoint.timeout
+                self._closed_until = time.monotonic() + self.endpoint.timeout
         raise Outage(f"{self.endpoint.base_url}: {self._last_error}")
 
-    async def diagnose(self, failure: RequestFailure) -> BadInput | Outage:
+    async def _try(self, payload: bytes) -> tuple[float, Completion | RequestFailure | None]:
+        """Send a request once the throttle allows. Return when that was, and the result, or None if it is late."""
+        self._require_open()
+        await self._throttle.enter()
+        sent_at = time.monotonic()
+        try:
+            self._require_open()
+            return sent_at, await self._post_once(payload)
+        except TimeoutError:
+            return sent_at, None
+        except aiohttp.ClientError as error:
+            return sent_at, RequestFailure("transient", self._scrub_error(str(error) or type(error).__name__))
+        finally:
+            self._throttle.leave()
+
+    def _require_open(self) -> None:
+        if time.monotonic() < self._closed_until:
+            raise Outage(f"{self.endpoint.base_url}: not tried, since the server is down: {self._last_error}")
+
+    def _note_answer(self, completion: Completion) -> None:
+        if self._is_down:
+            self._closed_until = 0.0
+        self._failures = 0
+        self._throttle.answered()
+        self._gives_reasons |= bool(completion.reason)
+        if completion.ending == "unknown":
+            self.warn("reason", "this server's replies have no finish_reason, so one that it cuts short looks whole")
+
+    async def diagnose(self, failure: RequestFailure, num_tools: int) -> BadInput | Outage:
         """Return `BadInput`, to stop the run, if the settings are at fault. Once they have worked, return `Outage`."""
-        endpoint = self.endpoint
-        while failure.kind == "refused" and self._in_flight and not self._has_answered:
+        endpoint, throttle = self.endpoint, self._throttle
+        while failure.kind == "refused" and throttle.in_flight and not throttle.answers:
             await asyncio.sleep(0.05)  # a refusal is quicker than an answer, and only this task may be at fault
-        if self._has_answered and failure.kind != "tools" and not failure.message.startswith("HTTP 401"):
+        if throttle.answers and failure.kind != "tools" and not failure.message.startswith("HTTP 401"):
             return Outage(f"{endpoint.base_url}: {failure.message}")
         place, fix = f"model.base_url={endpoint.base_url}", "check model.name, model.max_tokens and model.extra_body"
         if failure.kind == "key" and self.endpoint.key:
@@ -115,13 +148,18 @@ class ServerConnection:
         elif failure.kind == "key":
             fix = "no key was sent; export it, and name its variable with model.api_key_env=MY_KEY"
         elif failure.kind == "credit":
-            fix = "add credit to the account, and run the same command again"
+            fix = "add credit to the account or wait for its quota, and run the same command again"
         elif failure.kind == "tools":
             fix = "turn on tool calls in the server, or put the tools in the prompt with model.format=prompted"
         elif failure.kind == "address":
             fix = "check model.name, and give the address of the API, which for most servers ends in /v1"
         elif failure.kind == "refused" and "temperature" in failure.message:
             fix = "set model.temperature to a value that it takes; OpenAI's reasoning models take only 1"
+        elif failure.kind == "tool_count" or (failure.kind == "refused" and num_tools > OPENAI_MAX_TOOLS):
+            fix = (
+                f"the request has {num_tools} tools, and OpenAI, for one, takes at most {OPENAI_MAX_TOOLS}; choose "
+                "with a source's `include` or `exclude`, or put them in the prompt with model.format=prompted"
+            )
         elif failure.kind == "model":
             names = await self._list_models()
             place, fix = f"model.name={endpoint.model_name}", "give the name that the server uses"
@@ -148,20 +186,14 @@ class ServerConnection:
         if len(data) > REPLY_BYTES:
             return RequestFailure("refused", f"the reply is over the limit of {REPLY_BYTES // MB} MB")
         text = self._scrub(data.decode("utf-8-sig", "replace"))
-        if response.status == 200 and (body := _parse_completion(text)):
-            if (reason := body["choices"][0].get("finish_reason")) in ("abort", "error", "server_interrupted"):
-                return RequestFailure("transient", f'the server ended the reply with "{reason}"')
-            exact = response.headers.get("Server") in ("uvicorn", "llama.cpp")
-            return Completion(body, exact or body.get("system_fingerprint") == "fp_ollama")
+        if response.status == 200:
+            result = read_completion(text, response.headers.get("Server"), self._gives_reasons)
+            if isinstance(result, RequestFailure):
+                return replace(result, message=self._scrub_error(result.message))
+            return result
         if 300 <= response.status < 400:
             text = f"redirected to {response.headers.get('Location')}"
-        failure = classify_error(response.status, self._scrub_error(text))
-        if response.status == 200 and failure.kind == "transient":
-            return RequestFailure("transient", f"not a chat completion ({failure.message})")
-        if failure.kind == "transient" and (wait := _retry_after(response.headers)):
-            self._paused_until = max(self._paused_until, time.monotonic() + wait)
-            return RequestFailure("transient", f"{failure.message} (try again in {wait:.0f} s)")
-        return failure
+        return classify_error(response.status, self._scrub_error(text), _retry_after(response.headers))
 
     async def _list_models(self) -> list[str]:
         url = self.endpoint.url("models")
@@ -197,14 +229,6 @@ async def _read_body(response: aiohttp.ClientResponse) -> bytearray:
     while len(data) <= REPLY_BYTES and (chunk := await response.content.readany()):
         data += chunk
     return data
-
-
-def _parse_completion(text: str) -> dict[str, Any] | None:
-    try:
-        body = json.loads(text)
-        return body if isinstance(body["choices"][0]["message"], dict) else None
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -6,27 +6,53 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentbench.formats import literals, syntax
-from agentbench.formats.chat_messages import MessageParts, split_call
+from agentbench.formats.chat_messages import MessageParts, split_call, split_message
+from agentbench.models.server.attachments import attached_fields
+from agentbench.models.server.dialect import SIGNATURE, THINKING_FIELDS, Dialect
 from agentbench.records import Call, Message, Tool
 
 Parse = Callable[[str, Sequence[Tool]], Message]
-THINKING_FIELDS = ("reasoning_content", "reasoning")
 _LEGAL_NAME = re.compile(r"[\w.-]{1,64}", re.A)
 _HARMONY_RESIDUE = re.compile(r"^functions\.|<\|.*", re.S)  # functions.stock<|channel|>commentary
+_UNSIGNED = {"google": {SIGNATURE: "skip_thought_signature_validator"}}  # Google's, for a call that it did not sign
 
 
-def write_message(message: Message, thinking_field: str | None) -> dict[str, Any]:
-    """Write a request's message. Thinking goes back with its calls, in `thinking_field`, which may be `content`."""
+def write_message(message: Message, dialect: Dialect | None) -> dict[str, Any]:
+    """Write a request's message. With no `dialect`, a reply has only its text and its calls."""
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.content}
     fields: dict[str, Any] = {"role": message.role, "content": message.content}
     if message.calls:
         fields["tool_calls"] = [_write_call(call) for call in message.calls]
-        if message.thinking and thinking_field == "content":
-            fields["content"] = f"<think>\n{message.thinking}\n</think>\n\n{message.content}"
-        elif message.thinking and thinking_field:
-            fields[thinking_field] = message.thinking
+    if dialect and message.role == "assistant":
+        add_provider_fields(fields, message, dialect)
     return fields
+
+
+def add_provider_fields(fields: dict[str, Any], message: Message, dialect: Dialect) -> None:
+    """Add to a written reply what the server attached to it, and what it demands. Thinking goes back where it was."""
+
+    def taken(attached: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in attached.items() if name not in dialect.omitted}
+
+    attached, calls = attached_fields(message), fields.get("tool_calls", [])
+    demanded = dialect.required.intersection(THINKING_FIELDS)
+    if calls and message.thinking and not (demanded or split_message(attached).thinking):
+        fields["content"] = f"<think>\n{message.thinking}\n</think>\n\n{message.content}"
+    for call, extra in zip(calls, attached.pop("tool_calls", ()), strict=False):
+        call["function"] |= taken(extra.pop("function", {}))
+        call |= taken(extra)
+    text, attached = fields["content"], taken(attached)
+    if parts := attached.pop("content", None):
+        if not any(part.get("text", "") is None for part in parts):
+            parts.append({"type": "text", "text": None})
+        filled = [part | {"text": text} if part.get("text", "") is None else part for part in parts]
+        fields["content"] = [part for part in filled if part.get("text") != ""] or text
+    fields |= attached
+    for name in demanded:
+        fields[name] = fields.get(name) or message.thinking or " "  # Kimi takes an empty one for a missing one
+    if SIGNATURE in dialect.required and calls:
+        calls[0].setdefault("extra_content", _UNSIGNED)
 
 
 def _write_call(call: Call) -> dict[str, Any]:

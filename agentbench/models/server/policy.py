@@ -4,18 +4,21 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from agentbench.errors import ContextFull, Outage
+from agentbench.errors import ContextFull
 from agentbench.formats import syntax
-from agentbench.formats.chat_messages import compact_json, part_text, read_openai_usage, split_message
+from agentbench.formats.chat_messages import compact_json
 from agentbench.formats.registry import get_format, recover
 from agentbench.models.model import Model
-from agentbench.models.server.connection import Completion, ServerConnection
-from agentbench.models.server.errors import RequestFailure
-from agentbench.models.server.messages import THINKING_FIELDS, read_reply, write_message
+from agentbench.models.server.attachments import attach, attached_fields, field_names
+from agentbench.models.server.completion import Completion
+from agentbench.models.server.connection import ServerConnection
+from agentbench.models.server.declarations import declare
+from agentbench.models.server.dialect import Dialect
+from agentbench.models.server.errors import RequestFailure, one_line
+from agentbench.models.server.messages import add_provider_fields, read_reply, write_message
 from agentbench.models.server.token_bounds import max_text_tokens, min_text_tokens, min_tool_tokens
-from agentbench.records import Message, Reply, Tool
+from agentbench.records import Call, Message, Reply, Tool
 
-_OPTIONAL_FIELDS = frozenset({"seed", "skip_special_tokens", *THINKING_FIELDS})  # a request can do without these
 _CONTEXT_FIX = (
     "raise the server's context length (vLLM and transformers serve --max-model-len, SGLang --context-length, "
     "llama.cpp --ctx-size, OLLAMA_CONTEXT_LENGTH), lower model.max_tokens, or offer fewer tools"
@@ -29,14 +32,15 @@ class ServerState:
     def __init__(self, model: Model, extra_body: dict[str, Any], connection: ServerConnection) -> None:
         self.model, self.extra_body, self.connection = model, extra_body, connection
         self.format = None if model.format in ("auto", "native") else get_format(model.format)
-        self.refused_fields: set[str] = set()
+        self.dialect = Dialect()
+        self.accepted_fields: set[str] = set()  # of those that it attached to its replies
         self.saw_native_call = False  # then the tools do reach the model
         self.suspects_dropped_tools = False
         self._tools: tuple[Sequence[Tool], bytes] = ((), b"")
 
     def encode_tools(self, tools: Sequence[Tool]) -> bytes:
         if tools is not self._tools[0]:
-            self._tools = (tools, b',"tools":' + _encode([syntax.declaration(t) for t in tools]) if tools else b"")
+            self._tools = (tools, b',"tools":' + _encode([declare(t) for t in tools]) if tools else b"")
         return self._tools[1]
 
     def close(self) -> None:
@@ -47,76 +51,97 @@ class ServerState:
 class ServerPolicy:
     def __init__(self, server: ServerState, seed: int) -> None:
         self._server, self._model, self._connection, self._seed = server, server.model, server.connection, seed
-        self._thinking_field = "content"  # thinking goes back in the field that the server sent it in
-        self._reset_request()
+        self._reset_request(server.dialect)
 
-    def _reset_request(self) -> None:
-        self._format, self._refused_fields = self._server.format, frozenset(self._server.refused_fields)
+    def _reset_request(self, dialect: Dialect) -> None:
+        self._format, self._dialect = self._server.format, dialect
         fields: dict[str, Any] = {"model": self._model.name, "temperature": self._model.temperature}
         if self._model.max_tokens:
             # OpenAI's newer models take only the second name, and Ollama ignores it.
-            limit_field = "max_completion_tokens" if "max_tokens" in self._refused_fields else "max_tokens"
+            limit_field = "max_completion_tokens" if "max_tokens" in dialect.omitted else "max_tokens"
             fields[limit_field] = self._model.max_tokens
         if self._model.temperature:
             fields["seed"] = self._seed
         if self._format and self._format.name != "prompted":  # or marks such as [TOOL_CALLS] never reach the text
             fields["skip_special_tokens"] = False
-        fields = {name: value for name, value in fields.items() if name not in self._refused_fields}
+        fields = {name: value for name, value in fields.items() if name not in dialect.omitted}
         self._request = bytearray(_encode(fields | self._server.extra_body)[:-1] + b',"messages":[')
         self._num_sent = 0  # messages of the history that are in the request
+        self._attached: set[str] = set()  # the names of the provider's fields in it
         self._last_prompt_tokens = 0
 
     async def reply(self, history: Sequence[Message], tools: Sequence[Tool]) -> Reply:
-        first, new_messages = self._num_sent == 0, history[self._num_sent :]
-        result = await self._connection.post(self._build_request(new_messages, tools))
-        if isinstance(result, RequestFailure):
+        """Ask the server. If it refuses or demands a field, ask again in another dialect, and keep one that works."""
+        opening, tried, lasting = self._num_sent == 0, [self._dialect], True
+        while True:
+            first, new_messages = self._num_sent == 0, history[self._num_sent :]
+            result = await self._connection.post(self._build_request(new_messages, tools))
+            if isinstance(result, Completion):
+                reply = self._read_reply(result, tools)
+                if self._check_prompt_tokens(result, reply, new_messages, tools, first):
+                    self._learn_dialect(tried[0], lasting)
+                    return reply
+                self._reset_request(self._dialect)
+                continue
             if result.kind == "unparsed":
                 return self._unparsed_reply(result, tools)
             if result.kind == "context":
-                raise self._context_full(result.message, first)
-            if result.kind != "refused" or not self._drop_refused_fields(result):
-                raise await self._connection.diagnose(result)
-        else:
-            reply = self._read_reply(result, tools)
-            if self._check_prompt_tokens(result, reply, new_messages, tools, first):
-                return reply
-        self._reset_request()
-        return await self.reply(history, tools)
+                raise self._context_full(result.message, opening)
+            others = self._dialect.alternatives(result.message, self._attached, self._server.accepted_fields)
+            untried = next((other for other in others if other[0] not in tried), None)
+            if result.kind not in ("refused", "tools") or untried is None:
+                raise await self._connection.diagnose(result, 0 if self._format else len(tools))
+            tried.append(untried[0])
+            lasting &= untried[1]
+            self._reset_request(untried[0])
+
+    def _learn_dialect(self, before: Dialect, lasting: bool) -> None:
+        self._server.accepted_fields |= self._attached
+        if self._dialect is before:
+            return
+        for field in sorted(self._dialect.omitted - before.omitted - {"max_tokens"}):
+            self._connection.warn(field, f'the server refuses the field "{one_line(field)}", so it is left out')
+        if lasting:
+            known = self._server.dialect
+            omitted = (known.omitted | (self._dialect.omitted - before.omitted)) - self._attached
+            self._server.dialect = Dialect(omitted, known.required | self._dialect.required)
 
     def _build_request(self, new_messages: Sequence[Message], tools: Sequence[Tool]) -> bytes:
+        replies = [message for message in new_messages if message.role == "assistant"]
         if self._format:  # after the opening, `new_messages` starts with a reply, so no turn spans two requests
             turns = self._format.prompt(new_messages, () if self._num_sent else tools)
+            for turn, reply in zip((turn for turn in turns if turn["role"] == "assistant"), replies, strict=True):
+                add_provider_fields(turn, reply, self._dialect)
         else:
-            field = None if self._thinking_field in self._refused_fields else self._thinking_field
-            turns = [write_message(message, field) for message in new_messages]
+            turns = [write_message(message, self._dialect) for message in new_messages]
+        for reply in replies:
+            if reply.attached:
+                self._attached |= field_names(attached_fields(reply)) - self._dialect.omitted
         if turns:
             self._request += (b"," if self._num_sent else b"") + _encode(turns)[1:-1]
         self._num_sent += len(new_messages)
         return b"".join((self._request, b"]", b"" if self._format else self._server.encode_tools(tools), b"}"))
 
     def _read_reply(self, completion: Completion, tools: Sequence[Tool]) -> Reply:
-        choice = completion.body["choices"][0]
-        raw, reason = choice["message"], choice.get("finish_reason")
-        if reason == "content_filter":
-            raise Outage(f"{self._connection.endpoint.base_url}: the server's content filter withheld the reply")
-        if (served := completion.body.get("model")) != self._model.name and _names_differ(self._model.name, served):
+        text, usage, served = completion.text, completion.usage, completion.served_by
+        if served and served != self._model.name and _names_differ(self._model.name, served):
             self._connection.warn("name", f"model.name is {self._model.name}, but the replies come from {served!r}")
-        self._thinking_field = next((name for name in THINKING_FIELDS if raw.get(name)), self._thinking_field)
-        parts = split_message(raw)
-        text = "".join(filter(None, map(part_text, parts.content)))
-        message = read_reply(text, parts, tools, self._format.parse if self._format else recover)
-        usage = read_openai_usage(completion.body.get("usage"), completion.body.get("timings"))
+        message = read_reply(text, completion.parts, tools, self._format.parse if self._format else recover)
+        call_is_lost = "call" in completion.reason.lower() and not (message.calls or message.content)
+        if completion.ending == "malformed" or (completion.ending == "normal" and call_is_lost):
+            error = f'the server could not read the call (it ended the reply with "{completion.reason}")'
+            calls = [syntax.broken(call.name, call.arguments, error) for call in message.calls or [Call(arguments="")]]
+            message = message.model_copy(update={"calls": tuple(calls), "repairs": ()})
         # Some servers give "tool_calls" as the reason for a reply that was cut inside a call.
         at_limit = self._model.max_tokens is not None and (usage.generated or 0) >= self._model.max_tokens
-        # vLLM and Ollama end a reply that repeats itself. Ollama then gives no reason.
-        repeats = reason == "repetition" or (not reason and completion.body.get("system_fingerprint") == "fp_ollama")
+        may_be_cut = completion.ending == "unknown" or any(call.error for call in message.calls)
         return Reply(
-            message=message,
+            message=attach(message, completion.message),
             raw=text if text != message.content else None,
-            truncated=reason == "length" or repeats or (at_limit and any(call.error for call in message.calls)),
+            truncated=completion.ending == "truncated" or (at_limit and may_be_cut),
             usage=usage,
             format=self._format.name if self._format and self._model.format == "auto" else None,
-            served_by=served if isinstance(served, str) and served else None,
+            served_by=served,
         )
 
     def _unparsed_reply(self, failure: RequestFailure, tools: Sequence[Tool]) -> Reply:
@@ -126,17 +151,6 @@ class ServerPolicy:
             call = syntax.broken("", failure.generation, f"the server could not read the call ({failure.message})")
             message = Message(role="assistant", calls=(call,))
         return Reply(message=message, raw=failure.generation or None)
-
-    def _drop_refused_fields(self, failure: RequestFailure) -> bool:
-        words = set(re.findall(r"\w+", failure.message))
-        if {"max_tokens", "max_completion_tokens"} <= words - self._refused_fields:
-            self._server.refused_fields.add("max_tokens")
-            return True
-        named = (_OPTIONAL_FIELDS & words) - self._refused_fields
-        for field in named:
-            self._server.refused_fields.add(field)
-            self._connection.warn(field, f'the server refuses the field "{field}", so it is left out')
-        return bool(named)
 
     def _check_prompt_tokens(
         self, completion: Completion, reply: Reply, new_messages: Sequence[Message], tools: Sequence[Tool], first: bool
@@ -148,7 +162,7 @@ class ServerPolicy:
         server, previous_count = self._server, self._last_prompt_tokens
         if first and server.format and not self._format:
             return False  # another episode has found that the tools are dropped
-        server.saw_native_call |= bool(completion.body["choices"][0]["message"].get("tool_calls"))
+        server.saw_native_call |= bool(completion.parts.calls)
         if reply.usage.new is None:
             return True
         self._last_prompt_tokens = count = reply.usage.new + (reply.usage.cached or 0)
@@ -187,12 +201,10 @@ def _encode(value: Any) -> bytes:
     return compact_json(value).encode(errors="replace")
 
 
-def _names_differ(asked: str, served: Any) -> bool:
+def _names_differ(asked: str, served: str) -> bool:
     """Tell whether the server answered as another model, as llama.cpp and SGLang do for any name.
 
     Other servers add a provider, a revision or a file type to the right name, which is no difference.
     """
-    if not isinstance(served, str):
-        return False
     one, other = (re.sub(r"[\W_]|gguf", "", re.split("[:@]", n.lower().split("/")[-1])[0]) for n in (asked, served))
     return one not in other and other not in one

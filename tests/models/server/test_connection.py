@@ -18,8 +18,7 @@ def short_waits(monkeypatch):
 @pytest.mark.parametrize(
     "response",
     [
-        *(error(status) for status in (408, 429, 500, 502, 503, 529)),
-        error(429, "Too many tokens in this context window of a minute"),
+        *(error(status) for status in (408, 500, 502, 503, 529)),
         error(500, "Context size has been exceeded."),
         error(504, "context deadline exceeded"),
         error(503, "slow down", {"Retry-After": "soon"}),
@@ -131,10 +130,6 @@ def test_the_limit_goes_by_openais_newer_name_where_the_older_is_refused():
 )
 def test_a_reply_that_the_server_ended_for_repeating_itself_is_no_answer(response):
     assert episode(response)[0].stop == "truncated"
-
-
-def test_a_filtered_reply_is_not_scored():
-    assert episode(completion("", "content_filter"))[0].stop == "outage"
 
 
 @pytest.mark.parametrize(

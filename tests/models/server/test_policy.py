@@ -158,13 +158,19 @@ def test_thinking_is_stored_sent_back_in_its_own_field_and_never_the_answer(fiel
     [
         "<think>Maybe 9.</think>Yes",
         "Maybe 9.</think>Yes",
-        [{"type": "thinking", "thinking": [{"type": "text", "text": "Maybe 9."}]}, {"type": "text", "text": "Yes"}],
     ],
 )
 def test_thinking_in_the_content_is_split_off_and_sent_back_there(content):
     trajectory, requests = episode(calling("ping") | {"content": content}, {"content": content})
     assert (trajectory.answer, trajectory.steps[1].reply.message.thinking) == ("Yes", "Maybe 9.")
     assert requests[1]["messages"][1]["content"] == "<think>\nMaybe 9.\n</think>\n\nYes"
+
+
+def test_thinking_in_a_part_of_the_content_is_sent_back_as_that_part():
+    parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Maybe 9."}]}, {"type": "text", "text": "Yes"}]
+    trajectory, requests = episode(calling("ping") | {"content": parts}, {"content": parts})
+    assert (trajectory.answer, trajectory.steps[1].reply.message.thinking) == ("Yes", "Maybe 9.")
+    assert requests[1]["messages"][1]["content"] == parts
 
 
 def test_only_the_text_parts_of_a_reply_are_its_answer():
