@@ -77,6 +77,7 @@ class Tracker:
         row["undecided"] = summary.undecided
         for name, estimate in summary.metrics.items():
             row |= {name: estimate.value, f"low/{name}": estimate.low, f"high/{name}": estimate.high}
+            row |= zip((f"least/{name}", f"most/{name}"), estimate.range or (), strict=False)
         self.log(row | {f"failures/{cause}": number for cause, number in summary.causes.items()}, step)
         if self._live:
             with self._guarded():
@@ -87,7 +88,8 @@ class Tracker:
         """Log the paired changes, and a table with each shared task before and after."""
         row: dict[str, Any] = {"tasks": comparison.tasks, "unfinished": comparison.unfinished}
         for name, change in comparison.metrics.items():
-            fields = change.model_dump(exclude={"tasks"})
+            fields = change.model_dump(exclude={"tasks", "range"})
+            fields |= zip(("least", "most"), change.range or (), strict=False)
             row |= {f"compare/{name}/{field}": value for field, value in fields.items()}
         self.log(row)
         if self._live:

@@ -1,6 +1,6 @@
 """Compares two runs, paired by task."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,13 +9,23 @@ from pydantic import Field
 from agentbench.errors import BadInput
 from agentbench.files import digest, write_json
 from agentbench.records import Record
+from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import IDLE, UNKNOWN, main_metric, metric_named, metric_names, provenance
-from agentbench.scoring.metrics.display import idle_baseline_sentence, metrics_to_show
-from agentbench.scoring.metrics.statistics import ALPHA, Change, holm_corrected, smallest_change, task_means
+from agentbench.scoring.metrics.display import idle_baseline_sentence, metrics_to_show, settling_sentence
+from agentbench.scoring.metrics.missing import Sample, bound_change, is_unnamed, with_unbegun
+from agentbench.scoring.metrics.statistics import (
+    ALPHA,
+    Change,
+    Settling,
+    holm_corrected,
+    smallest_change,
+    task_means,
+    tasks_to_settle,
+)
 from agentbench.scoring.metrics.summary import Summary, counted, summary_of
-from agentbench.scoring.metrics.undecided import assume_verdict, is_undecided
-from agentbench.scoring.metrics.values import Values, group_by_task, paired_change, ratio, values_by_metric
+from agentbench.scoring.metrics.undecided import is_undecided
+from agentbench.scoring.metrics.values import Reader, paired_change, per_success, ratio, samples_by_metric
 from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Run, config_diff
 
@@ -26,6 +36,7 @@ Direction = Literal["better", "worse", "higher", "lower", "unclear"]
 # These choose the episodes, or follow from another setting: neither makes a second difference between two runs.
 _INCIDENTAL = (
     "format", "command", "suite", "split", "limit", "repeats", "provenance.planned", "provenance.deterministic",
+    "provenance.concurrency",
 )  # fmt: skip
 _MODEL_KEYS = ("model._target_", "model.name", "model.base_url", "model.revision", "model.adapter", "provenance.model")
 _SKILL_KEYS = {
@@ -49,10 +60,9 @@ class Comparison(Record):
     after: Summary
     tasks: int  # shared
     metrics: dict[str, Change]
-    # `metrics` if every undecided episode had gone against the change, and if for it. Empty where there are none.
-    extremes: tuple[dict[str, Change], ...] = Field(default=(), exclude=True)
     flipped: tuple[Flip, ...] = ()  # worst first
     smallest_change: float | None = None  # in success, that this many tasks could show
+    to_settle: Settling | None = None  # where the main metric is tied
     settings: dict[str, tuple[Any, Any]] = Field(default_factory=dict)  # those that differ
     notes: tuple[str, ...] = ()
     missed: tuple[str, ...] = ()  # the user's thresholds that were not met
@@ -103,22 +113,36 @@ class Comparison(Record):
         change, metric = self.metrics[self.main], metric_named(self.main)
         if change.delta is None:
             return "Success cannot be compared: no task has a verdict in both runs."
-        lead = {"better": f"{metric.title} rose", "worse": f"{metric.title} fell"}.get(self.verdict(self.main))
         return (
-            f"{lead or 'No clear change in ' + metric.title.lower() + ':'} from {metric.number(change.before)} to "
-            f"{metric.number(change.after)} on {counted(change.tasks, 'task')} "
+            f"{self._lead(self.main, 'A tie in')} from {metric.number(change.before)} to {metric.number(change.after)} "
+            f"on {counted(change.tasks, 'task')} "
             f"({metric.delta(change.delta)}, 95% interval {metric.interval(change)})."
+            f"{range_sentence(self.main, change)}{settling_sentence(self.main, self.to_settle)}"
             f"{idle_baseline_sentence(self.metrics.get(IDLE, Change()).after)}{self._leakage}"
         )
+
+    def _lead(self, name: str, unclear: str) -> str:
+        title, change = metric_named(name).title, self.metrics[name]
+        if self.verdict(name) != "unclear":
+            return f"{title} {'rose' if change.least > 0 else 'fell'}"
+        return f"{'No verdict yet on' if change.undecided else unclear} {title.lower()}:"
 
     @property
     def _leakage(self) -> str:
         change, metric = self.metrics.get("leakage", Change()), metric_named("leakage")
         if change.delta is None:
             return ""
-        lead = {"better": "Leakage fell", "worse": "Leakage rose"}.get(self.verdict("leakage"))
         values = f"from {metric.number(change.before)} to {metric.number(change.after)}"
-        return f" {lead or 'No clear change in leakage:'} {values}."
+        return f" {self._lead('leakage', 'No clear change in')} {values}."
+
+
+def range_sentence(name: str, change: Change) -> str:
+    if not change.range:
+        return ""
+    if change.range == (None, None):
+        return " Episodes with no result could move it by any amount."
+    metric = metric_named(name)
+    return f" With the episodes that have no result, the change is {metric.range(change)}{' pts' * metric.bounded}."
 
 
 def verdict_of(name: str, delta: float | None, p: float | None) -> Direction:
@@ -129,41 +153,61 @@ def verdict_of(name: str, delta: float | None, p: float | None) -> Direction:
     return "higher" if delta > 0 else "lower"
 
 
-def compare_runs(before: Run, after: Run, extra: tuple[EpisodeMetrics, EpisodeMetrics] | None = None) -> Comparison:
-    """Compare the runs on the tasks that both have. `extra` adds per-episode metrics for (before, after)."""
+def compare_runs(
+    before: Run, after: Run, extra: tuple[EpisodeMetrics, EpisodeMetrics] | None = None, tests: int = 1
+) -> Comparison:
+    """Compare the runs on the tasks that both have. `extra` adds per-episode metrics for (before, after).
+
+    `tests` is the number of such comparisons that will be corrected together, which a tie needs more tasks for.
+    """
     runs, added = (before, after), extra or ({}, {})
     all_scores = [read_scores(run) for run in runs]
     prompts = [_prompts(run) for run in runs]
     shared = set(_shared(prompts))
     if not shared:
         raise BadInput(_nothing_shared(before, after, prompts))
-    scores = [[score for score in run_scores if score.task_id in shared] for run_scores in all_scores]
+    planned = [with_unbegun(run, run_scores) for run, run_scores in zip(runs, all_scores, strict=True)]
+    scores = [_comparable(planned[n], planned[1 - n], shared) for n in (0, 1)]
 
     longer, shorter = max(scores, key=len), min(scores, key=len)
     names = dict.fromkeys([*metric_names(longer), *metric_names(shorter), *added[0], *added[1]])
-
-    def changes(old: Sequence[Score], new: Sequence[Score]) -> dict[str, Change]:
-        return _changes(_values(before, old, added[0], names), _values(after, new, added[1], names))
-
-    metrics = changes(*scores)
-    assumed = (False, True) if any(is_undecided(score) for run_scores in scores for score in run_scores) else ()
-    extremes = tuple(changes(assume_verdict(not up, scores[0]), assume_verdict(up, scores[1])) for up in assumed)
-    old, new = (task_means(group_by_task(run_scores, lambda score: score.success)) for run_scores in scores)
+    samples = [_samples(runs[n], scores[n], added[n], names) for n in (0, 1)]
+    metrics = _changes(*samples, timed=not time_warning(runs))
+    old, new = (task_means(by_name["success"].seen) for by_name in samples)
     flips = [
         Flip(task_id=task, before=old[task], after=new[task]) for task in old if old[task] != new.get(task, old[task])
     ]
+    main = main_metric(lambda name: metrics.get(name, Change()).delta is not None)
     settings = changed_settings(before, after)
+    summaries = {"Before": summary_of(before, all_scores[0]), "After": summary_of(after, all_scores[1])}
     return Comparison(
-        before=summary_of(before, all_scores[0]),
-        after=summary_of(after, all_scores[1]),
+        before=summaries["Before"],
+        after=summaries["After"],
         tasks=len(shared),
         metrics=metrics,
-        extremes=extremes,
         flipped=tuple(sorted(flips, key=lambda flip: (flip.after - flip.before, flip.task_id))),
         smallest_change=smallest_change(metrics["success"].tasks),
+        to_settle=settle_tie(main, metrics[main], samples[0][main], samples[1][main], tests),
         settings=settings,
-        notes=(*_mismatches(prompts, len(shared), settings), *hardware_warning(runs), *shard_warning(runs)),
+        notes=(
+            *_mismatches(prompts, len(shared), settings),
+            *served_notes(summaries),
+            *(time_warning(runs) if None not in (metrics["seconds"].before, metrics["seconds"].after) else ()),
+            *shard_warning(runs),
+        ),
     )
+
+
+def settle_tie(name: str, change: Change, before: Sample, after: Sample, tests: int = 1) -> Settling | None:
+    """Return the tasks that would settle a change, as one of so many `tests`, or None if it is no tie."""
+    if change.undecided or (change.p is not None and change.p < ALPHA / tests):
+        return None
+    return tasks_to_settle(before.seen, after.seen, metric_named(name).bounded, ALPHA / tests)
+
+
+def without_verdict(change: Change) -> Change:
+    """Keep each run's own value of a metric that does not compare, and drop all that could judge it."""
+    return Change(before=change.before, after=change.after, tasks=change.tasks)
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:
@@ -180,22 +224,6 @@ def changed_settings(before: Run, after: Run) -> dict[str, tuple[Any, Any]]:
     if None in changed.get("sandbox", ()):  # only one run's agent needed one, so it follows from that
         del changed["sandbox"]
     return {_PLAIN_NAMES.get(key, key): pair for key, pair in changed.items() if key not in _INCIDENTAL}
-
-
-def hardware_warning(runs: Sequence[Run]) -> list[str]:
-    machines = [hardware for run in runs if (hardware := provenance(run).get("hardware"))]
-    if any(hardware.get("also") for hardware in machines if isinstance(hardware, Mapping)):
-        return ["Parts of a run were made on different hardware, so its times don't compare."]
-    differ = len(set(map(digest, machines))) > 1
-    return ["These runs were made on different hardware, so their times don't compare."] if differ else []
-
-
-def shard_warning(runs: Sequence[Run]) -> list[str]:
-    return [
-        f"{run.path} is only shard {shard} of a run: its figures leave out the other shards' tasks."
-        for run in runs
-        if (shard := run.config.get("shard"))
-    ]
 
 
 def shared_tasks(*runs: Run) -> list[str]:
@@ -222,22 +250,46 @@ def _prompts(run: Run) -> dict[str, set[str | None]]:
     return prompts
 
 
-def _values(run: Run, scores: Sequence[Score], added: EpisodeMetrics, names: Collection[str]) -> dict[str, Values]:
-    def gathered(by_episode: Mapping[str, float]) -> Values:
-        return group_by_task(scores, lambda score: None if score.stop == "outage" else by_episode.get(score.id))
+def _comparable(scores: Sequence[Score], others: Sequence[Score], shared: Collection[str]) -> list[Score]:
+    """Keep the scores of the shared tasks, and of those that may turn out shared once both runs have begun them."""
+    theirs = {score.task_id for score in others}
+    may_follow = any(map(is_unnamed, theirs))
+    return [
+        score
+        for score in scores
+        if score.task_id in shared or is_unnamed(score.task_id) or (may_follow and score.task_id not in theirs)
+    ]
 
-    return dict(values_by_metric(run, scores, names)) | {name: gathered(values) for name, values in added.items()}
+
+def _samples(run: Run, scores: Sequence[Score], added: EpisodeMetrics, names: Collection[str]) -> dict[str, Sample]:
+    def reader(by_episode: Mapping[str, float]) -> Reader:
+        return lambda score: by_episode.get(score.id)
+
+    samples = dict(samples_by_metric(run, scores, [name for name in names if name not in added]))
+    for name, by_episode in added.items():  # it may lack an undecided episode, which is then missing from it
+        lacking = {score.id for score in scores if is_undecided(score) and score.id not in by_episode}
+        marked = [score.model_copy(update={"stop": "outage"}) if score.id in lacking else score for score in scores]
+        samples |= samples_by_metric(run, marked, [name], {name: reader(by_episode)})
+    return {name: samples[name] for name in names}
 
 
-def _changes(before: Mapping[str, Values], after: Mapping[str, Values]) -> dict[str, Change]:
+def _changes(before: Mapping[str, Sample], after: Mapping[str, Sample], timed: bool) -> dict[str, Change]:
     """Test each metric's change, with Holm's correction over all of them. The do-nothing baseline is not tested."""
     metrics = {name: paired_change(name, before[name], after[name]) for name in before}
-    cost, success = metrics["cost"], metrics["success"]
-    old, new = ratio(cost.before, success.before), ratio(cost.after, success.after)
-    delta = None if old is None or new is None else new - old
-    metrics["cost_per_success"] = Change(before=old, after=new, delta=delta, tasks=cost.tasks)
+    metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
     metrics[IDLE] = metrics[IDLE].model_copy(update={"low": None, "high": None, "p": None})
+    if not timed:
+        metrics["seconds"] = without_verdict(metrics["seconds"])
     return holm_corrected([metrics], metrics)[0]
+
+
+def _cost_per_success(cost: Change, success: Change) -> Change:
+    def divided(cost: Change, success: Change, divide: Callable[[float | None, float | None], float | None]) -> Change:
+        old, new = divide(cost.before, success.before), divide(cost.after, success.after)
+        return Change(before=old, after=new, delta=None if old is None or new is None else new - old, tasks=cost.tasks)
+
+    ends = zip(cost.extremes or (cost, cost), reversed(success.extremes or (success, success)), strict=True)
+    return bound_change(divided(cost, success, ratio), *(divided(*end, per_success) for end in ends))
 
 
 def _mismatches(prompts: Sequence[Mapping[str, Any]], shared: int, settings: Mapping[str, Any]) -> list[str]:

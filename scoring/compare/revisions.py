@@ -11,6 +11,7 @@ from agentbench.records import Record
 from agentbench.scoring.compare.comparison import FORMAT, Comparison, compare_runs
 from agentbench.scoring.compare.pairing import Pair, by_revision, pair_runs, revision_of
 from agentbench.scoring.metrics.definitions import IDLE, MARKER, SCORER, metric_named
+from agentbench.scoring.metrics.display import settling_sentence
 from agentbench.scoring.metrics.statistics import ALPHA, holm_corrected
 from agentbench.scoring.metrics.summary import counted
 from agentbench.store import Run
@@ -51,16 +52,22 @@ class CellComparison(Comparison):
         verdicts, success = {self.verdict(name) for name in self.deciding_metrics}, self.metrics["success"]
         if not verdicts:
             return "unclear"
-        # Failing sooner is no saving, and a higher cost may have bought success.
-        if verdicts == {"better"} and (success.delta or 0) >= 0 and success.after != 0:
-            return "helps"
-        return "hurts" if verdicts == {"worse"} and (success.delta or 0) <= 0 else "mixed"
+
+        def given(delta: float, after: float | None) -> Effect:
+            # Failing sooner is no saving, and a higher cost may have bought success.
+            if verdicts == {"better"} and delta >= 0 and after != 0:
+                return "helps"
+            return "hurts" if verdicts == {"worse"} and delta <= 0 else "mixed"
+
+        effects = {given(end.delta or 0, end.after) for end in success.extremes or (success,)}
+        is_open = success.undecided and effects != {"helps"} and effects != {"hurts"}
+        return "unclear" if is_open or len(effects) > 1 else effects.pop()
 
     @property
     def uncorrected_sign(self) -> int:
         """The sign of a change in success that is significant before Holm's correction, and otherwise 0."""
         success = self.metrics["success"]
-        return 0 if success.p is None or success.p >= ALPHA or not success.delta else 1 if success.delta > 0 else -1
+        return 0 if not success.is_significant or not success.delta else 1 if success.delta > 0 else -1
 
     def describe(self, names: Iterable[str]) -> str:
         """Describe these metrics' changes, as in "success +12.5 pts, tokens -310"."""
@@ -73,6 +80,7 @@ class SweepComparison(Record):
     notes: tuple[str, ...] = ()
     missed: tuple[str, ...] = ()  # the user's thresholds that were not met
     path: Path | None = None  # the folder that holds compare.json and the reports
+    absent: tuple[Path, ...] = ()  # runs that are in no pair because they have not finished, or not begun
 
     @property
     def unfinished(self) -> int:
@@ -86,7 +94,7 @@ class SweepComparison(Record):
     def headline(self) -> str:
         """One sentence for each revision. One that helps some models and hurts others comes first."""
         steps = sorted(self.steps.items(), key=lambda item: not {"helps", "hurts"} <= {c.effect for c in item[1]})
-        return " ".join(_describe_step(step or "The change", cells) for step, cells in steps)
+        return " ".join(_describe_step(step or "The change", cells) + _caveat(cells) for step, cells in steps)
 
     @property
     def method(self) -> str:
@@ -133,9 +141,9 @@ def correct_cells(cells: Sequence[CellComparison], names: Collection[str]) -> li
     return [cell.model_copy(update={"metrics": metrics}) for cell, metrics in zip(cells, adjusted, strict=True)]
 
 
-def compare_pair(pair: Pair, step: str = "") -> CellComparison:
-    """Compare one pair, with no correction for other cells yet."""
-    comparison = compare_runs(pair.before, pair.after)
+def compare_pair(pair: Pair, step: str = "", among: int = 1) -> CellComparison:
+    """Compare one pair `among` so many, with no correction for the others yet."""
+    comparison = compare_runs(pair.before, pair.after, tests=among)
     names = [*_METRICS, *(name for name in comparison.metrics if name.startswith((MARKER, SCORER)))]
     metrics = {name: comparison.metrics[name].model_copy(update={"p_holm": None}) for name in names}
     return CellComparison(**dict(comparison) | {"metrics": metrics}, model=pair.model, variant=pair.variant, step=step)
@@ -144,7 +152,7 @@ def compare_pair(pair: Pair, step: str = "") -> CellComparison:
 def write_changes(changes: SweepComparison, folder: Path) -> None:
     cells = [{"effect": cell.effect, **cell.model_dump(mode="json", exclude={"path"})} for cell in changes.cells]
     facts = {"headline": changes.headline, "unfinished": changes.unfinished, "notes": changes.warnings}
-    fields = changes.model_dump(exclude={"cells", "notes", "path"})
+    fields = changes.model_dump(mode="json", exclude={"cells", "notes", "path"})
     write_json(folder / "compare.json", {"format": FORMAT, **facts, **fields, "cells": cells})
 
 
@@ -153,7 +161,7 @@ def _compare(steps: dict[str, list[Pair]], runs: Sequence[Run]) -> SweepComparis
     for step, pairs in steps.items():
         for pair in pairs:
             try:
-                cells.append(compare_pair(pair, step))
+                cells.append(compare_pair(pair, step, sum(map(len, steps.values()))))
             except BadInput as reason:  # a run that never began must not hide the others
                 notes.append(f"Not compared: {reason}.")
     paired = {run.path for pairs in steps.values() for pair in pairs for run in (pair.before, pair.after)}
@@ -198,7 +206,20 @@ def _describe_step(subject: str, cells: Sequence[CellComparison]) -> str:
     if mixed:
         return f"{subject} has a mixed effect on {_strongest(mixed)}, and clearly helps or hurts no model."
     doubt = f" It may {'help' if up else 'hurt'} {_strongest(up or down)}." if up or down else ""
-    return f"{subject} makes no clear change in success, tokens or errors for any model.{doubt}"
+    if any(cell.metrics["success"].undecided for cell in cells):
+        return f"{subject} has no verdict yet for any model.{doubt}"
+    tie = "" if doubt else " It is a tie."
+    return f"{subject} makes no clear change in success, tokens or errors for any model.{doubt}{tie}"
+
+
+def _caveat(cells: Sequence[CellComparison]) -> str:
+    """Say what would decide the pairs that have no effect yet: their missing episodes, or more tasks."""
+    if waiting := [cell for cell in cells if cell.metrics["success"].undecided]:
+        more = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""
+        return f" Episodes with no result could still decide {waiting[0].label}{more}."
+    if all(cell.effect == "unclear" for cell in cells):
+        return settling_sentence("success", max(cells, key=_strength).to_settle)
+    return ""
 
 
 def _strength(cell: CellComparison) -> tuple[bool, float]:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from agentbench.scoring.compare.comparison import range_sentence
 from agentbench.scoring.compare.revisions import CellComparison, SweepComparison, correct_cells, min_tasks
 from agentbench.scoring.metrics.definitions import metric_named
+from agentbench.scoring.metrics.display import settling_sentence
 from agentbench.scoring.metrics.summary import counted
 
 _PLACES = 9  # so that a fall of exactly the tolerance is within it
@@ -29,10 +31,20 @@ class StudentComparison(CellComparison):
         success = self.metrics["success"]
         if success.delta is None or success.high is None:
             return "unclear"
-        if success.high < 0 or round(success.delta + self.tolerance, _PLACES) < 0:
+        if success.high < 0 or self._harms(success.most):
             return "hurts"
-        cheaper = self.verdict("tokens") == "better" and success.delta >= 0 and success.after != 0
+        cheaper = self.verdict("tokens") == "better" and success.least >= 0 and success.after != 0
         return "helps" if self.verdict("success") == "better" or cheaper else "unclear"
+
+    @property
+    def may_harm(self) -> bool:
+        """Whether it would harm this student if every episode with no verdict went against the Skill."""
+        success = self.metrics["success"]
+        worst = success.extremes[0] if success.extremes else success
+        return (worst.high or 0) < 0 or self._harms(success.least)
+
+    def _harms(self, delta: float) -> bool:
+        return round(delta + self.tolerance, _PLACES) < 0
 
     @property
     def finding(self) -> str:
@@ -54,8 +66,12 @@ class SkillDecision(SweepComparison):
             return f"The Skill is not kept: it {f'helps {helped} but ' if helped else ''}harms {harmed}."
         if unjudged := [trial.model for trial in self.cells if not trial.judged]:
             return f"The Skill is not kept: no task has a verdict for {unjudged[0]} both with it and without."
+        if waiting := [trial for trial in self.cells if trial.may_harm or trial.metrics["success"].undecided]:
+            span = range_sentence("success", waiting[0].metrics["success"])
+            return f"The Skill is not kept: episodes with no verdict leave its effect on {waiting[0].model} open.{span}"
         best = max(self.cells, key=lambda trial: trial.metrics["success"].delta or 0)
-        return f"The Skill is not kept: it clearly helps no student. The best result is that of {best.finding}."
+        tie = f"The best result is a tie for {best.finding}.{settling_sentence('success', best.to_settle)}"
+        return f"The Skill is not kept: it clearly helps no student. {tie}"
 
     @property
     def method(self) -> str:
@@ -78,8 +94,8 @@ def decide(cells: Sequence[CellComparison], tolerance: float, notes: Sequence[st
     for family in (["success"], ["tokens"], sorted(others)):
         cells = correct_cells(cells, family)
     trials = tuple(StudentComparison(**dict(cell), tolerance=tolerance) for cell in cells)
-    effects = {trial.effect for trial in trials}
-    kept = "helps" in effects and "hurts" not in effects and all(trial.judged for trial in trials)
+    is_safe = all(trial.judged and not trial.may_harm for trial in trials)
+    kept = is_safe and any(trial.effect == "helps" for trial in trials)
     return SkillDecision(cells=trials, kept=kept, notes=tuple(notes))
 
 

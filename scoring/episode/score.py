@@ -3,11 +3,12 @@
 trajectory → attempts.py (parse the calls) → checks.py (success) → causes.py (why it failed) → asr.py (how well it went)
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import Field
 
-from agentbench.records import CheckResult, Marker, Record, Step, Stop, Trajectory, Usage
+from agentbench.records import CheckResult, Marker, Record, Reply, Step, Stop, Trajectory, Usage
 from agentbench.scoring.episode.asr import compute_asr, measure_asr_parts
 from agentbench.scoring.episode.attempts import read_attempts
 from agentbench.scoring.episode.causes import Failure, find_cause, is_silent
@@ -41,6 +42,7 @@ class Score(Record):
     silent: bool = False
     faulted: bool = False
     tokens: Usage = Field(default_factory=Usage)
+    served_by: dict[str, int] = Field(default_factory=dict)  # a model's name, as the server gave it → its replies
     seconds: float | None = None
     asr: float | None = None
     tool_accuracy: float | None = None
@@ -96,6 +98,7 @@ def score_trajectory(
         silent=is_silent(trajectory),
         faulted=any(attempt.fault for attempt in attempts),
         tokens=_total_usage(trajectory),
+        served_by=dict(Counter(reply.served_by for reply in _replies(trajectory) if reply.served_by)),
         seconds=trajectory.seconds,
         asr=compute_asr(trajectory, attempts, checks.success, parts),
         **parts._asdict(),
@@ -117,6 +120,10 @@ def _code_failed(step: Step) -> bool:
     return results[-1].status == "ok" if results else not step.reply.message.calls
 
 
+def _replies(trajectory: Trajectory) -> list[Reply]:
+    return [reply for step in trajectory.steps for reply in (*step.reply.asides, step.reply)]
+
+
 def _total_usage(trajectory: Trajectory) -> Usage:
     """Sum the token counts over the turns. A count that any turn lacks is None.
 
@@ -126,7 +133,7 @@ def _total_usage(trajectory: Trajectory) -> Usage:
     def total(counts: list[int | None]) -> int | None:
         return None if not counts or None in counts else sum(count or 0 for count in counts)
 
-    usages = [reply.usage for step in trajectory.steps for reply in (*step.reply.asides, step.reply)]
+    usages = [reply.usage for reply in _replies(trajectory)]
     return Usage(
         new=total([usage.new for usage in usages]),
         cached=total([usage.cached for usage in usages if usage.cached is not None or usage.new is None]),

@@ -1,5 +1,6 @@
 """Defines every metric of a run: its name, meaning and unit, how it is read from a score, and how it is formatted."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -35,6 +36,12 @@ class Metric:
     def bounded(self) -> bool:
         return self.unit in ("rate", "index") and not self.signed
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that one episode can give."""
+        most = 1.0 if self.unit in ("rate", "index") else math.inf
+        return -most if self.signed else 0.0, most
+
     def number(self, value: float | None, signed: bool = False) -> str:
         if value is None:
             return UNKNOWN
@@ -52,12 +59,19 @@ class Metric:
         return self.number(value, signed=True) + (" pts" if self.unit == "rate" and value is not None else "")
 
     def interval(self, estimate: Estimate | Change) -> str:
-        if estimate.low is None:
-            return UNKNOWN if estimate.high is None else f"{self.number(estimate.high)} or less"
-        low, high = (self.number(end, signed=isinstance(estimate, Change)) for end in (estimate.low, estimate.high))
+        return self._span(estimate.low, estimate.high, signed=isinstance(estimate, Change)) or UNKNOWN
+
+    def range(self, estimate: Estimate | Change) -> str:
+        """Format the range that missing episodes leave open. It is empty where none is missing."""
+        return self._span(*estimate.range, signed=isinstance(estimate, Change)) or "any" if estimate.range else ""
+
+    def _span(self, least: float | None, most: float | None, signed: bool) -> str:
+        low, high = (self.number(end, signed) for end in (least, most))
+        if least is None:
+            return "" if most is None else f"{high} or less"
         if self.unit != "rate":  # the value beside it gives the unit
             low, high = (end.replace("$", "").removesuffix(" s") for end in (low, high))
-        return f"{low} or more" if estimate.high is None else f"{low} to {high}"
+        return f"{low} or more" if most is None else f"{low} to {high}"
 
 
 def total_tokens(score: Score) -> int | None:
@@ -150,7 +164,7 @@ METRICS = {
     ),
     "tokens_discovery": Metric("Discovery tokens", "count", 0, "On docs, source, help and the Skill; estimated"),
     "tokens_work": Metric("Tokens without discovery", "count", -1, "What daily use would pay"),
-    "seconds": Metric("Time", "seconds", -1, "Wall time an episode, with waits for a batch", lambda s: s.seconds),
+    "seconds": Metric("Time", "seconds", -1, "An episode's own, with its share of a local batch", lambda s: s.seconds),
     "cost": Metric("Cost a task", "dollars", -1, "One episode, at the prices in model.price"),
     "cost_per_success": Metric("Cost a success", "dollars", -1, "Cost a task, over success"),
     **_GAME_METRICS,

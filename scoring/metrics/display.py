@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from agentbench.scoring.metrics.definitions import ASR_PARTS, HORIZON, IDLE, LEAK_LEVELS, PASS_K, metric_named
+from agentbench.scoring.metrics.statistics import Settling
 
+RANGE_MEANING = "A range is what a figure could be once the episodes with no result count. The interval covers it."
 # Indented under the metric above them.
 SUBMETRICS = frozenset({*ASR_PARTS, *LEAK_LEVELS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
 
@@ -22,6 +24,13 @@ def metrics_to_show(values: Mapping[str, Iterable[float | None]]) -> list[str]:
         hidden |= HORIZON.keys()
     shown = {"success", *known, *(ASR_PARTS if "asr" in known else ())} - hidden
     return [name for name in values if name in shown]
+
+
+def settling_sentence(name: str, settling: Settling | None) -> str:
+    if settling is None:
+        return ""
+    gap = metric_named(name).delta(settling.gap).removeprefix("+")
+    return f" About {settling.tasks:,} tasks in all would settle a difference of {gap}."
 
 
 def idle_baseline_sentence(idle_success: float | None) -> str:

@@ -12,33 +12,40 @@ coverage.
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betainc
+from pydantic import Field
+from scipy.special import betainc, ndtri
 
 from agentbench.records import Record
 
 ALPHA = 0.05
+POWER = 0.8
+_SMALLEST_GAP = 0.05  # worth settling, as a share of the most that one task can change
 _BISECTIONS = 30
 _TINY = 1e-100
 
 _Key = TypeVar("_Key", bound=Hashable)
 ByTask = Mapping[_Key, Sequence[float]]  # a task → a value for each of its episodes
 Array = NDArray[np.float64]
+# The least and the most that missing episodes could make a value, where any is missing. An end with no bound is None.
+Range = Annotated[tuple[float | None, float | None] | None, Field(exclude_if=lambda ends: ends is None)]
 
 
 class Estimate(Record):
-    """A metric's value and its 95% interval. What is not known is None."""
+    """A metric's value and its 95% interval, which covers all of any `range`. What is not known is None."""
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    range: Range = None
+    extremes: tuple["Estimate", ...] = Field(default=(), exclude=True, repr=False)  # at the ends of `range`
 
 
 class Change(Record):
-    """A metric in two runs, on the tasks that have it in both. `low`, `high` and `p` are those of `delta`."""
+    """A metric in two runs, on the tasks that have it in both. `low`, `high`, `p` and `range` are those of `delta`."""
 
     before: float | None = None
     after: float | None = None
@@ -48,6 +55,43 @@ class Change(Record):
     p: float | None = None
     p_holm: float | None = None  # corrected for the other comparisons made with it
     tasks: int = 0
+    range: Range = None
+    extremes: tuple["Change", ...] = Field(default=(), exclude=True, repr=False)  # at the ends of `range`
+
+    @property
+    def least(self) -> float:
+        """The lowest `delta` that missing episodes leave possible, or 0 if it is not known."""
+        return (self.extremes[0] if self.extremes else self).delta or 0.0
+
+    @property
+    def most(self) -> float:
+        return (self.extremes[1] if self.extremes else self).delta or 0.0
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether `p` is under 0.05, before any correction."""
+        return self.p is not None and self.p < ALPHA
+
+    @property
+    def undecided(self) -> bool:
+        """Whether it is missing episodes, and not too few tasks, that keep this change from being significant."""
+        return not self.is_significant and any(extreme.is_significant for extreme in self.extremes)
+
+    def between(self, lowest: Self, highest: Self) -> Self:
+        """Return this change with an interval and a p that hold wherever the truth lies between these two."""
+        low, high = covering(self.delta or 0.0, lowest.low, highest.high)
+        p = None if self.p is None else 1.0
+        if lowest.p is not None and highest.p is not None and (lowest.least > 0 or highest.most < 0):
+            p = max(lowest.p, highest.p)
+        return self.model_copy(update={"low": low, "high": high, "p": p})
+
+
+def covering(value: float, low: float | None, high: float | None) -> tuple[float | None, float | None]:
+    """Return the interval, stretched to hold `value`. An infinite end is None."""
+    return (
+        None if low is None or math.isinf(low) else min(low, value),
+        None if high is None or math.isinf(high) else max(high, value),
+    )
 
 
 def rate(values_by_task: ByTask[Any], signed: bool = False) -> Estimate:
@@ -66,6 +110,8 @@ def amount(values_by_task: ByTask[Any], signed: bool = False) -> Estimate:
     costlier task can fall outside it.
     """
     means = np.array(list(task_means(values_by_task).values()))
+    if np.isinf(means).any():  # a missing episode's amount has no bound
+        return Estimate(value=means.sum(), low=means.sum(), high=means.sum())
     if means.size < 2:
         return Estimate(value=means[0] if means.size else None)
     std = means.std(ddof=1)
@@ -78,9 +124,49 @@ def paired_rate(before: ByTask[Any], after: ByTask[Any]) -> Change:
     return _change(before, after, limit=1.0)
 
 
-def paired_amount(before: ByTask[Any], after: ByTask[Any]) -> Change:
-    """Test the change in an amount, paired by task, assuming that no task can change by more than the largest seen."""
-    return _change(before, after, limit=None)
+def paired_amount(before: ByTask[Any], after: ByTask[Any], drift: float = 1.0) -> Change:
+    """Test the change in an amount, paired by task, assuming that no task can change by more than the largest seen.
+
+    `drift` is a factor by which all of a run's values may be off together, which no number of tasks averages out.
+    """
+    change = _change(before, after, limit=None)
+    if drift == 1 or change.p is None:
+        return change
+    scaled = ({task: [mean * by] for task, mean in task_means(before).items()} for by in (drift, 1 / drift))
+    return change.between(*(_change(values, after, limit=None) for values in scaled))
+
+
+class Settling(Record):
+    """How many tasks in all would settle a tie."""
+
+    tasks: int
+    gap: float  # the difference that they would show, four times in five
+
+
+def tasks_to_settle(before: ByTask[Any], after: ByTask[Any], bounded: bool, alpha: float = ALPHA) -> Settling | None:
+    """Return the tasks that give the paired test 80% power, if new tasks differ between the runs as these do.
+
+    The gap is the one seen, or 5 points if that is more, and is halved while the tasks at hand are enough for it. This
+    is Connor's (1987) size for McNemar's test, with the imagined worst task added.
+    """
+    old, new = task_means(before), task_means(after)
+    deltas = np.array([new[task] - old[task] for task in old if task in new])
+    if not deltas.size or not (limit := 1.0 if bounded else float(np.abs(deltas).max())):
+        return None
+    seen, square = abs(float(deltas.mean())) / limit, float((deltas**2).mean()) / limit**2
+    gap = max(seen, _SMALLEST_GAP)
+    while (tasks := _tasks_for(gap, min(1.0, square + max(0.0, gap - seen)), alpha)) <= deltas.size:
+        gap /= 2
+    return Settling(tasks=tasks, gap=gap * limit)
+
+
+def _tasks_for(gap: float, square: float, alpha: float) -> int:
+    """Size a test of differences within ±1, given their mean and their mean square."""
+    z_alpha, z_power, spread = ndtri(1 - alpha / 2), ndtri(POWER), max(0.0, square - gap**2)
+    tasks = fewest = math.log2(2 / alpha)
+    for _ in range(_BISECTIONS):  # a fixed point, whose error halves at each turn
+        tasks = (1 + z_alpha * math.sqrt(tasks * square) + z_power * math.sqrt(tasks * spread)) / gap
+    return math.ceil(max(tasks, fewest))
 
 
 def pass_k(successes: Sequence[float], k: int) -> float:
@@ -151,6 +237,9 @@ def _change(before: ByTask[Any], after: ByTask[Any], limit: float | None) -> Cha
         return Change(before=_mean(list(old.values())), after=_mean(list(new.values())))
     deltas = np.array([new[task] - old[task] for task in shared])
     before_mean, after_mean = (_mean([means[task] for task in shared]) for means in (old, new))
+    if np.isinf(deltas).any():  # a missing episode's amount has no bound
+        end = deltas.sum()
+        return Change(before=before_mean, after=after_mean, delta=end, low=end, high=end, p=0.0, tasks=len(shared))
     if limit is None and len(shared) < 2:
         return Change(before=before_mean, after=after_mean, delta=deltas[0], tasks=1)
     limit = float(np.abs(deltas).max()) if limit is None else limit

@@ -1,7 +1,8 @@
 """Builds a run's summary.json: its metrics with their intervals, why episodes failed, and notes for the reader."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import Field
@@ -11,17 +12,26 @@ from agentbench.records import Record, Trajectory
 from agentbench.scoring.episode.causes import Failure
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.horizon.curve import Curve, fit_curve
-from agentbench.scoring.metrics.definitions import metric_named, metric_names, provenance
+from agentbench.scoring.metrics.definitions import main_metric, metric_named, metric_names, provenance
 from agentbench.scoring.metrics.library_use import commands_called_as_tools
+from agentbench.scoring.metrics.missing import bound_estimate, with_unbegun
 from agentbench.scoring.metrics.statistics import Estimate
 from agentbench.scoring.metrics.undecided import assume_verdict, describe_undecided, is_undecided, undecided_checks
-from agentbench.scoring.metrics.values import estimate_metric, library_of, model_settings, ratio, values_by_metric
+from agentbench.scoring.metrics.values import (
+    estimate_metric,
+    library_of,
+    model_settings,
+    per_success,
+    ratio,
+    samples_by_metric,
+)
 from agentbench.store import Run
 
 FORMAT = 1
 UNSANDBOXED = "No sandbox (sandbox=none): code from the agent could reach this machine's files and network."
 _MAX_FAILURE_SITES = 10
 _MAX_REASONS = 3
+_MAX_SERVED = 5
 
 
 class Trip(Record):
@@ -45,8 +55,7 @@ class Summary(Record):
     tasks: int = 0  # with an episode that ran
     groups: int = 0
     metrics: dict[str, Estimate]
-    # `metrics` if the undecided episodes had all failed, and if they had all passed. Empty where there are none.
-    extremes: tuple[dict[str, Estimate], ...] = Field(default=(), exclude=True)
+    served_by: dict[str, int] = Field(default_factory=dict)  # a model's name, as the server gave it → its replies
     causes: dict[Failure, int] = Field(default_factory=dict)  # failed episodes, commonest cause first
     unexplained: int = 0  # failed by a label alone, with no fault to see
     trips: tuple[Trip, ...] = ()
@@ -57,6 +66,19 @@ class Summary(Record):
     @property
     def title(self) -> str:
         return " on ".join(filter(None, (self.model, self.suite))) or str(self.path)
+
+    @property
+    def open_range(self) -> str:
+        """Say how far the missing episodes could move the main metric. It is empty where none is missing."""
+        name = main_metric(lambda name: self.metrics.get(name, Estimate()).value is not None)
+        metric, estimate = metric_named(name), self.metrics[name]
+        if not estimate.range:
+            return ""
+        span = (
+            f"it is {metric.range(estimate)}" if any(end is not None for end in estimate.range) else "it has no bound"
+        )
+        missing = counted(self.unfinished + self.undecided, "episode")
+        return f"{metric.title} leaves out {missing} with no result. With them, {span}."
 
     @property
     def size(self) -> str:
@@ -76,11 +98,12 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
     scores = sorted(scores, key=lambda score: score.id)  # episodes are stored as they end, in no fixed order
     ran = [score for score in scores if score.stop != "outage"]
     episodes = max(provenance(run).get("planned") or 0, len(scores))
-    names, by_length = metric_names(scores), fit_curve(ran)
-    metrics = _metrics(run, ran, names, by_length)
+    by_length = fit_curve(ran)
+    metrics = _metrics(run, with_unbegun(run, scores), by_length)
     undecided, without_state = sum(map(is_undecided, ran)), _count_without_state(run, ran)
-    assumed = [assume_verdict(success, ran) for success in (False, True)] if undecided else []
-    extremes = tuple(_metrics(run, assumed_scores, names, fit_curve(assumed_scores)) for assumed_scores in assumed)
+    served = Counter[str]()
+    for score in ran:
+        served.update(score.served_by)
     failed = [score for score in ran if score.success is False]
     sites = Counter(failure_site(score) for score in failed if score.failure_tool)
     sandbox = run.config.get("sandbox")
@@ -97,7 +120,7 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         tasks=len({score.task_id for score in ran}),
         groups=len({score.group for score in ran} - {None}),
         metrics=metrics,
-        extremes=extremes,
+        served_by=dict(served.most_common()),
         causes=dict(Counter(score.failure for score in failed if score.failure).most_common()),
         unexplained=sum(score.failure is None for score in failed),
         trips=tuple(
@@ -107,8 +130,9 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         curve=by_length,
         notes=(
             *([UNSANDBOXED] if unsandboxed else []),
-            *(_undecided_notes(ran, extremes) if undecided else []),
+            *_undecided_notes(ran),
             *_notes(run, scores, episodes - len(scores), without_state),
+            *([f"The server named {len(served):,} models: {replies_by_model(served)}."] if len(served) > 1 else []),
             *(_mistaken_command_notes(run) if metrics["cli_as_tool"].value else []),
         ),
     )
@@ -127,14 +151,47 @@ def urgent_first(notes: Iterable[str]) -> list[str]:
     return sorted(notes, key=lambda note: UNSANDBOXED not in note)
 
 
-def _metrics(run: Run, ran: Sequence[Score], names: Sequence[str], by_length: Curve | None) -> dict[str, Estimate]:
-    metrics = {name: estimate_metric(name, values) for name, values in values_by_metric(run, ran, names)}
-    cost, success = metrics["cost"], metrics["success"]
-    if success.value:  # each end pairs the two least favourable ends, so the interval errs on the wide side
-        low, high = ratio(cost.low, success.high), ratio(cost.high, success.low)
-        metrics["cost_per_success"] = Estimate(value=ratio(cost.value, success.value), low=low, high=high)
-    metrics["half_length"] = by_length.half_length if by_length else Estimate()
+def replies_by_model(served: Mapping[str, int]) -> str:
+    commonest = Counter(served).most_common(_MAX_SERVED)
+    names = [f"{name} ({replies:,} {'reply' if replies == 1 else 'replies'})" for name, replies in commonest]
+    return ", ".join([*names, *(["…"] if len(served) > _MAX_SERVED else [])])
+
+
+def _metrics(run: Run, planned: Sequence[Score], by_length: Curve | None) -> dict[str, Estimate]:
+    samples = samples_by_metric(run, planned, metric_names(planned))
+    metrics = {name: estimate_metric(name, sample) for name, sample in samples}
+    if metrics["success"].value:
+        metrics["cost_per_success"] = _cost_per_success(metrics["cost"], metrics["success"])
+    metrics["half_length"] = _half_length(planned, by_length)
     return metrics
+
+
+def _cost_per_success(cost: Estimate, success: Estimate) -> Estimate:
+    """Each end pairs the two least favourable ends, so the interval errs on the wide side."""
+    low, high = ratio(cost.low, success.high), ratio(cost.high, success.low)
+    seen = Estimate(value=ratio(cost.value, success.value), low=low, high=high)
+    if not (cost.range or success.range):
+        return seen
+    ends = zip(cost.extremes or (cost, cost), reversed(success.extremes or (success, success)), strict=True)
+    extremes = (
+        Estimate(value=per_success(c.value, s.value), low=ratio(c.low, s.high), high=per_success(c.high, s.low))
+        for c, s in ends
+    )
+    return bound_estimate(seen, *extremes)
+
+
+def _half_length(planned: Sequence[Score], by_length: Curve | None) -> Estimate:
+    """A fitted length has no range to show, but its extremes keep what is missing from meeting a threshold."""
+    seen = by_length.half_length if by_length else Estimate()
+    if seen == Estimate():
+        return seen
+    extremes: list[Estimate] = []
+    if any(score.stop == "outage" for score in planned):
+        extremes = [Estimate(value=end, low=end, high=end) for end in (0, math.inf)]
+    elif any(map(is_undecided, planned)):
+        curves = (fit_curve(assume_verdict(success, planned)) for success in (False, True))
+        extremes = [curve.half_length if curve else Estimate() for curve in curves]
+    return seen.model_copy(update={"extremes": tuple(extremes)})
 
 
 def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
@@ -156,18 +213,13 @@ def _count_without_state(run: Run, scores: Sequence[Score]) -> int:
     return sum(episode.id in decided and lacks_state(episode) for episode in run.trajectories()) if decided else 0
 
 
-def _undecided_notes(scores: Sequence[Score], extremes: Sequence[dict[str, Estimate]]) -> list[str]:
+def _undecided_notes(scores: Sequence[Score]) -> list[str]:
     checks = undecided_checks(scores)
     commonest = checks.most_common(_MAX_REASONS)
     notes = [f"{counted(number, 'episode')} got {describe_undecided(check)}" for check, number in commonest]
     if others := checks.total() - sum(number for _, number in commonest):
         notes.append(f"{counted(others, 'episode')} got no verdict for other reasons, which the report shows.")
-    low, high = (metric_named("success").number(metrics["success"].value) for metrics in extremes)
-    return [
-        *notes,
-        f"Success leaves out {counted(checks.total(), 'episode')} with no verdict. Counted as failed, success is "
-        f"{low}; counted as passed, {high}.",
-    ]
+    return notes
 
 
 def _mistaken_command_notes(run: Run) -> list[str]:

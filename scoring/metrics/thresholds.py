@@ -1,8 +1,9 @@
 """The user's thresholds, such as `require="success>=0.8 error_rate.high<=10%"`. A missed one gives exit status 1."""
 
+import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agentbench.errors import BadInput, suggest
@@ -29,32 +30,31 @@ class _Threshold:
     sign: str
     limit: float
 
-    def read(self, metrics: _Metrics) -> float | None:
-        return getattr(metrics.get(self.name), self.field, None)
-
     def is_met(self, value: float | None) -> bool:
         return value is not None and _OPERATORS[self.sign](round(value, _PLACES), round(self.limit, _PLACES))
 
 
-def missed(
-    require: str | None, metrics: _Metrics, paired: bool = False, extremes: Sequence[_Metrics] = ()
-) -> tuple[str, ...]:
+def missed(require: str | None, metrics: _Metrics, paired: bool = False) -> tuple[str, ...]:
     """Return a line for each threshold that is not met. An unknown metric meets none.
 
-    `extremes` are the metrics with the undecided episodes counted one way and the other. A threshold must hold under
-    each, so that leaving those episodes out is never what meets it.
+    A threshold must hold at both ends of the range that missing episodes leave open, so that leaving those episodes
+    out is never what meets it.
     """
     lines = []
     for rule in validate(require, paired):
-        value = rule.read(metrics)
-        unmet = [other for other in map(rule.read, extremes) if not rule.is_met(other)]
+        reported = metrics.get(rule.name, Estimate())
+        value = getattr(reported, rule.field, None)
+        # A correction only raises a p, so an extreme's own is the least that its corrected one could be.
+        extremes = [getattr(extreme, rule.field.removesuffix("_holm")) for extreme in reported.extremes]
+        unmet = [extreme for extreme in extremes if not rule.is_met(extreme)]
         if value is None:
-            lines.append(f"{rule.text}: this figure is not known")
+            why = "has no bound while episodes are missing" if reported.range else "is not known"
+            lines.append(f"{rule.text}: this figure {why}")
         elif not rule.is_met(value):
             lines.append(f"{rule.text}: it is {value:.6g}")
         elif unmet:
-            worst = "unknown" if unmet[0] is None else f"{unmet[0]:.6g}"
-            lines.append(f"{rule.text}: it is {value:.6g}, but episodes with no verdict could make it {worst}")
+            worst = "fail" if unmet[0] is None or math.isinf(unmet[0]) else f"{unmet[0]:.6g}"
+            lines.append(f"{rule.text}: it is {value:.6g}, but episodes with no result could make it {worst}")
     return tuple(lines)
 
 

@@ -1,51 +1,99 @@
 """Reads a metric's values from a run's scores, grouped by task, and picks the statistic that suits the metric."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from agentbench.models.model import Price
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics import statistics
-from agentbench.scoring.metrics.definitions import PASS_K, metric_named, provenance, total_tokens
+from agentbench.scoring.metrics.definitions import IDLE, PASS_K, metric_named, provenance, total_tokens
 from agentbench.scoring.metrics.library_use import commands_called_as_tools, discovery_tokens
+from agentbench.scoring.metrics.missing import Sample, Values, bound_change, bound_estimate, name_unbegun
+from agentbench.scoring.metrics.undecided import assume_verdict, is_undecided
 from agentbench.store import Run
 
-Values = dict[str, list[float]]  # a task → a value for each of its episodes that has one
+Reader = Callable[[Score], float | None]
+TIME_DRIFT = 1.1  # load moves all of a run's times together, so a smaller factor is not put down to the change
+_METERED = ("tokens", "tokens_new", "tokens_generated", "tokens_work", "cost")  # every episode with a reply has these
+_OF_LIBRARY = ("tokens_discovery", "tokens_work", "cli_as_tool")
 
 
-def estimate_metric(name: str, values: Values) -> statistics.Estimate:
+def estimate_metric(name: str, sample: Sample) -> statistics.Estimate:
     metric = metric_named(name)
-    return (statistics.rate if metric.unit in ("rate", "index") else statistics.amount)(values, metric.signed)
+    statistic = statistics.rate if metric.unit in ("rate", "index") else statistics.amount
+    seen, *extremes = (statistic(values, metric.signed) for values in (sample.seen, *sample.extremes))
+    return bound_estimate(seen, *extremes) if extremes else seen
 
 
-def paired_change(name: str, before: Values, after: Values) -> statistics.Change:
-    return (statistics.paired_rate if metric_named(name).bounded else statistics.paired_amount)(before, after)
+def paired_change(name: str, before: Sample, after: Sample) -> statistics.Change:
+    """Test a metric's change by task. The missing episodes are counted all against it, and then all for it."""
+
+    def test(old: Values, new: Values) -> statistics.Change:
+        if metric_named(name).bounded:
+            return statistics.paired_rate(old, new)
+        return statistics.paired_amount(old, new, TIME_DRIFT if name == "seconds" else 1.0)
+
+    def extreme(up: bool) -> statistics.Change:
+        old, new = before.ends[not up], after.ends[up]
+        return test(name_unbegun(old, new, highest=up), name_unbegun(new, old, highest=not up))
+
+    seen = test(before.seen, after.seen)
+    return bound_change(seen, extreme(False), extreme(True)) if before.extremes or after.extremes else seen
 
 
 def values_by_task(run: Run, scores: Iterable[Score], name: str) -> Values:
-    return dict(values_by_metric(run, scores, [name]))[name]
+    """Return a metric's values in the episodes that have one."""
+    return sample_of(run, scores, name).seen
 
 
-def values_by_metric(run: Run, scores: Iterable[Score], names: Iterable[str]) -> Iterator[tuple[str, Values]]:
-    """Yield each metric's name and values. An episode that could not run gives none."""
-    ran = [score for score in scores if score.stop != "outage"]
-    tries = {} if provenance(run).get("deterministic") else group_by_task(ran, lambda score: score.success)
-    library_values: dict[str, Values] = {}
+def sample_of(run: Run, scores: Iterable[Score], name: str) -> Sample:
+    return dict(samples_by_metric(run, scores, [name]))[name]
+
+
+def samples_by_metric(
+    run: Run, scores: Iterable[Score], names: Iterable[str], readers: Mapping[str, Reader] | None = None
+) -> Iterator[tuple[str, Sample]]:
+    """Yield each metric's name and sample. `readers` reads metrics that the scores don't hold."""
+    scores, names = list(scores), list(names)
+    readers = {**(_library_readers(run) if set(names) & set(_OF_LIBRARY) else {}), **(readers or {})}
+    is_whole = not any(score.stop == "outage" or is_undecided(score) for score in scores)
+    assumed = (scores, scores) if is_whole else (assume_verdict(False, scores), assume_verdict(True, scores))
+    tries = cache(lambda end: _filled(scores if end is None else assumed[end], _success, end))
+
+    def values(name: str, end: int | None) -> Values:
+        """Read the values seen, or with the missing episodes at the metric's lower (0) or upper (1) limit."""
+        if repeats := PASS_K.fullmatch(name):
+            k, by_task = int(repeats[1]), {} if provenance(run).get("deterministic") else tries(end)
+            return {task: [statistics.pass_k(passed, k)] for task, passed in by_task.items() if len(passed) >= k}
+        if name == "success_new_groups":
+            return _success_by_group(scores, tries(end))
+        read = readers.get(name) or _reader(run, name)
+        if end is None:
+            return _filled(scores, read, None)
+        limit = metric_named(name).limits[end]
+        if name in _METERED:  # a reply that came with no token count was not free
+            return _filled(scores, lambda s: limit if (value := read(s)) is None and s.turns else value, limit)
+        return _filled(assumed[end], read, limit)
+
     for name in names:
-        if name in ("tokens_discovery", "tokens_work", "cli_as_tool"):
-            library_values = library_values or _library_values(run, ran)
-            yield name, library_values[name]
-        elif repeats := PASS_K.fullmatch(name):
-            k = int(repeats[1])
-            yield name, {task: [statistics.pass_k(passed, k)] for task, passed in tries.items() if len(passed) >= k}
-        elif name == "success_new_groups":
-            yield name, _success_by_group(ran)
-        else:
-            yield name, group_by_task(ran, _reader(run, name))
+        seen = values(name, None)
+        may_lack = name != IDLE and (not is_whole or name in _METERED)
+        extremes = (values(name, 0), values(name, 1)) if may_lack and (seen or name == "success") else ()
+        yield name, Sample(seen, () if extremes == (seen, seen) else extremes)
 
 
-def group_by_task(scores: Iterable[Score], read: Callable[[Score], float | None]) -> Values:
+def _success(score: Score) -> bool | None:
+    return score.success
+
+
+def _filled(scores: Iterable[Score], read: Reader, fill: float | None) -> Values:
+    return group_by_task(scores, lambda score: fill if score.stop == "outage" else read(score))
+
+
+def group_by_task(scores: Iterable[Score], read: Reader) -> Values:
     values = defaultdict(list)
     for score in scores:
         if (value := read(score)) is not None:
@@ -55,6 +103,11 @@ def group_by_task(scores: Iterable[Score], read: Callable[[Score], float | None]
 
 def ratio(numerator: float | None, denominator: float | None) -> float | None:
     return numerator / denominator if numerator is not None and denominator else None
+
+
+def per_success(cost: float | None, success: float | None) -> float | None:
+    """Divide as `ratio` does, for an extreme: a cost that bought no success has no bound."""
+    return math.inf if cost is not None and success == 0 else ratio(cost, success)
 
 
 def library_of(run: Run) -> dict[str, Any]:
@@ -67,14 +120,14 @@ def model_settings(run: Run) -> dict[str, Any]:
     return model if isinstance(model, dict) else {"name": model}
 
 
-def _reader(run: Run, name: str) -> Callable[[Score], float | None]:
+def _reader(run: Run, name: str) -> Reader:
     if name == "cost" and (listed := model_settings(run).get("price")):
         price = Price.model_validate(listed)
         return lambda score: _cost(score, price)
     return metric_named(name).read or (lambda score: None)
 
 
-def _library_values(run: Run, scores: Sequence[Score]) -> dict[str, Values]:
+def _library_readers(run: Run) -> dict[str, Reader]:
     """Compute the metrics that need the trajectories. They are read once, and only for a run on a library."""
     spent, mistook = {}, {}
     for trajectory in run.trajectories() if (library := library_of(run)) else ():
@@ -86,9 +139,9 @@ def _library_values(run: Run, scores: Sequence[Score]) -> dict[str, Values]:
         return None if total is None or discovery is None else total - discovery
 
     return {
-        "tokens_discovery": group_by_task(scores, lambda score: spent.get(score.id)),
-        "tokens_work": group_by_task(scores, work),
-        "cli_as_tool": group_by_task(scores, lambda score: mistook.get(score.id)),
+        "tokens_discovery": lambda score: spent.get(score.id),
+        "tokens_work": work,
+        "cli_as_tool": lambda score: mistook.get(score.id),
     }
 
 
@@ -100,10 +153,10 @@ def _cost(score: Score, price: Price) -> float | None:
     return (usage.new * price.input + cached + usage.generated * price.output) / 1e6
 
 
-def _success_by_group(scores: Sequence[Score]) -> Values:
+def _success_by_group(scores: Sequence[Score], success: Values) -> Values:
     """Regroup success by template, where a task with no group is its own. Return nothing if no tasks share one."""
     groups = {s.task_id: f"task {s.task_id}" if s.group is None else f"group {s.group}" for s in scores}
-    means = statistics.task_means(group_by_task(scores, lambda score: score.success))
+    means = statistics.task_means(success)
     by_group = defaultdict(list)
     for task, mean in means.items():
         by_group[groups[task]].append(mean)

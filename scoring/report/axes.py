@@ -7,11 +7,21 @@ from functools import cache
 
 from markupsafe import Markup
 
-from agentbench.scoring.compare.comparison import changed_settings, differing_choices, verdict_of
+from agentbench.scoring.compare.comparison import (
+    changed_settings,
+    differing_choices,
+    range_sentence,
+    settle_tie,
+    verdict_of,
+    without_verdict,
+)
+from agentbench.scoring.compare.conditions import time_warning
 from agentbench.scoring.compare.pairing import axes_of
 from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
+from agentbench.scoring.metrics.display import settling_sentence
+from agentbench.scoring.metrics.missing import Sample
 from agentbench.scoring.metrics.statistics import Change, holm_corrected, task_means
-from agentbench.scoring.metrics.values import Values, paired_change
+from agentbench.scoring.metrics.values import paired_change
 from agentbench.scoring.report.changes import change_cell
 from agentbench.scoring.report.reported_run import ReportedRun, ranking_metric
 from agentbench.scoring.report.shell import Answer, Section, bar, captioned, heading, link, paragraph, table
@@ -43,8 +53,8 @@ def axis_changes(runs: Sequence[ReportedRun]) -> list[AxisChange]:
     names = [names[0], *(name for name in names[1:] if any(run.estimate(name).value is not None for run in runs))]
 
     @cache
-    def values(index: int, name: str) -> Values:
-        return runs[index].values(name)
+    def values(index: int, name: str) -> Sample:
+        return runs[index].sample(name)
 
     pairs = []
     for axis in sorted(axes.keys() - _TASK_SELECTION_KEYS, key=lambda key: (key == "model", key)):
@@ -55,6 +65,8 @@ def axis_changes(runs: Sequence[ReportedRun]) -> list[AxisChange]:
         for held, (first, *others) in sorted(rows.items(), key=lambda row: _sort_key(row[0])):
             for other in others:
                 changes = {name: paired_change(name, values(first, name), values(other, name)) for name in names}
+                if "seconds" in changes and time_warning([runs[first], runs[other]]):
+                    changes["seconds"] = without_verdict(changes["seconds"])
                 old, new = axes[axis][first], axes[axis][other]
                 if old != new and changes[names[0]].tasks:
                     pairs.append(AxisChange(axis, old, new, held, runs[first], runs[other], changes))
@@ -68,11 +80,15 @@ def cell_label(values: dict[str, str]) -> str:
 
 def answer(pairs: Sequence[AxisChange]) -> list[Answer]:
     """Name the largest significant changes. Another model counts as a change only where nothing else varies."""
-    pairs = [pair for pair in pairs if pair.axis != "model"] or pairs
+    tests, pairs = len(pairs), [pair for pair in pairs if pair.axis != "model"] or pairs
     if not pairs:
         return []
     main = next(iter(pairs[0].changes))
+    waiting = [pair for pair in pairs if pair.changes[main].undecided]
     for name in (main, "leakage", "tokens"):
+        if name != main and waiting:
+            span = range_sentence(main, waiting[0].changes[main])
+            return [Answer(QUESTION, f"No verdict yet. {_describe(waiting[0], main)}{span}", "unfinished")]
         clear = [pair for pair in pairs if name in pair.changes and pair.verdict(name) != "unclear"]
         if not clear:
             continue
@@ -87,7 +103,9 @@ def answer(pairs: Sequence[AxisChange]) -> list[Answer]:
             sentences.append(f"The change is clear in {len(clear)} of {len(pairs)} pairs.")
         return [Answer(QUESTION, " ".join(sentences), min(verdicts) if len(verdicts) == 1 else "")]
     largest = max(pairs, key=lambda pair: abs(pair.changes[main].delta or 0))
-    return [Answer(QUESTION, f"No change is clear. The largest could be chance: {_describe(largest, main)}")]
+    settling = settle_tie(main, largest.changes[main], largest.before.sample(main), largest.after.sample(main), tests)
+    text = f"A tie: the largest change could be chance. {_describe(largest, main)}{settling_sentence(main, settling)}"
+    return [Answer(QUESTION, text)]
 
 
 def section(pairs: Sequence[AxisChange]) -> list[Section]:
@@ -130,7 +148,7 @@ def _change(pair: AxisChange, name: str) -> Markup:
     change = pair.changes[name]
     if change.delta is None:
         return Markup(UNKNOWN)
-    return change_cell(name, change, pair.verdict(name), metric_named(name).interval(change))
+    return change_cell(name, change, pair.verdict(name))
 
 
 def _describe(pair: AxisChange, name: str) -> str:

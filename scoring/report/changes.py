@@ -10,7 +10,7 @@ from agentbench.scoring.compare.revisions import CellComparison, SweepComparison
 from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
 from agentbench.scoring.metrics.statistics import Change
 from agentbench.scoring.metrics.summary import counted
-from agentbench.scoring.report.sections import leakage_by_success, metric_filters, metric_title
+from agentbench.scoring.report.sections import leakage_by_success, metric_filters, metric_title, uncertainty
 from agentbench.scoring.report.shell import Section, bar, captioned, link, paragraph, table, toned
 
 Labels = Mapping[Path, str]  # a run's folder → its name in the viewer
@@ -18,9 +18,14 @@ _TONES = {"helps": "better", "hurts": "worse", "mixed": "unfinished", "unclear":
 _MAX_FLIPS, _MAX_UNFOLDED_FLIPS, _MAX_INLINE_FLIPS = 200, 12, 8
 
 
-def change_cell(name: str, change: Change, verdict: str, interval: str) -> Markup:
+def _small_print(name: str, change: Change) -> str:
+    return "" if change.low is None and not change.range else uncertainty(name, change)
+
+
+def change_cell(name: str, change: Change, verdict: str) -> Markup:
     delta = metric_named(name).delta(change.delta)
-    return captioned(toned(delta if verdict == "unclear" else Markup("<b>{}</b>").format(delta), verdict), interval)
+    shown = delta if verdict == "unclear" else Markup("<b>{}</b>").format(delta)
+    return captioned(toned(shown, verdict), _small_print(name, change))
 
 
 def changes_section(comparison: Comparison, scope: Markup) -> Section:
@@ -28,7 +33,7 @@ def changes_section(comparison: Comparison, scope: Markup) -> Section:
     for name in leakage_by_success(comparison.shown):
         change, metric, verdict = comparison.metrics[name], metric_named(name), comparison.verdict(name)
         values = {"before": change.before, "after": change.after}
-        p, interval = comparison.p_text(name), "" if change.low is None else metric.interval(change)
+        p, interval = comparison.p_text(name), _small_print(name, change)
         rows.append([
             metric_title(name),
             *(
@@ -108,7 +113,7 @@ def _values(cell: CellComparison, name: str, labels: Labels | None = None) -> Ma
 
 def _change(cell: CellComparison, name: str) -> Markup:
     change, verdict = cell.metrics[name], cell.verdict(name)
-    cell_text = change_cell(name, change, verdict, "" if change.low is None else metric_named(name).interval(change))
+    cell_text = change_cell(name, change, verdict)
     return Markup('<div title="{}, corrected p {}">{}</div>').format(verdict, cell.p_text(name), cell_text)
 
 

@@ -8,7 +8,8 @@ from agentbench.files import atomic_write
 from agentbench.scoring.compare.comparison import Comparison
 from agentbench.scoring.compare.revisions import SweepComparison
 from agentbench.scoring.masking import Mask
-from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
+from agentbench.scoring.metrics.definitions import UNKNOWN, Metric, metric_named
+from agentbench.scoring.metrics.statistics import Change, Estimate
 from agentbench.scoring.metrics.summary import urgent_first
 from agentbench.scoring.report import axes
 from agentbench.scoring.report.ranking import Ranking
@@ -48,7 +49,7 @@ def write_ranking_markdown(path: Path, ranking: Ranking, notes: Sequence[str], m
     hide, rows = mask or str, []
     for contender in ranking.by_run:
         estimates = [(metric_named(name), contender.estimate(name)) for name in ranking.columns]
-        cells = [f"{metric.number(estimate.value)} ({metric.interval(estimate)})" for metric, estimate in estimates]
+        cells = [f"{metric.number(estimate.value)} ({_interval(metric, estimate)})" for metric, estimate in estimates]
         rows.append([escape(hide(contender.label)), ranking.place(contender, ranking.by_run), *cells])
     blocks = _header(ranking.answer, notes, hide)
     blocks.append(_table(["Run", "Rank", *(metric_named(name).title for name in ranking.columns)], rows))
@@ -105,8 +106,12 @@ def _metrics_table(comparison: Comparison) -> str:
         change, metric = comparison.metrics[name], metric_named(name)
         values = [metric.number(change.before), metric.number(change.after), _change(comparison, name)]
         verdict = UNKNOWN if change.p is None else comparison.verdict(name)
-        rows.append([escape(metric.title), *values, metric.interval(change), comparison.p_text(name), verdict])
+        rows.append([escape(metric.title), *values, _interval(metric, change), comparison.p_text(name), verdict])
     return _table(["Figure", "Before", "After", "Change", "95% interval", "p", "Verdict"], rows)
+
+
+def _interval(metric: Metric, estimate: Estimate | Change) -> str:
+    return metric.interval(estimate) + (f"; range {metric.range(estimate)}" if estimate.range else "")
 
 
 def _change(comparison: Comparison, name: str) -> str:

@@ -42,6 +42,7 @@ class Extras:
     gates: Sequence[GatedRuns] = ()
     notes: Sequence[str] = ()  # such as the cells of a sweep that are missing
     mask: Mask | None = None
+    absent: Sequence[str] = ()  # the names of those cells
 
 
 _NO_EXTRAS = Extras()
@@ -60,7 +61,7 @@ def write_run_page(path: Path, run: ReportedRun, extras: Extras = _NO_EXTRAS) ->
 
 def write_sweep_page(path: Path, runs: Sequence[ReportedRun], extras: Extras = _NO_EXTRAS) -> str:
     """Write the page of several runs, and return its headline."""
-    ranking = Ranking(runs)
+    ranking = Ranking(runs, extras.absent)
     runs = [contender.runs[0] for contender in ranking.by_run]
     pairs, caveats = axes.axis_changes(runs), [*extras.notes, *mismatches(runs)]
     body = [ranking.section(), *axes.section(pairs), *_optional_sections(runs, extras.gates), *grid_sections(runs)]
@@ -106,7 +107,7 @@ def write_changes_page(
     paired = {summary.path: summary for cell in compared.cells for summary in (cell.before, cell.after)}
     runs = label_runs(runs or [ReportedRun.load(Run.open(folder), summary) for folder, summary in paired.items()])
     tables = model_sections(compared, {run.path: run.label for run in runs})
-    ranking = Ranking(runs)
+    ranking = Ranking(runs, extras.absent)
     details = [ranking.section(), *_optional_sections(runs, extras.gates), *grid_sections(runs)]
     details += [sections.all_metrics(runs), *_details(runs)]
     body = [effects_section(compared), *tables, *more, *_folded(details)]
@@ -165,7 +166,10 @@ def _headline(run: ReportedRun) -> str:
         metric, estimate = metric_named(name), run.estimate(name)
         if estimate.value is not None:
             interval = "" if estimate.low is None else f" (95% interval {metric.interval(estimate)})"
-            phrases.append(f"{metric.number(estimate.value)} {metric.title.lower()}{interval}")
+            value = metric.number(estimate.value)
+            if estimate.range and metric.bounded:  # the range leads, since the value may flatter
+                value, interval = metric.range(estimate), f" ({value} of the episodes with a result)"
+            phrases.append(f"{value} {metric.title.lower()}{interval}")
     if not phrases:
         return f"Success is not known: no episode has a verdict.{unfinished}"
     undecided = f" No verdict: {summary.undecided:,} of {summary.episodes:,}." if summary.undecided else ""

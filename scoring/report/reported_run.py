@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from markupsafe import Markup
 
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import main_metric
+from agentbench.scoring.metrics.missing import Sample, Values, with_unbegun
 from agentbench.scoring.metrics.statistics import Estimate
 from agentbench.scoring.metrics.summary import Summary, summary_of
-from agentbench.scoring.metrics.values import Values, values_by_task
+from agentbench.scoring.metrics.values import sample_of
 from agentbench.scoring.report.shell import link
 from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Run
@@ -37,7 +39,15 @@ class ReportedRun(Run):
         return self.summary.metrics.get(name, Estimate())
 
     def values(self, name: str) -> Values:
-        return values_by_task(self, self.scores, name)
+        return self.sample(name).seen
+
+    def sample(self, name: str) -> Sample:
+        return sample_of(self, self.planned, name)
+
+    @cached_property
+    def planned(self) -> list[Score]:
+        """The scores, and a stand-in for each episode that never began."""
+        return with_unbegun(self, self.scores)
 
 
 def ranking_metric(runs: Sequence[ReportedRun]) -> str:

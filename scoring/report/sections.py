@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from agentbench.scoring.episode.causes import REMEDIES, Failure
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import HORIZON, IDLE, LABEL, MAIN_METRICS, MARKER, UNKNOWN, metric_named
-from agentbench.scoring.metrics.display import SUBMETRICS, is_informative, metrics_to_show
-from agentbench.scoring.metrics.statistics import Estimate, rate
-from agentbench.scoring.metrics.summary import counted, failure_site
-from agentbench.scoring.metrics.values import values_by_task
+from agentbench.scoring.metrics.display import RANGE_MEANING, SUBMETRICS, is_informative, metrics_to_show
+from agentbench.scoring.metrics.statistics import Change, Estimate
+from agentbench.scoring.metrics.summary import counted, failure_site, replies_by_model
+from agentbench.scoring.metrics.values import estimate_metric, sample_of
 from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.report.shell import Section, bar, captioned, heading, paragraph, table
 from agentbench.scoring.report.viewer import FINDINGS, IDLE_TAG, failure_site_tag
@@ -113,9 +113,14 @@ def interval_scope(runs: Sequence[ReportedRun]) -> Markup:
     scope = f"new tasks from the same {counted(groups, 'template')}" if groups else "new tasks like these"
     return paragraph(
         f"Each task counts once, however often it was repeated, and amounts are means. Unless its row says otherwise, "
-        f"a 95% interval speaks of {scope}. {UNKNOWN} is a figure that is not known.",
+        f"a 95% interval speaks of {scope}. {UNKNOWN} is a figure that is not known.{range_meaning(runs)}",
         muted=True,
     )
+
+
+def range_meaning(runs: Sequence[ReportedRun]) -> str:
+    is_open = any(estimate.range for run in runs for estimate in run.summary.metrics.values())
+    return f" {RANGE_MEANING}" if is_open else ""
 
 
 def failures(runs: Sequence[ReportedRun]) -> list[Section]:
@@ -161,14 +166,14 @@ def groups(runs: Sequence[ReportedRun]) -> list[Section]:
         if len(members) == len({score.task_id for score in run.scores}):
             continue  # one task in each group tells nothing more than the list of episodes
         for group, scores in members.items():
-            estimate = rate(values_by_task(run, scores, "success"))
+            estimate = estimate_metric("success", sample_of(run, scores, "success"))
             by_group.setdefault(group, [Estimate()] * len(runs))[index] = estimate
     if len(by_group) < 2:
         return []
     success, rows = metric_named("success"), []
     for group, estimates in sorted(by_group.items(), key=lambda item: (item[1][-1].value or 0, item[0])):
         cells = [
-            captioned(run.link(success.number(estimate.value), f"group: {group}"), success.interval(estimate))
+            captioned(run.link(success.number(estimate.value), f"group: {group}"), uncertainty("success", estimate))
             for run, estimate in zip(runs, estimates, strict=True)
         ]
         last = estimates[-1]
@@ -179,20 +184,29 @@ def groups(runs: Sequence[ReportedRun]) -> list[Section]:
 
 def settings(runs: Sequence[ReportedRun]) -> Section:
     """Build the table of settings, with those that differ first."""
-    configs = [_flatten(run.config) for run in runs]
+    configs = [_flatten(run.config | {"served_by": replies_by_model(run.summary.served_by) or None}) for run in runs]
     rows = [[key, *(config.get(key, UNKNOWN) for config in configs)] for key in {k: 0 for c in configs for k in c}]
     rows.sort(key=lambda row: len(set(row[1:])) == 1)
     headers = ["Setting", *(run.label or "Value" for run in runs)]
     return Section("Settings", table(headers, rows, text=range(len(headers))), folded=True)
 
 
+def uncertainty(name: str, estimate: Estimate | Change) -> Markup:
+    """Build the small print under a value: its interval, and any range that missing episodes leave open."""
+    metric = metric_named(name)
+    if not estimate.range:
+        return escape(metric.interval(estimate))
+    return Markup('{}<br><span class="unfinished">range {}</span>').format(
+        metric.interval(estimate), metric.range(estimate)
+    )
+
+
 def _metric_cell(run: ReportedRun, name: str) -> Markup:
-    estimate, metric, unfinished = run.estimate(name), metric_named(name), run.summary.unfinished
+    estimate = run.estimate(name)
     if estimate.value is None:
         return Markup(UNKNOWN)
-    beside = f"; {unfinished:,} unfinished" if unfinished and metric.bounded else ""
-    value = run.link(metric.number(estimate.value), **metric_filters(name))
-    return captioned(value, metric.interval(estimate) + beside)
+    value = run.link(metric_named(name).number(estimate.value), **metric_filters(name))
+    return captioned(value, uncertainty(name, estimate))
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

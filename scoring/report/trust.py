@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from agentbench.scoring.compare.comparison import hardware_warning, shard_warning, shared_tasks
+from agentbench.scoring.compare.comparison import shared_tasks
+from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning
 from agentbench.scoring.metrics.definitions import provenance
 from agentbench.scoring.metrics.statistics import smallest_change
 from agentbench.scoring.metrics.summary import counted
@@ -14,7 +15,9 @@ QUESTION = "Can I trust it?"
 
 
 def mismatches(runs: Sequence[ReportedRun]) -> list[str]:
-    notes = [*(hardware_warning(runs) if len(runs) > 1 else ()), *shard_warning(runs)]
+    timed = [run for run in runs if run.estimate("seconds").value is not None]
+    notes = served_notes({run.label: run.summary for run in runs})
+    notes += [*(time_warning(timed) if len(timed) > 1 else ()), *shard_warning(runs)]
     tasks = [frozenset(score.task_id for score in run.scores) for run in runs]
     hashes = {provenance(run).get("suite_hash") for run in runs}
     if len(set(tasks)) > 1:
@@ -43,17 +46,20 @@ def trust_answer(runs: Sequence[ReportedRun], caveats: Sequence[str], gates: Seq
     if unfinished:
         return Answer(
             QUESTION,
-            f"Not yet: {unfinished:,} of {counted(episodes, 'episode')} did not finish, and count in no figure. "
-            "Repeat the command to run only those.",
+            f"Not yet: {unfinished:,} of {counted(episodes, 'episode')} did not finish. Each interval and verdict "
+            "allows for any result that they could have. Repeat the command to run only those.",
             "unfinished",
         )
     if undecided := sum(run.summary.undecided for run in runs):
         return Answer(
             QUESTION,
-            f"With care: {undecided:,} of {counted(episodes, 'episode')} got no verdict, and success leaves them out. "
-            "The warnings below say why.",
+            f"With care: {undecided:,} of {counted(episodes, 'episode')} got no verdict. Each interval and verdict "
+            "allows for either. The warnings below say why.",
             "unfinished",
         )
+    if mixed := [run for run in runs if len(run.summary.served_by) > 1]:
+        whose = f"{mixed[0].label}'s" if len(runs) > 1 else "these"
+        return Answer(QUESTION, f"With care: more than one model gave {whose} replies. See below.", "unfinished")
     same = "the same " if len(runs) > 1 else ""
     sentences = [
         f"With care: see the {'warning' if len(caveats) == 1 else 'warnings'} below."

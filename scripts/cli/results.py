@@ -20,7 +20,7 @@ def write_results(
     """Score the run, and write its scores.jsonl, summary.json and report.html unless its folder is read-only."""
     scores = score_run(run, judge, scorers)
     summary = write_summary(run, scores) if is_writable(run.path) else summary_of(run, scores)
-    missed = thresholds.missed(require, summary.metrics, extremes=summary.extremes)
+    missed = thresholds.missed(require, summary.metrics)
     summary = summary.model_copy(update={"missed": missed})
     if is_writable(run.path):
         write_run_page(run.path / "report.html", ReportedRun(run.path, run.config, scores, summary))

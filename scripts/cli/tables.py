@@ -11,7 +11,7 @@ from agentbench.scoring.compare.comparison import Comparison
 from agentbench.scoring.compare.revisions import SweepComparison
 from agentbench.scoring.horizon.curve import Curve
 from agentbench.scoring.metrics.definitions import IDLE, MAIN_METRICS, main_metric, metric_named
-from agentbench.scoring.metrics.display import SUBMETRICS, metrics_to_show
+from agentbench.scoring.metrics.display import RANGE_MEANING, SUBMETRICS, metrics_to_show
 from agentbench.scoring.metrics.summary import UNSANDBOXED, Summary, counted
 from agentbench.scripts.cli.console import escape_controls
 
@@ -29,14 +29,16 @@ def print_summary(summary: Summary) -> None:
     _print_unsandboxed([summary])
     print_line(summary.title, "bold")
     print_line(summary.size, "bold yellow" if summary.undecided else "")
-    table = _table("Figure", "Value", "95% interval", *(["Unfinished"] if summary.unfinished else []))
-    for name in metrics_to_show({name: [estimate.value] for name, estimate in summary.metrics.items()}):
+    names = metrics_to_show({name: [estimate.value] for name, estimate in summary.metrics.items()})
+    is_open = any(summary.metrics[name].range for name in names)
+    table = _table("Figure", "Value", *["Range"] * is_open, "95% interval")
+    for name in names:
         estimate, metric = summary.metrics[name], metric_named(name)
-        cells = [metric.number(estimate.value), metric.interval(estimate)]
-        _add_metric_row(
-            table, name, [*cells, str(summary.unfinished)] if summary.unfinished and metric.bounded else cells
-        )
+        cells = [metric.number(estimate.value), *[metric.range(estimate)] * is_open, metric.interval(estimate)]
+        _add_metric_row(table, name, cells)
     Console().print(table)
+    if is_open:
+        print_line(summary.open_range or RANGE_MEANING, "bold yellow")
     if summary.curve and summary.curve.points[-1].longest >= _MIN_CURVE_LENGTH:
         _print_curve(summary.curve)
     counts = [*summary.causes.items(), ("cause unknown", summary.unexplained)]
@@ -93,6 +95,8 @@ def _print_changed_metrics(comparison: Comparison) -> None:
         cells = [metric.number(change.before), metric.number(change.after), metric.number(change.delta, signed=True)]
         cells += [metric.interval(change), comparison.p_text(name)]
         _add_metric_row(table, name, cells, _STYLES.get(comparison.verdict(name), ""))
+        if change.range and name in (comparison.main, "leakage"):  # a column for all would not fit in 80 characters
+            table.add_row("  Range", "", "", "", metric.range(change), "", style="yellow")
     Console().print(table)
 
 
@@ -106,13 +110,16 @@ def print_runs(summaries: Mapping[str, Summary]) -> None:
     main = main_metric(lambda name: all(name in summary.metrics for summary in summaries.values()))
     idle = [IDLE] if any(summary.metrics[IDLE].value for summary in summaries.values()) else []
     idle_titles = [metric_named(name).title for name in idle]
-    table = _table("Run", metric_named(main).title, "95% interval", *idle_titles, "Unfinished", "Turns", "Tokens")
+    is_open = any(summary.metrics[main].range for summary in summaries.values())
+    titles = [metric_named(main).title, *["Range"] * is_open, "95% interval", *idle_titles]
+    table = _table("Run", *titles, "Unfinished", "Turns", "Tokens")
     for label, summary in summaries.items():
         value, *baseline, turns, tokens = (
             metric_named(name).number(summary.metrics[name].value) for name in (main, *idle, "turns", "tokens")
         )
-        interval = metric_named(main).interval(summary.metrics[main])
-        table.add_row(*map(_plain, [label, value, interval, *baseline, f"{summary.unfinished:,}", turns, tokens]))
+        metric, estimate = metric_named(main), summary.metrics[main]
+        spans = [*[metric.range(estimate)] * is_open, metric.interval(estimate)]
+        table.add_row(*map(_plain, [label, value, *spans, *baseline, f"{summary.unfinished:,}", turns, tokens]))
     Console().print(table)
 
 

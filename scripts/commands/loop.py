@@ -138,7 +138,7 @@ def _run_loop(
 
         gate_metrics = _gate_metrics(gates.get("before"), before), _gate_metrics(gates.get("after"), after)
         comparison = compare_runs(Run.open(before.path), Run.open(after.path), gate_metrics)
-        missed = thresholds.missed(require, comparison.metrics, paired=True, extremes=comparison.extremes)
+        missed = thresholds.missed(require, comparison.metrics, paired=True)
         comparison = comparison.model_copy(update={"missed": missed})
         notes = [*_outcome_notes(comparison), *notes]
         sections = [gate_section(verdict, f"The gate {phase} training", phase) for phase, verdict in gates.items()]

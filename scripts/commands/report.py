@@ -67,7 +67,7 @@ def report(
     missing = [cell for cell in pending if cell.resolve() not in present]
     lines = [f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in pending.items()]
     masker = Mask(reported, [target.token() or ""] if target else []) if mask or target else None
-    extras = Extras(notes=lines, mask=masker)
+    extras = Extras(notes=lines, mask=masker, absent=[cell.name for cell in missing])
     changes = compare_revisions(reported, baseline)
     if changes and not changes.cells:
         extras, changes = replace(extras, notes=[*extras.notes, *changes.notes]), None
@@ -113,7 +113,7 @@ def _write_markdown(
         raise BadInput(
             " ".join([f"out={path}: Markdown compares two runs or more; name an .html or .csv file.", *caveats])
         )
-    ranking = Ranking(runs)
+    ranking = Ranking(runs, extras.absent)
     write_ranking_markdown(path, ranking, [*caveats, *notes_of(runs)], extras.mask)
     return ranking.answer
 

@@ -159,7 +159,8 @@ class _Experiment:
         with claim(folder, _CONFIG):
             with _errors_under("teacher"):
                 draft = self._draft(self.shared.run(self.teacher, folder / "teacher"))
-            cells = [compare_pair(self._evaluate(student, draft)) for student in self.students]
+            pairs = [self._evaluate(student, draft) for student in self.students]
+            cells = [compare_pair(pair, among=len(pairs)) for pair in pairs]
             decision = decide(cells, self.tolerance, self.notes).model_copy(update={"path": folder})
             for earlier in (folder / "skills").glob(f"*/{FILE}"):  # a student added since may be harmed
                 earlier.unlink()

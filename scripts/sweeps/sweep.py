@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentbench.errors import BadInput
-from agentbench.scoring.compare.comparison import hardware_warning
+from agentbench.scoring.compare.conditions import time_warning
 from agentbench.scoring.compare.planned_cells import note_unfinished
 from agentbench.scripts.cli.invocation import arguments
 from agentbench.scripts.cli.tables import print_line
@@ -99,7 +99,7 @@ class Sweep:
             print_line("The same command does only what is missing.")
         scored = [cell.out for cell in self.cells if cell.out and any(cell.out.glob("**/summary.json"))]
         if self.root and len(scored) > 1:
-            for warning in hardware_warning(Run.find(scored)):
+            for warning in time_warning(Run.find(scored)):
                 print_line(warning, "yellow")
             page = shlex.quote(str(self.root / "report.html"))
             print_line(f"One report for all: agentbench report runs={shlex.quote(str(self.root))} out={page}")

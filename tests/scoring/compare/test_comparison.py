@@ -65,7 +65,7 @@ def test_runs_that_share_no_task_are_refused(tmp_path):
     ("new", "warned"),
     [
         ({"model": {"name": "other", "adapter": "x"}, "provenance": {"model": {"revision": "2"}}}, None),
-        ({"faults": {"rate": 1, "kinds": ["timeout"]}, "repeats": 3, "concurrency": 2}, None),
+        ({"faults": {"rate": 1, "kinds": ["timeout"]}, "repeats": 3}, None),
         ({"model": {"name": "m", "temperature": 1}, "provenance": {"deterministic": False}}, None),
         ({"agent": {"name": "code"}, "sandbox": {"timeout": 60}}, None),
         ({"model": {"name": "other", "temperature": 1}}, "(model, model.temperature)"),

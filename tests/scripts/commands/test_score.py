@@ -19,11 +19,12 @@ def test_the_exit_status_tells_missed_thresholds_from_unfinished_episodes(tmp_pa
     assert {"scores.jsonl", "summary.json", "report.html"} < {path.name for path in tmp_path.iterdir()}
 
 
-def test_the_table_has_intervals_the_parts_of_the_asr_and_unfinished_beside_each_rate(tmp_path, capsys):
+def test_the_table_has_intervals_the_parts_of_the_asr_and_the_range_of_each_figure(tmp_path, capsys):
     passing(tmp_path, "1110--")
     show(score(str(tmp_path)))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert "Success 75.0% 19.4% to 99.4% 2" in lines and "Silent failures 0.0% 0.0% to 60.2% 2" in lines
+    assert "Success 75.0% 50.0% to 83.3% 11.8% to 99.6%" in lines
+    assert "Silent failures 0.0% 0.0% to 33.3% 0.0% to 77.7%" in lines
     for title in ("Strict success", "Turns", "Tokens", "Time", "Errors", "Tool accuracy", "Coherence", "Recovery –"):
         assert any(line.startswith(title) for line in lines), title
 

@@ -1,0 +1,74 @@
+"""Says what differs between runs that the user did not choose: how they were timed, and which model answered."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentbench.files import digest
+from agentbench.scoring.metrics.definitions import provenance
+from agentbench.scoring.metrics.summary import Summary, replies_by_model
+from agentbench.scoring.metrics.values import model_settings
+from agentbench.store import Run
+
+
+def time_warning(runs: Sequence[Run]) -> list[str]:
+    """Return why these runs' times don't compare, or nothing if they do."""
+    conditions = [_conditions(run) for run in runs]
+    if any(len(_concurrency(run)) > 1 or "also" in _hardware(run) for run in runs):
+        return ["Parts of a run were made on different hardware or at another concurrency, so its times don't compare."]
+    differ = [name for name in conditions[0] if len({digest(each[name]) for each in conditions}) > 1] if runs else []
+    return [f"These runs differ in {' and '.join(differ)}, so their times don't compare."] if differ else []
+
+
+def _conditions(run: Run) -> dict[str, Any]:
+    """Return what moves a run's times, apart from the model and the agent."""
+    model = model_settings(run)
+    server = [model.get("_target_"), model.get("engine"), str(model.get("base_url") or "").rstrip("/")]
+    is_import = run.config.get("command") == "import"  # a log does not say where it ran
+    return {
+        "where the model ran": str(run.path.resolve()) if is_import else server,
+        "hardware": _hardware(run),
+        "concurrency": _concurrency(run),
+    }
+
+
+def _hardware(run: Run) -> Mapping[str, Any]:
+    hardware = provenance(run).get("hardware")
+    return hardware if isinstance(hardware, Mapping) else {"kind": hardware}
+
+
+def _concurrency(run: Run) -> list[int | None]:
+    return provenance(run).get("concurrency") or [run.config.get("concurrency")]
+
+
+def served_notes(summaries: Mapping[str, Summary]) -> list[str]:
+    """Tell of runs, by label, that asked for one model and got different ones, or for several and got the same."""
+    by_asked: dict[str | None, dict[str, Summary]] = {}
+    by_served: dict[frozenset[str], dict[str, Summary]] = {}
+    for label, summary in summaries.items():
+        if summary.served_by:
+            by_asked.setdefault(summary.model, {})[label] = summary
+            by_served.setdefault(frozenset(summary.served_by), {})[label] = summary
+    return [
+        *(
+            f"These runs asked for the same model, but the server named different ones. {_served(runs)}."
+            for runs in by_asked.values()
+            if len({frozenset(run.served_by) for run in runs.values()}) > 1
+        ),
+        *(
+            f"These runs asked for different models, but the server named the same. {_served(runs)}."
+            for runs in by_served.values()
+            if len({run.model for run in runs.values()}) > 1
+        ),
+    ]
+
+
+def _served(summaries: Mapping[str, Summary]) -> str:
+    return "; ".join(f"{label}: {replies_by_model(summary.served_by)}" for label, summary in summaries.items())
+
+
+def shard_warning(runs: Sequence[Run]) -> list[str]:
+    return [
+        f"{run.path} is only shard {shard} of a run: its figures leave out the other shards' tasks."
+        for run in runs
+        if (shard := run.config.get("shard"))
+    ]
