@@ -1,8 +1,9 @@
 """The run folder: its config, and its append-only trajectories."""
 
 import json
+import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,13 +23,35 @@ FORMAT = 1  # of config.yaml
 TRAJECTORY_FORMAT = 2  # format 1 has no `evidence`, and is read as it is
 _LOCK = ".lock"
 _STEPS = "steps"
+SHARDS = ".shards"  # inside a run that is split, until its shards are joined
 _MAX_DISCARDED_STEPS = 10  # an unfinished episode with no more steps than this is discarded for new settings
 # Settings that change how work is done or judged, and not what happens in an episode. A resumed run may differ in them.
 _IGNORED_ON_RESUME = (
     "out", "concurrency", "require", "wandb", "judge", "markers", "provenance.versions", "provenance.hardware",
     "provenance.planned", "model.price", "model.retries", "model.timeout", "model.api_key_env", "memory", "merge",
-    "model.vllm_memory", "model.vllm_command",
+    "model.vllm_memory", "model.vllm_command", "provenance.inputs", "provenance.served_by",
 )  # fmt: skip
+# The kinds of fingerprint in `provenance.inputs`: how a message names each, and the keys that it stands in for. Those
+# are paths and hashes of bytes, which may differ where the fingerprints agree.
+_INPUTS = {
+    "tool_code": ("the tools' file ", ()),
+    "tool_data": ("the tools' data file ", ()),
+    "tool_settings": ("", ()),
+    "checks": ("the checks' file ", ("provenance.checks_hash",)),
+    "sandbox": ("", ()),
+    "classes": ("your class's file ", ()),
+    "model": ("the model's file ", ("model.name",)),
+    "adapter": ("the adapter's file ", ("model.adapter",)),
+    "reward": ("the reward's file ", ("provenance.reward.function",)),
+    "training": ("what training reads from ", ("runs", "traces.gate")),
+}
+_HASHED = {
+    "provenance.suite_hash": "the tasks have changed",
+    "provenance.tools_hash": "the tools' names, descriptions or parameters have changed",
+    "provenance.system_hash": "the system prompt has changed",
+    "provenance.checks_hash": "the check functions have changed",
+}
+_MAX_LISTED = 20
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -139,8 +162,12 @@ def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
     _require_folder(path)
     with lock_folder(path):
         settings, stored = _resolve_config(path, config)
-        if stored is not None and config_diff(stored, settings):
+        if stored is not None and resume_changes(stored, settings):
             shutil.rmtree(path / _STEPS, ignore_errors=True)
+        elif stored is not None and _inputs(stored) is None and _inputs(settings) is not None:
+            logging.getLogger("agentbench").warning(
+                f"{path} has no record of its tools' code and settings, so they are taken to be unchanged until now."
+            )
         if settings != stored:
             _write_config(path, settings)
         with reporting_full_disk(path):
@@ -170,12 +197,78 @@ def _resolve_config(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, An
     settings = as_stored(config)
     stored = _read_config(path) if (path / "config.yaml").exists() else None
     if stored is not None and not (stored.get("command") == settings.get("command") and _is_empty_run(path)):
-        if changes := config_diff(stored, settings):
-            lines = "".join(f"\n  {key}: was {old!r}, now {new!r}" for key, (old, new) in changes.items())
-            raise BadInput(f"out={path} was made with other settings; restore them, or choose another out:{lines}")
+        if changes := resume_changes(stored, settings):
+            raise BadInput(
+                f"out={path} was made with other settings or files, so its results don't hold for the present ones:"
+                f"{bullets(changes)}\nRestore them to go on, or choose another out. This folder is left as it was"
+            )
         if "provenance" in stored:  # where the work began
-            settings["provenance"] = stored["provenance"]
+            inputs = _inputs(settings)
+            settings["provenance"] = ({} if inputs is None else {"inputs": inputs}) | stored["provenance"]
+    elif stored is not None and not resume_changes(stored, settings) and any((path / _STEPS).glob("*")):
+        _add_served_by(settings, served_by(stored))  # the journals stay
     return settings, stored
+
+
+def resume_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Describe each difference that makes two configs different experiments."""
+    settings, old, new = config_diff(before, after), _inputs(before), _inputs(after)
+    if old is not None and new is not None:
+        replaced = [key for kind, (_, keys) in _INPUTS.items() if old.get(kind) and new.get(kind) for key in keys]
+        settings = {key: pair for key, pair in settings.items() if key not in ("suite", *replaced)}
+    described = [
+        f"{_HASHED[key]} ({key})" if key in _HASHED else f"{key}: was {was!r}, now {now!r}"
+        for key, (was, now) in settings.items()
+    ]
+    return described + _input_changes(before, after, _INPUTS)
+
+
+def tool_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Describe how the tools' code and settings differ between two configs, if both have a record of them."""
+    return _input_changes(before, after, ("tool_code", "tool_data", "tool_settings"))
+
+
+def bullets(changes: Sequence[str]) -> str:
+    more = [f"and {len(changes) - _MAX_LISTED} more"] if len(changes) > _MAX_LISTED else []
+    return "".join(f"\n  {change}" for change in (*changes[:_MAX_LISTED], *more))
+
+
+def _inputs(config: Mapping[str, Any]) -> dict[str, dict[str, Any]] | None:
+    return (config.get("provenance") or {}).get("inputs")
+
+
+def _input_changes(before: Mapping[str, Any], after: Mapping[str, Any], kinds: Iterable[str]) -> list[str]:
+    old, new, changes = _inputs(before), _inputs(after), []
+    if old is None or new is None:
+        return []
+    for kind in kinds:
+        label, olds, news = _INPUTS[kind][0], old.get(kind, {}), new.get(kind, {})
+        for name in {**olds, **news}:
+            if (was := olds.get(name)) == (now := news.get(name)):
+                continue
+            if label or any(str(value).startswith("#") for value in (was, now)):  # a hash tells a reader nothing
+                how = "is new" if was is None else "is gone" if now is None else "has changed"
+                changes.append(f"{label}{name} {how}")
+            else:
+                was, now = ("not set" if value is None else repr(value) for value in (was, now))
+                changes.append(f"{name}: was {was}, now {now}")
+    return changes
+
+
+def served_by(config: Mapping[str, Any]) -> set[str]:
+    """Return the names that a server gave its model in a run's stored replies."""
+    return set((config.get("provenance") or {}).get("served_by", ()))
+
+
+def note_served_by(run: Run, names: Iterable[str]) -> None:
+    if _add_served_by(run.config, names):
+        _write_config(run.path, run.config)
+
+
+def _add_served_by(config: dict[str, Any], names: Iterable[str]) -> bool:
+    if new := set(names) - served_by(config):
+        config["provenance"]["served_by"] = sorted(served_by(config) | new)
+    return bool(new)
 
 
 def note_hardware(run: Run, hardware: Mapping[str, Any]) -> None:
@@ -203,13 +296,28 @@ def config_diff(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str
 
 def _is_empty_run(path: Path) -> bool:
     """Tell whether no episode finished or got far, as after a mistyped address, so new settings lose nothing."""
-    if not is_run(path) or any(file.stat().st_size for file in (path / "trajectories").iterdir()):
+    if not is_run(path):  # a loop has a run for each part
+        parts = [part for part in path.iterdir() if part.name[0] != "." and part.name != "config.yaml"]
+        return bool(parts) and all(is_run(part) and _is_empty_run(part) for part in parts)
+    if any(file.stat().st_size for file in (path / "trajectories").iterdir()):
         return False
     return all(file.read_bytes().count(b"\n") <= _MAX_DISCARDED_STEPS for file in (path / _STEPS).glob("*.jsonl"))
 
 
 def is_run(path: Path) -> bool:
     return (path / "config.yaml").is_file() and (path / "trajectories").is_dir()
+
+
+def shards_of(path: Path) -> list[Run]:
+    return [Run.open(shard) for shard in sorted((path / SHARDS).glob("*")) if is_run(shard)]
+
+
+def sibling_shards(run: Run) -> list[Run]:
+    """Return all the shards of the run that this one is a shard of, and that run if it has been begun."""
+    if run.path.parent.name != SHARDS:
+        return []
+    whole = run.path.parent.parent
+    return shards_of(whole) + ([Run.open(whole)] if is_run(whole) else [])
 
 
 def _runs_under(root: Path) -> list[Path]:

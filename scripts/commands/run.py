@@ -30,7 +30,8 @@ from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.references import require_references
 from agentbench.scripts.planning.selection import drop_seen, repeat_tasks, take_shard
-from agentbench.store import RunWriter, claim, note_hardware
+from agentbench.scripts.planning.served_model import ServedModelGuard
+from agentbench.store import RunWriter, claim, note_hardware, served_by, sibling_shards
 from agentbench.suites.splits import select
 
 __all__ = ["run", "show"]
@@ -132,6 +133,8 @@ class Benchmark:
                     writer.add(trajectory)
                     advance()
 
-                policy_for = seeded_policies(policies, self.seed)
+                parts = (writer.run, *sibling_shards(writer.run))
+                earlier = {name for part in parts for name in served_by(part.config)}
+                policy_for = seeded_policies(ServedModelGuard(policies, writer.run, earlier), self.seed)
                 concurrency = self.concurrency or self.model.concurrency
                 await run_episodes(self.episode_config, missing, policy_for, concurrency, store, steps_folder)

@@ -14,6 +14,7 @@ from agentbench.runner import EpisodeConfig, run_sync, sandbox_for, sandbox_or_d
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.leakage.concerns import privacy_warnings
 from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scripts.planning.inputs import Inputs, suite_inputs
 from agentbench.scripts.planning.task_validation import validate_tasks
 from agentbench.suites.loading import load_suite
 from agentbench.suites.suite import Suite
@@ -25,6 +26,7 @@ class PreparedSuite(NamedTuple):
     tools: tuple[Tool, ...]  # as a model sees them
     agent: Agent
     sandbox: Sandbox | None  # None where nothing needs one
+    inputs: Inputs  # what a resume must find unchanged
 
     def episode_config(
         self, max_steps: int, max_seconds: float, faults: Faults | None = None, context: Context | None = None
@@ -45,13 +47,16 @@ def prepare_suite(
     if training and not agent.trainable:
         raise BadInput(f"agent={agent.name} writes its own prompts, so it cannot be trained; choose json or code")
     agent.identify()
-    suite = provision_suite(name, sandbox, revision, tier)
+    written = _load(name)
+    suite = _provision(written, sandbox, revision, tier)
 
     async def connect() -> PreparedSuite:
         async with open_toolbox(suite.tools, suite.folder) as toolbox:
             checked = validate_tasks(suite, toolbox)
             toolbox.require_safe(training)
-            return PreparedSuite(checked, toolbox.tools, agent, sandbox_for(agent, toolbox, sandbox))
+            needed = sandbox_for(agent, toolbox, sandbox)
+            inputs = suite_inputs(written, toolbox, sandboxed=needed is not None)  # a library has a record of its own
+            return PreparedSuite(checked, toolbox.tools, agent, needed, inputs)
 
     prepared = run_sync(connect())
     for concern in privacy_warnings(Privacy.of(suite), suite.tasks, prepared.tools):
@@ -63,7 +68,14 @@ def prepare_suite(
 
 def provision_suite(name: str | Path | None, sandbox: Sandbox | None, revision: str | None, tier: str | None) -> Suite:
     """Load a suite and install its library, if it names one. With no name, return an empty suite."""
-    suite = Suite(name="", folder=Path.cwd()) if name is None else load_suite(name)
+    return _provision(_load(name), sandbox, revision, tier)
+
+
+def _load(name: str | Path | None) -> Suite:
+    return Suite(name="", folder=Path.cwd()) if name is None else load_suite(name)
+
+
+def _provision(suite: Suite, sandbox: Sandbox | None, revision: str | None, tier: str | None) -> Suite:
     if suite.library is None and revision is None and tier is None:
         return suite
     from agentbench.libraries.provision import provision

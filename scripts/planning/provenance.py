@@ -13,6 +13,7 @@ from agentbench.files import digest
 from agentbench.models.model import Model
 from agentbench.records import Record
 from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.scripts.planning.inputs import class_inputs, model_inputs
 from agentbench.scripts.planning.preparation import PreparedSuite
 from agentbench.state.check_function import CheckFunction
 
@@ -21,7 +22,7 @@ _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-
 
 def build_config(command: str, prepared: PreparedSuite, model: Model, **settings: Any) -> dict[str, Any]:
     """Return the content of config.yaml."""
-    suite, tools, agent, sandbox = prepared
+    suite, tools, agent, sandbox, inputs = prepared
     parts = {"suite": suite.name, "model": model, "agent": agent, "sandbox": sandbox}
     serialized = {key: _serialize(value) for key, value in (parts | settings).items()}
     provenance = {
@@ -43,6 +44,9 @@ def build_config(command: str, prepared: PreparedSuite, model: Model, **settings
     grants = suite.sandbox.model_dump(mode="json", include={"network", "env"}, exclude_defaults=True)
     if sandbox and grants:  # granted paths are left out, since they differ between machines
         provenance["grants"] = grants
+    classes = class_inputs([model, agent, sandbox, settings.get("context")])
+    inputs = inputs | model_inputs(model) | {"classes": classes}
+    provenance["inputs"] = {kind: fingerprints for kind, fingerprints in inputs.items() if fingerprints}
     return {
         "command": command,
         **serialized,

@@ -1,10 +1,15 @@
 """Plans a training for `train` and `loop`: every check that needs no weights, and nothing is written."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from agentbench.errors import BadInput
+from agentbench.files import digest
 from agentbench.models.local import LocalModel
 from agentbench.runner import EpisodeConfig, step_limit
+from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scripts.planning.fingerprints import checksum, data_fingerprint
+from agentbench.scripts.planning.inputs import Inputs, function_inputs
 from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.references import require_references
@@ -46,8 +51,23 @@ def plan_training(settings: TrainingSettings, min_tasks: Mapping[str, int] | Non
     dataset = SftDataset(suite)
     if settings.needs_traces:
         dataset = collect_traces(settings.traces, episode_config, train, settings.runs)
+    config["provenance"]["inputs"] |= _training_inputs(settings, suite, dataset)
     encoded = encode_traces(dataset.episodes, model.template(), model.context_length())
     return TrainingJob(settings, config, model, episode_config, train, validation, rewarder, dataset, encoded)
+
+
+def _training_inputs(settings: TrainingSettings, suite: Suite, dataset: SftDataset) -> Inputs:
+    """Fingerprint what only a training reads. Expected paths follow from the suite, and may hold the time."""
+    read = {}
+    if traces := dataset.episodes[: dataset.sources["runs"]]:
+        messages = (message for trace in traces for step in trace.steps for message in step.messages)
+        read["runs"] = digest([digest([m.content, [[c.name, c.arguments] for c in m.calls]]) for m in messages])
+    if settings.traces.gate and settings.needs_traces:
+        read["traces.gate"] = data_fingerprint(Path(settings.traces.gate.removesuffix("gate.json"), "gate.json"))
+    if settings.reward.privacy:
+        read["the suite's private facts"] = checksum(Privacy.of(suite).model_dump(mode="json", exclude_defaults=True))
+    reward = function_inputs(filter(None, [settings.reward.function]), Path())
+    return {kind: fingerprints for kind, fingerprints in (("training", read), ("reward", reward)) if fingerprints}
 
 
 def _require_consistent(settings: TrainingSettings) -> None:

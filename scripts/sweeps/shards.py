@@ -9,14 +9,25 @@ from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.invocation import arguments
 from agentbench.scripts.cli.results import show, write_results
 from agentbench.scripts.sweeps.cells import Cell
-from agentbench.store import Run, RunWriter, as_stored, claim, config_diff, note_hardware
+from agentbench.store import (
+    SHARDS,
+    Run,
+    RunWriter,
+    as_stored,
+    bullets,
+    claim,
+    note_hardware,
+    note_served_by,
+    resume_changes,
+    served_by,
+    shards_of,
+)
 
-_FOLDER = ".shards"
 _WHOLE_RUN_ONLY = {"require": None, "judge": None, "wandb": {"mode": "disabled"}}  # these apply once, at the join
 
 
 def split(cell: Cell) -> list[Cell]:
-    folder, count = Path(cell.settings["out"], _FOLDER), cell.shards
+    folder, count = Path(cell.settings["out"], SHARDS), cell.shards
     if begun := {shard.name.rpartition("-")[2] for shard in folder.glob("*-of-*")} - {str(count)}:
         raise BadInput(f"out={cell.out} was begun with shards={min(begun)}; keep that, or leave shards out")
     shards = []
@@ -29,18 +40,19 @@ def split(cell: Cell) -> list[Cell]:
 def join(cell: Cell, config: dict[str, Any]) -> int:
     """Copy the shards' episodes into the run and score it. `config` is what the run would store if not sharded."""
     settings, out = arguments(cell.command, cell.settings), Path(cell.settings["out"])
-    shards = [Run.open(path.parent) for path in sorted((out / _FOLDER).glob("*/trajectories"))]
+    shards = shards_of(out)
     machines = []
     for shard in shards:
-        if changed := config_diff(shard.config, as_stored(config)).keys() - {"shard"}:
+        if changes := resume_changes(shard.config | {"shard": None}, as_stored(config)):
             fix = "give every machine the same suite and model, and delete that folder"
-            raise BadInput(f"{shard.path} was played with another {', '.join(sorted(changed))}; {fix}")
+            raise BadInput(f"{shard.path} was played with other settings or files; {fix}:{bullets(changes)}")
         hardware = dict(shard.config["provenance"]["hardware"])
         others = hardware.pop("also", [])
         machines += [hardware, *others]
     if machines:  # this machine only joins them
         config = config | {"provenance": config["provenance"] | {"hardware": machines[0]}}
     with claim(out, config) as folder:
+        note_served_by(folder, _served_by([folder, *shards]))
         writer = RunWriter(folder)
         for machine in machines:
             note_hardware(folder, machine)
@@ -55,5 +67,15 @@ def join(cell: Cell, config: dict[str, Any]) -> int:
     return show(summary)
 
 
+def _served_by(parts: list[Run]) -> set[str]:
+    """Return the models' names, unless the parts met different ones. A change within one part is only reported."""
+    names = {part.path: served_by(part.config) for part in parts if served_by(part.config)}
+    union = set[str]().union(*names.values())
+    if names and union not in names.values():
+        listing = bullets([f"{path}: {', '.join(map(repr, sorted(each)))}" for path, each in names.items()])
+        raise BadInput(f"the shards were played by different models; delete those of the wrong one:{listing}")
+    return union
+
+
 def discard(cell: Cell) -> None:
-    shutil.rmtree(Path(cell.settings["out"], _FOLDER), ignore_errors=True)
+    shutil.rmtree(Path(cell.settings["out"], SHARDS), ignore_errors=True)
