@@ -30,6 +30,7 @@ _IGNORED_ON_RESUME = (
     "out", "concurrency", "require", "wandb", "judge", "markers", "provenance.versions", "provenance.hardware",
     "provenance.planned", "model.price", "model.retries", "model.timeout", "model.api_key_env", "memory", "merge",
     "model.vllm_memory", "model.vllm_command", "provenance.inputs", "provenance.served_by",
+    "provenance.concurrency",
 )  # fmt: skip
 # The kinds of fingerprint in `provenance.inputs`: how a message names each, and the keys that it stands in for. Those
 # are paths and hashes of bytes, which may differ where the fingerprints agree.
@@ -205,8 +206,8 @@ def _resolve_config(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, An
         if "provenance" in stored:  # where the work began
             inputs = _inputs(settings)
             settings["provenance"] = ({} if inputs is None else {"inputs": inputs}) | stored["provenance"]
-    elif stored is not None and not resume_changes(stored, settings) and any((path / _STEPS).glob("*")):
-        _add_served_by(settings, served_by(stored))  # the journals stay
+    elif stored and served_by(stored) and not resume_changes(stored, settings) and any((path / _STEPS).glob("*")):
+        settings["provenance"]["served_by"] = sorted(served_by(stored))  # since the journals stay
     return settings, stored
 
 
@@ -260,15 +261,12 @@ def served_by(config: Mapping[str, Any]) -> set[str]:
     return set((config.get("provenance") or {}).get("served_by", ()))
 
 
-def note_served_by(run: Run, names: Iterable[str]) -> None:
-    if _add_served_by(run.config, names):
+def note_values(run: Run, key: str, values: Iterable[Any]) -> None:
+    """Add to a sorted list in a claimed run's provenance, of the values that its episodes were played with."""
+    recorded = set(run.config["provenance"].get(key, ()))
+    if new := set(values) - recorded:
+        run.config["provenance"][key] = sorted(recorded | new)
         _write_config(run.path, run.config)
-
-
-def _add_served_by(config: dict[str, Any], names: Iterable[str]) -> bool:
-    if new := set(names) - served_by(config):
-        config["provenance"]["served_by"] = sorted(served_by(config) | new)
-    return bool(new)
 
 
 def note_hardware(run: Run, hardware: Mapping[str, Any]) -> None:

@@ -31,7 +31,7 @@ from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.references import require_references
 from agentbench.scripts.planning.selection import drop_seen, repeat_tasks, take_shard
 from agentbench.scripts.planning.served_model import ServedModelGuard
-from agentbench.store import RunWriter, claim, note_hardware, served_by, sibling_shards
+from agentbench.store import RunWriter, claim, note_hardware, note_values, served_by, sibling_shards
 from agentbench.suites.splits import select
 
 __all__ = ["run", "show"]
@@ -110,6 +110,7 @@ class Benchmark:
             if missing:
                 require_references(self.episode_config, list({task.id: task for task, _ in missing}.values()))
                 note_hardware(folder, self.config["provenance"]["hardware"])
+                note_values(folder, "concurrency", [self._concurrency])
             else:
                 log.info(f"{self.out} is finished already: no episode is run again.")
                 if not was_interrupted(folder.path):  # W&B has its metrics already
@@ -120,6 +121,10 @@ class Benchmark:
                 summary = write_results(folder, self.judge, self.require)
                 tracker.summary(summary)
         return summary
+
+    @property
+    def _concurrency(self) -> int:
+        return min(self.concurrency or self.model.concurrency, len(self.episodes))
 
     async def _run_episodes(self, missing: Sequence[tuple[Task, int]], writer: RunWriter) -> None:
         """Load the model, run the episodes, and store each trajectory as it ends."""
@@ -136,5 +141,4 @@ class Benchmark:
                 parts = (writer.run, *sibling_shards(writer.run))
                 earlier = {name for part in parts for name in served_by(part.config)}
                 policy_for = seeded_policies(ServedModelGuard(policies, writer.run, earlier), self.seed)
-                concurrency = self.concurrency or self.model.concurrency
-                await run_episodes(self.episode_config, missing, policy_for, concurrency, store, steps_folder)
+                await run_episodes(self.episode_config, missing, policy_for, self._concurrency, store, steps_folder)

@@ -16,6 +16,7 @@ from agentbench.models.model import Model
 from agentbench.records import Record
 from agentbench.runner import EpisodeConfig
 from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.tracking import Tracker, Tracking, track, was_interrupted
 from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
@@ -93,6 +94,7 @@ def run_training(job: TrainingJob, out: Path, wandb: Tracking) -> TrainingResult
             Pipeline(job, out, Tracker(out), lambda *_: nullcontext(lambda *_: None)).run()
         return distributed.on_main_process(lambda: _trained(out))
     with claim(out, job.config) as folder:
+        Privacy.of(job.episode_config.suite).save(out)  # tells the tracker to keep the adapter out of W&B
         distributed.initialize(job.model.device)  # the others wait here until the folder is claimed
         if finished := distributed.on_main_process(lambda: bool(adapter.Adapter(out).record)):
             log.info(f"{out} is finished already: nothing is trained again.")

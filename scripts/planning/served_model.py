@@ -10,7 +10,7 @@ from agentbench.errors import BadInput, ContextFull
 from agentbench.models.model import Policies
 from agentbench.records import Message, Reply, Tool
 from agentbench.secrets import redact
-from agentbench.store import Run, note_served_by
+from agentbench.store import Run, note_values
 
 _PROBE = (Message(role="user", content="Say OK."),)
 
@@ -36,7 +36,7 @@ class ServedModelGuard:
                 f"server now answers as {stored!r}. Nothing of that model was stored. Serve the earlier one again to "
                 "go on, or choose another out"
             )
-        note_served_by(self._run, [stored])
+        note_values(self._run, "served_by", [stored])
         self._seen.add(name)
 
     async def probe(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agentbench.errors import BadInput
+from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.tracking import Tracking, track
 from agentbench.scripts.cli.invocation import arguments
 from agentbench.scripts.cli.results import show, write_results
@@ -17,7 +18,7 @@ from agentbench.store import (
     bullets,
     claim,
     note_hardware,
-    note_served_by,
+    note_values,
     resume_changes,
     served_by,
     shards_of,
@@ -52,7 +53,11 @@ def join(cell: Cell, config: dict[str, Any]) -> int:
     if machines:  # this machine only joins them
         config = config | {"provenance": config["provenance"] | {"hardware": machines[0]}}
     with claim(out, config) as folder:
-        note_served_by(folder, _served_by([folder, *shards]))
+        note_values(folder, "served_by", _served_by([folder, *shards]))
+        for shard in shards:
+            note_values(folder, "concurrency", shard.config["provenance"].get("concurrency", ()))
+        if shards:
+            Privacy.load(shards[0].path).save(folder.path)
         writer = RunWriter(folder)
         for machine in machines:
             note_hardware(folder, machine)

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from agentbench.scripts.planning.dependencies import data_files, with_local_imports
 
 from agentbench import LocalModel
 from agentbench.sandboxes.grants import Grants
 from agentbench.scripts.planning import fingerprints, inputs
+from agentbench.scripts.planning.dependencies import data_files, with_local_imports
 from agentbench.scripts.planning.fingerprints import code_fingerprint, data_fingerprint
 from agentbench.scripts.planning.preparation import prepare_suite
 
