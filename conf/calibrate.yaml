@@ -13,3 +13,4 @@ wandb:
   project: agentbench
   entity: null
   group: null
+  share_content: false  # send the whole gate, whose hashed words can be guessed

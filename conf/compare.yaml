@@ -10,3 +10,4 @@ wandb:
   project: agentbench
   entity: null
   group: null
+  share_content: false  # send the text of episodes, even where the runs have private data

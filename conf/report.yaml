@@ -8,3 +8,4 @@ mask: false             # hide secrets and private values
 space: null             # OWNER/NAME: push the page, masked, to this static Hugging Face Space
 public: false           # let anyone see the Space
 dry_run: false          # list what the Space would get, and push nothing
+share_content: false    # give the Space the episodes' text, masked, even where the runs have private data

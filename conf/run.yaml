@@ -25,3 +25,4 @@ wandb:
   project: agentbench
   entity: null
   group: null
+  share_content: false  # send the text of episodes, even where the suite has private data

@@ -68,3 +68,4 @@ wandb:
   project: agentbench
   entity: null
   group: null
+  share_content: false  # send text and the adapter, even where the suite has private data

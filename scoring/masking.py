@@ -17,6 +17,7 @@ from agentbench.scoring.leakage.traffic import Traffic, json_fields
 from agentbench.scoring.leakage.values import Value
 from agentbench.scoring.leakage.views import View, views_of
 from agentbench.scoring.metrics.undecided import UNDECIDED_NOTE
+from agentbench.scoring.withholding import WITHHELD_TEXT
 from agentbench.secrets import REDACTED, SECRET_PATTERN, environment_secrets, scrubber
 from agentbench.store import Run
 
@@ -40,9 +41,12 @@ _LABELLED_SECRET = re.compile(
 
 
 class Mask:
-    """Redacts what is private to any of these runs from any text, and counts the texts that it changed."""
+    """Redacts what is private to any of these runs from any text, and counts the texts that it changed.
 
-    def __init__(self, runs: Sequence[Run] = (), secrets: Sequence[str] = ()) -> None:
+    Without `share_content`, and where a run has private data, `withholds` tells callers to leave out episodes' text.
+    """
+
+    def __init__(self, runs: Sequence[Run] = (), secrets: Sequence[str] = (), share_content: bool = True) -> None:
         settings = [part for run in runs for part in run.config.values() if isinstance(part, Mapping)]
         named = {str(part["api_key_env"]) for part in settings if "api_key_env" in part}
         from_env = [value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)]
@@ -55,6 +59,9 @@ class Mask:
         self._names: dict[str, str] = {}
         self._cached_mask = lru_cache(maxsize=4096)(self._mask)  # episodes share prompts, tools and results
         self.hidden = Counter[str]()
+        self.withholds = not share_content and self.has_private_data
+        episodes = (episode for run in runs if self.withholds for episode in run.trajectories())
+        self._errors = sorted({episode.error for episode in episodes if episode.error}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         return self._cached_mask(text)
@@ -62,22 +69,22 @@ class Mask:
     @cached_property
     def has_private_data(self) -> bool:
         """Whether any run declares private values or tools. The tools' state may then hold more than the model read."""
-        declared = (Privacy.load(run.path) for run in self._runs)
-        if any(p.private or p.private_tools or p.prompts for p in declared):  # any private source sets `prompts`
-            return True
-        episodes = (episode for run in self._runs for episode in run.trajectories())
-        return any(episode.task.private or any(tool.private for tool in episode.tools) for episode in episodes)
+        return any(map(has_private_data, self._runs))
 
     def reason(self, check: CheckResult) -> str:
         """Mask a check's reason, which may quote state that the model never read, or half of a value."""
         return self(self._maskable(check.name, check.reason))
 
     def _maskable(self, name: str, reason: str) -> str:
+        if self.withholds:
+            return WITHHELD_TEXT
         if self.has_private_data and (name not in _TRANSCRIPT_CHECKS or "…" in reason):
             return WITHHELD
         return _CUT_WORD.sub("…", reason)  # half of a secret is no longer known as one
 
     def _mask(self, text: str) -> str:
+        for error in self._errors:  # a run's notes quote these
+            text = text.replace(f": {error}", f": {WITHHELD_TEXT}")
         if note := UNDECIDED_NOTE.search(text):
             text = text[: note.start("reason")] + self._maskable(note["name"], note["reason"])
         for kind, hide in (("secrets", self._secrets), ("private values", self._private)):
@@ -111,6 +118,12 @@ class Mask:
         if not any(map(text.lower().__contains__, _LABEL_WORDS)):  # far quicker than the pattern
             return text
         return _LABELLED_SECRET.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
+
+
+def has_private_data(run: Run) -> bool:
+    if Privacy.load(run.path).is_declared:
+        return True
+    return any(episode.task.private or any(tool.private for tool in episode.tools) for episode in run.trajectories())
 
 
 def build_masker(run: Run) -> Callable[[str], str]:

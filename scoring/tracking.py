@@ -13,12 +13,13 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field
 
+from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.interrupts import reraise_interrupt
 from agentbench.records import Record
 from agentbench.scoring.compare.comparison import Comparison, shared_tasks
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scoring.masking import Mask
+from agentbench.scoring.masking import Mask, has_private_data
 from agentbench.scoring.metrics.summary import Summary
 from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tables import Row, episode_rows, paired_rows
@@ -35,6 +36,9 @@ _QUIET = {
 _UNFINISHED_MARKER = "wandb/.unfinished"  # exists from the start of a W&B run until one succeeds
 _MAX_ROWS = 10_000  # W&B holds a table in memory several times over, with all its text
 _ARTIFACT_FILES = {"adapter": ("adapter_*", "training.json"), "gate": ("gate.json", "scores.json", "risk.json")}
+_GATE_TERMS = ("format", "terms", "threshold", "ceiling", "effective_size", "answer_threshold")
+_LABEL_COLUMNS = ("id", "task_id", "group", "stop", "change", "failure", "failure_before", "failure_after")
+_SHARE_HINT = "wandb.share_content=true sends it."
 
 
 class Tracking(Record):
@@ -42,6 +46,7 @@ class Tracking(Record):
     project: str = Field(default="agentbench", pattern=r"^[^/\\#?%:]{1,128}$")  # W&B's own rule
     entity: str | None = None
     group: str | None = None
+    share_content: bool = False  # also send private runs' text, adapters trained on them, and a gate's hashed words
     swept: dict[str, Any] = Field(default_factory=dict)  # a sweep fills this with the cell's own values
 
 
@@ -53,8 +58,8 @@ def group_of(out: Path) -> str:
 class Tracker:
     """Logs to one W&B run. After a fault in W&B it warns once and logs no more, so no result is lost to it."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, share_content: bool = False) -> None:
+        self._folder, self._share_content = folder, share_content
         self._run: Any = None
         self._broken = False
         self._unfinished = False
@@ -82,7 +87,8 @@ class Tracker:
         if self._live:
             with self._guarded():
                 run = Run.open(summary.path)
-                self._table("episodes", episode_rows(run, read_scores(run), Mask([run])))
+                mask = Mask([run], share_content=self._share_content)
+                self._table("episodes", episode_rows(run, read_scores(run), mask), mask)
 
     def comparison(self, comparison: Comparison) -> None:
         """Log the paired changes, and a table with each shared task before and after."""
@@ -95,7 +101,8 @@ class Tracker:
         if self._live:
             with self._guarded():
                 before, after = Run.open(comparison.before.path), Run.open(comparison.after.path)
-                self._table("paired", paired_rows(before, after, shared_tasks(before, after), Mask([before, after])))
+                mask = Mask([before, after], share_content=self._share_content)
+                self._table("paired", paired_rows(before, after, shared_tasks(before, after), mask), mask)
 
     def artifact(self, folder: Path, kind: Literal["adapter", "gate"]) -> None:
         """Log the files of an adapter or a gate, and none of the checkpoints or trajectories beside them."""
@@ -104,26 +111,28 @@ class Tracker:
         with self._guarded(), _wandb_environment(self._folder):
             import wandb
 
+            if kind == "adapter" and not self._share_content and _trained_on_private_data(folder):
+                _log.info(f"The adapter was trained on private data, so W&B does not get it. {_SHARE_HINT}")
+                return
             name = re.sub(r"[^\w.-]+", "-", f"{self._run.group or kind}-{folder.resolve().name}", flags=re.ASCII)
             artifact = wandb.Artifact(name[-100:], type=kind)
-            private = _private_runs(folder) if kind == "gate" else []
-            for file in sorted(file for pattern in _ARTIFACT_FILES[kind] for file in folder.glob(pattern)):
-                if not private:
+            if kind == "gate" and not self._share_content:
+                for file_name, fields in _gate_figures(folder).items():
+                    with artifact.new_file(file_name, encoding="utf-8") as copy:
+                        json.dump(Mask().data(fields), copy)
+            else:
+                for file in sorted(file for pattern in _ARTIFACT_FILES[kind] for file in folder.glob(pattern)):
                     artifact.add_file(str(file), skip_cache=True)
-                elif file.name == "scores.json":  # a word of a private value is a feature there, and no mask finds it
-                    _log.warning("The gate was fitted on runs with private data, so W&B does not get its scores.json.")
-                else:
-                    with artifact.new_file(file.name, encoding="utf-8") as copy:
-                        json.dump(Mask(private).data(json.loads(file.read_bytes())), copy)
             self._run.log_artifact(artifact)
 
-    def _table(self, name: str, rows: Iterable[Row]) -> None:
+    def _table(self, name: str, rows: Iterable[Row], mask: Mask) -> None:
         import wandb
 
         rest = iter(rows)
         if kept := list(islice(rest, _MAX_ROWS)):
             if next(rest, None):
                 _log.info(f"W&B's table has the first {_MAX_ROWS:,} rows. `agentbench report out=….csv` writes all.")
+            kept = _without_text(kept) if mask.withholds else kept
             data = [list(row.values()) for row in kept]
             # W&B infers the columns' types from each row in turn, which is slow. One row of each kind gives the same.
             kinds = {tuple(map(type, row)): row for row in data}
@@ -146,7 +155,7 @@ class Tracker:
 @contextmanager
 def track(settings: Tracking, folder: Path, name: str, job_type: str, config: Mapping[str, Any]) -> Iterator[Tracker]:
     """Open a W&B run, with its files in `folder/wandb`. Mark it failed if the block raises or episodes are left."""
-    tracker = Tracker(Path(folder).absolute())
+    tracker = Tracker(Path(folder).absolute(), settings.share_content)
     if settings.mode != "disabled":
         with tracker._guarded():
             tracker._run = _start(settings, tracker._folder, name, job_type, config)
@@ -167,9 +176,37 @@ def was_interrupted(folder: Path) -> bool:
     return (folder / _UNFINISHED_MARKER).exists()
 
 
-def _private_runs(gate: Path) -> list[Run]:
-    runs = Run.find(yaml.safe_load((gate / "config.yaml").read_bytes())["runs"])
-    return [run for run in runs if Privacy.load(run.path) != Privacy()]
+def _gate_figures(folder: Path) -> dict[str, Any]:
+    """Return a gate's terms and metrics, by file, without anything that it learned from the runs.
+
+    Its features are hashed words, which anyone can find again by hashing guesses, whether or not they were declared
+    private. Its lists of tasks and tools come from the logs as well.
+    """
+    files = {file.name: json.loads(file.read_bytes()) for file in map(folder.joinpath, ("gate.json", "risk.json"))}
+    return files | {"gate.json": {key: value for key, value in files["gate.json"].items() if key in _GATE_TERMS}}
+
+
+def _trained_on_private_data(adapter: Path) -> bool:
+    """Return whether its suite, the runs that it imitated or the adapter that it began from had private data."""
+    if Privacy.load(adapter).is_declared:
+        return True
+    if not (adapter / "config.yaml").exists():
+        return False
+    config = yaml.safe_load((adapter / "config.yaml").read_bytes())
+    try:
+        if config.get("runs") and any(map(has_private_data, Run.find(config["runs"]))):
+            return True
+    except BadInput:  # the runs are gone, so nothing shows that they were public
+        return True
+    earlier = (config.get("model") or {}).get("adapter")
+    return bool(earlier) and Path(earlier).resolve() != adapter.resolve() and _trained_on_private_data(Path(earlier))
+
+
+def _without_text(rows: list[Row]) -> list[Row]:
+    """Drop each column that holds text, unless that comes from the suite or from this program."""
+    text = {name for row in rows for name, value in row.items() if not isinstance(value, int | float | None)}
+    dropped = text.difference(_LABEL_COLUMNS)
+    return [{name: value for name, value in row.items() if name not in dropped} for row in rows]
 
 
 def _start(settings: Tracking, folder: Path, name: str, job_type: str, config: Mapping[str, Any]) -> Any:

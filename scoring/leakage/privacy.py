@@ -53,6 +53,10 @@ class Privacy(Record):
         prompts = tuple(dict.fromkeys(task.prompt for task in suite.tasks))
         return cls(private=suite.private, share=suite.share, tables=tables, prompts=prompts).marking(suite.started)
 
+    @property
+    def is_declared(self) -> bool:
+        return bool(self.private or self.private_tools or self.prompts)  # a private task or source sets `prompts`
+
     def marking(self, tools: Sequence[Tool]) -> Self:
         """Record which tools are outbound or private, so that a mark also covers episodes stored before it was made."""
         outbound, private = (tuple(t.name for t in tools if getattr(t, mark)) for mark in ("outbound", "private"))

@@ -69,6 +69,7 @@ def write_page(
     if mask:
         title, headline, subtitle, *warnings = map(mask, (title, headline, subtitle, *warnings))
         subtitle += " · secrets and private values are masked"
+        subtitle += ", and the episodes' text is withheld" if mask.withholds else ""
         answers = [replace(answer, text=mask(answer.text)) for answer in answers]
         sections = [replace(part, title=mask.name(part.title), body=_masked(part.body, mask)) for part in sections]
     templates = files(_PACKAGE) / "templates"

@@ -1,10 +1,15 @@
 """A report as a static Hugging Face Space. Written from huggingface_hub's source, and run only against a fake."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentbench.errors import BadInput
+from agentbench.scoring.leakage.privacy import Privacy
+from agentbench.scoring.report.gates import GatedRuns
+from agentbench.scoring.report.reported_run import ReportedRun
+from agentbench.scoring.withholding import WITHHELD_TEXT, declared_names, score_without_content
 from agentbench.secrets import scrubber
 
 _PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
@@ -21,6 +26,25 @@ tags:
 A report on open models as agents, written by `agentbench report`. Secrets and private values are masked.
 """
 _TEMPLATE = {".gitattributes", "README.md", "index.html", "style.css"}  # what a new static Space holds
+
+
+def withhold_scores(run: ReportedRun) -> ReportedRun:
+    """Strip the episodes' text from a run's scores, before any section of the page can quote it."""
+    tools: set[str] = set()
+    facts = {entry.name for entry in Privacy.load(run.path).private}
+    for episode in run.trajectories():
+        tools |= declared_names(episode.tools)
+        facts |= {entry.name for entry in episode.task.private}
+    return replace(run, scores=[score_without_content(score, tools, facts) for score in run.scores])
+
+
+def withhold_reasons(gates: Sequence[GatedRuns]) -> list[GatedRuns]:
+    """Strip the reasons from gates' decisions, since they quote calls and answers."""
+    stripped = []
+    for runs, verdict in gates:
+        decisions = tuple(each.model_copy(update={"reasons": (WITHHELD_TEXT,)}) for each in verdict.decisions)
+        stripped.append(GatedRuns(runs, verdict.model_copy(update={"decisions": decisions})))
+    return stripped
 
 
 @dataclass(frozen=True)

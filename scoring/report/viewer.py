@@ -14,6 +14,7 @@ from agentbench.scoring.episode.score import Score
 from agentbench.scoring.masking import WITHHELD, Mask
 from agentbench.scoring.metrics.definitions import ASR_PARTS, metric_named, total_tokens
 from agentbench.scoring.metrics.summary import failure_site
+from agentbench.scoring.withholding import without_content
 
 _PACK_CHARACTERS = 1_000_000  # a pack is what the writer holds at once, and what the browser inflates for one click
 _PROMPT_CHARACTERS = 140
@@ -35,7 +36,7 @@ class Entry:
 
 def packs(entries: Iterable[Entry], mask: Mask | None = None) -> Iterator[tuple[Markup, str]]:
     """Yield batches: the rows as JSON that is safe in a script element, and their trajectories as gzipped base64."""
-    remaining = iter(entries)
+    remaining = map(_withheld, entries) if mask and mask.withholds else iter(entries)
     hide = mask.data if mask else lambda value: value
     while True:
         rows, episodes, size = [], [], 0
@@ -53,6 +54,10 @@ def packs(entries: Iterable[Entry], mask: Mask | None = None) -> Iterator[tuple[
         whole = f'{{"tools":{_json(hide(tools))},"episodes":[{",".join(episodes)}]}}'
         packed = base64.b64encode(gzip.compress(whole.encode(), compresslevel=4, mtime=0)).decode()
         yield Markup(_json(rows).replace("<", "\\u003c")), packed
+
+
+def _withheld(entry: Entry) -> Entry:
+    return Entry(without_content(entry.trajectory), entry.score, entry.run, entry.tags)
 
 
 def _row(entry: Entry, mask: Mask | None) -> list[Any]:

@@ -17,7 +17,7 @@ from agentbench.scoring.report.pages import Extras, label_runs, write_changes_pa
 from agentbench.scoring.report.ranking import Ranking
 from agentbench.scoring.report.reported_run import ReportedRun
 from agentbench.scoring.report.shell import SIGNATURE, check_overwrite
-from agentbench.scoring.report.space import Space
+from agentbench.scoring.report.space import Space, withhold_reasons, withhold_scores
 from agentbench.scoring.report.trust import mismatches, notes_of
 from agentbench.scoring.tables import CSV_START, episode_rows, write_csv
 from agentbench.scripts.cli.invocation import as_command
@@ -45,16 +45,19 @@ def report(
     space: str | None = None,
     public: bool = False,
     dry_run: bool = False,
+    share_content: bool = False,
 ) -> Report:
     """Write one page for the runs at or under `runs`: Markdown if `out` ends in .md, a table of episodes if in .csv.
 
     `mask` hides secrets and private values. With `space` the page is masked, listed, and pushed to that Space.
+    Where the runs have private data, that page holds no text of an episode unless `share_content` is set.
     """
     path = Path(out)
     suffix = path.suffix.lower()
     check_overwrite(path, CSV_START if suffix == ".csv" else SIGNATURE)
-    if space is None and (public or dry_run):
-        raise BadInput(f"{'public' if public else 'dry_run'}=true is a setting of a Space; add space=OWNER/NAME")
+    for name, given in ("public", public), ("dry_run", dry_run), ("share_content", share_content):
+        if given and space is None:
+            raise BadInput(f"{name}=true is a setting of a Space; add space=OWNER/NAME")
     if space is not None and suffix in (".md", ".csv"):
         raise BadInput(f"out={out}: a Space shows a page; name an .html file")
     target = None if space is None else Space(space, public)
@@ -66,7 +69,9 @@ def report(
     pending = missing_cells(roots)
     missing = [cell for cell in pending if cell.resolve() not in present]
     lines = [f"The cell {c.name} is {'missing' if c in missing else 'unfinished'}: {why}" for c, why in pending.items()]
-    masker = Mask(reported, [target.token() or ""] if target else []) if mask or target else None
+    masker = Mask(reported, [target.token() or ""], share_content) if target else Mask(reported) if mask else None
+    if masker and masker.withholds:
+        reported = list(map(withhold_scores, reported))
     extras = Extras(notes=lines, mask=masker, absent=[cell.name for cell in missing])
     changes = compare_revisions(reported, baseline)
     if changes and not changes.cells:
@@ -74,14 +79,16 @@ def report(
     notes = (*extras.notes, *mismatches(reported))
 
     if suffix == ".csv":
-        name = extras.mask.name if extras.mask else str
+        hide = extras.mask.name if extras.mask else str
         rows = ((run, row) for run in reported for row in episode_rows(run, run.scores, extras.mask))
-        write_csv(path, ((name(run.label or run.path.name), row) for run, row in rows))
+        write_csv(path, ((hide(run.label or run.path.name), row) for run, row in rows))
         headline = None
     elif suffix == ".md":
         headline = _write_markdown(path, reported, changes, notes, extras)
     else:
-        headline = _write_page(path, reported, changes, replace(extras, gates=find_gates(reported, roots)))
+        gates = find_gates(reported, roots)
+        gates = withhold_reasons(gates) if masker and masker.withholds else gates
+        headline = _write_page(path, reported, changes, replace(extras, gates=gates))
     return Report(
         path=path,
         runs={run.label or run.summary.title: run.summary for run in reported},
@@ -126,14 +133,19 @@ def _publish(space: Space, page: Path, runs: Sequence[ReportedRun], mask: Mask, 
         print_line(f"  {name} ({len(content) / 1000:,.1f} kB){origin}")
     for run in runs:
         print_line(f"  {run.label or run.summary.title}: {counted(len(run.scores), 'episode')}")
-    print_line(
-        "  Of each run: its figures, settings, hardware and tools. Of each episode: its prompts, expected answer,"
-    )
-    print_line(
-        "  reference calls, thinking, calls, results, answer, and the checks' reasons, which quote the tools' state."
-    )
-    hidden = ", ".join(f"{kind} in {counted(mask.hidden[kind], 'text')}" for kind in ("secrets", "private values"))
-    print_line(f"Masked: {hidden}. Whatever the suite does not call private is shared as it stands.")
+    print_line("  Of each run: its figures, settings, hardware and tools.")
+    if mask.withholds:
+        print_line("  Of each episode: its id, its scores and the names of the tools that it called.")
+        print_line(
+            "Withheld, since these runs have private data: all other text. share_content=true shares it, masked."
+        )
+    else:
+        print_line(
+            "  Of each episode: its prompts, expected answer, reference calls, thinking, calls, results, answer, and "
+            "the checks' reasons, which quote the tools' state."
+        )
+        hidden = ", ".join(f"{kind} in {counted(mask.hidden[kind], 'text')}" for kind in ("secrets", "private values"))
+        print_line(f"Masked: {hidden}. Whatever the suite does not call private is shared as it stands.")
     if dry_run or (sys.stdin and sys.stdin.isatty() and not _confirmed()):
         print_line("Nothing was pushed.")
         return None

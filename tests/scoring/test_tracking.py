@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from agentbench.scoring.compare.comparison import compare_runs
+from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.metrics.summary import summary_of
 from agentbench.scoring.run_scores import read_scores
 from agentbench.scoring.tracking import Tracking, track
@@ -111,31 +112,37 @@ def test_a_cell_has_its_swept_keys_and_is_failed_while_episodes_are_left(tmp_pat
     )
 
 
-def test_artifacts_hold_their_own_files_and_nothing_holds_a_private_value(tmp_path):
+def logged_adapter(root, config, private=False, **settings):
+    """The contents of the files that W&B gets of an adapter with this config."""
+    adapter = root / "adapter"
+    (adapter / "checkpoints").mkdir(parents=True)
+    files = {"adapter_model.safetensors": "weights", "training.json": "record", "checkpoints/big": "checkpoint"}
+    for name, text in (files | {"config.yaml": json.dumps(config)}).items():
+        (adapter / name).write_text(text)
+    Privacy(private_tools=("crm",) if private else ()).save(adapter)
+    with track(Tracking(**settings), root / "log", "a", "train", {}) as tracker:
+        tracker.artifact(adapter, "adapter")
+    stored = {file.read_bytes() for file in (root / "log").rglob("*") if file.is_file()}
+    return [text for text in files.values() if text.encode() in stored]
+
+
+def test_an_adapter_is_logged_without_checkpoints_and_not_if_it_learned_from_private_data(tmp_path):
+    public, private = passing(tmp_path / "public", "1"), leaky(tmp_path / "private", {"t": []})
+    assert logged_adapter(tmp_path / "a", {"runs": str(public.path)}) == ["weights", "record"]
+    assert logged_adapter(tmp_path / "b", {}, private=True) == []
+    assert logged_adapter(tmp_path / "c", {"runs": [str(private.path)]}) == []
+    assert logged_adapter(tmp_path / "d", {"model": {"adapter": str(tmp_path / "c" / "adapter")}}) == []
+    assert logged_adapter(tmp_path / "e", {}, private=True, share_content=True) == ["weights", "record"]
+
+
+def test_a_private_run_s_table_has_its_scores_and_its_masked_text_only_if_asked(tmp_path):
     run = leaky(tmp_path / "run", {"t": ["blue heron price"]})
-    files = {
-        "adapter": {"adapter_model.safetensors": "weights", "training.json": "{}", "checkpoints/big": ""},
-        "gate": {
-            "gate.json": '{"fitting": ["Blue Heron"]}',
-            "scores.json": '["heron"]',
-            "config.yaml": f"runs: {run.path}",
-        },
-    }
-    with track(Tracking(), tmp_path / "log", "a", "run", {}) as tracker:
-        tracker.summary(summary_of(run, read_scores(run)))
-        for kind, contents in files.items():
-            for name, text in contents.items():
-                (tmp_path / kind / name).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / kind / name).write_text(text)
-            tracker.artifact(tmp_path / kind, kind)
-    logged = {
-        each["type"]: sorted(e["path"] for e in each["manifest"]["contents"])
-        for each in records(tmp_path / "log")["artifact"]
-    }
-    assert logged["adapter"] == ["adapter_model.safetensors", "training.json"] and logged["gate"] == ["gate.json"]
-    stored = [file.read_bytes().lower() for file in (tmp_path / "log").rglob("*") if file.is_file()]
-    assert b"weights" in stored and not any(b"heron" in each for each in stored)
-    assert stored_table(tmp_path / "log", "episodes")[0]["answer"] == "17 of [private]"
+    for name, settings in ("kept", Tracking()), ("shared", Tracking(share_content=True)):
+        with track(settings, tmp_path / name, "a", "run", {}) as tracker:
+            tracker.summary(summary_of(run, read_scores(run)))
+    (kept,), (shared,) = (stored_table(tmp_path / name, "episodes") for name in ("kept", "shared"))
+    assert shared.keys() - kept.keys() == {"prompt", "expected", "answer", "calls"}
+    assert (kept["task_id"], kept["leaked"], shared["answer"]) == ("t", True, "17 of [private]")
 
 
 def test_disabled_tracking_writes_nothing(tmp_path):
