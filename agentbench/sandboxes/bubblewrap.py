@@ -18,6 +18,7 @@ from agentbench.sandboxes.channel import SYSTEM_PATH, Channel, host_python, subp
 from agentbench.sandboxes.grants import Grants
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.sandboxes.seccomp import seccomp_filter
+from agentbench.sandboxes.special_files import special_files
 
 INSTALL = {
     "apt-get": "sudo apt-get install bubblewrap",
@@ -96,7 +97,7 @@ class Bubblewrap(Sandbox):
             argv += ["--seccomp", pipe_fd(program)]
         argv += _mounts(grants)
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-        argv += supervisor_command(python, processes=self.processes, user=user)
+        argv += supervisor_command(python, processes=self.processes, user=user, shut_sockets=bool(grants.read))
         return argv, {"PATH": f"{python.parent}:{SYSTEM_PATH}", "LC_ALL": "C"}, fds
 
 
@@ -112,10 +113,12 @@ def _mounts(grants: Grants) -> list[str]:
     for path in grants.read:
         if path.resolve() in (Path("/"), Path("/tmp")):
             raise BadInput(f"sandbox.read: {path} would cover the box's own /tmp; grant the folders inside it")
-    argv = system_argv + _bind({path for path in granted - system if system.isdisjoint(path.parents)})
+    argv = system_argv + _bind(separate := {path for path in granted - system if system.isdisjoint(path.parents)})
+    argv += _cover_special_files(separate | {path.resolve() for path in granted - separate})
     if PACKAGE not in granted and not (system | granted).isdisjoint(PACKAGE.parents):  # as in a conda environment
         granted_inside = {path for path in granted if path.is_relative_to(PACKAGE)}
-        argv += ["--tmpfs", str(PACKAGE), *_bind(granted_inside), "--remount-ro", str(PACKAGE)]
+        argv += ["--tmpfs", str(PACKAGE), *_bind(granted_inside), *_cover_special_files(granted_inside)]
+        argv += ["--remount-ro", str(PACKAGE)]
     return argv
 
 
@@ -134,9 +137,14 @@ def _bind(paths: set[Path]) -> list[str]:
     return [word for path in sorted(paths) if paths.isdisjoint(path.parents) for word in _bind_readably(path)]
 
 
+def _cover_special_files(paths: set[Path]) -> list[str]:
+    special = (file for path in sorted(paths) if paths.isdisjoint(path.parents) for file in special_files(path))
+    return [word for file in special for word in ("--ro-bind", os.devnull, str(file))]
+
+
 def _bind_readably(path: Path) -> list[str]:
     """Mount a path. Under root the code runs as another user, so a private folder (mkdtemp's) goes entry by entry."""
-    if path.stat().st_mode & stat.S_IROTH or not _is_root():
+    if path.stat().st_mode & stat.S_IROTH or not _is_root() or path.is_socket() or path.is_fifo():
         return ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
     if not path.is_dir():
         raise BadInput(f"sandbox.read: {path} is private. Copy it with sandbox.files, or run: chmod o+r {path}")

@@ -30,13 +30,14 @@ def host_python() -> Path:
     return Path(sys.executable).resolve()
 
 
-def supervisor_command(python: str | Path, *, root: str = "/tmp", processes: int = 0, user: int = 0) -> list[str]:
+def supervisor_command(python: str | Path, *, root: str = "/tmp", processes: int = 0, user: int = 0, shut_sockets: bool = False) -> list[str]:
     """Return the command that starts the supervisor, with its working folder under `root`.
 
     `processes` is the limit on processes, and `user` the uid that root drops to. 0 turns either off.
+    `shut_sockets` keeps the box from the Unix sockets of processes outside it, where the kernel can.
     """
     program = _supervisor_source(compiled=python == host_python())
-    return [str(python), "-I", "-S", "-c", program, root, str(processes), str(user)]
+    return [str(python), "-I", "-S", "-c", program, root, str(processes), str(user), str(int(shut_sockets))]
 
 
 @cache

@@ -15,6 +15,7 @@ from agentbench.errors import BadInput
 from agentbench.sandboxes.channel import NOBODY, Channel, subprocess_channel, supervisor_command
 from agentbench.sandboxes.grants import Grants
 from agentbench.sandboxes.sandbox import Sandbox
+from agentbench.sandboxes.special_files import special_files
 
 # Unless they are given, the docker command fills these in from ~/.docker/config.json, with any password in them.
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
@@ -47,9 +48,11 @@ class Docker(Sandbox):
         argv += ["--memory", memory, "--memory-swap", memory, "--pids-limit", str(self.processes + 1)]
         for variable in (*_PROXIES, *map(str.lower, _PROXIES)):
             argv += ["--env", f"{variable}="]
-        for path in grants.read:
-            argv += ["--mount", _mount_option(path.absolute())]
-        python, *arguments = supervisor_command("python3")
+        mounts = {path: path for path in map(Path.absolute, grants.read)}
+        mounts |= {file: Path("/dev/null") for path in mounts for file in special_files(path)}
+        for target, source in mounts.items():
+            argv += ["--mount", _mount_option(source, target)]
+        python, *arguments = supervisor_command("python3", shut_sockets=bool(grants.read))
         try:
             async with subprocess_channel([*argv, "--entrypoint", python, self.image, *arguments]) as channel:
                 yield channel
@@ -57,10 +60,10 @@ class Docker(Sandbox):
             await asyncio.to_thread(_run_docker, "rm", "--force", name)
 
 
-def _mount_option(path: Path) -> str:
+def _mount_option(source: Path, target: Path) -> str:
     """Return the value of `--mount`, which Docker parses as a row of CSV."""
     row = io.StringIO()
-    csv.writer(row, lineterminator="").writerow(["type=bind", f"source={path}", f"target={path}", "readonly"])
+    csv.writer(row, lineterminator="").writerow(["type=bind", f"source={source}", f"target={target}", "readonly"])
     return row.getvalue()
 
 

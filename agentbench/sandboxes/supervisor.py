@@ -252,7 +252,33 @@ class Supervisor:
             self.enforce_limits()
 
 
-def main(root: str, processes: int, user: int) -> None:
+def shut_outside_sockets() -> None:
+    """Have Landlock refuse Unix sockets that were made outside the box, even later. It can from Linux 7.1 on."""
+    try:
+        import ctypes  # slow, so only a box that sees host folders pays for it
+    except ImportError:
+        return
+    libc = ctypes.CDLL(None)
+
+    def call(*arguments: object) -> int:
+        return int(libc.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+
+    create_ruleset, add_rule, restrict_self = 444, 445, 446
+    refer, resolve_unix = 1 << 13, 1 << 16
+    if (ruleset := call(create_ruleset, (refer | resolve_unix).to_bytes(8, sys.byteorder), 8, 0)) < 0:
+        return
+    # Every ruleset forbids moving a file to another folder, unless a rule allows that.
+    top = posix.open("/", posix.O_PATH)
+    beneath = refer.to_bytes(8, sys.byteorder) + top.to_bytes(4, sys.byteorder)
+    if call(add_rule, ruleset, 1, beneath, 0) or call(restrict_self, ruleset, 0):
+        sys.exit("Landlock refused the box's rules")
+    posix.close(top)
+    posix.close(ruleset)
+
+
+def main(root: str, processes: int, user: int, shut_sockets: int) -> None:
+    if shut_sockets:
+        shut_outside_sockets()
     if user and posix.getuid() == 0:
         posix.setgroups([])
         posix.setgid(user)
@@ -267,5 +293,5 @@ def main(root: str, processes: int, user: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], *map(int, sys.argv[2:]))
     posix._exit(0)  # there is nothing to tidy, and the episode waits

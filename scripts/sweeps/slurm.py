@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,12 +26,17 @@ from agentbench.scripts.sweeps.jobs import Job, watch
 log = logging.getLogger("agentbench")
 _POLL_SECONDS = 10  # seconds; a shared controller should not be asked more often
 _NFS_LAG = 60  # seconds for which a file written on a node may not show here
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_FILENAME_PATTERN = re.compile(r"\\|%\d*[A-Za-z%]")  # what Slurm replaces in the path of a job's log
+_SHELL_LINES = ("setup", "teardown")  # the settings that are meant to be lines of the script
 
 
 class SlurmLauncher:
     keeps_logs = True
 
-    def __init__(self, submit: Callable[..., None], name: str) -> None:
+    def __init__(self, submit: Callable[..., None], name: str, settings: object = None) -> None:
+        _require_one_line({"name": name}, "hydra.launcher")
+        _require_one_line(settings, "hydra.launcher")
         if absent := [program for program in ("sbatch", "srun", "squeue") if not shutil.which(program)]:
             raise BadInput(f"hydra/launcher=submitit_slurm: {absent[0]} is not on PATH; run this on a login node")
         self._submit, self._prefix = submit, name
@@ -47,6 +52,7 @@ class SlurmLauncher:
                     time.sleep(_POLL_SECONDS)
 
     def launch(self, folder: Path, jobs: Sequence[Job], on_end: Callable[[Job], None]) -> None:
+        _require_plain_path(folder)
         name, earlier = self._job_name(folder), set(folder.glob(".submitit/*/*_submitted.pkl"))
         errors: list[Exception] = []
 
@@ -94,6 +100,27 @@ class _QueueWatch:
         if self._last_poll - self._last_seen < _NFS_LAG:
             return None
         return f"its Slurm job was cancelled, or ran out of time or memory; see the logs in {self._folder}"
+
+
+def _require_one_line(value: object, key: str) -> None:
+    """Refuse a line break in a setting. submitit quotes it, but in an #SBATCH comment, where quotes hold nothing."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            _require_one_line(name, key)
+            if f"{key}.{name}".removeprefix("hydra.launcher.") not in _SHELL_LINES:
+                _require_one_line(item, f"{key}.{name}")
+    elif isinstance(value, list):
+        for item in value:
+            _require_one_line(item, key)
+    elif found := _CONTROL.search(str(value)):
+        raise BadInput(f"{key}: {value!r} holds {found[0]!r}, which would break the Slurm script's line; remove it")
+
+
+def _require_plain_path(folder: Path) -> None:
+    for path in str(folder.absolute()), str(folder.resolve()):
+        _require_one_line(path, "out")
+        if found := _FILENAME_PATTERN.search(path):
+            raise BadInput(f"out: Slurm would rewrite {found[0]} in the path {path}; choose a folder without it")
 
 
 def _queued(name: str) -> list[str] | None:
