@@ -30,7 +30,9 @@ def host_python() -> Path:
     return Path(sys.executable).resolve()
 
 
-def supervisor_command(python: str | Path, *, root: str = "/tmp", processes: int = 0, user: int = 0, shut_sockets: bool = False) -> list[str]:
+def supervisor_command(
+    python: str | Path, *, root: str = "/tmp", processes: int = 0, user: int = 0, shut_sockets: bool = False
+) -> list[str]:
     """Return the command that starts the supervisor, with its working folder under `root`.
 
     `processes` is the limit on processes, and `user` the uid that root drops to. 0 turns either off.

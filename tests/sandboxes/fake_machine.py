@@ -13,8 +13,10 @@ PYTHON = Path(sys.executable).resolve()
 def machine(command, network, tmp_bytes=2**30, read=()):
     argv = ["bwrap", "--unshare-all", "--unshare-user", "--uid", "1000", "--cap-drop", "ALL", "--die-with-parent"]
     argv += ["--as-pid-1", "--proc", "/proc", "--dev", "/dev", "--size", str(tmp_bytes), "--tmpfs", "/tmp"]
-    for path in "/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.base_prefix, *read:
+    for path in "/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.base_prefix:
         argv += ["--ro-bind-try", path, path]
+    for source, target in read:
+        argv += ["--ro-bind", source, target]
     argv += ["--remount-ro", "/", "--clearenv", "--setenv", "PATH", f"{PYTHON.parent}:/usr/bin:/bin"]
     return argv + ["--share-net"] * network + command
 
@@ -38,9 +40,9 @@ def docker(command, *arguments):
     run = parser.parse_args(arguments)
     assert run.interactive and run.read_only
     mounts = [dict(field.partition("=")[::2] for field in row) for row in csv.reader(run.mount)]
-    assert all("readonly" in mount and mount["source"] == mount["target"] for mount in mounts)
+    assert all("readonly" in mount and mount["source"] in (mount["target"], "/dev/null") for mount in mounts)
     size = int(run.tmpfs.rpartition("size=")[2].removesuffix("m")) * 2**20
-    read = [mount["source"] for mount in mounts]
+    read = [(mount["source"], mount["target"]) for mount in mounts]
     os.execvp("bwrap", machine([run.entrypoint, *run.arguments], run.network != "none", size, read))
 
 

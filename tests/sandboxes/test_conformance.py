@@ -1,11 +1,13 @@
 """What every back end must do. Each guard is tried with something small, which would do no harm if it got through."""
 
 import asyncio
+import ctypes
 import os
 import random
 import re
 import shutil
 import socket
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from agentbench.errors import Outage
+from agentbench.sandboxes.channel import supervisor_command
 from agentbench.sandboxes.grants import Grants
 
 pytestmark = pytest.mark.anyio
@@ -206,6 +209,42 @@ async def test_the_network_is_closed_unless_granted(kind, request):
         if request.node.callspec.id != "docker":  # a container has a loopback of its own either way
             async with kind().open(Grants(network=True)) as box:
                 assert (await python(box, code)).stdout == "True\n"
+
+
+def listening(path):
+    server = socket.create_server(str(path), family=socket.AF_UNIX)
+    path.chmod(0o777)
+    return server
+
+
+async def connects(box, path):
+    code = f"import _socket; print(_socket.socket(_socket.AF_UNIX).connect_ex({str(path)!r}) == 0)"
+    return {"True\n": True, "False\n": False}[(await python(box, code)).stdout]
+
+
+@on(MOUNTING)
+async def test_sockets_and_pipes_in_a_granted_folder_are_shut_on_any_kernel(kind, host_file, monkeypatch):
+    for module in "bubblewrap", "docker":  # as on a kernel whose Landlock knows no sockets
+        without = lambda *given, shut_sockets, **rest: supervisor_command(*given, **rest)  # noqa: E731
+        monkeypatch.setattr(f"agentbench.sandboxes.{module}.supervisor_command", without)
+    (inner := host_file.parent / "inner").mkdir(0o755)
+    os.mkfifo(inner / "pipe")
+    with listening(inner / "s"):
+        for granted in host_file.parent, inner / "s":
+            async with kind().open(Grants(read=[granted])) as box:
+                assert not await connects(box, inner / "s")
+                assert (await box.run(["test", "-p", str(inner / "pipe")])).status == 1
+
+
+@on(MOUNTING)
+async def test_a_socket_made_later_is_shut_and_the_box_s_own_sockets_work(kind, host_file):
+    if sys.platform != "linux" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 9:
+        pytest.skip("this kernel's Landlock knows no sockets")
+    own = "import socket as s; a = s.create_server('own', family=s.AF_UNIX); s.socket(s.AF_UNIX).connect('own')"
+    async with kind().open(Grants(read=[host_file.parent])) as box:
+        with listening(host_file.parent / "late"):
+            assert not await connects(box, host_file.parent / "late")
+        assert (await python(box, f"{own}; import os; os.mkdir('d'); os.rename('own', 'd/own')")).status == 0
 
 
 @on(MOUNTING)
