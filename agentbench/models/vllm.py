@@ -14,9 +14,10 @@ import signal
 import subprocess
 import sysconfig
 import tempfile
+import time
 import weakref
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from typing import Any
 import aiohttp
 import torch
 
+from agentbench.clock import refund
 from agentbench.errors import BadInput, Outage
 from agentbench.models.engine.scheduler import NewSequence
 from agentbench.models.sampling import Sampling
@@ -112,6 +114,7 @@ class VllmServer:
                 "stop_token_ids": sorted(stop_ids),
                 "return_token_ids": True,
             }
+            batch = _SharedTime()
             async with process.session() as session:
                 await process.wait_until_ready(session)
                 if adapter:
@@ -120,7 +123,8 @@ class VllmServer:
 
                 async def generate(tokens: list[int], ids: Sequence[int], max_tokens: int, seed: int) -> list[int]:
                     request = settings | {"prompt": [*tokens, *ids], "max_tokens": max_tokens, "seed": seed}
-                    sampled = _output_ids(await process.post(session, "completions", request))
+                    with batch.joined():
+                        sampled = _output_ids(await process.post(session, "completions", request))
                     tokens += [*ids, *sampled]
                     return sampled
 
@@ -132,6 +136,31 @@ class VllmServer:
     def close(self) -> None:
         if self._process:
             self._process.stop()
+
+
+class _SharedTime:
+    """Shares each moment equally among the requests in flight, since vLLM does not say what each one cost."""
+
+    def __init__(self) -> None:
+        self._requests = 0
+        self._share = 0.0  # what a request that had always been in flight would have been charged
+        self._at = time.perf_counter()
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        """Count the block as a request, and refund to its episode all of its time but its share."""
+        began, share = self._count(+1)
+        try:
+            yield
+        finally:
+            ended, later_share = self._count(-1)
+            refund((ended - began) - (later_share - share))
+
+    def _count(self, change: int) -> tuple[float, float]:
+        now = time.perf_counter()
+        self._share += (now - self._at) / max(1, self._requests)
+        self._at, self._requests = now, self._requests + change
+        return now, self._share
 
 
 class _VllmProcess:

@@ -48,6 +48,7 @@ class GenerationRequest:
     stop_ids: frozenset[int]
     random: Random
     output_ids: list[int] = field(default_factory=list)
+    seconds: float = 0.0  # its own share of the steps that it took part in
     _draws: list[float] = field(default_factory=list)
 
     @property
@@ -66,6 +67,9 @@ class GenerationRequest:
         self.sequence.tokens += chr(token)
 
 
+Work = dict[GenerationRequest, float]  # what each request cost a step, in tokens
+
+
 class SequentialDecoder:
     """For any architecture: one sequence at a time, each with a copy of transformers' cache of the shared prompt."""
 
@@ -73,13 +77,17 @@ class SequentialDecoder:
         self._model, self._sampling = model, sampling
         self._prompt: SequenceState | None = None  # the prefix that all sequences share
 
-    def step(self, requests: Sequence[GenerationRequest]) -> None:
+    def step(self, requests: Sequence[GenerationRequest]) -> Work:
+        work: Work = {}
         if fresh := [request.sequence for request in requests if request.sequence.hf_cache is None]:
             self._prefill_prompt(fresh)
         for request in requests:
+            cached = request.sequence.hf_cached
             logits = self._forward(request.sequence)
+            work[request] = _PASS_OVERHEAD_CPU + request.sequence.hf_cached - cached
             if request.sequence.hf_cached == len(request.sequence.tokens):
                 request.append(self._sampling.sample(logits, [request.draw()])[0].token)
+        return work
 
     def _prefill_prompt(self, fresh: list[SequenceState]) -> None:
         """Prefill the common prefix. A recurrent state cannot be rewound, so a shorter prefix is prefilled anew."""
@@ -122,7 +130,7 @@ class BatchedDecoder:
         self._cache = PrefixCache()
         self._overhead = _PASS_OVERHEAD_CPU if model.device.type == "cpu" else _PASS_OVERHEAD_GPU
 
-    def step(self, requests: Sequence[GenerationRequest]) -> None:
+    def step(self, requests: Sequence[GenerationRequest]) -> Work:
         for request in requests:
             self._advance(request)
         requests = [request for request in requests if not request.finished]
@@ -132,13 +140,16 @@ class BatchedDecoder:
         tokens_per_pass = 2 * (1 + len({request.sequence.node for request in requests}))  # a rough estimate
         min_chance = tokens_per_pass / (tokens_per_pass + self._overhead)
         batch = _ScheduledBatch()
+        added = {}
         for request in requests:
-            if batch.size < budget:
-                self._schedule(request, batch, budget - batch.size, min_chance)
+            if (size := batch.size) < budget:
+                self._schedule(request, batch, budget - size, min_chance)
+                added[request] = batch.size - size
         if batch.chunks:
             self._execute(batch)
         for request in requests:
             self._advance(request, self._proposer if request in batch.drafting else None)
+        return {request: tokens + self._overhead / len(added) for request, tokens in added.items()}
 
     def _match_prefix(self, sequence: SequenceState) -> Node:
         """Move past the tokens that are in the prefix cache, and return the last one's node."""

@@ -1,6 +1,11 @@
-"""Continuous batching: an episode's request joins the batch at the next step, and leaves it when its reply ends."""
+"""Continuous batching: an episode's request joins the batch at the next step, and leaves it when its reply ends.
+
+Each step's time is shared out by the tokens that each request put into it. The rest of a request's wait is refunded
+to its episode's clock, so the episodes' times add up to the engine's, at any concurrency.
+"""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -10,6 +15,7 @@ from typing import Any
 
 import torch
 
+from agentbench.clock import refund
 from agentbench.models.engine.attention import uses_layouts
 from agentbench.models.engine.decoders import BatchedDecoder, GenerationRequest, SequenceState, SequentialDecoder
 from agentbench.models.engine.linear import quick_linears
@@ -52,7 +58,9 @@ class _Engine:
         request = GenerationRequest(sequence, max_tokens, self._stop_ids, Random(seed))
         done = self._running[request] = asyncio.get_running_loop().create_future()
         self._wake.set()
+        began = time.perf_counter()
         await done
+        refund(time.perf_counter() - began - request.seconds)
         return request.output_ids
 
     async def serve(self, thread: ThreadPoolExecutor) -> None:
@@ -69,5 +77,9 @@ class _Engine:
 
     def _step(self, requests: list[GenerationRequest]) -> None:
         fix = "lower concurrency, or else model.context or model.max_tokens"
+        began = time.perf_counter()
         with torch.inference_mode(), out_of_memory(f"generating for {len(requests)} episodes at once", fix):
-            self.decoder.step(requests)
+            work = self.decoder.step(requests)
+        seconds, total = time.perf_counter() - began, sum(work.values())
+        for request, tokens in work.items():
+            request.seconds += seconds * tokens / total

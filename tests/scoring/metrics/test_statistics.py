@@ -9,11 +9,13 @@ from agentbench.scoring.metrics.statistics import (
     amount,
     bounds,
     holm,
+    p_value,
     paired_amount,
     paired_rate,
     pass_k,
     rate,
     smallest_change,
+    tasks_to_settle,
 )
 
 
@@ -115,6 +117,15 @@ def test_holm_steps_down_and_keeps_the_order():
     assert holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.6}) == pytest.approx(
         {"a": 0.04, "c": 0.09, "b": 0.09, "d": 0.6}
     )
+
+
+@pytest.mark.parametrize(("tasks", "gained", "lost"), [(10, 3, 1), (20, 0, 0), (42, 5, 0), (3000, 300, 300)])
+def test_the_tasks_said_to_settle_a_tie_show_its_gap_at_least_four_times_in_five(tasks, gained, lost):
+    same = [0] * (tasks - gained - lost)
+    settling = tasks_to_settle(once([0] * gained + [1] * lost + same), once([1] * gained + [0] * lost + same), True)
+    chances = [lost / tasks, 1 - 2 * lost / tasks - settling.gap, lost / tasks + settling.gap]
+    counts = np.random.default_rng(0).multinomial(settling.tasks, chances, 2000).astype(float)
+    assert settling.tasks > tasks and 0.78 < (p_value(np.array([-1.0, 0, 1]), counts, 1) < 0.05).mean() < 0.95
 
 
 def test_the_smallest_change_is_the_first_that_the_test_can_show():
