@@ -20,6 +20,7 @@ from agentbench.suites.bundled import BUNDLED
 from agentbench.suites.document import read_document
 from agentbench.suites.suite import Suite
 from agentbench.suites.task_sheets import read_tasks
+from agentbench.tools.mcp.mcp_json import read_sources
 from agentbench.validation import explain_error
 from agentbench.versioned import require_format
 
@@ -67,12 +68,15 @@ def _validate(data: Any, line_of: Callable[[Location], str], path: Path, name: s
     version = str(data.pop("format", FORMAT))
     require_format(place_of(("format",)), int(version) if re.fullmatch("[0-9]{1,9}", version) else None, FORMAT)
     loader_fields = {"name": name, "folder": path.resolve().parent, "places": {}, "provision": None, "started": ()}
+    if misspelt := next((key for key in data if re.fullmatch(r"(?i)(?!(?-i:mcpServers$))mcp[-_]?servers?", key)), None):
+        raise BadInput(f'{place_of((misspelt,))}: unknown key "{misspelt}"; did you mean "mcpServers"?')
     if reserved := next((key for key in loader_fields if key in data), None):
         raise BadInput(f'{place_of((reserved,))}: unknown key "{reserved}"; remove it')
     if data.get("tasks") and isinstance(entries := listed(data["tasks"]), list):
         origins, tasks = zip(*_expand(entries, path.parent, line_of), strict=True)
         data["tasks"] = list(tasks)
     _encode_expected(data.get("tasks"))
+    _add_mcp_servers(data, path.resolve(), line_of)
     try:
         suite = Suite.model_validate({key: value for key, value in data.items() if value is not None} | loader_fields)
     except ValidationError as invalid:
@@ -90,6 +94,18 @@ def _validate(data: Any, line_of: Callable[[Location], str], path: Path, name: s
             raise BadInput(f"{place}: this task's {'prompt' if task.id.strip() else 'id'} is empty; write one")
         places[task.id] = place
     return suite.model_copy(update={"places": places, "sandbox": suite.sandbox.resolved(suite.folder)})
+
+
+def _add_mcp_servers(data: dict[str, Any], path: Path, line_of: Callable[[Location], str]) -> None:
+    """Move the servers of `mcpServers`, or of VS Code's `servers`, to the end of `tools`."""
+    if "servers" in data and "mcpServers" not in data:
+        sources = read_sources({key: data.pop(key, None) for key in ("servers", "inputs")}, path, line_of)
+    elif (servers := data.pop("mcpServers", None)) is not None:
+        sources = read_sources(servers, path, lambda location: line_of(("mcpServers", *location)))
+    else:
+        return
+    if isinstance(tools := data.get("tools") or [], list):
+        data["tools"] = [*tools, *sources]
 
 
 def _expand(entries: list[Any], folder: Path, line_of: Callable[[Location], str]) -> Iterator[tuple[str | int, Any]]:

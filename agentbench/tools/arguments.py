@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import regex
@@ -37,7 +38,26 @@ def _match_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[Valida
         yield ValidationError(f"{value!r} was not found to match {pattern!r} within {PATTERN_SECONDS:g} s")
 
 
-_Validator = validators.extend(Draft202012Validator, {"pattern": _match_pattern})
+def _multiple_of(_: Any, step: Any, value: Any, __: Any) -> Iterator[ValidationError]:
+    """Validate `multipleOf` on decimal digits. In binary floating point, 19.99 is no multiple of 0.01."""
+    if type(value) in (int, float):
+        steps = Fraction(str(value)) / Fraction(str(step))
+        if abs(steps - round(steps)) > (1e-9 if isinstance(value, float) else 0):  # code gives 0.1 + 0.2
+            yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+
+def _one_of(validator: Any, options: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """Let a value match several options, unless they only say which arguments exclude each other.
+
+    What tells options apart is often not checked here: a `format`, a discriminator, or a reference that was cut.
+    """
+    exclusive = all(isinstance(option, dict) and set(option) <= {"required", "title"} for option in options)
+    yield from Draft202012Validator.VALIDATORS["oneOf" if exclusive else "anyOf"](validator, options, value, schema)
+
+
+_Validator = validators.extend(
+    Draft202012Validator, {"pattern": _match_pattern, "multipleOf": _multiple_of, "oneOf": _one_of}
+)
 
 
 class Checker:
@@ -58,7 +78,7 @@ class Checker:
     def _errors(self, arguments: Any) -> list[ValidationError]:
         try:
             return list(self._validator.iter_errors(arguments))
-        except (re.error, regex.error, TypeError, AttributeError, ArithmeticError):
+        except (re.error, regex.error, TypeError, AttributeError, ArithmeticError, ValueError):
             # A schema that cannot be applied is not the agent's fault.
             return [] if isinstance(arguments, dict) else [ValidationError("not an object")]
 

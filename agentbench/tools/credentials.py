@@ -10,13 +10,19 @@ from urllib.parse import quote, urlsplit
 from pydantic import AfterValidator
 
 from agentbench.errors import BadInput
+from agentbench.identifiers import name_words, word_set
 from agentbench.records import Record
-from agentbench.secrets import is_variable, mark_secret_variable
+from agentbench.secrets import find_secrets, is_variable, looks_like_secret, mark_secret_variable
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>\w+)(?::-(?P<default>[^{}]*))?\}")
+_KEY_WORDS = word_set(
+    "apikey auth authorization cookie credential credentials key pass passwd password pat secret token"
+)
+_PLAIN_WORDS = word_set("cache dir field file header method mode name path sort type uri url")  # as in KEY_FILE
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d[A-Za-z\d]*[A-Za-z]\d*[A-Za-z]*\d)[A-Za-z\d]{16}")
 
 
-def _http_url(url: str) -> str:
+def http_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in {"http", "https"} or not parts.hostname or parts.port == 0:
         raise ValueError("must be a whole address, such as http://127.0.0.1:8000")
@@ -26,13 +32,13 @@ def _http_url(url: str) -> str:
 
 
 def _variable_name(name: str) -> str:
-    name = _VARIABLE.sub(r"\1", name).removeprefix("$")
+    name = VARIABLE.sub(r"\g<name>", name).removeprefix("$")
     if not is_variable(name):
         raise ValueError("must be the name of an environment variable, such as API_TOKEN, and not its value")
     return name
 
 
-Url = Annotated[str, AfterValidator(_http_url)]
+Url = Annotated[str, AfterValidator(http_url)]
 Variable = Annotated[str, AfterValidator(_variable_name)]
 
 
@@ -43,11 +49,22 @@ class Auth(Record):
     password: Variable | None = None
 
 
+def keys_in(name: str, value: str) -> list[str]:
+    """Return the keys in one setting, known by their shape, by the setting's name, or by looking random."""
+    words, token = name_words(name), re.sub(r"^(Bearer|Basic|Token) +", "", value.strip())
+    keys = list(find_secrets(value, name))
+    if _KEY_WORDS.intersection(words) and _PLAIN_WORDS.isdisjoint(words) and looks_like_secret(token):
+        keys.append(token)
+    if not value.startswith(("/", "~/", "./")):
+        keys += [word for word in re.findall(r"[\w.~+-]{16,512}", value) if _RANDOM.search(word)]
+    return keys
+
+
 class Credentials:
     """Reads one source's variables, warns of those that are unset, and remembers the values as secrets."""
 
-    def __init__(self, label: str) -> None:
-        self._label = label
+    def __init__(self, label: str, every_variable_is_secret: bool = True) -> None:
+        self._label, self._every_variable_is_secret = label, every_variable_is_secret
         self.secrets: list[str] = []
 
     def secret(self, name: str) -> str | None:
@@ -58,15 +75,19 @@ class Credentials:
         return value
 
     def expand(self, settings: dict[str, str]) -> dict[str, str]:
-        """Substitute each `${NAME}`. A setting that needs an unset variable is left out."""
+        """Substitute each `${NAME}` or `${NAME:-default}`. A setting that needs an unset variable is left out."""
         return {
-            key: _VARIABLE.sub(lambda match: self._read(match[1]) or "", text)
+            key: VARIABLE.sub(lambda match, key=key: self._value(key, match) or "", text)  # type: ignore[misc]
             for key, text in settings.items()
-            if None not in [self.secret(name) for name in _VARIABLE.findall(text)]
+            if None not in [self._value(key, match) for match in VARIABLE.finditer(text)]
         }
 
     def expand_url(self, url: str) -> str:
-        return _VARIABLE.sub(lambda match: quote(self.secret(match[1]) or "", safe=""), url)
+        def fill(match: re.Match[str]) -> str:
+            value = self._value("url", match) or ""
+            return value if url.count("/", 0, match.start()) < 3 else quote(value, safe="")  # a host is not quoted
+
+        return VARIABLE.sub(fill, url)
 
     def headers(self, settings: dict[str, str], auth: Auth | None) -> dict[str, str]:
         headers = self.expand(settings)
@@ -83,6 +104,14 @@ class Credentials:
             if not (name + value).isprintable():
                 raise BadInput(f'{self._label}: the value for the header "{name}" holds a line break; remove it')
         return headers
+
+    def _value(self, setting: str, reference: re.Match[str]) -> str | None:
+        name, value = reference["name"], os.environ.get(reference["name"], "").strip()
+        if not value and reference["default"] is not None:
+            return reference["default"]
+        named_as_key = any(_KEY_WORDS.intersection(name_words(text)[-1:]) for text in (name, setting))
+        is_secret = self._every_variable_is_secret or named_as_key or keys_in(name, value) == [value]
+        return self.secret(name) if is_secret else self._read(name)
 
     def _read(self, name: str) -> str | None:
         if value := os.environ.get(name, "").strip():

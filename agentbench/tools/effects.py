@@ -133,7 +133,7 @@ def http_effect(method: str, path: str, operation_id: str, description: str) -> 
     """Say what an HTTP operation does. Its method decides, unless a GET's words write or a POST's words read."""
     if method in ("head", "options"):
         return "reads"
-    if method not in ("get", "post") or guess(operation_id, description) == "writes":
+    if method not in ("get", "query", "post") or guess(operation_id, description) == "writes":
         return "writes"
     segments = [segment.partition(".")[0] for segment in path.strip("/").split("/")]  # cancel.json is cancel
     by_path = next((_name_hint(segment) for segment in reversed(segments) if "{" not in segment), None)

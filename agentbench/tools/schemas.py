@@ -1,11 +1,14 @@
 """Normalises the JSON Schema of any source: inlines `$ref`s, and minifies the result for the model's prompt."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
+from agentbench.inputs.json_text import json_or_text
 from agentbench.limits import DEPTH
+from agentbench.tools.json_pointer import resolve_pointer
+from agentbench.tools.subtypes import add_subtypes, discriminator, find_subtypes, label_options
 
 Schema = dict[str, Any]
 
@@ -28,19 +31,6 @@ class _TooLarge(Exception):
     pass
 
 
-def resolve_pointer(document: Any, reference: str) -> Any:
-    """Return the target of a JSON Pointer such as `#/a/b`, or None."""
-    if reference != "#" and not reference.startswith("#/"):
-        return None
-    for part in reference.split("/")[1:]:
-        part = unquote(part).replace("~1", "/").replace("~0", "~")
-        if isinstance(document, list) and part.isdecimal() and int(part) < len(document):
-            document = document[int(part)]
-        else:
-            document = document.get(part) if isinstance(document, dict) else None
-    return document
-
-
 def inline_refs(schema: Schema, document: Any = None) -> Schema:
     """Return `schema` in the 2020-12 dialect, with each `$ref` replaced by its target in `document` (or in itself).
 
@@ -51,19 +41,33 @@ def inline_refs(schema: Schema, document: Any = None) -> Schema:
     def attempt(depth: int) -> Schema:
         nodes = 0
 
-        def expand(node: Schema, enclosing: tuple[str, ...], level: int) -> Schema:
+        def expand(node: Schema, enclosing: tuple[str, ...], level: int, is_parent: bool = False) -> Schema:
             nonlocal nodes
             nodes += 1
             if (nodes > _MAX_NODES or level > DEPTH) and depth > 1:
                 raise _TooLarge
-            expanded = map_children(node, lambda child: expand(child, enclosing, level + 1))
+            tag_name = discriminator(node)
+            if tag_name and is_parent:  # a subtype inherits its parent's properties, and not its siblings
+                node = {key: value for key, value in node.items() if key not in ("oneOf", "anyOf")}
+            inherits = node["allOf"] if isinstance(node.get("allOf"), list) and _extends(node) else ()
+            expanded = map_children(
+                node, lambda child: expand(child, enclosing, level + 1, any(child is part for part in inherits))
+            )
             reference = node.get("$ref")
             if isinstance(reference, str) and isinstance(target := resolve_pointer(root, reference), dict):
                 if reference in enclosing or (len(enclosing) >= depth and _has_children(target)):
                     expanded = _upgrade({"type": _type_of(target)}) | expanded
                 else:
-                    expanded = expand(target, (*enclosing, reference), level + 1) | expanded
-            return _upgrade(expanded)
+                    base = expand(target, (*enclosing, reference), level + 1, is_parent)
+                    expanded = {"allOf": [base, _upgrade(expanded)]} if "properties" in expanded else base | expanded
+            expanded = _upgrade(expanded)
+            if tag_name and not is_parent:
+                subtypes = find_subtypes(node, root)
+                if options := node.get("oneOf") or node.get("anyOf"):
+                    return label_options(expanded, tag_name, options, subtypes)
+                children = {tag: expand({"$ref": ref}, enclosing, level + 1) for tag, ref in subtypes.items()}
+                return add_subtypes(expanded, tag_name, children)
+            return expanded
 
         return expand(schema, (), 0)
 
@@ -90,6 +94,11 @@ def lean(schema: Schema) -> Schema:
             # Null is worth showing only where it differs from leaving the argument out.
             short["properties"][name] = child if "default" in child else _without_null(child)
     return {key: short[key] for key in ("type", "description") if key in short} | short
+
+
+def _extends(schema: Schema) -> bool:
+    """Tell inheritance from an `allOf` that only puts a description or `nullable` on a reference."""
+    return "properties" in schema or sum(isinstance(part, dict) and _has_children(part) for part in schema["allOf"]) > 1
 
 
 def _type_of(schema: Schema) -> Any:
@@ -127,6 +136,14 @@ def _upgrade(schema: Schema) -> Schema:
         result.pop("type", None)
     if not isinstance(result.get("required", []), list):
         del result["required"]
+    if re.fullmatch(r"/\^.*\$/", str(result.get("pattern"))):  # written as a JavaScript literal
+        result["pattern"] = result["pattern"][1:-1]
+    if (
+        isinstance(banned := result.get("not"), dict)
+        and banned.keys() <= {"type", "format"}
+        and set(banned) != {"type"}
+    ):
+        del result["not"]  # what narrowed it is not checked, so it would refuse everything
     try:
         re.compile(result.get("pattern", ""))
     except (re.error, TypeError):  # JavaScript has forms that Python lacks
@@ -139,13 +156,36 @@ def _upgrade(schema: Schema) -> Schema:
         exclusive = f"exclusive{bound.title()}"
         if isinstance(result.get(exclusive), bool) and result.pop(exclusive) and bound in result:
             result[exclusive] = result.pop(bound)
-    result = _merge_all_of(result)
-    if schema.get("nullable") or schema.get("x-nullable"):
-        if isinstance(result.get("type"), str):
-            result["type"] = [result["type"], "null"]
-        if isinstance(result.get("enum"), list) and None not in result["enum"]:
-            result["enum"] = [*result["enum"], None]
-    return result
+    result = _merge_all_of(_mend_enum(result))
+    return _with_null(result) if schema.get("nullable") is True or schema.get("x-nullable") is True else result
+
+
+def _mend_enum(schema: Schema) -> Schema:
+    """Read an `enum` that its own `type` would rule out as its author meant it."""
+    values, kind = schema.get("enum"), schema.get("type")
+    rest = {key: value for key, value in schema.items() if key != "enum"}
+    if not isinstance(values, list) or not values:
+        return rest
+    if kind == "array" and not any(isinstance(value, list) for value in values):
+        items = rest.get("items")
+        return rest | {"items": _mend_enum({"enum": values} | (items if isinstance(items, dict) else {}))}
+    if kind == "string":  # unquoted in YAML
+        return schema | {"enum": [json.dumps(value) if isinstance(value, int | float) else value for value in values]}
+    if kind in ("integer", "number", "boolean"):
+        return schema | {"enum": [json_or_text(value) for value in values]}
+    return schema
+
+
+def _with_null(schema: Schema) -> Schema:
+    if not schema.keys().isdisjoint({"allOf", "const", "not"}) or {"oneOf", "anyOf"} <= schema.keys():
+        notes = {key: schema[key] for key in ("description", "default", "readOnly") if key in schema}
+        return notes | {"anyOf": [{key: schema[key] for key in schema if key not in notes}, {"type": "null"}]}
+    if isinstance(schema.get("type"), str):
+        schema["type"] = [schema["type"]]
+    for key, null in (("type", "null"), ("enum", None), ("oneOf", {"type": "null"}), ("anyOf", {"type": "null"})):
+        if isinstance(schema.get(key), list) and null not in schema[key]:
+            schema[key] = [*schema[key], null]
+    return schema
 
 
 def _merge_all_of(schema: Schema) -> Schema:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import time
 
@@ -18,7 +19,9 @@ calls = []
 def result(method, params):
     if method == "initialize":
         info = {"name": "paged", "version": "1"}
-        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
+        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info} | (
+            {"instructions": "Count before you write."} if MODE == "guided" else {}
+        )
     if method == "tools/list" and MODE == "--repository":
         return {"tools": [TOOLS[1] | {"name": "git_log"}, TOOLS[0] | {"name": "git_commit"}]}
     if MODE == "--repository":
@@ -36,6 +39,17 @@ def result(method, params):
     calls.append(name)
     if name == "fail" and MODE == "freeze":
         time.sleep(600)
+    if name == "fail" and MODE == "endless":
+        while True:
+            sys.stdout.write("y" * 65536)
+    if name == "fail" and MODE == "daemon":  # it ignores SIGTERM, and so does a child that has left its session
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if child := os.fork():
+            print(os.getpid(), child, file=open(sys.argv[2], "w"), flush=True)  # noqa: PTH123, SIM115
+        else:
+            os.setsid()
+        time.sleep(600)
+    time.sleep(params.get("arguments", {}).get("seconds", 0))
     if name == "die":
         sys.exit(f"disk on fire {os.environ.get('TOKEN')}")
     if name == "picture":

@@ -1,19 +1,29 @@
 import asyncio
 import importlib.util
 import json
+import signal
 import socket
 import subprocess
+import sys
+import textwrap
+import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from agentbench import limits
+from agentbench.clock import EpisodeClock
 from agentbench.errors import BadInput, Outage
-from tests.tools.driving import call, episode, in_loop, opened, result_of, schemas
+from agentbench.tools.mcp.code_files import code_files
+from agentbench.tools.mcp.results import result_text
+from tests.tools.driving import call, episode, in_loop, opened, result_of, schemas, write
 
 HERE = Path(__file__).parent
 
@@ -40,7 +50,8 @@ async def http_server(gate):
 
     async def guarded(scope, receive, send):
         known = scope["type"] != "http" or (b"authorization", b"Bearer open-sesame") in scope["headers"]
-        status = gate.get("status") if known else 401
+        once = gate["once"].pop() if gate.get("once") and scope.get("method") == "POST" else None
+        status = once or gate.get("status") if known else 401
         await (Response(status_code=status) if status and scope["type"] == "http" else app)(scope, receive, send)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -82,14 +93,115 @@ async def test_errors_hangs_and_pictures_are_observations():
 
 
 @in_loop
-async def test_a_call_that_freezes_a_shared_server_counts_against_its_own_episode_alone():
-    async with episode(HERE, paged("freeze", timeout=1)) as (toolbox, culprit), toolbox.session() as bystander:
+async def test_a_call_that_freezes_a_shared_server_counts_against_its_own_episode_alone(monkeypatch):
+    monkeypatch.setattr(limits, "OVERDUE_SECONDS", 0)
+    async with (
+        episode(HERE, paged("freeze", timeout=1, read_only="count")) as (toolbox, culprit),
+        toolbox.session() as reader,
+        toolbox.session() as writer,
+    ):
+        await result_of(writer, "token")
         assert (await call(culprit, "fail")).status == "timeout"
-        with pytest.raises(Outage, match="stuck"):
-            await call(bystander, "count")
-        async with toolbox.session() as later:
-            assert await result_of(later, "count") == "1"
+        assert await result_of(reader, "count") == "1"  # on a new server
+        with pytest.raises(Outage, match="stuck"):  # whatever it wrote is not on that one
+            await call(writer, "count")
         assert (await call(culprit, "count")).status == "timeout"
+
+
+@in_loop
+async def test_waiting_behind_other_episodes_uses_up_neither_limit():
+    async def play(toolbox):
+        clock = EpisodeClock(max_seconds=1)
+        clock.start()
+        async with toolbox.session() as session:
+            with clock.charging():
+                count = int(await result_of(session, "count", seconds=0.1))
+        return count, clock.out_of_time
+
+    async with opened(HERE, paged(timeout=1)) as toolbox:
+        results = await asyncio.gather(*(play(toolbox) for _ in range(16)))
+    assert sorted(results) == [(count, False) for count in range(1, 17)]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "structured", "text"),
+    [
+        (["Found 1 row."], {"rows": [7]}, 'Found 1 row.\n{"rows":[7]}'),
+        (["Found 1 row."], {"count": 1}, 'Found 1 row.\n{"count":1}'),
+        (["Found:", '{"id": 7}'], {"id": 7}, 'Found:\n{"id": 7}'),
+        (["17"], {"result": 17}, "17"),
+        (["17"], {"result": "17"}, "17"),
+        (["a", "b"], {"result": ["a", "b"]}, "a\nb"),
+        (['{"id": 7}', '{"id": 8}'], {"result": [{"id": 7}, {"id": 8}]}, '{"id": 7}\n{"id": 8}'),
+        (['[{"id": 7}]'], {"entities": [{"id": 7}]}, '[{"id": 7}]'),
+        (["[DIR] a"], {"content": "[DIR] a"}, "[DIR] a"),
+        ([], {"result": []}, '{"result":[]}'),
+        (
+            [{"type": "resource_link", "uri": "file:///7", "name": "Q3 report", "description": "Sales"}],
+            None,
+            "[resource_link: file:///7, Q3 report, Sales]",
+        ),
+    ],
+)
+def test_the_whole_result_reaches_the_model_once(blocks, structured, text):
+    content = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
+    assert result_text(CallToolResult.model_validate({"content": content, "structuredContent": structured})) == text
+
+
+@in_loop
+async def test_a_servers_instructions_and_script_are_known():
+    async with opened(HERE, paged("guided")) as toolbox:
+        assert (toolbox.instructions, toolbox.files) == ("Count before you write.", (HERE / "paged_server.py",))
+
+
+def test_a_servers_code_is_its_scripts_and_what_they_import_but_not_its_data(tmp_path):
+    code = {"app/__main__.py": "", "app/__init__.py": "", "lib/a.ts": ""}
+    for name, text in (code | {"main.js": "import a from './lib/a.js'", "other.py": "", "notes.json": ""}).items():
+        write(tmp_path, name, text)
+    files = code_files(["env", "-m", "app", "main.js", "notes.json"], tmp_path, named_by_path=False)
+    assert set(files) == {tmp_path / name for name in (*code, "main.js")}
+
+
+@in_loop
+async def test_an_endless_line_meets_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MCP_MESSAGE_BYTES", 2 * limits.MB)
+    async with episode(HERE, paged("endless")) as (_, session):
+        with pytest.raises(Outage, match="2 MB"):
+            await call(session, "fail")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt daemons")
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_no_server_or_child_of_one_outlives_the_command(tmp_path, ending):
+    pids = tmp_path / "pids"
+    script = f"""
+        import asyncio, pathlib
+        from tests.tools.driving import call, episode
+        async def main():
+            async with episode(pathlib.Path({str(HERE)!r}), {paged("daemon", str(pids))!r}) as (_, session):
+                await call(session, "fail")
+        asyncio.run(main())
+    """
+    with subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)], cwd=HERE.parents[1]) as command:
+        while command.poll() is None and not (pids.exists() and pids.read_text().endswith("\n")):
+            time.sleep(0.05)
+        processes = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+        command.send_signal(ending)
+    assert len(processes) == 2 and not psutil.wait_procs(processes, timeout=60)[1]
+
+
+@in_loop
+async def test_a_refusal_is_retried_and_ends_no_other_episode(monkeypatch):
+    monkeypatch.setenv("TREE_TOKEN", "open-sesame")
+    gate, tree = {"once": [503]}, {"name": "a"}
+    async with http_server(gate) as server, episode(HERE, {"mcp": server}) as (toolbox, session):
+        gate["once"] = [429, 503]
+        assert await result_of(session, "size", tree=tree) == "1"
+        async with toolbox.session() as other:
+            gate["once"] = [502]  # it may have run
+            with pytest.raises(Outage, match="HTTP 502"):
+                await call(other, "size", tree=tree)
+        assert await result_of(session, "size", tree=tree) == "1"
 
 
 @pytest.mark.parametrize(("fresh", "counts"), [("false", ["1", "2"]), ("true", ["1", "1"])])

@@ -2,6 +2,7 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from aiohttp import web
@@ -244,6 +245,8 @@ async def test_the_description_may_come_from_the_server_and_a_dead_server_is_an_
         ("tasks: []", 'api.yaml: .*"openapi:"'),
         ("openapi: 3.0.0", r"api.yaml: .*\bpaths"),
         ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{name: x}]}}}", "GET /a .*'in'"),
+        ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{name: x, in: trailer}]}}}", "GET /a .*in: trailer"),
+        ("openapi: 3.2.0\npaths: {/a: {additionalOperations: {CONNECT: {}}}}", "CONNECT /a .*additionalOperations"),
         ("openapi: 3.0.0\npaths: {/a: {get: {parameters: [{$ref: '#/x'}]}}}", 'GET /a .*"#/x"'),
     ],
 )
@@ -253,6 +256,104 @@ async def test_a_broken_description_is_refused_with_the_place(tmp_path, text, pa
     with pytest.raises(BadInput, match=pattern):
         async with opened(tmp_path, {"openapi": {"spec": "api.yaml", "base_url": "http://127.0.0.1"}}):
             pass
+
+
+PETS = """
+    openapi: 3.0.3
+    paths:
+      /parent: {post: {requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Pet"}}}}}}
+      /dog: {post: {requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Dog"}}}}}}
+      /either:
+        post:
+          requestBody:
+            content:
+              application/json:
+                schema:
+                  oneOf: [{$ref: "#/components/schemas/Cat"}, {$ref: "#/components/schemas/Dog"}]
+                  discriminator: {propertyName: kind, mapping: {dog: Dog}}
+    components:
+      schemas:
+        Pet:
+          required: [kind]
+          properties: {kind: {type: string}}
+          discriminator: {propertyName: kind, mapping: {dog: "#/components/schemas/Dog"}}
+        Cat: {allOf: [{$ref: "#/components/schemas/Pet"}, {required: [lives], properties: {lives: {type: integer}}}]}
+        Dog: {allOf: [{$ref: "#/components/schemas/Pet"}, {properties: {barks: {type: boolean}}}]}
+"""
+
+
+@in_loop
+async def test_any_subtype_of_a_discriminator_can_be_sent(tmp_path):
+    write(tmp_path, "api.yaml", PETS)
+    async with api(tmp_path) as (toolbox, session, seen):
+        for pet in (pets := [{"kind": "dog", "barks": True}, {"kind": "Cat", "lives": 9}]):
+            await result_of(session, "post_parent", **pet)
+            await result_of(session, "post_either", body=pet)
+        assert (await call(session, "post_parent", kind="Cat", lives="many")).argument == "lives"
+        assert set(schemas(toolbox)["post_dog"]["properties"]) == {"kind", "barks"}
+        options = schemas(toolbox)["post_either"]["properties"]["body"]["oneOf"]
+        assert "dog" in options[1]["properties"]["kind"]["description"]
+    assert [json.loads(request["body"]) for request in seen] == [pets[0], pets[0], pets[1], pets[1]]
+
+
+VERSION_3_2 = """
+    openapi: 3.2.0
+    paths:
+      /checkout:
+        post:
+          requestBody:
+            content:
+              application/x-www-form-urlencoded:
+                schema: &form {properties: {items: {type: array}, tags: {type: array}, meta: {type: object}}}
+                encoding: &encoding
+                  items: {style: deepObject, explode: true}
+                  tags: {explode: false}
+                  meta: {contentType: application/json}
+        put: {requestBody: {content: {multipart/form-data: {schema: *form, encoding: *encoding}}}}
+      /orders:
+        query: {requestBody: {content: {application/json: {schema: {properties: {paid: {type: boolean}}}}}}}
+        get:
+          parameters: [{name: q, in: querystring, content: {application/x-www-form-urlencoded: {encoding: *encoding}}}]
+        additionalOperations:
+          PURGE: {parameters: [{name: q, in: querystring, content: {application/json: {schema: {type: object}}}}]}
+"""
+
+
+@in_loop
+async def test_a_forms_encoding_and_the_operations_of_version_3_2(tmp_path):
+    write(tmp_path, "api.yaml", VERSION_3_2)
+    form = {"items": [{"price": "p1", "quantity": 2}], "tags": ["a", "b"], "meta": {"n": 1}}
+    async with api(tmp_path) as (toolbox, session, seen):
+        await result_of(session, "post_checkout", **form)
+        await result_of(session, "put_checkout", **form)
+        await result_of(session, "get_orders", q=form)
+        await result_of(session, "query_orders", paid=True)
+        await result_of(session, "purge_orders", q={"a": "&"})
+        assert set(toolbox.at_risk) == {"post_checkout", "put_checkout", "purge_orders"}
+    written = 'items[0][price]=p1&items[0][quantity]=2&tags=a,b&meta={"n":1}'
+    assert unquote(seen[0]["body"]) == written and unquote(seen[2]["line"]) == f"GET /v1/orders?{written}"
+    assert 'name="items[0][price]"\r\n\r\np1\r\n' in seen[1]["body"]
+    assert 'name="meta"\r\nContent-Type: application/json\r\n\r\n{"n":1}\r\n' in seen[1]["body"]
+    assert (seen[3]["line"], seen[3]["body"]) == ("QUERY /v1/orders", '{"paid":true}')
+    assert seen[4]["line"] == "PURGE /v1/orders?%7B%22a%22%3A%22%26%22%7D"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "keys"), [("put_items_by_sku", {"body": {}}, {}), ("item", {}, {"may_write": "item"})]
+)
+@in_loop
+async def test_a_write_whose_connection_drops_is_not_sent_again(tmp_path, tool, arguments, keys):
+    async def answer(request):
+        if request.path.endswith("drop"):
+            request.transport.abort()
+        return web.Response(text="done")
+
+    async with api(tmp_path, answer, keys=keys) as (toolbox, session, seen):
+        await result_of(session, "item", sku="a")  # which leaves a connection to use again
+        with pytest.raises(Outage):
+            await call(session, tool, sku="drop", **arguments)
+        assert len(seen) == 2
+        assert set(toolbox.files) == {tmp_path / "api.yaml", tmp_path / "parts/item.yaml"}
 
 
 def sample(schema):

@@ -1,124 +1,137 @@
-"""Talks to an MCP server over stdio or streamable HTTP, and tells a dead server from a failed call."""
+"""One connection to an MCP server. It tells a dead server from a busy one, and both from a failed call."""
 
 import asyncio
 import os
 import tempfile
-from contextlib import AsyncExitStack, suppress
-from typing import Any, NamedTuple, TextIO
+from contextlib import suppress
+from functools import partial
+from typing import Any, TextIO
 
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters, stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.types import CallToolResult
+from mcp.types import METHOD_NOT_FOUND
 from pydantic import ValidationError
 
 from agentbench.errors import BadInput, Outage
 from agentbench.records import Tool
 from agentbench.secrets import redact
+from agentbench.tools.mcp import transports
+from agentbench.tools.mcp.results import result_text
+from agentbench.tools.mcp.transports import HttpTarget, Refused, StdioTarget
 from agentbench.tools.results import result_to_text
 from agentbench.tools.source import ToolError, ToolSource
+from agentbench.tools.traffic.call_queue import CallQueue
+from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat, with_retries
 
 _MAX_PAGES = 1000
-_PING_SECONDS = 2
 _LAST_LINES = 12
-_REFUSALS = {401, 403, 429, 502, 503, 504}
-
-
-class HttpTarget(NamedTuple):
-    url: str
-    headers: dict[str, str]
 
 
 class McpClient:
     """One connection to a server. It lives in its own task, since anyio cancels the task whose transport fails."""
 
-    def __init__(self, source: ToolSource, target: StdioServerParameters | HttpTarget, startup_timeout: float) -> None:
-        self._source, self._target, self._startup_timeout = source, target, startup_timeout
+    def __init__(self, source: ToolSource, target: StdioTarget | HttpTarget, queue: CallQueue) -> None:
+        self._source, self._target, self.queue = source, target, queue
         self._stderr: TextIO = tempfile.TemporaryFile("a+", encoding="utf-8")  # noqa: SIM115 (closed by `stop`)
         self._client: Client | None = None
         self._listed: asyncio.Future[tuple[Tool, ...] | BaseException] = asyncio.get_running_loop().create_future()
         self._stopping = asyncio.Event()
         self._failure: str | None = None
         self._task = asyncio.create_task(self._run_connection())
-        self._timed_out: object | None = None  # the first episode whose call ran out of time, and may still run
-        self.unreachable = self.stopped = False
+        self.tools: tuple[Tool, ...] = ()
+        self.instructions = ""
         self.episodes = 0
 
     @property
     def alive(self) -> bool:
         return self._failure is None and not self._task.done()
 
-    async def list_tools(self) -> tuple[Tool, ...]:
-        seconds, is_http = self._startup_timeout, isinstance(self._target, HttpTarget)
+    async def wait_until_ready(self, seconds: float) -> None:
+        """Wait for the list of tools. Raise `Outage` if the server is out of reach, and `Unavailable` if it is busy."""
+        is_http = isinstance(self._target, HttpTarget)
         await asyncio.wait([self._listed], timeout=seconds)
         if not self._listed.done():
-            self.unreachable = is_http
-            raise self._mark_dead(f"did not list its tools within {seconds:g} seconds (startup_timeout)")
+            error = self._mark_dead(f"did not list its tools within {seconds:g} seconds (startup_timeout)")
+            raise error if is_http else BadInput(str(error))
         if isinstance(listed := self._listed.result(), tuple):
-            return listed
+            self.tools = listed
+            return
         if isinstance(listed, BadInput):
             raise listed
         cause = listed.__cause__ if isinstance(listed, ConnectionClosedError) else listed
-        if isinstance(cause, _Refused) and cause.status in (401, 403):
-            raise self._mark_dead(f"answered {cause}. Name the variable that holds its token: auth: {{bearer: NAME}}")
-        if isinstance(cause, httpx2.RequestError):
-            self.unreachable = True
+        if isinstance(cause, Refused) and cause.status not in (401, 403):
+            raise Unavailable(str(cause), True, cause.status, cause.retry_after)
+        if isinstance(cause, Refused):
+            problem = f"answered {cause}. Name the variable that holds its token: auth: {{bearer: NAME}}"
+        elif isinstance(cause, httpx2.RequestError):
             raise self._mark_dead(f"cannot be reached ({cause or type(cause).__name__})")
-        check = "that the url is its streamable HTTP endpoint, often /mcp" if is_http else "its args"
-        raise self._mark_dead(f"failed before it listed its tools ({redact(str(listed))[:300]}). Check {check}")
-
-    async def is_stuck(self) -> bool:
-        """Return whether a call that timed out keeps the server from answering anything else."""
-        if self._timed_out is not None and self._client is not None:
-            with suppress(TimeoutError, MCPError):
-                async with asyncio.timeout(_PING_SECONDS):
-                    await self._client.list_tools(cache_mode="bypass")
-                self._timed_out = None
-        return self._timed_out is not None
+        else:
+            check = "that the url is its endpoint, often /mcp, or /sse with type: sse" if is_http else "its args"
+            problem = f"failed before it listed its tools ({redact(str(listed))[:300]}). Check {check}"
+        raise BadInput(str(self._mark_dead(problem)))
 
     async def call(self, episode: object, name: str, arguments: dict[str, Any]) -> str:
-        if self._client is None or not self.alive:
-            raise self._mark_dead("stopped")
+        send = partial(self._send, name, _require_encodable(arguments))
+        attempt = partial(self.queue.run, episode, name, send, self.ping, self._source.timeout)
         try:
-            async with asyncio.timeout(self._source.timeout):
-                result = await self._client.call_tool(name, _require_encodable(arguments))
-        except TimeoutError:
-            if self._timed_out not in (None, episode) and await self.is_stuck():
-                raise Outage(f"{self._source.label}: the server is stuck in another episode's call") from None
-            self._timed_out = episode
-            raise
-        except (ConnectionClosedError, SessionNotFoundError) as error:
-            if isinstance(error.__cause__, _Refused) and error.__cause__.status == 403:  # this call, not the server
-                raise ToolError(str(error.__cause__)) from None
-            raise self._mark_dead(f"stopped during a call to {name} ({error.__cause__ or error})") from None
-        except (MCPError, RuntimeError) as error:
-            raise ToolError(str(error)) if self.alive else self._mark_dead("stopped") from None
-        except ValidationError:
-            raise ToolError("the server's reply is not a tool result") from None
-        if result.is_error:
-            raise ToolError(_result_text(result).removeprefix("Error: "))
-        return _result_text(result)
+            return await with_retries(attempt, self.queue.has_served_others)
+        except Unavailable as refusal:
+            raise Outage(f"{self._source.label}: the server is not serving {name} ({refusal})") from None
+
+    async def ping(self) -> None:
+        """Ask for the tools, since the protocol's own ping is gone from its newer versions."""
+        if self._client is not None:
+            with suppress(MCPError, RuntimeError, ValidationError):
+                await self._client.list_tools(cache_mode="bypass")
 
     async def stop(self) -> None:
         self._stopping.set()
         if not self._listed.done():
             self._task.cancel()
-        await asyncio.wait([self._task])
+        if not (await asyncio.wait([self._task], timeout=10))[0]:  # a frozen server never confirms a session's end
+            self._task.cancel()
+            await asyncio.wait([self._task])
         self._stderr.close()
-        self.stopped = True
+
+    async def _send(self, name: str, arguments: dict[str, Any]) -> str:
+        if self._client is None or not self.alive:
+            raise self._mark_dead("stopped")
+        try:
+            result = await self._client.call_tool(name, arguments)
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            raise self._explain(name, error) from None
+        except (MCPError, RuntimeError) as error:
+            raise ToolError(str(error)) if self.alive else self._mark_dead("stopped") from None
+        except ValidationError:
+            raise ToolError("the server's reply is not a tool result") from None
+        if result.is_error:
+            raise ToolError(result_text(result).removeprefix("Error: "))
+        return result_text(result)
+
+    def _explain(self, name: str, error: MCPError) -> Exception:
+        """Say what a lost request means. Over HTTP, it need not concern the other episodes."""
+        cause = error.__cause__
+        if not self.alive or not isinstance(cause, httpx2.RequestError):
+            return self._mark_dead(f"stopped during a call to {name} ({cause or error})")
+        reads = any(tool.name == name and is_safe_to_repeat(self._source, tool) for tool in self.tools)
+        if not isinstance(cause, Refused):
+            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            return Unavailable(type(cause).__name__, unsent or reads)
+        if cause.status == 403:  # this call, not the server
+            return ToolError(str(cause))
+        if cause.status in (401, 404):  # the token or the session has expired
+            return self._mark_dead(f"stopped during a call to {name} ({cause})")
+        return Unavailable(str(cause), cause.status in BUSY or reads, cause.status, cause.retry_after)
 
     async def _run_connection(self) -> None:
+        if isinstance(self._target, StdioTarget):
+            transport = transports.stdio(self._target, self._stderr, self._mark_dead)
+        else:
+            transport = transports.http(self._target, self._mark_dead)
         try:
-            async with AsyncExitStack() as stack:
-                if isinstance(self._target, StdioServerParameters):
-                    transport = stdio_client(self._target, self._stderr)
-                else:
-                    http = await stack.enter_async_context(_http_client(self._target.headers))
-                    transport = streamable_http_client(
-                        self._target.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
-                    )
-                self._client = await stack.enter_async_context(Client(transport, validate_tool_results=False))
+            async with Client(transport, validate_tool_results=False) as self._client:
+                self.instructions = (self._client.instructions or "").strip()
                 self._listed.set_result(await _list_tools(self._client, self._source.label))
                 await self._stopping.wait()
         except Exception as error:
@@ -146,6 +159,8 @@ async def _list_tools(client: Client, label: str) -> tuple[Tool, ...]:
         except MCPError as error:
             if may_be_past_end and not isinstance(error, ConnectionClosedError):
                 return tuple(tools)
+            if error.code == METHOD_NOT_FOUND and client.server_capabilities.tools is None:  # only prompts or resources
+                return ()
             raise
         if may_be_past_end and {tool.name for tool in page.tools} <= {tool.name for tool in tools}:
             return tuple(tools)
@@ -170,32 +185,6 @@ async def _list_tools(client: Client, label: str) -> tuple[Tool, ...]:
     raise BadInput(f"{label}: the server's tool list did not end within {_MAX_PAGES} pages")
 
 
-class _Refused(httpx2.RequestError):
-    def __init__(self, status: int) -> None:
-        super().__init__(f"HTTP {status}")
-        self.status = status
-
-
-def _http_client(headers: dict[str, str]) -> httpx2.AsyncClient:
-    async def refuse(response: httpx2.Response) -> None:
-        # The mcp package reports every HTTP status as the same internal error, which would pass for the tool's.
-        status, request = response.status_code, response.request
-        # With no JSON-RPC error in it, such a reply is a gateway's. Before the first call it may mean an older server.
-        from_gateway = (status in (404, 408) or status > 500) and "json" not in response.headers.get("Content-Type", "")
-        if request.method == "POST" and (status in _REFUSALS or (from_gateway and _is_call(request))):
-            raise _Refused(status)
-
-    return httpx2.AsyncClient(
-        headers=headers, timeout=httpx2.Timeout(None, connect=10), event_hooks={"response": [refuse]}, trust_env=False
-    )
-
-
-def _is_call(request: httpx2.Request) -> bool:
-    with suppress(httpx2.RequestNotRead):  # one that follows a redirect
-        return b'"tools/call"' in request.content
-    return False
-
-
 def _require_encodable(arguments: dict[str, Any]) -> dict[str, Any]:
     """Reject a lone surrogate: trying to send one would close the connection that all episodes share."""
     for name, value in arguments.items():
@@ -204,17 +193,6 @@ def _require_encodable(arguments: dict[str, Any]) -> dict[str, Any]:
         except UnicodeEncodeError:
             raise ToolError(f'argument "{name}": not valid Unicode', name) from None
     return arguments
-
-
-def _result_text(result: CallToolResult) -> str:
-    parts = []
-    for block in result.content:
-        content = getattr(block, "resource", block)
-        what = getattr(content, "uri", None) or getattr(content, "mime_type", "")
-        parts.append(content.text if hasattr(content, "text") else f"[{block.type}: {what}]")
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        parts.append(result_to_text(result.structured_content))
-    return "\n".join(parts)
 
 
 def _last_lines(file: TextIO) -> list[str]:

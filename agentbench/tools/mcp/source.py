@@ -3,7 +3,6 @@
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlsplit
 
 from agentbench.secrets import redact
 from agentbench.tools.mcp.config import McpServer
@@ -19,7 +18,11 @@ class McpSource(ToolSource):
     @property
     def label(self) -> str:
         # Without the query and the arguments, which may hold a key.
-        return f"mcp: {self.mcp.command or redact(urlsplit(self.mcp.url or '')._replace(query='').geturl())}"
+        return f"mcp: {self.mcp.name or self.mcp.command or redact((self.mcp.url or '').partition('?')[0])}"
+
+    @property
+    def namespace(self) -> str | None:
+        return self.mcp.name
 
     def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:
         from agentbench.tools.mcp.servers import connect  # the mcp package is slow to import
@@ -28,7 +31,11 @@ class McpSource(ToolSource):
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
         source = super().relative_to(old_folder, new_folder)
-        if self.mcp.url:
-            return source
-        server = self.mcp.model_copy(update={"cwd": moved(self.mcp.cwd, old_folder, new_folder)})
+        paths = {
+            key: getattr(self.mcp, key) for key in ("keys_from", "env_file", *(["cwd"] if self.mcp.command else []))
+        }
+        relative = {key: path for key, path in paths.items() if path and not path.startswith("${")}
+        server = self.mcp.model_copy(
+            update={key: moved(path, old_folder, new_folder) for key, path in relative.items()}
+        )
         return source.model_copy(update={"mcp": server})

@@ -5,7 +5,8 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
@@ -16,6 +17,7 @@ from yarl import URL
 from agentbench import limits
 from agentbench.errors import BadInput, Outage
 from agentbench.records import Tool
+from agentbench.sandboxes.box import Box
 from agentbench.secrets import redact
 from agentbench.tools.credentials import Credentials
 from agentbench.tools.openapi.config import Api
@@ -23,14 +25,13 @@ from agentbench.tools.openapi.document import parsed, read_document, require_ope
 from agentbench.tools.openapi.operations import Operation, api_key_locations, read_operations
 from agentbench.tools.openapi.requests import build_request
 from agentbench.tools.results import result_to_text
-from agentbench.tools.source import Connection, ToolError, ToolSource
+from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource
+from agentbench.tools.traffic.call_queue import CallQueue
+from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat, with_retries
 
 _MAX_COMPACTED = 1_000_000
 _MAX_REDIRECTS = 5
-_RETRY_DELAYS = (0.2, 1.0)  # seconds before each retry, unless the server names a wait
-_MAX_RETRY_DELAY = 30
-_BUSY = {429, 503}  # the request was not carried out, so even a write may be sent again
-_DOWN = {*_BUSY, 502, 504}
+_DOWN = {*BUSY, 502, 504}
 _STRING_OR_SPACE = re.compile(r'("(?:[^"\\]|\\.)*+")|\s+')
 
 
@@ -38,20 +39,27 @@ class _Response(NamedTuple):
     status: int
     text: str
     location: str | None
-    retry_after: float | None
+    retry_after: str
 
 
 @asynccontextmanager
 async def connect(source: ToolSource, api: Api, folder: Path) -> AsyncIterator[Connection]:
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),  # drops an idle connection before a server would
         cookie_jar=aiohttp.DummyCookieJar(),  # one episode's cookies must not reach another
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=min(10, source.timeout / 2)),
     ) as http:
+        http._retry_connection = False  # it would silently repeat a PUT or a DELETE whose connection drops
         client = _Client(source, api, http)
-        url = client.spec_url
-        document = await client.fetch_spec(url) if url else read_document(folder / Path(api.spec).expanduser())
-        yield Connection(client.load_tools(document), lambda _: nullcontext(client.call), secrets=client.secrets)
+        files: tuple[Path, ...] = ()
+        if client.spec_url:
+            document = await client.fetch_spec(client.spec_url)
+        else:
+            document, files = read_document(folder / Path(api.spec).expanduser())
+        try:
+            yield Connection(client.load_tools(document), client.episode, secrets=client.secrets, files=files)
+        finally:
+            await client.queue.close()
 
 
 class _Client:
@@ -67,12 +75,14 @@ class _Client:
         self.secrets = tuple(credentials.secrets)
         self._operations: dict[str, Operation] = {}
         self._base_path = ""  # the spec's, where base_url lacks one
+        self.queue = CallQueue(source.label)
 
     async def fetch_spec(self, spec: str) -> dict[str, Any]:
         try:
             url = URL(spec)
             headers = self._headers if url.origin() == self._base.origin() else {}
-            response = await self._request("GET", url, headers, None, limits.FILE_BYTES)
+            async with asyncio.timeout(self._source.timeout):
+                response = await self._request("GET", url, headers, None, limits.FILE_BYTES)
         except ValueError:
             raise BadInput(f"{self._source.label}: this is not an address") from None
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -98,13 +108,37 @@ class _Client:
                 self._base_path = base_path.strip("/")
         return tuple(operation.tool for operation in operations)
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> str:
+    def episode(self, _: Box | None) -> AbstractAsyncContextManager[Invoke]:
+        return nullcontext(partial(self._call, object()))
+
+    async def _call(self, episode: object, name: str, arguments: dict[str, Any]) -> str:
         operation, label = self._operations[name], self._source.label
         try:
             url, headers, body = self._prepare(operation, arguments)
         except UnicodeEncodeError:
             raise ToolError("the arguments are not valid Unicode") from None
-        response = await self._send(operation, url, headers, body)
+        send = partial(self._send, operation, url, headers, body)
+        attempt = partial(self.queue.run, episode, name, send, self._ping, self._source.timeout)
+        try:
+            return await with_retries(attempt, self.queue.has_served_others)
+        except Unavailable as refusal:
+            raise Outage(f"{label}: {self._root} is not serving {name} ({refusal})") from None
+
+    async def _ping(self) -> None:
+        """Send a request that no server acts on. Any status shows that it is listening."""
+        with suppress(aiohttp.ClientError):
+            await self._request("OPTIONS", URL(f"{self._root}/", encoded=True), {}, None)
+
+    async def _send(self, operation: Operation, url: URL, headers: dict[str, str], body: bytes | None) -> str:
+        name, label = operation.tool.name, self._source.label
+        reads = is_safe_to_repeat(self._source, operation.tool)
+        try:
+            response = await self._follow_redirects(operation.method, url, headers, body)
+        except aiohttp.ClientError as error:
+            unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+            raise Unavailable(_reason(error), unsent or reads) from None
+        if (status := response.status) in _DOWN:
+            raise Unavailable(f"HTTP {status}", status in BUSY or reads, status, response.retry_after)
         if 200 <= response.status < 300:
             return response.text or f"HTTP {response.status}"
         expects_credential = bool(self._api.auth or self.secrets)
@@ -128,25 +162,9 @@ class _Client:
             cookies = [f"{name}={value}" for name, value in request.cookies.items()]
             headers["Cookie"] = "; ".join(filter(None, [headers.get("Cookie"), *cookies]))
         pairs = [*(pair for pair in request.query if pair[0] not in supplied["query"]), *supplied["query"].items()]
-        query = ("&" if "?" in request.path else "?") + urlencode(pairs, quote_via=quote, safe=",") if pairs else ""
+        query = "&".join(filter(None, [request.query_text, urlencode(pairs, quote_via=quote, safe=",")]))
+        query = ("&" if "?" in request.path else "?") + query if query else ""
         return URL(self._root + request.path + query, encoded=True), headers, request.body
-
-    async def _send(self, operation: Operation, url: URL, headers: dict[str, str], body: bytes | None) -> _Response:
-        """Send with retries, but never repeat a write that may have run."""
-        for delay in (*_RETRY_DELAYS, None):
-            try:
-                response = await self._follow_redirects(operation.method, url, headers, body)
-                if response.status not in _DOWN:
-                    return response
-                not_run = response.status in _BUSY
-                problem, retry_after = f"HTTP {response.status}", response.retry_after
-            except aiohttp.ClientError as error:
-                not_run = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-                problem, retry_after = _reason(error), None
-            if delay is None or not (not_run or operation.tool.read_only) or (retry_after or 0) > _MAX_RETRY_DELAY:
-                break
-            await asyncio.sleep(delay if retry_after is None else retry_after)
-        raise Outage(f"{self._source.label}: {self._root} is not serving {operation.tool.name} ({problem})")
 
     async def _follow_redirects(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> _Response:
         """Follow a redirect only while it stays under base_url."""
@@ -168,17 +186,14 @@ class _Client:
         self, method: str, url: URL, headers: dict[str, str], body: bytes | None, max_bytes: int = limits.REPLY_BYTES
     ) -> _Response:
         """Read at most about `max_bytes` of the response, which may be endless."""
-        async with (
-            asyncio.timeout(self._source.timeout),
-            self._http.request(method, url, headers=headers, data=body, allow_redirects=False) as response,
-        ):
+        async with self._http.request(method, url, headers=headers, data=body, allow_redirects=False) as response:
             data = bytearray()
             while len(data) < max_bytes and (chunk := await response.content.readany()):
                 data += chunk
-        seconds = response.headers.get("Retry-After", "")
-        retry_after = float(seconds) if seconds.isdecimal() else None
         location = response.headers.get("Location") if 300 <= response.status < 400 else None
-        return _Response(response.status, _decode_body(response, data), location, retry_after)
+        return _Response(
+            response.status, _decode_body(response, data), location, response.headers.get("Retry-After", "")
+        )
 
 
 def _decode_body(response: aiohttp.ClientResponse, data: bytearray) -> str:

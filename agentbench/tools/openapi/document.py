@@ -11,7 +11,7 @@ from agentbench.errors import BadInput, suggest
 from agentbench.inputs.json_text import read_json
 from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import Location, read_yaml
-from agentbench.tools.schemas import resolve_pointer
+from agentbench.tools.json_pointer import resolve_pointer
 
 _FILES = "x-agentbench-files"  # where the other files' content is kept
 _KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -19,7 +19,8 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _FLOAT = re.compile(r"[-+]?([0-9]*\.[0-9]+|[0-9]+\.|[1-9][0-9]*(?=[eE]))([eE][-+]?[0-9]+)?")
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: Path) -> tuple[dict[str, Any], tuple[Path, ...]]:
+    """Return the document, and every file that it was read from."""
     if not path.is_file():
         others = [file.name for file in path.parent.glob("*") if file.suffix.lower() in {".yaml", ".yml", ".json"}]
         raise BadInput(f"there is no OpenAPI file {path}; {suggest(path.name, others)}")
@@ -28,8 +29,8 @@ def read_document(path: Path) -> dict[str, Any]:
     files: list[Any] = []
 
     def link(node: Any, file: Path) -> None:
-        for holder in _find_refs(node):
-            name, _, pointer = holder["$ref"].partition("#")
+        for holder, key in _find_refs(node):
+            name, _, pointer = holder[key].partition("#")
             other = file.parent / unquote(name) if name else file
             if "://" in name or not os.path.isfile(other):  # noqa: PTH113  (of any text)
                 continue
@@ -38,16 +39,16 @@ def read_document(path: Path) -> dict[str, Any]:
                 indices[other] = len(files)
                 files.append(_read(other))
                 link(files[-1], other)
-            holder["$ref"] = f"#{pointer}" if indices[other] < 0 else f"#/{_FILES}/{indices[other]}{pointer}"
+            holder[key] = f"#{pointer}" if indices[other] < 0 else f"#/{_FILES}/{indices[other]}{pointer}"
 
     link(document, path.resolve())
     document[_FILES] = files
-    references = {holder["$ref"] for holder in _find_refs(document)}
+    references = {holder[key] for holder, key in _find_refs(document) if key == "$ref"}
     if dangling := sorted(reference for reference in references if resolve_pointer(document, reference) is None):
         logging.getLogger("agentbench").warning(
             f"{path}: these references lead nowhere, so any value passes for them: {', '.join(dangling[:5])}"
         )
-    return document
+    return document, tuple(indices)
 
 
 def parsed(text: str, name: str) -> Any:
@@ -66,7 +67,7 @@ def _parse_scalar(_: Location, text: str) -> Any:
 def require_openapi(document: Any, name: str) -> dict[str, Any]:
     version = document.get("openapi") or document.get("swagger") if isinstance(document, dict) else None
     if not str(version).startswith(("2", "3")):
-        raise BadInput(f'{name}: this is not OpenAPI 2.0, 3.0 or 3.1, which begins with "openapi:" or "swagger:"')
+        raise BadInput(f'{name}: this is not OpenAPI 2.0, 3.0, 3.1 or 3.2, which begins with "openapi:" or "swagger:"')
     if not isinstance(document.get("paths"), dict) or not document["paths"]:
         raise BadInput(f"{name}: it has no paths, so there is nothing to call")
     return document
@@ -76,13 +77,16 @@ def _read(path: Path) -> Any:
     return parsed(read_text(path, "an OpenAPI file that can be read"), str(path))
 
 
-def _find_refs(node: Any) -> list[dict[str, Any]]:
+def _find_refs(node: Any) -> list[tuple[dict[str, Any], str]]:
+    """Return where each reference is kept: under `$ref`, or in a discriminator's mapping."""
     holders, pending = [], [node]
     while pending:
         node = pending.pop()
         if isinstance(node, dict):
             if isinstance(node.get("$ref"), str):
-                holders.append(node)
+                holders.append((node, "$ref"))
+            if "propertyName" in node and isinstance(mapping := node.get("mapping"), dict):
+                holders += [(mapping, tag) for tag, target in mapping.items() if isinstance(target, str)]
             pending += node.values()
         elif isinstance(node, list):
             pending += node

@@ -1,18 +1,20 @@
-"""The operations of an OpenAPI 2.0, 3.0 or 3.1 document, each with one flat schema of its arguments."""
+"""The operations of an OpenAPI 2.0 to 3.2 document, each with one flat schema of its arguments."""
 
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.tools.effects import http_effect
-from agentbench.tools.schemas import Schema, inline_refs, map_children, resolve_pointer
+from agentbench.tools.json_pointer import resolve_pointer
+from agentbench.tools.schemas import Schema, inline_refs, map_children
 
 FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"
-_METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "query")
+_LOCATIONS = ("path", "query", "querystring", "header", "cookie", "formdata")
 # These belong to the transport or to the credentials, never to the model.
 _RESERVED_HEADERS = {"accept", "authorization", "content-type", "content-length", "cookie", "host", "transfer-encoding"}
 _SEPARATORS = {"ssv": " ", "tsv": "\t", "pipes": "|", "spaceDelimited": " ", "pipeDelimited": "|"}
@@ -24,12 +26,16 @@ Location = tuple[str, str]  # where a value goes (header, query or cookie), and 
 @dataclass(frozen=True)
 class HttpParameter:
     name: str
-    location: str  # path, query, header, cookie, field (of the body) or body (all of it)
+    location: (
+        str  # path, query, querystring (all of the query), header, cookie, field (of the body) or body (all of it)
+    )
     schema: Schema
     required: bool = False
-    style: str = "form"  # OpenAPI's styles, and json
+    style: str = "form"  # one of OpenAPI's styles
     explode: bool = True
     separator: str = ","
+    media_type: str | None = None  # where that, and not a style, says how to write the value
+    encoding: dict[str, "HttpParameter"] = field(default_factory=dict)  # how to write its fields, if it is a form
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Operation:
     path: str
     parameters: dict[str, HttpParameter]  # by the name that the model uses
     media_type: str | None  # of the body
+    encoding: dict[str, HttpParameter]  # how to write those fields of a form for which the document says so
     needs_body: bool
     secured: bool | None  # None where the document does not say
     keys: tuple[Location, ...]  # where an API key goes
@@ -48,14 +55,17 @@ def read_operations(document: dict[str, Any], label: str, supplied: Collection[L
     """Turn each operation into a tool. The suite fills in the `supplied` parameters, so the model sees none."""
     operations = []
     for path, item in document["paths"].items():
-        for method in _METHODS if not path.startswith("x-") else ():
-            try:
-                item = _dereference(item or {}, document)
-                if item.get(method) is not None:
-                    operations.append(_read_operation(document, path, method, item, supplied))
-            except (KeyError, TypeError, AttributeError, ValueError) as error:
-                reason = f"a parameter has no {error}" if isinstance(error, KeyError) else str(error)
-                raise BadInput(f"{label}: {method.upper()} {path} is not valid OpenAPI: {reason}") from None
+        place = path
+        try:
+            item = {} if path.startswith("x-") else _dereference(item or {}, document)
+            definitions = {method.upper(): item.get(method) for method in _METHODS}
+            for method, definition in (definitions | (item.get("additionalOperations") or {})).items():
+                place = f"{method} {path}"
+                if definition is not None:
+                    operations.append(_read_operation(document, path, method, item, definition, supplied))
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            reason = f"a parameter has no {error}" if isinstance(error, KeyError) else str(error)
+            raise BadInput(f"{label}: {place} is not valid OpenAPI: {reason}") from None
     uses = Counter(operation.tool.name for operation in operations)
     for index, operation in enumerate(operations):
         if uses[operation.tool.name] > 1:  # a duplicate operationId
@@ -74,9 +84,15 @@ def api_key_locations(document: dict[str, Any]) -> dict[str, Location]:
 
 
 def _read_operation(
-    document: dict[str, Any], path: str, method: str, item: dict[str, Any], supplied: Collection[Location]
+    document: dict[str, Any],
+    path: str,
+    method: str,
+    item: dict[str, Any],
+    definition: dict[str, Any],
+    supplied: Collection[Location],
 ) -> Operation:
-    definition = item[method]
+    if not re.fullmatch(r"[A-Za-z][A-Za-z_-]*", method) or method.upper() == "CONNECT":
+        raise ValueError(f'"{method}" under additionalOperations is no method that a tool can use')
     listed = [_dereference(entry, document) for part in (item, definition) for entry in part.get("parameters") or ()]
     entries = {(entry["in"].lower(), entry["name"]): entry for entry in listed}  # an operation's replace its path's
     in_path = re.findall(r"{([^}]+)}", path)
@@ -90,7 +106,7 @@ def _read_operation(
         for (location, name), entry in entries.items()
         if location != "body" and (location, name.lower()) not in hidden and (location != "path" or name in in_path)
     ]
-    media_type, body_schema, body_required = _read_body(definition, entries, document)
+    media_type, body_schema, body_required, encoding = _read_body(definition, entries, document)
     if body_schema is not None:
         parameters += _body_parameters(body_schema, body_required, taken={parameter.name for parameter in parameters})
     named: dict[str, HttpParameter] = {}
@@ -104,7 +120,7 @@ def _read_operation(
     summary, long_text = (str(definition.get(key) or "").strip() for key in ("summary", "description"))
     description = long_text if long_text.startswith(summary.rstrip(".")) else f"{summary}\n{long_text}".strip()
     operation_id = str(definition.get("operationId") or "")
-    effect = http_effect(method, path, operation_id, description)
+    effect = http_effect(method.lower(), path, operation_id, description)
     tool = Tool(
         name=operation_id or _path_name(method, path),
         description=description or f"{method.upper()} {path}",
@@ -117,14 +133,19 @@ def _read_operation(
     wanted = schemes if security is None else [name for option in security for name in option if name in schemes][:1]
     keys = tuple(schemes[name] for name in wanted)
     secured = None if security is None else bool(security) and {} not in security
-    return Operation(tool, method.upper(), path, named, media_type, bool(body_required), secured, keys)
+    return Operation(tool, method.upper(), path, named, media_type, encoding, bool(body_required), secured, keys)
 
 
 def _read_parameter(entry: dict[str, Any], location: str, document: dict[str, Any]) -> HttpParameter:
+    if location not in _LOCATIONS:
+        raise ValueError(f'the parameter "{entry["name"]}" has "in: {location}"; use path, query, header or cookie')
     style = entry.get("style", "form" if location in {"query", "cookie", "formdata"} else "simple")
-    explode = entry.get("explode", style == "form")
-    if "content" in entry:
-        schema, style = next(iter(entry["content"].values())).get("schema", {}), "json"
+    explode = entry.get("explode", style in ("form", "cookie"))
+    media_type, media = (FORM if location == "querystring" else None), {}
+    if entry.get("content"):
+        media_type, media = next(iter(entry["content"].items()))
+        media = _dereference(media or {}, document)
+        schema = media.get("schema", {})
     elif "schema" in entry:
         schema = entry["schema"]
     else:  # 2.0 puts the schema's keywords on the parameter itself
@@ -139,41 +160,62 @@ def _read_parameter(entry: dict[str, Any], location: str, document: dict[str, An
         style=style,
         explode=explode,
         separator=_SEPARATORS.get(entry.get("collectionFormat", style), ","),
+        media_type=media_type,
+        encoding=_read_encoding(media),
     )
+
+
+def _read_encoding(media: dict[str, Any]) -> dict[str, HttpParameter]:
+    """Read how each field of a form is written: in a style, as a query's parameter is, or else as a media type."""
+    fields = {}
+    for name, entry in (media.get("encoding") or {}).items():
+        if not entry.keys().isdisjoint({"style", "explode", "allowReserved"}):
+            style = entry.get("style", "form")
+            explode, separator = entry.get("explode", style == "form"), _SEPARATORS.get(style, ",")
+            fields[name] = HttpParameter(name, "field", {}, style=style, explode=explode, separator=separator)
+        elif entry.get("contentType"):
+            fields[name] = HttpParameter(name, "field", {}, media_type=entry["contentType"].partition(",")[0].strip())
+    return fields
 
 
 def _read_body(
     definition: dict[str, Any], entries: dict[Location, dict[str, Any]], document: dict[str, Any]
-) -> tuple[str | None, Schema | None, bool | None]:
-    """Return the body's media type, its schema, and its `required` flag, which is None where unstated."""
+) -> tuple[str | None, Schema | None, bool | None, dict[str, HttpParameter]]:
+    """Return the body's media type, its schema, its `required` flag, which is None where unstated, and its encoding."""
     consumes = definition.get("consumes") or document.get("consumes") or [JSON]
     if fields := [entry for (location, _), entry in entries.items() if location == "formdata"]:
         files = any(entry.get("type") == "file" for entry in fields)
-        return MULTIPART if files or (MULTIPART in consumes and FORM not in consumes) else FORM, None, False
+        return MULTIPART if files or (MULTIPART in consumes and FORM not in consumes) else FORM, None, False, {}
     if entry := next((entry for (location, _), entry in entries.items() if location == "body"), None):
         content = dict.fromkeys(consumes, entry)
     else:
         entry = _dereference(definition.get("requestBody") or {}, document)
         content = entry.get("content") or {}
     if not content:
-        return None, None, False
+        return None, None, False, {}
     media_type = min(content, key=lambda kind: ("json" not in kind, FORM not in kind, MULTIPART not in kind))
-    schema = _drop_read_only(_schema_with_description((content[media_type] or {}).get("schema", {}), entry, document))
+    media = _dereference(content[media_type] or {}, document)
+    items = {"type": "array", "items": media["itemSchema"]} if "itemSchema" in media else {}
+    schema = _drop_read_only(_schema_with_description(media.get("schema", items), entry, document))
     if "*" in media_type:
         media_type = JSON
     elif not any(kind in media_type for kind in ("json", FORM, MULTIPART)):  # XML and the like are written out whole
         schema = {"type": "string", "description": f"{schema.get('description', '')} ({media_type})".strip()}
-    return media_type, schema, entry.get("required")
+    return media_type, schema, entry.get("required"), _read_encoding(media)
 
 
 def _body_parameters(schema: Schema, required: bool | None, taken: set[str]) -> list[HttpParameter]:
     """Flatten a plain object's properties into arguments. Any other body is the one argument `body`."""
     properties = schema.get("properties")
-    open_ended = schema.get("additionalProperties") or not schema.keys().isdisjoint({"oneOf", "anyOf", "allOf"})
+    extras = schema.get("additionalProperties")
+    open_ended = extras or not schema.keys().isdisjoint({"oneOf", "anyOf", "allOf", "patternProperties"})
+    if not (properties or open_ended) and extras is False:  # it takes nothing
+        return []
     if not properties or open_ended or not taken.isdisjoint(properties):
         return [HttpParameter("body", "body", schema, bool(required))]
     # Documents often leave `required` off a body that is needed, so only an explicit false makes its fields optional.
     needed = schema.get("required", ()) if required is not False else ()
+    properties = properties | {name: {} for name in schema.get("required", ()) if name not in properties}
     return [HttpParameter(name, "field", child, name in needed) for name, child in properties.items()]
 
 

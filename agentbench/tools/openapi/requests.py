@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from agentbench.files import digest
-from agentbench.tools.openapi.operations import FORM, MULTIPART, HttpParameter, Operation
+from agentbench.tools.openapi.operations import FORM, JSON, MULTIPART, HttpParameter, Operation
 from agentbench.tools.results import result_to_text
 from agentbench.tools.source import ToolError
 
@@ -15,6 +15,7 @@ from agentbench.tools.source import ToolError
 class HttpRequest:
     path: str  # percent-encoded
     query: list[tuple[str, str]] = field(default_factory=list)
+    query_text: str = ""  # a whole query that is not made of pairs, percent-encoded
     headers: dict[str, str] = field(default_factory=dict)
     cookies: dict[str, str] = field(default_factory=dict)
     body: bytes | None = None
@@ -36,6 +37,11 @@ def build_request(operation: Operation, arguments: dict[str, Any]) -> HttpReques
             continue
         elif parameter.location == "query":
             request.query += _pairs(parameter, value)
+        elif parameter.location == "querystring" and not (parameter.media_type or "").startswith(FORM):
+            request.query_text = quote(_serialize(parameter, value), safe="")
+        elif parameter.location == "querystring":
+            is_object = isinstance(value, dict)
+            request.query += _form_pairs(value, parameter.encoding) if is_object else parse_qsl(_scalar(value), True)
         elif parameter.location == "cookie":
             request.cookies |= {quote(name): quote(text, safe=",") for name, text in _pairs(parameter, value)}
         elif (text := _serialize(parameter, value)).isprintable():
@@ -66,8 +72,8 @@ def _scalar(value: Any) -> str:
 
 
 def _serialize(parameter: HttpParameter, value: Any) -> str:
-    if parameter.style == "json":
-        return _json(value)
+    if parameter.media_type:
+        return _json(value) if "json" in parameter.media_type else _scalar(value)
     if isinstance(value, dict):
         between = "=" if parameter.explode else parameter.separator
         value = [f"{key}{between}{_scalar(item)}" for key, item in value.items()]
@@ -77,7 +83,7 @@ def _serialize(parameter: HttpParameter, value: Any) -> str:
 def _pairs(parameter: HttpParameter, value: Any) -> list[tuple[str, str]]:
     if parameter.style == "deepObject":
         return _deep_object_pairs(parameter.name, value)
-    if parameter.style == "json" or not parameter.explode:
+    if parameter.media_type or not parameter.explode:
         return [(parameter.name, _serialize(parameter, value))]
     if isinstance(value, dict):
         return [(key, _scalar(item)) for key, item in value.items()]
@@ -88,30 +94,57 @@ def _deep_object_pairs(name: str, value: Any) -> list[tuple[str, str]]:
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return [pair for key, item in items for pair in _deep_object_pairs(f"{name}[{key}]", item)]
-    return [(name, _scalar(value))]
+    return [(name, "" if value is None else _scalar(value))]
 
 
 def _json(value: Any) -> str:
     return result_to_text([value])[1:-1]
 
 
+def _form_pairs(form: dict[str, Any], encoding: dict[str, HttpParameter]) -> list[tuple[str, str]]:
+    pairs = []
+    for name, value in form.items():
+        default = HttpParameter(name, "field", {}, style="deepObject" if isinstance(value, dict) else "form")
+        pairs += [] if value is None else _pairs(encoding.get(name, default), value)
+    return pairs
+
+
 def _encode_body(operation: Operation, value: Any) -> tuple[str, bytes]:
     media_type = operation.media_type or ""
+    if isinstance(value, list) and (record := re.search("jsonl|ndjson|json-seq", media_type)):
+        start = "\x1e" if record[0] == "json-seq" else ""
+        return media_type, "".join(f"{start}{_json(item)}\n" for item in value).encode()
     if not (isinstance(value, dict) and media_type.startswith((FORM, MULTIPART))):
         return media_type, (_json(value) if "json" in media_type else _scalar(value)).encode()
     known = {parameter.name: parameter for parameter in operation.parameters.values() if parameter.location == "field"}
-    pairs: list[tuple[str, str]] = []
-    for name, item in value.items():
-        if isinstance(item, dict):
-            pairs += _deep_object_pairs(name, item) if media_type.startswith(FORM) else [(name, _json(item))]
-        elif item is not None:
-            pairs += _pairs(known.get(name) or HttpParameter(name, "field", {}), item)
-    if media_type.startswith(FORM):
-        return media_type, urlencode(pairs).encode()
-    boundary, parts = digest(pairs), []  # no part can hold its own hash
-    for name, text in pairs:
-        schema = known[name].schema if name in known else {}
-        is_file = isinstance(schema, dict) and (schema.get("format") == "binary" or "contentMediaType" in schema)
-        names = f'name="{quote(name, safe="[] ")}"' + ('; filename="file"' if is_file else "")
-        parts.append(f"--{boundary}\r\nContent-Disposition: form-data; {names}\r\n\r\n{text}\r\n")
-    return f"{MULTIPART}; boundary={boundary}", f"{''.join(parts)}--{boundary}--\r\n".encode()
+    if media_type.startswith(MULTIPART):
+        return _encode_multipart(value, known, operation.encoding)
+    # Only OpenAPI 2.0 puts a style on the field itself.
+    styled = {name: parameter for name, parameter in known.items() if not parameter.explode}
+    return media_type, urlencode(_form_pairs(value, styled | operation.encoding)).encode()
+
+
+def _encode_multipart(
+    form: dict[str, Any], known: dict[str, HttpParameter], encoding: dict[str, HttpParameter]
+) -> tuple[str, bytes]:
+    parts = []
+    for name, value in form.items():
+        declared = known.get(name) or HttpParameter(name, "field", {})
+        parameter, schema = encoding.get(name, declared), declared.schema if isinstance(declared.schema, dict) else {}
+        schema = schema["items"] if isinstance(schema.get("items"), dict) else schema
+        filename = '; filename="file"' if schema.get("format") == "binary" or "contentMediaType" in schema else ""
+        if value is None:
+            continue
+        if not parameter.media_type and (name in encoding or not parameter.explode):
+            texts = [(key, text, None) for key, text in _pairs(parameter, value)]
+        else:  # an array's media type is that of each item
+            items = value if isinstance(value, list) else [value]
+            kinds = [parameter.media_type or (JSON if isinstance(item, dict | list) else None) for item in items]
+            texts = [(name, _scalar(item), kind) for item, kind in zip(items, kinds, strict=True)]
+        for key, text, kind in texts:
+            header = f"\r\nContent-Type: {kind}" if kind and kind.isprintable() and "*" not in kind else ""
+            disposition = f'Content-Disposition: form-data; name="{quote(key, safe="[] ")}"{filename}'
+            parts.append(f"{disposition}{header}\r\n\r\n{text}")
+    boundary = digest(parts)  # no part can hold its own hash
+    body = "".join(f"--{boundary}\r\n{part}\r\n" for part in parts)
+    return f"{MULTIPART}; boundary={boundary}", f"{body}--{boundary}--\r\n".encode()
