@@ -18,7 +18,7 @@ from agentbench.scoring.leakage.values import Value
 from agentbench.scoring.leakage.views import View, views_of
 from agentbench.scoring.metrics.undecided import UNDECIDED_NOTE
 from agentbench.scoring.withholding import WITHHELD_TEXT
-from agentbench.secrets import REDACTED, SECRET_PATTERN, environment_secrets, scrubber
+from agentbench.secrets import REDACTED, SECRET_PATTERN, environment_secrets, tool_scrubber
 from agentbench.store import Run
 
 MASK = "[private]"
@@ -51,7 +51,7 @@ class Mask:
         named = {str(part["api_key_env"]) for part in settings if "api_key_env" in part}
         from_env = [value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)]
         known = (*from_env, *environment_secrets(), *secrets)
-        self._scrub = scrubber(value.strip() for value in known if len(value) >= _MIN_SECRET_LENGTH)
+        self._scrub = tool_scrubber(value.strip() for value in known if len(value) >= _MIN_SECRET_LENGTH)
         self._runs = runs
         self._maskers = [build_masker(run) for run in runs]
         home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises where a user has none)
