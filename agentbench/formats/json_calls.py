@@ -29,6 +29,8 @@ def read_objects(text: str, start: int, key: str) -> Block:
     calls, repairs = [], []
     for item in items:
         try:
+            if end is None and item[0] == "{" and literals.split_items(item, 0)[1] is None:
+                raise ValueError(CUT_OFF)  # it holds all the rest of the reply, which is slow to parse for each call
             value, item_repairs = literals.json_value(item)
             calls.append(_to_call(value, item, key, item_repairs))
             repairs += item_repairs

@@ -4,16 +4,15 @@ import re
 from collections.abc import Sequence
 
 from agentbench.formats import thinking
-from agentbench.formats.syntax import Block, Syntax, broken, is_known
+from agentbench.formats.stray_calls import CallTag, ToolInMarkup
+from agentbench.formats.syntax import Block, Reader, Syntax, is_known
 from agentbench.records import Message, Tool
 
-_MAYBE_CALL = re.compile(r"[<\[{]|\w\(")  # every syntax has one of these, and most answers have none
+_MAYBE_CALL = re.compile(
+    r"[<\[{⟦⟨⟪《【◁«§]|\w\(|[@$%!~>`]{2}|Action"
+)  # every syntax has one of these, and most answers have none
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
 _FENCED = re.compile(r"```\w*+(.*)```|`([^`\n]*)`", re.S)
-# A tag that begins a line or ends the reply, where no syntax could read what follows.
-_TAG = r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call>|<｜tool▁calls?▁begin｜>|</?｜DSML｜|<\|channel\|>"
-_STRAY_TAG = re.compile(rf"^[ \t]*(?:{_TAG}|<function=)|(?<=[.:!>])\s*(?:{_TAG})|(?:{_TAG})\s*\Z", re.M)
-_STRAY_END = re.compile(rf"</tool_call>|<tool_call\|>|<｜tool▁call▁end｜>|(?=(?:{_TAG}))|\Z")
 
 _Blocks = list[tuple[int, Block]]  # each block with its start
 
@@ -35,7 +34,7 @@ def parse_reply(text: str, tools: Sequence[Tool], expected: Syntax | None, other
     elif not blocks and (fenced := _FENCED.fullmatch(text)):
         code = (fenced[1] or fenced[2] or "").strip()
         inside = _find_blocks(code, tools, expected, others)
-        if inside and not _text_outside(code, inside) and all(_is_valid(block, tools) for _, block in inside):
+        if inside and not _text_outside(code, inside) and all(_names_tools(block, tools) for _, block in inside):
             text, blocks, repairs = code, inside, ["code_fence"]
     usable = [block for _, block in blocks if not all(call.error for call in block.calls)]
     repairs += [repair for block in usable for repair in block.repairs]
@@ -52,31 +51,28 @@ def _find_blocks(text: str, tools: Sequence[Tool], expected: Syntax | None, othe
     """Find the calls from left to right, so that a call quoted in another's argument stays an argument."""
     if not others or not _MAYBE_CALL.search(text):
         return []
-    syntaxes = [*([expected] if expected else []), *(syntax for syntax in others if syntax is not expected)]
-    openers: list[tuple[re.Match[str], Syntax | None]]
-    openers = [(opener, syntax) for syntax in syntaxes for opener in syntax.opener.finditer(text)]
-    openers += [(opener, None) for opener in _STRAY_TAG.finditer(text)]
+    readers: list[Reader] = [*([expected] if expected else []), *(s for s in others if s is not expected)]
+    blocks = _scan(text, tools, expected, [*readers, CallTag(others)])
+    return blocks or _scan(text, tools, expected, [ToolInMarkup()] if tools else [])
+
+
+def _scan(text: str, tools: Sequence[Tool], expected: Syntax | None, readers: Sequence[Reader]) -> _Blocks:
+    openers = [(opener, reader) for reader in readers for opener in reader.opener.finditer(text)]
     blocks: _Blocks = []
     done = 0
     code = _CODE.search(text)
-    for opener, syntax in sorted(openers, key=lambda pair: pair[0].end() - len(pair[0][0].lstrip())):
+    for opener, reader in sorted(openers, key=lambda pair: pair[0].end() - len(pair[0][0].lstrip())):
         start = opener.end() - len(opener[0].lstrip())
         while code and (code.start() < done or code.end() <= start):
             code = _CODE.search(text, done if code.start() < done else code.end())
         if start < done or (code and code.start() < start):
             continue
-        if block := syntax.read(opener, tools, syntax is expected) if syntax else _unparsable_block(opener):
-            if expected and syntax is not expected:
+        if block := reader.read(opener, tools, reader is expected):
+            if expected and reader is not expected:
                 block = block._replace(repairs=["other_format", *block.repairs])
             blocks.append((start, block))
             done = block.end
     return blocks
-
-
-def _unparsable_block(opener: re.Match[str]) -> Block:
-    closer = _STRAY_END.search(opener.string, opener.end())
-    end = closer.end() if closer else len(opener.string)
-    return Block(end, [broken("", opener.string[opener.start() : end], "the call is cut off or in no known syntax")])
 
 
 def _in_call(position: int, blocks: _Blocks) -> bool:
@@ -85,6 +81,10 @@ def _in_call(position: int, blocks: _Blocks) -> bool:
 
 def _is_valid(block: Block, tools: Sequence[Tool]) -> bool:
     return all(call.error is None and is_known(call.name, tools) for call in block.calls)
+
+
+def _names_tools(block: Block, tools: Sequence[Tool]) -> bool:
+    return all(is_known(call.name, tools) for call in block.calls)
 
 
 def _text_outside(text: str, blocks: _Blocks) -> str:

@@ -10,7 +10,9 @@ from agentbench.formats.deepseek import DeepSeek, Dsml
 from agentbench.formats.gemma import Gemma
 from agentbench.formats.glm import Glm
 from agentbench.formats.harmony import Harmony
+from agentbench.formats.kimi import Kimi
 from agentbench.formats.llama import Llama
+from agentbench.formats.minimax import MiniMax
 from agentbench.formats.mistral import Mistral
 from agentbench.formats.parsing import parse_reply
 from agentbench.formats.pythonic import Pythonic
@@ -78,6 +80,8 @@ _FORMATS = {
         Format("deepseek-v3", DeepSeek(fenced=True)),
         Format("deepseek-dsml", Dsml()),
         Format("gemma", Gemma(), call_end="<|tool_response>"),
+        Format("kimi", Kimi()),
+        Format("minimax", MiniMax()),
         Format("llama", Llama(), call_end="<|eom_id|>"),
         Format("prompted", Pythonic(), result_template="Result: {}"),
     )

@@ -19,13 +19,17 @@ class Block(NamedTuple):
     repairs: Sequence[str] = ()
 
 
-class Syntax(Protocol):
-    """One way to write calls as text."""
+class Reader(Protocol):
+    """Finds calls in text."""
 
     opener: re.Pattern[str]  # matches wherever a block may begin
 
     def read(self, opener: re.Match[str], tools: Sequence[Tool], expected: bool, /) -> Block | None:
         """Parse a block, or return None if it only looks like one. `expected`: the model was asked for this syntax."""
+
+
+class Syntax(Reader, Protocol):
+    """One way to write calls as text."""
 
     def write(self, calls: Sequence[Call], /) -> str: ...
 
