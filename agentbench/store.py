@@ -30,7 +30,7 @@ _IGNORED_ON_RESUME = (
     "out", "concurrency", "require", "wandb", "judge", "markers", "provenance.versions", "provenance.hardware",
     "provenance.planned", "model.price", "model.retries", "model.timeout", "model.api_key_env", "memory", "merge",
     "model.vllm_memory", "model.vllm_command", "provenance.inputs", "provenance.served_by",
-    "provenance.concurrency",
+    "provenance.concurrency", "provenance.tools_outline",
 )  # fmt: skip
 # The kinds of fingerprint in `provenance.inputs`: how a message names each, and the keys that it stands in for. Those
 # are paths and hashes of bytes, which may differ where the fingerprints agree.
@@ -52,6 +52,7 @@ _HASHED = {
     "provenance.system_hash": "the system prompt has changed",
     "provenance.checks_hash": "the check functions have changed",
 }
+_OF_TOOLS = ("inputs", "tools_hash", "tools_outline")  # a run with no `inputs` takes these on when it is resumed
 _MAX_LISTED = 20
 
 Paths = str | Path | Sequence[str | Path]
@@ -163,7 +164,7 @@ def claim(out: str | Path, config: Mapping[str, Any]) -> Iterator[Run]:
     _require_folder(path)
     with lock_folder(path):
         settings, stored = _resolve_config(path, config)
-        if stored is not None and resume_changes(stored, settings):
+        if stored is not None and resume_changes(Run(path, stored), settings):
             shutil.rmtree(path / _STEPS, ignore_errors=True)
         elif stored is not None and _inputs(stored) is None and _inputs(settings) is not None:
             logging.getLogger("agentbench").warning(
@@ -198,22 +199,32 @@ def _resolve_config(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, An
     settings = as_stored(config)
     stored = _read_config(path) if (path / "config.yaml").exists() else None
     if stored is not None and not (stored.get("command") == settings.get("command") and _is_empty_run(path)):
-        if changes := resume_changes(stored, settings):
+        if changes := resume_changes(Run(path, stored), settings):
             raise BadInput(
                 f"out={path} was made with other settings or files, so its results don't hold for the present ones:"
                 f"{bullets(changes)}\nRestore them to go on, or choose another out. This folder is left as it was"
             )
         if "provenance" in stored:  # where the work began
-            inputs = _inputs(settings)
-            settings["provenance"] = ({} if inputs is None else {"inputs": inputs}) | stored["provenance"]
-    elif stored and served_by(stored) and not resume_changes(stored, settings) and any((path / _STEPS).glob("*")):
+            adopted = settings["provenance"] if _inputs(stored) is None and _inputs(settings) is not None else {}
+            settings["provenance"] = stored["provenance"] | {key: adopted[key] for key in _OF_TOOLS if key in adopted}
+    elif (
+        stored
+        and served_by(stored)
+        and any(path.glob(f"{_STEPS}/*"))
+        and not resume_changes(Run(path, stored), settings)
+    ):
         settings["provenance"]["served_by"] = sorted(served_by(stored))  # since the journals stay
     return settings, stored
 
 
-def resume_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """Describe each difference that makes two configs different experiments."""
-    settings, old, new = config_diff(before, after), _inputs(before), _inputs(after)
+def resume_changes(run: Run, config: Mapping[str, Any]) -> list[str]:
+    """Describe each difference that makes `config` another experiment than the one in a folder."""
+    settings, old, new = config_diff(run.config, config), _inputs(run.config), _inputs(config)
+    # With no `inputs`, the folder is from a release that showed a model less of a docstring or a schema.
+    if old is None and "provenance.tools_hash" in settings:
+        episodes = (episode for file in run.path.glob("**/episodes.jsonl") for episode in _read_lines(file))
+        if (first := next(episodes, None)) and tools_outline(first.tools) == config["provenance"].get("tools_outline"):
+            del settings["provenance.tools_hash"]
     if old is not None and new is not None:
         replaced = [key for kind, (_, keys) in _INPUTS.items() if old.get(kind) and new.get(kind) for key in keys]
         settings = {key: pair for key, pair in settings.items() if key not in ("suite", *replaced)}
@@ -221,7 +232,12 @@ def resume_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[
         f"{_HASHED[key]} ({key})" if key in _HASHED else f"{key}: was {was!r}, now {now!r}"
         for key, (was, now) in settings.items()
     ]
-    return described + _input_changes(before, after, _INPUTS)
+    return described + _input_changes(run.config, config, _INPUTS)
+
+
+def tools_outline(tools: Sequence[Tool]) -> str:
+    """Hash the tools' names, their parameters' names and the first line of each description."""
+    return digest([[t.name, sorted(t.parameters.get("properties", ())), t.description.split("\n")[0]] for t in tools])
 
 
 def tool_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

@@ -159,7 +159,9 @@ def _require_finished(summary: Summary) -> Summary:
 
 def _outcome_notes(comparison: Comparison) -> list[str]:
     notes, change = [], comparison.metrics.get("success")
-    if change and change.delta is not None and not (change.low is not None and change.low > 0):
+    if change and change.undecided:
+        notes.append("Whether training helped is not known: episodes with no verdict could decide it either way.")
+    elif change and change.delta is not None and not (change.low is not None and change.low > 0):
         how = "fell" if change.high is not None and change.high < 0 else "did not rise"
         verb, how = ("clearly help", "rose by no more than chance could give") if change.delta > 0 else ("help", how)
         notes.append(f"Training did not {verb}: success on the test tasks {how}.")

@@ -16,6 +16,7 @@ from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scripts.planning.inputs import class_inputs, model_inputs
 from agentbench.scripts.planning.preparation import PreparedSuite
 from agentbench.state.check_function import CheckFunction
+from agentbench.store import tools_outline
 
 _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
 
@@ -28,6 +29,7 @@ def build_config(command: str, prepared: PreparedSuite, model: Model, **settings
     provenance = {
         "suite_hash": digest([task.model_dump(exclude_defaults=True) for task in suite.tasks]),
         "tools_hash": digest([tool.model_dump(include={"name", "description", "parameters"}) for tool in tools]),
+        "tools_outline": tools_outline(tools),
         "system_hash": digest(suite.system),
         "model": model.identify(),
         "deterministic": model.deterministic,

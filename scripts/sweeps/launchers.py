@@ -57,7 +57,7 @@ def launcher_for(grid: "Grid") -> Launcher | None:
         if not any("max_num_timeout" in override for override in hydra.overrides.hydra):
             hydra.launcher.max_num_timeout = hydra.launcher.max_num_timeout or _MAX_TIMEOUTS
         hydra.launcher.additional_parameters.setdefault("requeue", True)  # not every cluster's default
-    return SlurmLauncher(plugin.submit, hydra.launcher.name)
+    return SlurmLauncher(plugin.submit, hydra.launcher.name, settings)
 
 
 class PluginLauncher:

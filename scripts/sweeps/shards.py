@@ -44,7 +44,7 @@ def join(cell: Cell, config: dict[str, Any]) -> int:
     shards = shards_of(out)
     machines = []
     for shard in shards:
-        if changes := resume_changes(shard.config | {"shard": None}, as_stored(config)):
+        if changes := resume_changes(shard, as_stored(config) | {"shard": shard.config.get("shard")}):
             fix = "give every machine the same suite and model, and delete that folder"
             raise BadInput(f"{shard.path} was played with other settings or files; {fix}:{bullets(changes)}")
         hardware = dict(shard.config["provenance"]["hardware"])

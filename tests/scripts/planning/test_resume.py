@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 import agentbench
 from agentbench import BadInput, Run, ServerModel
@@ -170,3 +171,21 @@ def test_shards_share_one_model_and_one_version_of_the_tools(cli, served):
     served.name = "m-0501"
     assert served.sharded(cli)[0] == 0
     assert Run.open("out").config["provenance"]["served_by"] == ["m-0501"]
+
+
+def test_a_folder_with_no_fingerprints_resumes_and_is_guarded_from_then_on(served):
+    served.run()
+    config = yaml.safe_load(Path("out/config.yaml").read_text())
+    for key in ("inputs", "tools_outline", "served_by"):
+        del config["provenance"][key]
+    config["provenance"]["tools_hash"] = "of less of each docstring"
+    Path("out/config.yaml").write_text(yaml.safe_dump(config))
+    edit("tools.py", "Units in", "Boxes in")
+    with pytest.raises(BadInput, match="tools_hash"):
+        served.run()
+    edit("tools.py", "Boxes in", "Units in")
+    served.down = False
+    assert [served.run().unfinished for _ in range(2)] == [0, 0]
+    edit("spare.py", "0", "1")
+    with pytest.raises(BadInput, match=r"spare\.py"):
+        served.run()
