@@ -18,6 +18,8 @@ from agentbench.tools.schemas import Schema
 from agentbench.tools.source import ToolError
 
 _MAX_REASON = 300
+# A brace that opens no count is text in JavaScript, where the regex package reads {s} or {e} as a fuzzy match.
+_TEXT_BRACE = re.compile(r"(\\[pPN]\{|\\.)|\{(?![0-9]*,?[0-9]*\})")
 
 
 def parse_arguments(text: str) -> Any:
@@ -31,8 +33,9 @@ def parse_arguments(text: str) -> Any:
 
 def _match_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
     """Validate `pattern` under a time limit. jsonschema has none, so one argument could hold up every episode."""
+    escaped = _TEXT_BRACE.sub(lambda match: match[1] or r"\{", pattern)
     try:
-        if isinstance(value, str) and not compiled(pattern).search(value, timeout=PATTERN_SECONDS):
+        if isinstance(value, str) and not compiled(escaped).search(value, timeout=PATTERN_SECONDS):
             yield ValidationError(f"{value!r} does not match {pattern!r}")
     except TimeoutError:
         yield ValidationError(f"{value!r} was not found to match {pattern!r} within {PATTERN_SECONDS:g} s")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from agentbench.identifiers import name_words
 from agentbench.inputs.json_text import json_or_text
 from agentbench.limits import DEPTH
 from agentbench.tools.json_pointer import resolve_pointer
@@ -81,6 +82,12 @@ def inline_refs(schema: Schema, document: Any = None) -> Schema:
 
 def lean(schema: Schema) -> Schema:
     """Strip an inlined schema down to what the model needs. Every key costs tokens in every prompt."""
+    for key in ("oneOf", "anyOf"):
+        if key in schema:  # MCP labels each choice of an enum with a title
+            schema = schema | {key: [_with_title_shown(option) for option in schema[key]]}
+    if "properties" in schema:
+        titled = {name: _with_title_shown(child, name) for name, child in schema["properties"].items()}
+        schema = schema | {"properties": titled}
     short = {
         key: value
         for key, value in map_children(schema, lean).items()
@@ -94,6 +101,15 @@ def lean(schema: Schema) -> Schema:
             # Null is worth showing only where it differs from leaving the argument out.
             short["properties"][name] = child if "default" in child else _without_null(child)
     return {key: short[key] for key in ("type", "description") if key in short} | short
+
+
+def _with_title_shown(schema: Any, name: str = "") -> Any:
+    """Use a title as the description where it is all that explains a value, and is no property's or class's name."""
+    if not isinstance(schema, dict) or schema.get("description") or not isinstance(title := schema.get("title"), str):
+        return schema
+    is_label = " " in title if name else "const" in schema
+    repeats_name = "".join(name_words(title)) == "".join(name_words(name or str(schema.get("const"))))
+    return schema | {"description": title} if is_label and not repeats_name else schema
 
 
 def _extends(schema: Schema) -> bool:
@@ -131,13 +147,20 @@ def map_children(schema: Schema, transform: Callable[[Schema], Schema]) -> Schem
 def _upgrade(schema: Schema) -> Schema:
     """Rewrite the keywords of draft 4 and OpenAPI 3.0, and drop those that no validator could read."""
     result = {key: value for key, value in schema.items() if key not in _UNUSED}
+    for key in _SUBSCHEMA_LISTS & result.keys():
+        if not (result[key] and isinstance(result[key], list)):
+            del result[key]
     types = result.get("type")
-    if not all(isinstance(kind, str) and kind in _TYPES for kind in (types if isinstance(types, list) else [types])):
+    if not types or not all(
+        isinstance(kind, str) and kind in _TYPES for kind in (types if isinstance(types, list) else [types])
+    ):
         result.pop("type", None)
-    if not isinstance(result.get("required", []), list):
-        del result["required"]
-    if re.fullmatch(r"/\^.*\$/", str(result.get("pattern"))):  # written as a JavaScript literal
-        result["pattern"] = result["pattern"][1:-1]
+    if isinstance(result.get("required"), list):
+        result["required"] = [str(name) for name in result["required"]]
+    else:
+        result.pop("required", None)
+    if literal := re.fullmatch(r"/(\^.*\$)/([gimsu]*)", str(result.get("pattern"))):  # written as in JavaScript
+        result["pattern"] = "(?i)" * ("i" in literal[2]) + literal[1]
     if (
         isinstance(banned := result.get("not"), dict)
         and banned.keys() <= {"type", "format"}
@@ -157,7 +180,8 @@ def _upgrade(schema: Schema) -> Schema:
         if isinstance(result.get(exclusive), bool) and result.pop(exclusive) and bound in result:
             result[exclusive] = result.pop(bound)
     result = _merge_all_of(_mend_enum(result))
-    return _with_null(result) if schema.get("nullable") is True or schema.get("x-nullable") is True else result
+    is_nullable = any(schema.get(key) in (True, "true") for key in ("nullable", "x-nullable"))
+    return _with_null(result) if is_nullable or None in result.get("enum", ()) else result
 
 
 def _mend_enum(schema: Schema) -> Schema:

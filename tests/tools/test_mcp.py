@@ -135,6 +135,12 @@ async def test_waiting_behind_other_episodes_uses_up_neither_limit():
         (['{"id": 7}', '{"id": 8}'], {"result": [{"id": 7}, {"id": 8}]}, '{"id": 7}\n{"id": 8}'),
         (['[{"id": 7}]'], {"entities": [{"id": 7}]}, '[{"id": 7}]'),
         (["[DIR] a"], {"content": "[DIR] a"}, "[DIR] a"),
+        (
+            [{"type": "image", "data": "AAAA", "mimeType": "image/png"}],
+            {"png": "AAAA", "width": 3},
+            '[image: image/png]\n{"png":"[base64]","width":3}',
+        ),
+        ([{"type": "resource", "resource": {"uri": "file:///7", "mimeType": "text/csv", "blob": "YSxi"}}], None, "a,b"),
         ([], {"result": []}, '{"result":[]}'),
         (
             [{"type": "resource_link", "uri": "file:///7", "name": "Q3 report", "description": "Sales"}],

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,24 @@ def test_a_file_of_vs_code_is_read_as_it_is(tmp_path, monkeypatch):
     assert [(source.timeout, source.read_only) for source in suite.tools[:2]] == [(30, False), (60, True)]
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"command": {"path": "python", "args": ["-S", "~/a.py"], "env": {"AREA": "north"}}},
+        {"type": "local", "command": ["python", "-S", "~/a.py"], "environment": {"AREA": "{env:REGION}"}},
+        {"transport": {"type": "stdio", "command": "python", "args": ["-S", "~/a.py"], "env": {"AREA": "$REGION"}}},
+        {"command": f"{sys.executable} -S ~/a.py", "env": {"AREA": "${REGION}"}},
+    ],
+)
+def test_each_clients_way_to_write_a_command_gives_the_same_server(tmp_path, monkeypatch, entry):
+    monkeypatch.setenv("REGION", "north")
+    write(tmp_path, "mcp.json", json.dumps({"mcpServers": {"_comment": "ours", "a": entry | {"timeout": 5000.0}}}))
+    suite = loaded(tmp_path, "mcp.json")
+    [target] = targets(suite).values()
+    assert (target.command[1:], target.env) == (("-S", f"{Path.home()}/a.py"), {"AREA": "north"})
+    assert suite.tools[0].timeout == 5
+
+
 @pytest.mark.parametrize("inline", [True, False])
 @in_loop
 async def test_a_typed_key_reaches_its_server_and_no_result_or_copy_of_the_suite(tmp_path, monkeypatch, inline):
@@ -102,6 +121,7 @@ async def test_tools_of_one_name_are_told_apart_by_their_servers(tmp_path):
         ("broken.json", r"broken.json:2: .*JSON"),
         (["mcp.json", {"pagde": {"read_only": True}}], '"pagde".*"paged"'),
         ({"a": PAGED | {"exlude": "die"}}, 'server "a".*"exlude".*"exclude"'),
+        ({"a": {"command": ["python", KEY], "args": ["a"]}}, 'server "a": command'),
         ({"a": {"type": "ws", "url": "ws://127.0.0.1:9"}}, 'server "a".*"ws"'),
         ({"a": {"url": "http://127.0.0.1:9", "oauth": {}}}, 'server "a": oauth'),
         ({"a": {"command": "python", "args": ["--token", KEY]}}, 'server "a": args.*env'),

@@ -28,6 +28,21 @@ def test_a_model_that_refers_to_itself_is_cut_where_it_recurs():
     }
 
 
+def test_a_title_reaches_the_model_only_if_it_says_more_than_a_name():
+    properties = {
+        "cid": {"title": "Customer number"},
+        "orderId": {"title": "Order Id"},
+        "shade": {"title": "Colour", "enum": ["red"]},
+        "level": {"oneOf": [{"const": 1, "title": "Low"}, {"const": "high", "title": "High"}]},
+    }
+    assert lean(inline_refs({"properties": properties}))["properties"] == {
+        "cid": {"description": "Customer number"},
+        "orderId": {},
+        "shade": {"enum": ["red"]},
+        "level": {"oneOf": [{"const": 1, "description": "Low"}, {"const": "high"}]},
+    }
+
+
 def test_schemas_that_all_refer_to_each_other_stay_small():
     links = {f"p{n}": {"$ref": f"#/$defs/d{n}"} for n in range(30)}
     definitions = {f"d{n}": {"type": "object", "properties": links} for n in range(30)}
@@ -60,6 +75,12 @@ def test_schemas_that_all_refer_to_each_other_stay_small():
         ({"type": "integer", "enum": ["1", "2"]}, 1, 3),
         ({"type": "array", "items": {"type": "string"}, "enum": ["a"]}, ["a"], ["b"]),
         ({"type": "string", "pattern": "/^a+$/"}, "aa", "b"),
+        ({"type": "string", "pattern": "/^a+$/i"}, "Aa", "b"),
+        ({"type": "string", "pattern": "^a{2}/{s}$"}, "aa/{s}", "aab"),
+        ({"type": "string", "enum": ["a", None]}, None, "b"),
+        ({"type": "string", "nullable": "true"}, None, 1),
+        ({"type": "string", "anyOf": None, "oneOf": []}, "a", 1),
+        ({"type": [], "required": [200]}, {"200": 1}, {}),
         ({"type": "string", "not": {"pattern": r"\p{Lu}"}}, "a", 1),
     ],
 )

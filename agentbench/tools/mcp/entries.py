@@ -15,9 +15,12 @@ from agentbench.inputs.yaml_text import Location, read_yaml
 WRAPPERS = ("mcpServers", "servers", "context_servers", "mcp")  # what clients keep their entries under
 _ALIASES = {"serverUrl": "url", "httpUrl": "url", "envFile": "env_file", "transport": "type", "transportType": "type"}
 _ALIASES |= {"disabledTools": "exclude", "excludeTools": "exclude", "includeTools": "include", "tools": "include"}
+_ALIASES |= {"enabledTools": "include", "environment": "env"}
 _STRING = r'("(?:[^"\\\n]|\\.)*+")'
 _COMMENT = re.compile(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/")
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
+# OpenCode's {env:NAME}, and Gemini CLI's $NAME where it is the whole value or a bearer token.
+_BARE_VARIABLE = re.compile(r"(?<!\$)\{env:(\w+)\}|(?:^|(?<=^Bearer ))\$([A-Z_][A-Z0-9_]*)$")
 _EDITOR_VARIABLE = re.compile(r"\$\{(input:)?([^{}]+)\}")
 
 
@@ -74,6 +77,8 @@ def _read_layer(data: Any, file: Path, line_of: Callable[[Location], str]) -> It
     while isinstance(data, dict) and (key := next((key for key in WRAPPERS if _holds_entries(data.get(key))), None)):
         inputs += data["inputs"] if isinstance(data.get("inputs"), list) else []
         at, data = (*at, key), data[key]
+    if isinstance(data, dict):  # plain JSON has no comments, so people write "_comment": "…"
+        data = {name: value for name, value in data.items() if isinstance(value, dict) or name[:1].isalnum()}
     if not isinstance(data, dict) or not all(isinstance(settings, dict) for settings in data.values()):
         raise BadInput(f"{line_of(at)}: mcpServers takes a file's path, or entries such as git: {{command: …}}")
     # A client keeps a project's file in a folder of its own, such as .vscode or .cursor.
@@ -81,9 +86,19 @@ def _read_layer(data: Any, file: Path, line_of: Callable[[Location], str]) -> It
     folder = file.parent.parent if is_tucked_away else file.parent
     defaults = {item.get("id"): item.get("default") for item in inputs if isinstance(item, dict)}
     for name, settings in data.items():
-        renamed = {_ALIASES.get(key, key): value for key, value in settings.items() if value is not None}
         place = f'{line_of((*at, name))}: server "{name}"'
-        yield name, Entry(_with_editor_variables(renamed, folder, defaults), place, file, folder)
+        yield name, Entry(_with_editor_variables(_in_common_form(settings), folder, defaults), place, file, folder)
+
+
+def _in_common_form(settings: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite one client's entry with the keys that most clients use."""
+    settings = dict(settings)
+    for key in ("transport", "command"):  # Zed, among others, nests the command line
+        if isinstance(settings.get(key), dict):
+            settings |= {"command" if name == "path" else name: value for name, value in settings.pop(key).items()}
+    if isinstance(line := settings.get("command"), list) and line and not settings.get("args"):
+        settings["command"], *settings["args"] = line
+    return {_ALIASES.get(key, key): value for key, value in settings.items() if value is not None}
 
 
 def _holds_entries(value: Any) -> bool:
@@ -111,4 +126,6 @@ def _with_editor_variables(value: Any, folder: Path, defaults: dict[Any, Any]) -
         default = f":-{defaults[match[2]]}" if defaults.get(match[2]) else ""
         return "${" + re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", match[2]).upper() + default + "}"
 
-    return _EDITOR_VARIABLE.sub(fill, value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return _EDITOR_VARIABLE.sub(fill, _BARE_VARIABLE.sub(lambda match: "${" + (match[1] or match[2]) + "}", value))

@@ -77,8 +77,8 @@ def _to_source(name: str, entry: Entry, folder: Path) -> McpSource:
             del settings[key]
         elif difflib.get_close_matches(key.lower(), McpServer.model_fields, cutoff=0.8):
             server[key] = settings.pop(key)
-    if re.fullmatch(r"[1-9]\d{3,}", str(settings.get("timeout"))):  # most clients count milliseconds
-        settings["timeout"] = int(settings["timeout"]) / 1000
+    if re.fullmatch(r"[1-9]\d{3,}(\.\d+)?", str(settings.get("timeout"))):  # most clients count milliseconds
+        settings["timeout"] = float(settings["timeout"]) / 1000
     if "url" in server:
         server = {key: value for key, value in server.items() if key not in ("env", "env_file", "cwd")}
         server["transport"] = _TRANSPORTS[kind]
@@ -90,8 +90,8 @@ def _to_source(name: str, entry: Entry, folder: Path) -> McpSource:
         return McpSource.model_validate(settings | {"mcp": server})
     except ValidationError as invalid:
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        if {"env", "headers", "args"} & set(error["loc"]):  # whose value may hold a key
-            error["input"] = "something else"
+        if {"command", "args", "env", "headers"} & set(error["loc"]):  # whose value may hold a key
+            error["input"] = REDACTED
         raise BadInput(f"{entry.place}: {explain_error(error, McpSource)}") from None
 
 
@@ -99,7 +99,7 @@ def _resolve_command(server: dict[str, Any], old_folder: Path, new_folder: Path)
     if isinstance(server.get("args"), list):
         server["args"] = [_as_text(argument) for argument in server["args"]]
     command = server.get("command")
-    if isinstance(command, str) and re.match(r"[\w.-]+ ", command) and not (old_folder / command[:200]).exists():
+    if isinstance(command, str) and _is_command_line(command, old_folder):
         try:  # Cursor takes a whole command line
             server["command"], *arguments = shlex.split(command)
             server["args"] = [*arguments, *server.get("args", ())]
@@ -109,6 +109,13 @@ def _resolve_command(server: dict[str, Any], old_folder: Path, new_folder: Path)
     for key in ("cwd", "env_file"):
         if isinstance(server.get(key), str) and not VARIABLE.match(server[key]):
             server[key] = moved(server[key], old_folder, new_folder)
+
+
+def _is_command_line(command: str, folder: Path) -> bool:
+    """Tell a program with its arguments from a path that has a space in it."""
+    program, space, _ = command.partition(" ")
+    is_file = [os.path.isfile(folder / text) for text in (program, command)]  # noqa: PTH113  (of any text)
+    return bool(space) and not is_file[1] and (is_file[0] or bool(re.fullmatch(r"[\w.-]+", program)))
 
 
 def _withhold_keys(server: dict[str, Any]) -> bool:

@@ -1,5 +1,7 @@
 """Turns the result of an MCP call into the text that the model reads."""
 
+import base64
+from contextlib import suppress
 from typing import Any
 
 from mcp.types import CallToolResult
@@ -11,15 +13,26 @@ from agentbench.tools.results import result_to_text
 def result_text(result: CallToolResult) -> str:
     """Join the content's blocks, and add `structuredContent` unless the text already holds the same."""
     parts = [_block_text(block) for block in result.content]
-    if result.structured_content is not None and not _is_repeated(result.structured_content, parts):
-        parts.append(result_to_text(result.structured_content))
+    structured = result.structured_content
+    if structured is not None and not _is_repeated(structured, parts):
+        text = result_to_text(structured)
+        for encoded in filter(None, map(_encoded_data, result.content)):  # it would fill the model's context
+            text = text.replace(f'"{encoded}"', '"[base64]"')
+        parts.append(text)
     return "\n".join(parts)
+
+
+def _encoded_data(block: Any) -> str:
+    return getattr(block, "data", "") or getattr(getattr(block, "resource", None), "blob", "")
 
 
 def _block_text(block: Any) -> str:
     content = getattr(block, "resource", block)
     if hasattr(content, "text"):
         return content.text
+    if hasattr(content, "blob") and (content.mime_type or "").startswith(("text/", "application/json")):
+        with suppress(ValueError):
+            return base64.b64decode(content.blob).decode()
     details = (getattr(content, key, None) for key in ("uri", "name", "title", "description", "mime_type"))
     return f"[{block.type}: {', '.join(dict.fromkeys(str(detail) for detail in details if detail))}]"
 

@@ -44,12 +44,10 @@ def _stdio_target(source: ToolSource, config: McpServer, folder: Path, credentia
     env = {name: os.environ[name] for name in source.secrets if name in os.environ}
 
     def expand(text: str) -> str:
-        return VARIABLE.sub(fill, text) if config.name else text
+        return VARIABLE.sub(fill, os.path.expanduser(text)) if config.name else text  # noqa: PTH111  (of any text)
 
     def fill(match: re.Match[str]) -> str:
-        if (
-            match["name"] in config.env or match["name"] in source.secrets
-        ):  # the program fills it in, as mcp-remote does
+        if match["name"] in (*config.env, *source.secrets):  # the program fills it in, as mcp-remote does
             return match[0]
         if (value := os.environ.get(match["name"]) or match["default"]) is None:
             raise BadInput(f"{label}: it needs the environment variable {match['name']}, which is not set")

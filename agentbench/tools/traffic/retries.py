@@ -16,7 +16,7 @@ from agentbench.tools.traffic.capacity import now
 
 T = TypeVar("T")
 BUSY = {429, 503}  # the request was not carried out, so even a write may be sent again
-_DELAYS = (0.2, 1.0)  # seconds before each retry, unless the server names a wait
+_DELAYS = (0.2, 1.0)  # seconds before each retry, unless the server names a longer wait
 _RATE_LIMIT_DELAYS = (*_DELAYS, 2, 4, 8, 15, 30)  # a limit is often by the minute
 _MAX_DELAY = 60
 
@@ -44,7 +44,7 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], has_served_others: C
                 failures = min(failures, 1)
             if not refusal.repeatable or failures >= len(delays) or (refusal.retry_after or 0) > _MAX_DELAY:
                 raise
-            delay = delays[failures] if refusal.retry_after is None else refusal.retry_after
+            delay = max(delays[failures], refusal.retry_after or 0)
         failures, since = failures + 1, now()
         await asyncio.sleep(delay)
         refund(now() - since)

@@ -147,6 +147,15 @@ def test_a_frozen_server_is_held_against_the_episode_that_froze_it_alone(concurr
     assert statuses == ["ok", "timeout", *["outage"] * 6]
 
 
+def test_a_rate_limit_that_outlasts_its_retry_after_is_waited_out():
+    async def attempt():
+        if now() < 30:
+            raise Unavailable("", True, 429, "1")
+        return "served"
+
+    assert simulate(with_retries(attempt, lambda _: False)) == "served"
+
+
 @pytest.mark.parametrize(
     ("refusal", "serves_others", "attempts"),
     [
