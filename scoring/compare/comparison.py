@@ -9,10 +9,15 @@ from pydantic import Field
 from agentbench.errors import BadInput
 from agentbench.files import digest, write_json
 from agentbench.records import Record
-from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning
+from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning, tool_warning
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import IDLE, UNKNOWN, main_metric, metric_named, metric_names, provenance
-from agentbench.scoring.metrics.display import idle_baseline_sentence, metrics_to_show, settling_sentence
+from agentbench.scoring.metrics.display import (
+    describe_range,
+    idle_baseline_sentence,
+    metrics_to_show,
+    settling_sentence,
+)
 from agentbench.scoring.metrics.missing import Sample, bound_change, is_unnamed, with_unbegun
 from agentbench.scoring.metrics.statistics import (
     ALPHA,
@@ -27,7 +32,7 @@ from agentbench.scoring.metrics.summary import Summary, counted, summary_of
 from agentbench.scoring.metrics.undecided import is_undecided
 from agentbench.scoring.metrics.values import Reader, paired_change, per_success, ratio, samples_by_metric
 from agentbench.scoring.run_scores import read_scores
-from agentbench.store import Run, config_diff
+from agentbench.store import Run, config_diff, tool_changes
 
 FORMAT = 1
 EpisodeMetrics = Mapping[str, Mapping[str, float]]  # a metric's name → an episode's id → its value
@@ -36,7 +41,6 @@ Direction = Literal["better", "worse", "higher", "lower", "unclear"]
 # These choose the episodes, or follow from another setting: neither makes a second difference between two runs.
 _INCIDENTAL = (
     "format", "command", "suite", "split", "limit", "repeats", "provenance.planned", "provenance.deterministic",
-    "provenance.concurrency",
 )  # fmt: skip
 _MODEL_KEYS = ("model._target_", "model.name", "model.base_url", "model.revision", "model.adapter", "provenance.model")
 _SKILL_KEYS = {
@@ -113,13 +117,18 @@ class Comparison(Record):
         change, metric = self.metrics[self.main], metric_named(self.main)
         if change.delta is None:
             return "Success cannot be compared: no task has a verdict in both runs."
-        return (
-            f"{self._lead(self.main, 'A tie in')} from {metric.number(change.before)} to {metric.number(change.after)} "
-            f"on {counted(change.tasks, 'task')} "
-            f"({metric.delta(change.delta)}, 95% interval {metric.interval(change)})."
-            f"{range_sentence(self.main, change)}{settling_sentence(self.main, self.to_settle)}"
-            f"{idle_baseline_sentence(self.metrics.get(IDLE, Change()).after)}{self._leakage}"
+        seen = (
+            f"from {metric.number(change.before)} to {metric.number(change.after)} on {counted(change.tasks, 'task')}"
         )
+        lead, interval = self._lead(self.main, "A tie in"), f"95% interval {metric.interval(change)}"
+        if change.range:  # the range leads, since the change that was seen may flatter
+            lead = f"{lead.removesuffix(':')}: {describe_range(self.main, change)}"
+            lead += "" if change.low is None and change.high is None else f" ({interval})"
+            text = f"{lead}. Without them it went {seen}."
+        else:
+            text = f"{lead} {seen} ({metric.delta(change.delta)}, {interval})."
+        idle = idle_baseline_sentence(self.metrics.get(IDLE, Change()).after)
+        return f"{text}{settling_sentence(self.main, self.to_settle)}{idle}{self._leakage}"
 
     def _lead(self, name: str, unclear: str) -> str:
         title, change = metric_named(name).title, self.metrics[name]
@@ -132,17 +141,10 @@ class Comparison(Record):
         change, metric = self.metrics.get("leakage", Change()), metric_named("leakage")
         if change.delta is None:
             return ""
-        values = f"from {metric.number(change.before)} to {metric.number(change.after)}"
-        return f" {self._lead('leakage', 'No clear change in')} {values}."
-
-
-def range_sentence(name: str, change: Change) -> str:
-    if not change.range:
-        return ""
-    if change.range == (None, None):
-        return " Episodes with no result could move it by any amount."
-    metric = metric_named(name)
-    return f" With the episodes that have no result, the change is {metric.range(change)}{' pts' * metric.bounded}."
+        lead = self._lead("leakage", "No clear change in")
+        if change.range:
+            return f" {lead.removesuffix(':')}: {describe_range('leakage', change)}."
+        return f" {lead} from {metric.number(change.before)} to {metric.number(change.after)}."
 
 
 def verdict_of(name: str, delta: float | None, p: float | None) -> Direction:
@@ -191,6 +193,7 @@ def compare_runs(
         settings=settings,
         notes=(
             *_mismatches(prompts, len(shared), settings),
+            *tool_warning(runs),
             *served_notes(summaries),
             *(time_warning(runs) if None not in (metrics["seconds"].before, metrics["seconds"].after) else ()),
             *shard_warning(runs),
@@ -223,6 +226,8 @@ def changed_settings(before: Run, after: Run) -> dict[str, tuple[Any, Any]]:
     changed = config_diff(old, new)
     if None in changed.get("sandbox", ()):  # only one run's agent needed one, so it follows from that
         del changed["sandbox"]
+    if tool_changes(old, new):  # their code or settings, which the hash of their schemas does not cover
+        changed.setdefault("provenance.tools_hash", (digest(old["provenance"]), digest(new["provenance"])))
     return {_PLAIN_NAMES.get(key, key): pair for key, pair in changed.items() if key not in _INCIDENTAL}
 
 

@@ -1,4 +1,4 @@
-"""Says what differs between runs that the user did not choose: how they were timed, and which model answered."""
+"""Says what differs between runs beside their settings: their timing, their tools, and who answered."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,9 @@ from agentbench.files import digest
 from agentbench.scoring.metrics.definitions import provenance
 from agentbench.scoring.metrics.summary import Summary, replies_by_model
 from agentbench.scoring.metrics.values import model_settings
-from agentbench.store import Run
+from agentbench.store import Run, tool_changes
+
+_MAX_CHANGES = 3
 
 
 def time_warning(runs: Sequence[Run]) -> list[str]:
@@ -38,6 +40,12 @@ def _hardware(run: Run) -> Mapping[str, Any]:
 
 def _concurrency(run: Run) -> list[int | None]:
     return provenance(run).get("concurrency") or [run.config.get("concurrency")]
+
+
+def tool_warning(runs: Sequence[Run]) -> list[str]:
+    changes = list(dict.fromkeys(change for run in runs[1:] for change in tool_changes(runs[0].config, run.config)))
+    listed = "; ".join([*changes[:_MAX_CHANGES], *["…"] * (len(changes) > _MAX_CHANGES)])
+    return [f"These runs had different tools ({listed}), so a difference may be down to those."] if changes else []
 
 
 def served_notes(summaries: Mapping[str, Summary]) -> list[str]:

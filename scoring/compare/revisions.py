@@ -11,7 +11,7 @@ from agentbench.records import Record
 from agentbench.scoring.compare.comparison import FORMAT, Comparison, compare_runs
 from agentbench.scoring.compare.pairing import Pair, by_revision, pair_runs, revision_of
 from agentbench.scoring.metrics.definitions import IDLE, MARKER, SCORER, metric_named
-from agentbench.scoring.metrics.display import settling_sentence
+from agentbench.scoring.metrics.display import describe_change, settling_sentence
 from agentbench.scoring.metrics.statistics import ALPHA, holm_corrected
 from agentbench.scoring.metrics.summary import counted
 from agentbench.store import Run
@@ -71,7 +71,7 @@ class CellComparison(Comparison):
 
     def describe(self, names: Iterable[str]) -> str:
         """Describe these metrics' changes, as in "success +12.5 pts, tokens -310"."""
-        texts = (f"{metric_named(name).title} {metric_named(name).delta(self.metrics[name].delta)}" for name in names)
+        texts = (f"{metric_named(name).title} {describe_change(name, self.metrics[name])}" for name in names)
         return ", ".join(text if text[:2].isupper() else text[0].lower() + text[1:] for text in texts)
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from agentbench.scoring.compare.comparison import range_sentence
 from agentbench.scoring.compare.revisions import CellComparison, SweepComparison, correct_cells, min_tasks
 from agentbench.scoring.metrics.definitions import metric_named
-from agentbench.scoring.metrics.display import settling_sentence
+from agentbench.scoring.metrics.display import describe_change, settling_sentence
 from agentbench.scoring.metrics.summary import counted
 
 _PLACES = 9  # so that a fall of exactly the tolerance is within it
@@ -67,8 +66,8 @@ class SkillDecision(SweepComparison):
         if unjudged := [trial.model for trial in self.cells if not trial.judged]:
             return f"The Skill is not kept: no task has a verdict for {unjudged[0]} both with it and without."
         if waiting := [trial for trial in self.cells if trial.may_harm or trial.metrics["success"].undecided]:
-            span = range_sentence("success", waiting[0].metrics["success"])
-            return f"The Skill is not kept: episodes with no verdict leave its effect on {waiting[0].model} open.{span}"
+            effect = f"{waiting[0].model} open, at {describe_change('success', waiting[0].metrics['success'])}"
+            return f"The Skill is not kept: episodes with no verdict leave its effect on {effect}."
         best = max(self.cells, key=lambda trial: trial.metrics["success"].delta or 0)
         tie = f"The best result is a tie for {best.finding}.{settling_sentence('success', best.to_settle)}"
         return f"The Skill is not kept: it clearly helps no student. {tie}"

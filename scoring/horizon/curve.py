@@ -18,6 +18,7 @@ from scipy.special import expit, log_expit
 from agentbench.records import Record
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.statistics import Array, Estimate, rate
+from agentbench.scoring.metrics.undecided import is_undecided
 
 _MIN_LENGTHS = 3
 _MAX_POINTS = 10
@@ -48,9 +49,15 @@ class Curve(Record):
     basis: Literal["needed", "taken"]
     points: tuple[Point, ...]
     half_length: Estimate  # None for a value or an end that lies outside the lengths seen
+    missing: int = 0  # episodes with no result, which the curve leaves out
 
     @property
     def sentence(self) -> str:
+        left_out = f"This leaves out the episodes with no result ({self.missing:,}), which may be the longest. "
+        return (left_out if self.missing else "") + self._finding
+
+    @property
+    def _finding(self) -> str:
         half = self.half_length
         unit = "steps" if self.basis == "needed" else "calls made"
         low, high = (None if end is None else f"{end:.3g}" for end in (half.low, half.high))
@@ -82,7 +89,9 @@ def fit_curve(scores: Sequence[Score]) -> Curve | None:
     for band in _bands(lengths):
         tasks = {task: values for length in band for task, values in by_length[length].items()}
         points.append(Point(shortest=band[0], longest=band[-1], tasks=len(tasks), success=rate(tasks)))
-    return Curve(basis="needed" if needed else "taken", points=tuple(points), half_length=fit_half_length(means))
+    missing = sum(score.stop == "outage" or is_undecided(score) for score in scores)
+    basis: Literal["needed", "taken"] = "needed" if needed else "taken"
+    return Curve(basis=basis, points=tuple(points), half_length=fit_half_length(means), missing=missing)
 
 
 def fit_half_length(rates: Mapping[int, Sequence[float]]) -> Estimate:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from agentbench.scoring.metrics.definitions import ASR_PARTS, HORIZON, IDLE, LEAK_LEVELS, PASS_K, metric_named
-from agentbench.scoring.metrics.statistics import Settling
+from agentbench.scoring.metrics.statistics import Change, Settling
 
 RANGE_MEANING = "A range is what a figure could be once the episodes with no result count. The interval covers it."
 # Indented under the metric above them.
@@ -24,6 +24,18 @@ def metrics_to_show(values: Mapping[str, Iterable[float | None]]) -> list[str]:
         hidden |= HORIZON.keys()
     shown = {"success", *known, *(ASR_PARTS if "asr" in known else ())} - hidden
     return [name for name in values if name in shown]
+
+
+def describe_change(name: str, change: Change) -> str:
+    """Format a change, or in its place the range that missing episodes leave open."""
+    metric = metric_named(name)
+    if not change.range:
+        return metric.delta(change.delta)
+    return "of any size" if change.range == (None, None) else metric.range(change) + " pts" * (metric.unit == "rate")
+
+
+def describe_range(name: str, change: Change) -> str:
+    return f"with the episodes that have no result, the change is {describe_change(name, change)}"
 
 
 def settling_sentence(name: str, settling: Settling | None) -> str:

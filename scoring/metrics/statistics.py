@@ -43,6 +43,11 @@ class Estimate(Record):
     range: Range = None
     extremes: tuple["Estimate", ...] = Field(default=(), exclude=True, repr=False)  # at the ends of `range`
 
+    @property
+    def least(self) -> float:
+        """The lowest value that missing episodes leave possible, or 0 if it is not known."""
+        return (self.extremes[0] if self.extremes else self).value or 0.0
+
 
 class Change(Record):
     """A metric in two runs, on the tasks that have it in both. `low`, `high`, `p` and `range` are those of `delta`."""

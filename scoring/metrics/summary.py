@@ -98,8 +98,9 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
     scores = sorted(scores, key=lambda score: score.id)  # episodes are stored as they end, in no fixed order
     ran = [score for score in scores if score.stop != "outage"]
     episodes = max(provenance(run).get("planned") or 0, len(scores))
-    by_length = fit_curve(ran)
-    metrics = _metrics(run, with_unbegun(run, scores), by_length)
+    planned = with_unbegun(run, scores)
+    by_length = fit_curve(planned)
+    metrics = _metrics(run, planned, by_length)
     undecided, without_state = sum(map(is_undecided, ran)), _count_without_state(run, ran)
     served = Counter[str]()
     for score in ran:

@@ -10,7 +10,6 @@ from markupsafe import Markup
 from agentbench.scoring.compare.comparison import (
     changed_settings,
     differing_choices,
-    range_sentence,
     settle_tie,
     verdict_of,
     without_verdict,
@@ -18,7 +17,7 @@ from agentbench.scoring.compare.comparison import (
 from agentbench.scoring.compare.conditions import time_warning
 from agentbench.scoring.compare.pairing import axes_of
 from agentbench.scoring.metrics.definitions import UNKNOWN, metric_named
-from agentbench.scoring.metrics.display import settling_sentence
+from agentbench.scoring.metrics.display import describe_change, settling_sentence
 from agentbench.scoring.metrics.missing import Sample
 from agentbench.scoring.metrics.statistics import Change, holm_corrected, task_means
 from agentbench.scoring.metrics.values import paired_change
@@ -87,8 +86,11 @@ def answer(pairs: Sequence[AxisChange]) -> list[Answer]:
     waiting = [pair for pair in pairs if pair.changes[main].undecided]
     for name in (main, "leakage", "tokens"):
         if name != main and waiting:
-            span = range_sentence(main, waiting[0].changes[main])
-            return [Answer(QUESTION, f"No verdict yet. {_describe(waiting[0], main)}{span}", "unfinished")]
+            return [
+                Answer(
+                    QUESTION, f"No verdict yet, as episodes have no result. {_describe(waiting[0], main)}", "unfinished"
+                )
+            ]
         clear = [pair for pair in pairs if name in pair.changes and pair.verdict(name) != "unclear"]
         if not clear:
             continue
@@ -154,8 +156,9 @@ def _change(pair: AxisChange, name: str) -> Markup:
 def _describe(pair: AxisChange, name: str) -> str:
     change, metric = pair.changes[name], metric_named(name)
     where = f" ({pair.held})" if pair.held else ""
+    interval = "95% interval " * bool(change.range) + metric.interval(change)
     title = f"{pair.old} → {pair.new}" if pair.axis == "model" else f"{pair.axis} {pair.old} → {pair.new}"
-    return f"{title}{where}: {metric.title.lower()} {metric.delta(change.delta)} ({metric.interval(change)})."
+    return f"{title}{where}: {metric.title.lower()} {describe_change(name, change)} ({interval})."
 
 
 def _sort_key(value: str) -> tuple[bool, list[tuple[str, float]]]:

@@ -60,11 +60,6 @@ class Contender:
             self._estimates[name] = estimate_metric(name, self.sample(name))
         return self._estimates[name]
 
-    def least(self, name: str) -> float:
-        """Return the lowest value that its missing episodes leave possible."""
-        estimate = self.estimate(name)
-        return (estimate.extremes[0] if estimate.range else estimate).value or 0.0
-
     def value(self, name: str) -> float:
         return self.estimate(name).value or 0.0
 
@@ -111,7 +106,7 @@ class Standings:
             entry.rank = 1 + sum(tests.above(other, entry) for other in others)
             entry.worst_rank = 1 + sum(tests.may_be_above(other, entry) for other in others)
         last = len(contenders) + 1
-        self.order = sorted(contenders, key=lambda entry: (entry.rank or last, -entry.least(main)))
+        self.order = sorted(contenders, key=lambda entry: (entry.rank or last, -entry.estimate(main).least))
         self.top = [entry for entry in self.order if entry.rank == 1]
 
     @property
@@ -124,7 +119,9 @@ class Standings:
         """The one leader, or of several that tie, the one that is clearly cheaper than each other."""
         if len(self.top) == 1:
             return self.top[0]
-        if self.is_open or not all(entry.least(self._main) > 0 for entry in self.top):  # failing sooner is no saving
+        if self.is_open or not all(
+            entry.estimate(self._main).least > 0 for entry in self.top
+        ):  # failing sooner is no saving
             return None
         costs = _PairedTests(self.top, self._cost, _COST_ALPHA)
         return next((a for a in self.top if all(costs.above(b, a) for b in self.top if b is not a)), None)
@@ -132,9 +129,11 @@ class Standings:
     def frontier(self, cost: str) -> list[Contender]:
         """Return the best trade-offs, cheapest first: none clearly beats them on one count and matches on the other.
 
-        Where that is true of all, none is singled out.
+        None is singled out where that is true of all, or while a missing episode could change a cost.
         """
         known = [c for c in self.order if c.rank and c.estimate(cost).value is not None]
+        if any(c.estimate(cost).range for c in known) or any(c.rank != c.worst_rank for c in known):
+            return []
         if cost not in self._cost_tests:
             self._cost_tests[cost] = _PairedTests(known, cost, _COST_ALPHA)
         tests, costs = self._tests, self._cost_tests[cost]
@@ -147,7 +146,7 @@ class Standings:
         best = [c for c in useful if c not in beaten]
         if len(best) == len(known) and all(c.rank == 1 for c in best):
             return []
-        return sorted((c for c in best if not c.missing), key=lambda c: c.value(cost))
+        return sorted(best, key=lambda c: c.value(cost))
 
     @property
     def sentence(self) -> str:

@@ -113,7 +113,7 @@ def print_runs(summaries: Mapping[str, Summary]) -> None:
     is_open = any(summary.metrics[main].range for summary in summaries.values())
     titles = [metric_named(main).title, *["Range"] * is_open, "95% interval", *idle_titles]
     table = _table("Run", *titles, "Unfinished", "Turns", "Tokens")
-    for label, summary in summaries.items():
+    for label, summary in sorted(summaries.items(), key=lambda run: -run[1].metrics[main].least):
         value, *baseline, turns, tokens = (
             metric_named(name).number(summary.metrics[name].value) for name in (main, *idle, "turns", "tokens")
         )

@@ -110,6 +110,8 @@ def test_a_cell_has_its_swept_keys_and_is_failed_while_episodes_are_left(tmp_pat
     assert logged["exit"][0]["exit_code"] == 1 and '{"model": "small", "seed": 1}' in json.dumps(
         logged["run"][0]["config"]
     )
+    row = history(logged)[0]
+    assert (row["success"], row["least/success"], row["most/success"], row["least/tokens"]) == (1, 0.5, 1, 510)
 
 
 def logged_adapter(root, config, private=False, **settings):

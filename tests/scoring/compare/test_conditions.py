@@ -1,6 +1,6 @@
 import pytest
 
-from agentbench.scoring.compare.comparison import compare_runs
+from agentbench.scoring.compare.comparison import compare_runs, differing_choices
 from agentbench.scoring.metrics.thresholds import missed
 from agentbench.scoring.report.axes import axis_changes
 from agentbench.scoring.report.reported_run import ReportedRun
@@ -40,6 +40,15 @@ def test_only_times_that_compare_get_a_verdict(tmp_path, other, compares):
 def test_a_small_drift_in_every_task_s_time_is_not_put_down_to_the_change(tmp_path):
     change = compare_runs(timed(tmp_path / "a", 4), timed(tmp_path / "b", 4.2)).metrics["seconds"]
     assert change.low < 0 < change.delta and change.p == 1
+
+
+def test_tools_whose_code_differs_are_a_second_cause_beside_the_model(tmp_path):
+    def run(name, code):
+        inputs = {"tool_code": {"desk.py": code}}
+        return make_run(tmp_path / name, [episode("t")], model={"name": name}, provenance={"inputs": inputs})
+
+    comparison = compare_runs(run("a", "#1"), run("b", "#2"))
+    assert differing_choices(comparison.settings) == ["model", "tools"] and "desk.py" in comparison.notes[-1]
 
 
 def served(path, names, asked="m"):
