@@ -370,3 +370,26 @@ def test_the_card_counts_the_traces_that_were_too_long(model, stock_suite, tmp_p
     agentbench.train(suite=suite, model=short, out=tmp_path / "a", **QUICK | {"grpo": {"steps": 0}})
     assert json.loads((tmp_path / "a" / "training.json").read_text())["too_long"] == 1
     assert re.search(r"Traces: 3\D+1\D+\n", (tmp_path / "a" / "README.md").read_text())
+
+
+def test_a_training_resumes_only_on_the_same_traces_and_tools(model, stock_suite, tmp_path, monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    def train(runs):
+        agentbench.train(suite=suite, model=model, runs=runs, out=tmp_path / "a", **QUICK)
+
+    monkeypatch.setattr(LocalModel, "load", stop)
+    suite = stock_suite(train=3)
+    runs = teacher_run(suite, tmp_path / "teacher", "all")
+    with pytest.raises(KeyboardInterrupt):
+        train(runs)
+    runs = runs.rename(tmp_path / "moved")
+    with pytest.raises(KeyboardInterrupt):
+        train(runs)
+    episodes = runs / "trajectories" / "episodes.jsonl"
+    episodes.write_text(episodes.read_text().splitlines(keepends=True)[0])
+    with (tmp_path / "store.py").open("a") as tools:
+        tools.write("LIMIT = 3\n")
+    with pytest.raises(BadInput, match=r"(?s)store\.py.*runs"):
+        train(runs)
