@@ -10,12 +10,13 @@ from typing import Any
 from agentbench.generation import seeds
 from agentbench.generation import vocabulary as english
 from agentbench.generation.drafts import Draft, Entity
+from agentbench.generation.flaws import CLOCK, OPAQUE
 from agentbench.generation.links import is_distinctive
 from agentbench.generation.phrases import Phrase, format_value
 from agentbench.generation.questions import QuestionForm, choose_form, noun_for, word_question
-from agentbench.generation.results import FieldPath, ToolResult, is_number, parse_datetime
+from agentbench.generation.results import FieldPath, Table, ToolResult, is_number, is_opaque, parse_datetime
 from agentbench.generation.signatures import Param
-from agentbench.generation.subjects import Chain, Stated, Subject, find_subjects
+from agentbench.generation.subjects import Chain, Stated, Subject, find_lists, find_subjects
 from agentbench.generation.survey import Survey
 from agentbench.generation.vocabulary import Words, humanize, strip_id, words
 from agentbench.records import ExpectedCall
@@ -29,10 +30,13 @@ class ChainSearch:
         self.survey = survey
         self.width = width  # instances of one template
         self.reached: list[Subject] = []
-        self.settings = _find_settings(survey)
+        self.lists: list[tuple[Chain, Phrase, Table]] = []
+        self.settings = survey.settings = _find_settings(survey)
 
     async def follow(self) -> None:
-        starts = (hit for tool in sorted(self.survey.caller.readers) for hit in self.survey.hits[tool])
+        starts = (
+            hit for tool in sorted(self.survey.caller.readers - self.survey.covered) for hit in self.survey.hits[tool]
+        )
         level = self._prune(subject for hit in starts for subject in self._start(hit))
         self.reached += level
         for length in range(2, MAX_CALLS + 1):
@@ -52,15 +56,25 @@ class ChainSearch:
         return [subject for turn in itertools.zip_longest(*kept) for subject in turn if subject]
 
     def _stated(self, result: ToolResult, skipped: Iterable[str] = ()) -> Stated:
-        return {p: None for p in self.survey.bind(result) if p.name not in self.settings and p.name not in skipped}
+        return {
+            p: None for p in self.survey.bind(result) if p.name not in {*self.settings, *skipped} and not p.is_page_size
+        }
+
+    def _subjects(self, chain: Chain, arguments: Stated) -> list[Subject]:
+        if any(map(is_opaque, chain.stated)):
+            self.survey.dropped[OPAQUE] += 1
+            return []
+        if not any(parameter.is_search for parameter in arguments):
+            self.lists += [(chain, *found) for found in find_lists(self.survey, chain.results[-1], arguments)]
+        return [s for s in find_subjects(self.survey, chain, arguments, self.width) if not goes_round(s.phrase)]
 
     def _start(self, hit: ToolResult) -> Iterator[Subject]:
         arguments = self._stated(hit)
         if not hit.truncated and not any(p.type in ("boolean", "object") for p in arguments):
             stated = tuple(hit.arguments[parameter.name] for parameter in arguments)
             step = hit.tool + "".join(f" {parameter.name}" for parameter in arguments if not parameter.required)
-            chain = Chain((hit,), stated, (step,), len(hit.text) / 4000 + _filter_cost(arguments))
-            yield from find_subjects(self.survey, chain, arguments, self.width)
+            chain = Chain((hit,), stated, (step,), min(len(hit.text) / 4000, 0.6) + _filter_cost(arguments))
+            yield from self._subjects(chain, arguments)
 
     def reference(self, subject: Subject, field: FieldPath, parameter: Param) -> Phrase | None:
         """Return a phrase that refers to a field's value without giving it, or None if no look-up is needed."""
@@ -79,7 +93,7 @@ class ChainSearch:
             return None
         if phrase and phrase.head in english.LINE_ITEMS:  # "the product in order 7", not "of the item in order 7"
             return replace(phrase, head=noun)
-        prep = "in" if noun == "product" else subject.prep
+        prep = "in" if noun in english.GOODS else subject.prep
         kind = "person" if noun in english.PEOPLE and noun != parameter.kind else parameter.kind
         return Phrase(noun, prep=prep if phrase else "", inner=phrase, kind=kind)
 
@@ -119,7 +133,7 @@ class ChainSearch:
             if len(in_prompt) > 1 or not parameter.required:
                 step += f" {parameter.name}"
             longer = chain.then(step, cost, results=(*chain.results, result), stated=(*chain.stated, *stated))
-            subjects += map(_penalise_cycle, find_subjects(survey, longer, in_prompt, self.width))
+            subjects += self._subjects(longer, in_prompt)
         return subjects
 
     def _next_arguments(self, subject: Subject, linked: Param, value: Any) -> tuple[dict[str, Any], list[str]]:
@@ -142,7 +156,7 @@ class ChainSearch:
     def settings_note(self, calls: Iterable[dict[str, Any]]) -> str:
         """Return a sentence for each setting, such as a repository's path, that these calls use."""
         used = {name: value for arguments in calls for name, value in arguments.items() if name in self.settings}
-        return "".join(f" The {humanize(words(name))} is {format_value(value)}." for name, value in used.items())
+        return "".join(f" (The {humanize(words(name))} is {format_value(value)}.)" for name, value in used.items())
 
     def entities(self, subject: Subject) -> tuple[Entity, ...]:
         passed = entities_in(self.survey, subject.chain.results, self.settings)
@@ -168,7 +182,10 @@ class ChainSearch:
 
     def _draft_question(self, subject: Subject, field: FieldPath, entities: tuple[Entity, ...]) -> Draft | None:
         survey, chain, value = self.survey, subject.chain, subject.row[field.key]
-        if field in survey.unstable or isinstance(value, bool) or (answer := _format_answer(value)) is None:
+        if isinstance(value, bool) or is_opaque(value) or (answer := format_answer(value)) is None:
+            return None
+        if field in survey.unstable:
+            survey.dropped[CLOCK] += 1
             return None
         is_id = bool(english.kind_of(survey.concept(field))) or survey.feeds_an_id(field)
         phrase, name = subject.phrase, _field_name(field, subject)
@@ -176,8 +193,8 @@ class ChainSearch:
             form = choose_form(name, value, survey.signatures[field.tool].tool.description)
             if form and form.noun and subject.prep != "of":
                 form = replace(form, prep=subject.prep, direct="")
-        elif phrase and (phrase.before, phrase.head) == ("the", "changed file"):
-            form, phrase = QuestionForm("", "Which file was changed in {}?"), phrase.inner
+        elif subject.path and not is_id:  # one of a record's tags is asked for with the others
+            return None
         elif phrase and phrase.head in english.PEOPLE and not re.search(r"\d", answer):
             form = QuestionForm("", "Who is {}?")
         else:
@@ -189,7 +206,7 @@ class ChainSearch:
         if phrase and phrase.after and is_sort_key:
             return None  # "the score of the game with the highest score"
         rng = survey.rng(str(phrase), field.key)
-        prompt = word_question(form, phrase, rng) + (" Give it as YYYY-MM-DD." if parse_datetime(value) else "")
+        prompt = word_question(form, phrase, rng)
         return Draft(
             group=group_name((*chain.template, *field.key)),
             prompt=prompt + self.settings_note(result.arguments for result in chain.results),
@@ -234,7 +251,7 @@ def _field_name(field: FieldPath, subject: Subject) -> Words:
     return name[len(head) :] if head and name[: len(head)] == head and len(name) > len(head) else name
 
 
-def _format_answer(value: Any) -> str | None:
+def format_answer(value: Any) -> str | None:
     """Format a value as a short answer. Return None if a right reply might not hold it word for word."""
     if parse_datetime(value):
         return value[:10]
@@ -245,10 +262,10 @@ def _format_answer(value: Any) -> str | None:
     return text if 1 < len(text) <= 70 and len(text.split()) <= 8 and "\n" not in text and "://" not in text else None
 
 
-def _penalise_cycle(subject: Subject) -> Subject:
-    """Penalise a chain that returns to its start, as "the latest order of the customer of order 7" does."""
-    heads = [level.head for level in subject.phrase.levels] if subject.phrase else []
-    return replace(subject, chain=replace(subject.chain, cost=subject.chain.cost + (len(set(heads)) < len(heads))))
+def goes_round(phrase: Phrase | None) -> bool:
+    """Tell whether a phrase returns to its start, as "the latest order of the customer of order 7" does."""
+    heads = [(level.kind or level.head).split()[-1] for level in (phrase.levels if phrase else ()) if level.head]
+    return len(set(heads)) < len(heads)
 
 
 def _filter_cost(arguments: Stated) -> float:
@@ -258,7 +275,7 @@ def _filter_cost(arguments: Stated) -> float:
 
 def _chains_well(survey: Survey, parameter: Param) -> bool:
     """Tell whether a looked-up value suits a parameter. Nobody asks for orders with another order's status."""
-    if parameter.tool not in survey.caller.readers or parameter.is_search or parameter.is_list:
+    if parameter.tool not in survey.caller.readers - survey.covered or parameter.is_search or parameter.is_list:
         return False
     if parameter.kind:
         return True

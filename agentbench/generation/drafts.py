@@ -28,3 +28,4 @@ class Draft:
     no_change: bool = False  # the right outcome is to leave everything as it is
     split: Split | None = None  # forces the split, for a task that is made from a held-out one
     keeps: Task | None = None  # a user's task whose other keys, such as `setup`, the new task copies
+    kind: str = ""  # the kind of request, which a split may hold out; by default, the tools that it calls

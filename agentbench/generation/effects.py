@@ -1,18 +1,20 @@
 """Detects the fields that change by themselves, and the calls that change state."""
 
 import asyncio
+import json
 import time
 from collections.abc import Sequence
-from datetime import UTC, date, datetime
 from typing import Any
 
 from agentbench.generation import vocabulary as english
 from agentbench.generation.links import is_distinctive
 from agentbench.generation.results import FieldPath, ToolResult, is_number, parse_datetime
 from agentbench.generation.survey import Survey
-from agentbench.records import ExpectedCall
+from agentbench.records import ExpectedCall, StateCheck, Task
 
 _MAX_PROBES = 10  # read calls that are made to detect one write
+_DAY = 86400
+_CALENDAR = english.word_set("day weekday week month year date time hour offset difference")
 
 
 def differing_fields(one: ToolResult, other: ToolResult) -> set[FieldPath]:
@@ -23,15 +25,10 @@ def differing_fields(one: ToolResult, other: ToolResult) -> set[FieldPath]:
 
 
 def is_current_time(value: Any, started: float) -> bool:
-    """Tell whether a value is the current time or date. `started` is when the tools were started."""
+    """Tell whether a value is the current time, or on today's date. `started` is when the tools were started."""
     if is_number(value):
         return any(started - 2 <= value / scale <= time.time() + 2 for scale in (1, 1000))
-    if (when := parse_datetime(value)) is None:
-        return False
-    if len(value) == len("2000-01-01"):
-        return when.date() in (date.today(), datetime.now(UTC).date())
-    readings = (when.timestamp(), when.replace(tzinfo=None).timestamp())
-    return any(started - 2 <= reading <= time.time() + 2 for reading in readings)
+    return (when := parse_datetime(value)) is not None and abs(when.timestamp() - time.time()) < 1.6 * _DAY  # any zone
 
 
 async def find_unstable(survey: Survey, tools: Sequence[str], started: float) -> None:
@@ -41,11 +38,14 @@ async def find_unstable(survey: Survey, tools: Sequence[str], started: float) ->
         await survey.caller.restore(always=tool == tools[0])
         hits = survey.hits[tool]
         for hit in (hits * 4)[:4]:
-            survey.unstable |= differing_fields(hit, (await survey.caller.replay([hit.call]))[0])
-    for field, seen in survey.observed.items():
+            (again,) = await survey.caller.replay([hit.call])
+            survey.unstable |= set() if survey.caller.outage else differing_fields(hit, again)
+    clocks = {field for field, seen in survey.observed.items() if all(is_current_time(v, started) for v in seen)}
+    for field in survey.observed:
         named = english.words(" ".join((field.tool, *field.key)))
         is_time = survey.concept(field) in (("time",), ("current", "time"), ("local", "time")) and not field.key
-        if english.CLOCKS.intersection(named) or is_time or all(is_current_time(value, started) for value in seen):
+        follows = any(clock[:2] == field[:2] for clock in clocks) and not _CALENDAR.isdisjoint(field.name)
+        if english.CLOCKS.intersection(named) or is_time or follows or field in clocks:
             survey.unstable.add(field)
 
 
@@ -65,13 +65,42 @@ async def is_seen_to_write(survey: Survey, tool: str, others: Sequence[str]) -> 
 async def changes_something(survey: Survey, results: Sequence[ToolResult]) -> bool:
     """Tell whether a task's calls change anything, so that the outcome check fails an agent that does nothing."""
     caller, calls = survey.caller, [result.call for result in results]
-    writes = [result for result in results if result.tool not in caller.readers]
+    writes = [result for result in results if not caller.is_read(result)]
     reference = await caller.observe(calls, [result.call for result in writes])
     if reference.changed_something:
         return True
     if reference.idle or reference.problem or caller.is_leaky:
         return False
     return await _changes_results(survey, calls, _probes(survey, writes, sorted(caller.readers)))
+
+
+async def show_whole_outcome(survey: Survey, task: Task, results: Sequence[ToolResult]) -> Task | None:
+    """Make sure that the outcome check sees each text that a task writes. Return None if no reading tool shows it.
+
+    A new ticket may change only the total of a listing's first page, and then a ticket with any subject would pass.
+    """
+    caller, calls = survey.caller, [result.call for result in results]
+    writes = [result for result in results if not caller.is_read(result)]
+    reference = await caller.observe(calls, [write.call for write in writes])
+    if not (reference.changed_something and reference.read_backs):  # the whole state, or else the calls, are compared
+        return task
+    seen = json.dumps([(c.path, c.before, c.after) for c in reference.recordings[0].changes], default=str).casefold()
+    texts = {name: value for write in writes for name, value in write.arguments.items() if isinstance(value, str)}
+    texts = {name: value for name, value in texts.items() if name not in survey.settings}
+    if not (unseen := {value for value in texts.values() if json.dumps(value)[1:-1].casefold() not in seen}):
+        return task
+    probes = _lookups(survey, writes, sorted(caller.readers))
+    for parameter in (p for p in survey.parameters if p.tool in caller.readers and p.type == "string"):
+        if set(survey.signatures[parameter.tool].required) <= {parameter}:
+            values = [value for name, value in texts.items() if parameter.is_search or name == parameter.name]
+            probes += [ExpectedCall(tool=parameter.tool, arguments={parameter.name: value}) for value in values]
+    for probe in (await caller.replay([*calls, *probes]))[len(calls) :]:
+        for row in (row for table in probe.tables for row in table.rows if unseen.issubset(row.values())):
+            fields = json.dumps({key[0]: value for key, value in row.items() if len(key) == 1 and value in unseen})
+            check = StateCheck(tool=probe.tool, arguments=probe.arguments, expected=fields, match="json")
+            if fields != "{}" and probe.text.startswith(("{", "[")):
+                return task.model_copy(update={"state": (*task.state, check)})
+    return None
 
 
 async def _changes_results(survey: Survey, calls: Sequence[ExpectedCall], probes: Sequence[ExpectedCall]) -> bool:

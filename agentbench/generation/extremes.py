@@ -1,4 +1,4 @@
-"""Finds the rows of a list that a superlative picks out: the latest, the cheapest, the first."""
+"""Finds the rows of a list that a superlative picks out: the latest, the cheapest."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,9 @@ _SUPERLATIVES |= {"rating": ("lowest-rated", "highest-rated"), "population": ("l
 _PAGE_SIZES = (5, 10, 15, 20, 25, 30, 50, 100, 200, 500, 1000)
 _OLDEST_FIRST = re.compile(r"(oldest|earliest) first|chronological", re.IGNORECASE)
 _NEWEST_FIRST = re.compile(r"(newest|latest|most recent) first|reverse chronological", re.IGNORECASE)
+_PARTIAL = re.compile(
+    r"(?i)\b(top|best|recent|latest|popular|sample|preview|head|up to|at most|first \w+ \w+s)\b(?! first)"
+)
 _PAST = english.word_set("date time timestamp created placed opened ordered posted published at on")
 Extreme = tuple[str, float, Phrase, Row]  # a step for the template's name, its cost, the phrase for a row, and that row
 
@@ -28,7 +31,7 @@ def find_extremes(
     survey: Survey, result: ToolResult, table: Table, keys: list[Keys], group: Phrase
 ) -> Iterator[Extreme]:
     rows, description = table.rows, survey.signatures[result.tool].tool.description
-    is_complete = not _may_be_one_page(survey, result, table)
+    is_whole = is_complete(survey, result, table)
     dated = [key for key in keys if key and all(parse_datetime(row[key]) for row in rows)]
     has_extreme = False
     for key in keys:
@@ -41,10 +44,17 @@ def find_extremes(
         else:
             continue
         for high, best in ((True, max(order)), (False, min(order))):
-            is_certain = is_complete or (key in dated and high and order == sorted(order, reverse=True))
+            is_certain = is_whole or (key in dated and high and order == sorted(order, reverse=True))
             if order.count(best) > 1 or not is_certain:
                 continue
-            if dated == [key] and name[:1] != ("due",) and all(w in _PAST or english.is_participle(w) for w in name):
+            if key in dated and name[:1] in (("updated",), ("modified",)):
+                continue
+            if (
+                key in dated
+                and (dated == [key] or name[0] == "created")
+                and name[:1] != ("due",)
+                and all(w in _PAST or english.is_participle(w) for w in name)
+            ):
                 phrase = replace(group, before="the most recent" if high else "the earliest")
             elif form and form.noun in _SUPERLATIVES:
                 phrase = replace(group, before=f"the {_SUPERLATIVES[form.noun][high]}")
@@ -58,16 +68,14 @@ def find_extremes(
             has_extreme = True
             step = f"{'highest' if high else 'lowest'} {key[-1]}"
             yield step, 0.4 + 0.6 * (phrase.before == "the") + 0.2 * (not high), phrase, rows[order.index(best)]
-    if has_extreme or not is_complete:
+    if has_extreme or not is_whole:
         return
     if _OLDEST_FIRST.search(description) or _NEWEST_FIRST.search(description):
         oldest, newest = (rows[-1], rows[0]) if _NEWEST_FIRST.search(description) else (rows[0], rows[-1])
         yield "latest", 0.2, replace(group, before="the most recent"), newest
         yield "earliest", 0.4, replace(group, before="the earliest"), oldest
-    elif group.inner and group.prep in ("of", "for", "in", "by"):
-        listed = replace(group, prep="listed in" if group.prep == "in" else "listed for")
-        yield "first", 1.2, replace(listed, before="the first"), rows[0]
-        yield "last", 1.4, replace(listed, before="the last"), rows[-1]
+    elif group.inner:
+        survey.dropped["only the order of a list would pick its row"] += 1
 
 
 def _is_measure(survey: Survey, field: FieldPath) -> bool:
@@ -75,18 +83,28 @@ def _is_measure(survey: Survey, field: FieldPath) -> bool:
     return not is_id and {"lat", "lon", "zip", "id"}.isdisjoint(words(field.key[-1]))
 
 
-def _may_be_one_page(survey: Survey, result: ToolResult, table: Table) -> bool:
-    """Tell whether the list may be paginated, in which case its highest row proves nothing."""
-    size = len(table.rows)
+def is_complete(survey: Survey, result: ToolResult, table: Table) -> bool:
+    """Tell whether a list holds all that its call names. One page, or the top few, give no count and no highest row."""
+    size, signature = len(table.rows), survey.signatures[result.tool]
+    if not survey.is_main(table):
+        return size not in _PAGE_SIZES[1:]
     for key, value in result.record.items():
         name = set(words(" ".join(key)))
-        is_total = bool(name) and name <= {"total", "count"} and survey.is_main(table)
-        if (name & {"next", "more", "cursor"} and value) or (is_total and is_number(value) and value > size):
-            return True
-    paging = [p for p in survey.signatures[result.tool].parameters if p.is_control and p.type == "integer"]
-    defaults: list[Any] = [p.schema.get("default") for p in paging]
-    if limits := [default for default in defaults if is_number(default) and default > 1]:
-        return size >= min(limits)
+        is_total = bool(name & {"total", "count"}) and name <= {"total", "count", "meta", "pagination", "items"}
+        if (name & {"next", "more", "cursor", "truncated"} and value) or (
+            is_total and is_number(value) and value > size
+        ):
+            return False
+    defaults = {p: p.schema.get("default") for p in signature.parameters if p.name not in result.arguments}
+    filters = (p for p, default in defaults.items() if default not in (None, "", "all", []) and not p.is_control)
+    flags = (p for p in defaults if p.type == "boolean" and {"include", "only"}.intersection(p.concept))
+    if any(filters) or any(flags) or _PARTIAL.search(" ".join(signature.rest)):  # `state="open"`, unless told otherwise
+        return False
+    paging = [p for p in signature.parameters if p.is_control and p.type == "integer"]
+    limits: list[Any] = [result.arguments.get(p.name, defaults.get(p)) for p in paging]
+    if limits := [limit for limit in limits if is_number(limit) and limit > 1]:
+        return size < min(limits)
     sizes = [len(t.rows) for hit in survey.hits[result.tool] for t in hit.tables if t.path == table.path]
-    is_usual = sizes.count(size) > len(sizes) / 2 > 1
-    return size in _PAGE_SIZES and size >= max(sizes, default=0) and (bool(paging) or is_usual)
+    is_capped = bool(paging) or sizes.count(size) > len(sizes) / 2 > 1 or size >= 20
+    is_partial = _PARTIAL.search(_NEWEST_FIRST.sub("", signature.tool.description))
+    return not (size >= max(sizes, default=0) and (is_partial or (size in _PAGE_SIZES and is_capped)))

@@ -41,6 +41,8 @@ def link_evidence(concept: Words, values: Sequence[Any], parameter: Param, kinds
     distinctive = all(map(is_distinctive, values[:5]))
     if _named_alike(concept, parameter.concept, distinctive):
         return "name"
+    if parameter.is_search and concept[-1] == "number" and distinctive:  # people search for a record by its number
+        return "value"
     role = strip_id(concept)
     if parameter.kind and not distinctive and role and kind_of(concept) not in kinds:
         # A role points at a person if just one kind of person can be looked up, and a parent at its own kind.

@@ -1,5 +1,6 @@
 """Builds nested noun phrases for prompts: "the city of the customer of order 1042"."""
 
+import calendar
 import json
 import re
 from collections.abc import Sequence
@@ -54,6 +55,10 @@ class Phrase:
 Modifier = tuple[str, Phrase]  # a preposition, and its object
 
 
+def plural(group: Phrase) -> Phrase:
+    return replace(group, head=english.plural(group.head))
+
+
 def format_value(value: Any) -> str:
     """Format a value as a person types it: quoted, unless it is plainly a number, a code or a name."""
     if isinstance(value, list):
@@ -74,18 +79,22 @@ def mention(concept: Words, value: Any) -> Phrase:
     """Name a value as a person would: "order 1042", "Paris", 'the team "red"'."""
     concept = tuple(word for word in concept if word not in _FROM | _TO | {"new"})
     if kind := english.kind_of(concept):
-        if concept[-1] in ("isbn", "vin", "iban", "plate"):
+        if concept[-1] in ("isbn", "vin", "iban", "plate", "slug"):
             return Phrase(kind, after=f"with the {humanize(concept[-1:])} {format_value(value)}")
-        if kind == "commit" and not re.fullmatch(r"[0-9a-f]{7,}", str(value)):
-            return Phrase("commit", "the latest", after=f"on {format_value(value)}")
+        if concept[-1] == "revision" and not re.fullmatch(r"[0-9a-f]{7,}|\d+", str(value)):  # a name for one
+            return Phrase(kind, "the latest", after=f"on {format_value(value)}")
         return Phrase(kind, before="", after=format_value(value))
     noun = humanize(concept[:-1] if concept[-1:] in (("name",), ("title",)) else concept)
     if not noun or parse_datetime(value) or (isinstance(value, str) and not value.islower() and len(value) > 2):
         return literal(value)
     if is_number(value) and len(concept) > 1 and concept[-1] in english.UNITS:
         return Phrase(humanize(concept[:-1]), before="a", after=f"of {value} {english.UNITS[concept[-1]]}")
-    if is_number(value) and noun in english.PEOPLE | {"year"}:
-        return Phrase(noun, "", after=str(value))
+    if is_number(value) and noun in english.PEOPLE | {"year", "month"}:
+        return (
+            Phrase("", "", after=calendar.month_name[value])
+            if noun == "month" and value in range(1, 13)
+            else Phrase(noun.removeprefix("year"), "", after=str(value))
+        )
     if is_number(value):
         return Phrase(noun, before="an" if noun[0] in "aeio" else "a", after=f"of {value}")
     return Phrase(noun, after=format_value(value))
@@ -103,11 +112,9 @@ def attach_argument(noun: str, parameter: Param, value: Any, phrase: Phrase | No
         return ("named", literal(value)) if name_words[-1] == "name" else ("titled", Phrase("", "", after=f'"{value}"'))
     if parameter.is_search:
         return "matching", phrase or literal(value)
-    if name_words == ("contains",):
-        return "that contains", phrase or mention(("id",), value)
     if last in english.PEOPLE:
         return "by" if last in ("author", "artist", "director") else "of", named
-    if last in english.PLACES or last == "year":
+    if last in english.PLACES or last in ("year", "month"):
         return "in", named
     if parse_datetime(value):
         return "on", named

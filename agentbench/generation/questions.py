@@ -16,7 +16,6 @@ _ROLES = {("ship", "to"): "destination", ("deliver", "to"): "destination", ("to"
 _ROLES |= {("assigned", "to"): "assignee", ("reports", "to"): "manager", ("created", "by"): "creator"}
 _ROLES |= {("owned", "by"): "owner", ("managed", "by"): "manager", ("borrowed", "by"): "borrower"}
 _ROLES |= {("written", "by"): "author", ("reported", "by"): "reporter", ("approved", "by"): "approver"}
-_ROLES |= {("commit",): "hash", ("sha",): "hash"}
 _AMOUNTS = {("in", "stock"), ("on", "hand"), ("available",), ("remaining",), ("left",), ("free",)}
 
 
@@ -41,8 +40,10 @@ def noun_for(name: Words, description: str = "") -> str | None:
         return _ROLES[name]
     if not name or name[0] in english.PREPOSITIONS | {"is", "has", "can"} or name[-1] in english.PREPOSITIONS:
         return None
-    if english.is_participle(name[-1]) or not all(word[:1].isalpha() for word in name) or len(name) > 4:
+    if english.is_participle(name[-1]) or not all(word[:1].isalpha() for word in name) or len(name) > 3:
         return None
+    if any(not re.search("[aeiouy]|[^ -~]", word) or len(word) < 2 for word in name if humanize((word,)) == word):
+        return None  # an abbreviation, which only its author knows
     noun = humanize(name)
     fuller = re.search(rf"\b{re.escape(noun)} (code|number|address|level)\b", description, re.IGNORECASE)
     return f"{noun} {fuller[1].lower()}" if fuller else noun
@@ -61,11 +62,12 @@ def choose_form(name: Words, value: Any, description: str) -> QuestionForm | Non
         verb = english.singular(event[-1])
         return QuestionForm("", f"On what date does {{}} {verb}?") if verb != event[-1] else None
     if is_number(value):
+        if len(name) == 2 and english.is_plural(name[0]) and english.is_participle(name[1]):
+            return QuestionForm(f"number of {humanize(name)}", prep="for")
         if name in _AMOUNTS or (len(name) == 1 and english.is_participle(name[0])):
             return QuestionForm(f"number {humanize(name)}", prep="for")
         if len(name) > 1 and name[-1] in english.UNITS and name[-2] != "per" and name[0] not in ("num", "total"):
             measure = noun_for(name[:-2] if name[-2] == "in" else name[:-1])
-            measure = "wind speed" if measure == "wind" else measure
             return QuestionForm(measure, unit=english.UNITS[name[-1]]) if measure else None
         counted = name[:-1] if name[-1] == "count" else name[1:] if name[0] in ("num", "n", "count") else None
         if counted is None and english.is_plural(name[-1]) and "per" not in name:

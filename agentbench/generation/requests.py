@@ -1,16 +1,17 @@
 """Drafts tasks that ask for a change, for the tools that write on fresh state."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from agentbench.generation import vocabulary as english
-from agentbench.generation.chains import MAX_CALLS, ChainSearch, group_name
+from agentbench.generation.chains import MAX_CALLS, ChainSearch, goes_round, group_name
 from agentbench.generation.drafts import Draft
+from agentbench.generation.flaws import OPAQUE
 from agentbench.generation.phrases import Phrase, attach_argument, format_value, literal, mention
 from agentbench.generation.questions import split_phrase
-from agentbench.generation.results import is_number
+from agentbench.generation.results import is_number, is_opaque
 from agentbench.generation.signatures import SETTERS, Param, Signature
 from agentbench.generation.subjects import Subject
 from agentbench.generation.survey import Survey
@@ -20,6 +21,7 @@ from agentbench.records import ExpectedCall
 _WORDINGS = ("{}.", "{}.", "Please {}.", "Can you {}?", "I need you to {}.")
 _TITLES = ("Spring review", "Quarterly audit", "Winter backlog", "Pilot project", "Annual renewal", "Weekly check")
 _NOTES = ("Confirmed by phone", "Needs a second look", "Requested by email", "Entered twice", "Waiting for a reply")
+_NAMES = ("Nora Quist", "Ibrahim Sow", "Clara Whitford", "Mateo Ruiz", "Yuna Park", "Theo Lindgren", "Asha Verma")
 _TEXTS = english.word_set("note text comment reason body message description content memo")
 _MOVES = english.word_set("move assign reassign redirect rename transfer send ship reschedule lend")
 _MAKES = english.word_set(
@@ -28,6 +30,7 @@ _MAKES = english.word_set(
 _MONEY = english.word_set("transfer deposit withdraw pay send charge")
 _PARTICLES = english.word_set("in out on off up down")
 Arguments = dict[Param, tuple[Any, Phrase | None]]  # each value, with its phrase if it must be looked up
+Reference = tuple[Subject, Any, Phrase]  # a value that a chain leads to, and how a prompt refers to it
 
 
 def draft_requests(chains: ChainSearch, signature: Signature) -> Iterator[Draft]:
@@ -41,22 +44,44 @@ def draft_requests(chains: ChainSearch, signature: Signature) -> Iterator[Draft]
         if not all(options[parameter] for parameter in parameters):
             return
         step = " ".join([signature.name, *(parameter.name for parameter in extra)])
-        for number in range(chains.width):
-            rng = survey.rng(step, number)
-            yield _draft(chains, signature, _sample_arguments(parameters, options, rng), None, step, rng)
-        target = next((p for p in parameters if p.kind or p.concept[-1:] == ("name",)), None)
-        is_creation = signature.verb in ("create", "register")
-        if target is None or (is_creation and target.kind in (humanize(signature.noun), "")):
-            continue
-        fields = {field for field, evidence in survey.sources(target) if evidence == "name"}
-        fields |= {field for field, parameter in survey.links if parameter.concept == target.concept}
-        for number, subject in enumerate(s for s in chains.reached if len(s.chain.results) < MAX_CALLS - 1):
-            for field, value in subject.fields:
-                if field in fields and target.accepts(value) and (phrase := chains.reference(subject, field, target)):
-                    rng = survey.rng(step, "after", number)
-                    arguments = _sample_arguments(parameters, options, rng) | {target: (target.coerce(value), phrase)}
-                    via = f"{field.key[-1]} {step}" if field.key and phrase is not subject.phrase else step
-                    yield _draft(chains, signature, arguments, subject, via, rng)
+        named = [p for p in parameters if p.kind or (p.concept[-1:] == ("name",) and not _is_new(signature, p))]
+        if signature.verb in ("create", "register"):
+            named = [p for p in named if p.kind != humanize(signature.noun)]
+        references = {parameter: _references(chains, parameter) for parameter in named}
+        # An id that nobody would type is always looked up, by the shortest ways. The first is looked up in every way.
+        opaque = [p for p in named if any(map(is_opaque, options[p][:5]))]
+        nearest = {p: [r for way in list(references[p].values())[:2] for r in way] for p in opaque}
+        if not all(nearest.values()):
+            survey.dropped[OPAQUE] += 1
+            return
+        ways = list(references[named[0]].items()) if named else []
+        for way, starts in [*([] if named[:1] == opaque[:1] != [] else [((), [None] * chains.width)]), *ways]:
+            for number, start in enumerate(starts):
+                rng = survey.rng(step, way, number)
+                chosen = {p: rng.choice(nearest[p]) for p in opaque} | ({named[0]: start} if start else {})
+                arguments = _sample_arguments(parameters, options, rng)
+                arguments |= {p: (p.coerce(value), phrase) for p, (_, value, phrase) in chosen.items()}
+                subjects = [chosen[parameter][0] for parameter in named if parameter in chosen]
+                if sum(len(subject.chain.results) for subject in subjects) < MAX_CALLS:
+                    yield _draft(chains, signature, arguments, subjects, group_name((*way, step)), rng)
+
+
+def _references(chains: ChainSearch, parameter: Param) -> dict[tuple[str, ...], list[Reference]]:
+    """Return the ways to refer to a parameter's value without giving it, by template, the plainest first."""
+    survey, ways = chains.survey, defaultdict(list)
+    fields = {field for field, evidence in survey.sources(parameter) if evidence == "name"}
+    fields |= {field for field, linked in survey.links if linked.concept == parameter.concept}
+    for subject in sorted(chains.reached, key=lambda s: (len(s.chain.results), s.chain.has_superlative, s.chain.cost)):
+        for field, value in subject.fields if len(subject.chain.results) < MAX_CALLS - 1 else ():
+            phrase = chains.reference(subject, field, parameter) if field in fields else None
+            if phrase and parameter.accepts(value) and not goes_round(phrase):
+                via = field.key[-1:] if phrase is not subject.phrase else ()
+                ways[*subject.chain.template, *via].append((subject, value, phrase))
+    return dict(sorted(ways.items(), key=lambda way: len(way[1][0][2].levels) - (way[1][0][2] is way[1][0][0].phrase)))
+
+
+def _is_new(signature: Signature, parameter: Param) -> bool:
+    return signature.verb in ("create", "add", "register", "rename") or "new" in parameter.concept
 
 
 def values_for(survey: Survey, parameter: Param) -> list[Any]:
@@ -77,8 +102,17 @@ def values_for(survey: Survey, parameter: Param) -> list[Any]:
         return list(range(low, min(high, low + (7 if last[:1] == "q" else 40)) + 1))
     if parameter.type not in ("string", "any"):
         return []
-    verb = survey.signatures[parameter.tool].verb
-    is_new = verb in ("create", "add", "register", "rename") or "new" in parameter.concept
+    signature = survey.signatures[parameter.tool]
+    is_new = _is_new(signature, parameter) or signature.verb in SETTERS
+    if last == "name" and is_new and not english.PEOPLE.isdisjoint((*signature.noun, *parameter.concept)):
+        return [
+            name.split()[0]
+            if "first" in parameter.concept
+            else name.split()[1]
+            if "last" in parameter.concept
+            else name
+            for name in _NAMES
+        ]
     if last == "email":
         return [f"contact{number}@example.com" for number in range(10, 50)]
     if last in ("title", "subject") or (last == "name" and (is_new or not similar)):
@@ -92,14 +126,14 @@ def _sample_arguments(parameters: list[Param], options: dict[Param, list[Any]], 
 
 
 def _draft(
-    chains: ChainSearch, tool: Signature, arguments: Arguments, subject: Subject | None, step: str, rng: random.Random
+    chains: ChainSearch, tool: Signature, arguments: Arguments, subjects: list[Subject], group: str, rng: random.Random
 ) -> Draft:
     call = ExpectedCall(tool=tool.name, arguments={p.name: value for p, (value, _) in arguments.items()})
-    results = subject.chain.results if subject else ()
+    results = tuple(dict.fromkeys(result for subject in subjects for result in subject.chain.results))
     in_prompt = {parameter: given for parameter, given in arguments.items() if parameter.name not in chains.settings}
     meaning, opening = _word_command(tool, in_prompt), ""
     for parameter, (value, phrase) in in_prompt.items():
-        if phrase:
+        if phrase and not opening:
             opening, rest = split_phrase(phrase, rng)
             in_prompt[parameter] = (value, rest.possessive() if opening or rng.random() < 0.4 else rest)
     text = rng.choice(("Then {}.",) if opening else _WORDINGS).format(_word_command(tool, in_prompt))
@@ -107,13 +141,13 @@ def _draft(
     repeats = max(Counter(repr(value) for p, (value, _) in arguments.items() if p.kind).values(), default=1) > 1
     note = chains.settings_note([*(result.arguments for result in results), call.arguments])
     return Draft(
-        group=group_name((*(subject.chain.template if subject else ()), step)),
+        group=group,
         prompt=opening + text[0].upper() + text[1:] + note,
         meaning=meaning,
         calls=(*(result.call for result in results), call),
         results=results,
-        entities=(*(chains.entities(subject) if subject else ()), *entities),
-        cost=(1.5 * subject.chain.cost if subject else 0) + repeats,
+        entities=(*(entity for subject in subjects for entity in chains.entities(subject)), *entities),
+        cost=1.5 * max((subject.chain.cost for subject in subjects), default=0) + 3 * repeats,
     )
 
 
@@ -122,6 +156,8 @@ def _word_command(signature: Signature, arguments: Arguments) -> str:
     name_words = (signature.verb, *signature.rest) if signature.verb else signature.rest
     verb, rest = name_words[0], name_words[1:]
     verb = {"post": "create", "put": "update", "patch": "update"}.get(verb, verb)
+    if verb not in english.VERBS and name_words[-1] in english.WRITE_VERBS:
+        verb, rest = name_words[-1], name_words[:-1]
     if rest and rest[0] in _PARTICLES:
         verb, rest = f"{verb} {rest[0]}", rest[1:]
     rest = tuple(map(singular, english.before_preposition(rest)))
@@ -142,6 +178,11 @@ def _word_command(signature: Signature, arguments: Arguments) -> str:
     amount = next((p for p in others if verb in _MONEY and is_number(arguments[p][0]) and not p.kind), None)
     if amount and not unused:
         head, others = f"{verb} {arguments[amount][0]}", [p for p in arguments if p != amount]
+    elif itself := next((p for p in others if p.concept == unused and not p.kind), None):  # add_tag(tag)
+        head, others = (
+            f"{verb} the {humanize(unused)} {_value(arguments[itself][0])}",
+            [p for p in arguments if p != itself],
+        )
     elif target and (not unused or verb == "mark"):
         head = f"{verb} {named[target]} as {humanize(unused)}" if unused else f"{verb} {named[target]}"
     else:
@@ -176,4 +217,10 @@ def _word_argument(verb: str, parameter: Param, value: Any, named: Phrase, is_fi
         return into.get(verb, "for") if is_first else "for", str(named)
     if is_number(value):
         return "with", f"{value} {name}" if english.is_plural(name) else f"a {name} of {value}"
-    return ("named", _value(value)) if name == "name" and is_first else ("with", f"the {name} {_value(value)}")
+    if name in ("body", "text", "content"):
+        return "saying", _value(value)
+    return (
+        ("named", _value(value))
+        if name in ("name", "full name") and is_first
+        else ("with", f"the {name} {_value(value)}")
+    )

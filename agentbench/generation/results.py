@@ -15,6 +15,10 @@ from agentbench.generation.vocabulary import WRAPPERS, Words, words
 from agentbench.records import ExpectedCall
 from agentbench.tools.results import reports_failure, result_to_text
 
+_OPAQUE = re.compile(
+    r"(?i:[\da-f]{8}-[\da-f]{4}-)|(?=[A-Z\d]*[a-z])(?=[A-Za-z]*\d)[A-Za-z\d]{14}|(?=[A-Z]*\d)[A-Z\d]{24}"
+)
+_MAX_ROWS = 2000  # of one list that are read
 Keys = tuple[str, ...]
 Row = dict[Keys, Any]  # a bare value has the key ()
 
@@ -120,12 +124,17 @@ def is_number(value: Any) -> bool:
     return type(value) in (int, float)
 
 
+def is_opaque(value: Any) -> bool:
+    """Tell whether a value is an id that people copy at best, and never say: a UUID, a hash, `cus_NffrFeUfNV2Hib`."""
+    return bool(_OPAQUE.search(str(value)))
+
+
 def _tables(tool: str, data: Any, path: Keys, shape: Literal["list", "nested"]) -> Iterator[Table]:
     lists: list[tuple[Keys, list[Any]]] = []
     record = _flatten(data, (), lists)
     if shape == "list":
         yield Table(tool, path, [record], "record")
-    for keys, items in lists:
+    for keys, items in ((keys, items[:_MAX_ROWS]) for keys, items in lists):
         # A row of a database comes as a tuple, whose fields have only their positions for names.
         rows = [{f"_{n}": v for n, v in enumerate(item)} if isinstance(item, list | tuple) else item for item in items]
         yield Table(tool, path + keys, [_flatten(row, (), []) for row in rows], shape)
@@ -136,6 +145,10 @@ def _tables(tool: str, data: Any, path: Keys, shape: Literal["list", "nested"]) 
 
 def _flatten(data: Any, keys: Keys, lists: list[tuple[Keys, list[Any]]]) -> Row:
     """Flatten nested mappings into one row, and append the lists met on the way to `lists`."""
+    if isinstance(data, dict) and isinstance(names := data.get("columns"), list):  # a header, and rows of bare values
+        rows = data.get("rows", data.get("data"))
+        if isinstance(rows, list) and all(isinstance(row, list) and len(row) == len(names) for row in rows):
+            data = [dict(zip(map(str, names), row, strict=True)) for row in rows]
     if isinstance(data, dict) and _is_keyed_by_data(data):
         label = "id" if any(re.search(r"\d", str(key)) for key in data) else "name"
         data = [{label: key, **(v if isinstance(v, dict) else {"value": v})} for key, v in data.items()]

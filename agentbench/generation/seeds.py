@@ -22,8 +22,11 @@ _SUGGESTION = re.compile(
 def from_user(suite: Suite, parameter: Param) -> list[Any]:
     """Collect the suite's examples, its tasks' arguments and an MCP server's options (`--repository .`)."""
     values = list(suite.examples.get(f"{parameter.tool}.{parameter.name}", suite.examples.get(parameter.name, ())))
-    calls = [call for task in suite.tasks for call in task.calls or ()]
-    values += [c.arguments[parameter.name] for c in calls if c.tool == parameter.tool and parameter.name in c.arguments]
+    calls = [call for task in suite.tasks for call in (*(task.calls or ()), *(task.writes or ()))]
+    calls = [
+        c for c in calls if parameter.name in c.arguments and (c.tool == parameter.tool or "_id" in parameter.name)
+    ]
+    values += [call.arguments[parameter.name] for call in calls]
     if is_folder(parameter):
         flags = (words(parameter.name)[0], "dir", "root")
         for source in suite.tools:
@@ -61,7 +64,7 @@ def guesses(parameter: Param, rng: random.Random, count: int) -> list[Any]:
         return [1, 2, 100, 101, 1000, 1001]
     if parameter.type not in ("integer", "number"):
         return ["."] if is_folder(parameter) and parameter.concept[0] in ("repo", "repository") else []
-    low, high = (2015, 2025) if "year" in parameter.concept else (2, 99)
+    low, high = {"year": (2015, 2025), "month": (1, 12)}.get(parameter.concept[-1], (2, 99))
     low = int(parameter.schema.get("minimum", low))
     high = int(parameter.schema.get("maximum", max(high, low + 50)))
     numbers = range(min(max(low, 2), high), min(high, max(low, 2) + 500) + 1)

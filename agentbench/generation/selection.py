@@ -2,20 +2,23 @@
 
 import math
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from agentbench.generation.drafts import Draft
 from agentbench.records import Task
 
 _SHARES = {3: 0.4, 2: 0.3, 1: 0.3}  # of the tasks, by their number of calls; 3 stands for three or more
-_PER_GROUP = 8  # enough for a template to be learned from the train split and met again in the test split
+_PER_GROUP = 5  # enough for a template to be learned from the train split and met again in the test split
 _MAX_ANSWER_SHARE = 0.05  # the share of tasks that one answer may have
+_MAX_NO_CHANGE_SHARE = 0.1  # of tasks in which the right thing is to leave all as it is
 _PATIENCE = 12  # drafts of one template that may fail in a row
 
 
-def drop_ambiguous(drafts: Sequence[Draft]) -> list[Draft]:
+def drop_ambiguous(drafts: Sequence[Draft], dropped: Counter[str] | None = None) -> list[Draft]:
     """Keep the shortest draft for each meaning, and none where two readings of a request disagree."""
     readings: dict[str, list[Draft]] = defaultdict(list)
     for draft in drafts:
@@ -32,21 +35,28 @@ def drop_ambiguous(drafts: Sequence[Draft]) -> list[Draft]:
     for draft in drafts:
         answers[draft.group][draft.expected] += 1
     # Drop a whole template if many of its instances lost, since only some of them were tried both ways.
-    dropped = {group for group, size in sizes.items() if beaten[group] > 0.3 * size}
+    reasons = {
+        group: "another tool answers it sooner, or differently" for group, n in sizes.items() if beaten[group] > 0.3 * n
+    }
     for group, counts in answers.items():
         answer, times = counts.most_common(1)[0]
         if answer is not None and sizes[group] >= 3 and times > 0.75 * sizes[group]:
-            dropped.add(group)
-    return [draft for draft in kept if draft.by_user or draft.group not in dropped]
+            reasons[group] = "its answer hardly varies"
+    doubtful = [draft for draft in kept if draft.group in reasons and not (draft.by_user or draft.no_change)]
+    if dropped is not None:
+        dropped.update(reasons[draft.group] for draft in doubtful)
+    return sorted(set(kept).difference(doubtful), key={draft: n for n, draft in enumerate(kept)}.__getitem__)
 
 
 @dataclass
 class Selection:
     count: int
     verify: Callable[[Draft], Awaitable[Task | str]]
+    dropped: Counter[str]  # drafts that failed, by reason
     chosen: list[tuple[Draft, Task]] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # the last one of each workflow and each final tool
     _answers: Counter[str] = field(default_factory=Counter)
+    _sizes: Counter[str] = field(default_factory=Counter)  # of each group
     _prompts: set[str] = field(default_factory=set)
     _failure_count: int = 0
 
@@ -58,22 +68,28 @@ class Selection:
         await self._take(workflows, len(workflows), max(self.count // 2, min(len(workflows), self.count)))
         proposed = [group for group in groups.values() if group and group[0].proposed]
         await self._take(proposed, len(proposed), min(self.count // 4, self.count - len(self.chosen)))
-        ranked = {}
+        ranked, goal = {}, 0.0
         for length, share in _SHARES.items():
             of_length = [g for g in groups.values() if g and _length(g[0]) == length and not g[0].by_user]
             covered = {call.tool for draft, _ in self.chosen for call in draft.calls}
             ranked[length] = _rank_templates(of_length, covered, rng)
-            have = sum(_length(draft) == length for draft, _ in self.chosen)
-            wanted = min(math.ceil(share * self.count) - have, self.count - len(self.chosen))
-            await self._take(ranked[length], max(math.ceil(wanted / _PER_GROUP), min(wanted, 4)), wanted)
-        for rest in (workflows, ranked[3], ranked[2], ranked[1]):
-            await self._take(rest, _PER_GROUP, self.count - len(self.chosen))
+            goal += share * self.count  # what longer tasks could not fill goes to the next longest
+            have = sum(_length(draft) >= length for draft, _ in self.chosen)
+            wanted = min(math.ceil(goal) - have, self.count - len(self.chosen))
+            await self._take(
+                ranked[length], max(math.ceil(wanted / _PER_GROUP), min(wanted, 4)), wanted, 3 * _PER_GROUP
+            )
+        others = [group for turn in zip_longest(*ranked.values()) for group in turn if group]
+        for rest in (workflows, others):
+            await self._take(rest, len(rest), self.count - len(self.chosen))
         self._trim()
 
-    async def _take(self, groups: list[list[Draft]], breadth: int, wanted: int) -> None:
-        """Take tasks round-robin from the best `breadth` templates. One that runs out makes room for the next."""
+    async def _take(self, groups: list[list[Draft]], breadth: int, wanted: int, most: float = math.inf) -> None:
+        """Take tasks round-robin from the best `breadth` templates. One that runs out, or has `most`, makes room."""
         goal = len(self.chosen) + wanted
-        while len(self.chosen) < goal and (active := [group for group in groups if group][:breadth]):
+        while len(self.chosen) < goal and (
+            active := [g for g in groups if g and self._sizes[g[0].group] < most][:breadth]
+        ):
             for group in active:
                 if len(self.chosen) < goal:
                     await self._take_one(group)
@@ -82,16 +98,21 @@ class Selection:
         failed = 0
         while group:
             draft = group.pop()
-            answer = (draft.expected or "").casefold()
+            answer = _answer(draft)
+            if draft.no_change and sum(d.no_change for d, _ in self.chosen) >= _MAX_NO_CHANGE_SHARE * self.count:
+                group.clear()
+                return
             if draft.prompt in self._prompts or (answer and self._answers[answer] >= _max_repeats(self.count)):
                 continue
             outcome = await self.verify(draft)
             if isinstance(outcome, Task):
                 self.chosen.append((draft, outcome))
                 self._answers[answer] += 1
+                self._sizes[draft.group] += 1
                 self._prompts.add(draft.prompt)
                 return
             self.failures[draft.group if draft.by_user else draft.calls[-1].tool] = outcome
+            self.dropped[re.split("[:;]", outcome)[0]] += 1
             failed, self._failure_count = failed + 1, self._failure_count + 1
             if failed >= _PATIENCE or self._failure_count > 5 * self.count + 100:
                 group.clear()
@@ -101,11 +122,15 @@ class Selection:
         seen = Counter[str]()
         kept = []
         for draft, task in self.chosen:
-            answer = (draft.expected or "").casefold()
+            answer = _answer(draft)
             seen[answer] += 1
             if not answer or seen[answer] <= _max_repeats(2 * len(self.chosen)):
                 kept.append((draft, task))
         self.chosen = kept
+
+
+def _answer(draft: Draft) -> str:
+    return "" if draft.no_change else (draft.expected or "").casefold()
 
 
 def _max_repeats(count: int) -> int:
@@ -118,14 +143,22 @@ def _length(draft: Draft) -> int:
 
 def _rank_templates(groups: list[list[Draft]], covered: set[str], rng: random.Random) -> list[list[Draft]]:
     """Order templates greedily by cost, penalising each for what it shares with those before it."""
-    costs = [sum(d.cost for d in g) / len(g) + 3 / len(g) + 0.3 * len(g[0].calls) + 0.3 * rng.random() for g in groups]
+    costs = [
+        sum(d.cost for d in g) / len(g) + 1.5 / len(g) + 0.3 * len(g[0].calls) + 0.3 * rng.random() for g in groups
+    ]
     order: list[int] = []
     remaining, used = list(range(len(groups))), Counter[object]()
 
     def traits(index: int) -> list[object]:
         draft = groups[index][0]
         tools = tuple(call.tool for call in draft.calls)
-        return [tools, tools[-1], (tools[-1], draft.group.rpartition(".")[2]), draft.expected is None and "write"]
+        return [
+            tools,
+            tools[-1],
+            (tools[-1], draft.group.rpartition(".")[2]),
+            draft.expected is None and "write",
+            draft.kind,
+        ]
 
     def cost(index: int) -> float:
         is_new = any(call.tool not in covered for call in groups[index][0].calls)

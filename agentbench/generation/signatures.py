@@ -1,15 +1,15 @@
 """Infers a tool's verb, its noun and the meaning of each parameter from its name and JSON Schema."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentbench.generation import vocabulary as english
-from agentbench.generation.vocabulary import Words, singular, words
+from agentbench.generation.names import tool_words
+from agentbench.generation.vocabulary import VERBS, Words, singular, words
 from agentbench.records import Tool
 
-_VERBS = english.READ_VERBS | english.WRITE_VERBS | english.ACTION_VERBS
 SETTERS = frozenset({"set", "update", "change", "edit", "modify", "patch", "put"})
 _NEVER_NOUNS = SETTERS | {"add", "delete", "remove", "clear", "reset", "create"}
 _ASPECTS = english.WRAPPERS | {"status", "history", "date", "price", "total", "count", "summary", "balance"}
@@ -46,7 +46,7 @@ class Param:
     @property
     def is_control(self) -> bool:
         """Tell whether it only pages, sorts or formats a result."""
-        return self.type == "boolean" or bool(english.CONTROLS.intersection(words(self.name)))
+        return self.type == "boolean" or self.is_page_size or bool(english.CONTROLS.intersection(words(self.name)))
 
     @property
     def is_page_size(self) -> bool:
@@ -60,6 +60,8 @@ class Param:
         """Convert a value to this parameter's type. Return None if it does not fit."""
         if self.is_list and isinstance(value, list):
             return value
+        if self.schema.get("format") == "uuid" and len(str(value)) < 32:
+            return None
         if self.type == "string" and type(value) is int:
             value = str(value)
         elif self.type in ("integer", "number") and isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,17}", value):
@@ -95,10 +97,11 @@ class Signature:
         return next(parameter for parameter in self.parameters if parameter.name == name)
 
 
-def read_signatures(tools: Sequence[Tool]) -> dict[str, Signature]:
-    names = [words(tool.name) for tool in tools]
+def read_signatures(tools: Sequence[Tool], operations: Collection[str] = ()) -> dict[str, Signature]:
+    """Read each tool's signature. `operations` are those from an OpenAPI description, which have summaries."""
+    names = [tool_words(tool, tool.name in operations) for tool in tools]
     # A word that starts most names, and is followed by a verb in some, is a namespace: git_log, git_show.
-    heads = [name[0] for name in names if len(name) > 1 and name[0] not in _VERBS]
+    heads = [name[0] for name in names if len(name) > 1 and name[0] not in VERBS]
     namespaces = {name[0] for name in names if len(name) > 2 and name[1] in english.READ_VERBS} & set(heads)
     namespaces |= {head for head in heads if heads.count(head) == len(names) > 3}
     return {
@@ -110,7 +113,7 @@ def read_signatures(tools: Sequence[Tool]) -> dict[str, Signature]:
 def _read_signature(tool: Tool, name: Words) -> Signature:
     verb, rest = "", name
     is_noun = len(name) > 1 and name[0] not in english.READ_VERBS and (name[-1] in _ASPECTS or tool.read_only)
-    if name and name[0] in _VERBS and (not is_noun or name[0] in english.ACTION_VERBS or name[0] in _NEVER_NOUNS):
+    if name and name[0] in VERBS and (not is_noun or name[0] in english.ACTION_VERBS or name[0] in _NEVER_NOUNS):
         verb, rest = name[0], name[1:]
     elif len(name) > 1 and name[-1] in english.READ_VERBS | {"create", "update", "delete"}:
         verb, rest = name[-1], name[:-1]

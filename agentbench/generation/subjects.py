@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentbench.generation import vocabulary as english
-from agentbench.generation.extremes import find_extremes
+from agentbench.generation.extremes import find_extremes, is_complete
 from agentbench.generation.phrases import Phrase, attach_argument, format_value, literal, mention, with_modifiers
-from agentbench.generation.results import FieldPath, Keys, Row, Table, ToolResult, is_number, parse_datetime
+from agentbench.generation.results import FieldPath, Keys, Row, Table, ToolResult, is_number, is_opaque, parse_datetime
 from agentbench.generation.signatures import Param
 from agentbench.generation.survey import Survey
 from agentbench.generation.vocabulary import humanize, strip_id, words
 
-_AMBIENT = english.word_set("temperature weather time humidity rainfall stock tax")  # "in" a place
 _ASKING = english.word_set("who what where when which how whose")
 # The "owner" of "Return the owner of an asset".
 _DESCRIBED_NOUN = re.compile(r"(?:\w+ (?:up )?)?[Tt]he ((?:[a-z]+ ){0,4}?[a-z]+) (?:of|for|in|at|on) (?:an?|the|one)\b")
@@ -59,39 +58,49 @@ def find_subjects(survey: Survey, chain: Chain, arguments: Stated, limit: int) -
     is_listing = any(table.shape == "list" and survey.is_main(table) for table in result.tables)
     if record and not is_listing and (whole or not arguments) and _is_exact(result, arguments, record):
         yield Subject(chain, whole, (), record, prep)
+    for group, table in find_lists(survey, result, arguments):
+        yield from _pick_rows(survey, chain, group, table, arguments, limit)
+
+
+def find_lists(survey: Survey, result: ToolResult, arguments: Stated) -> Iterator[tuple[Phrase, Table]]:
+    """Yield each list in a result, with a phrase in the singular for its rows: "the order of customer 7"."""
+    whole, _ = _describe_result(survey, result, arguments, result.record)
     for table in result.tables:
-        if table.shape != "list":
+        if table.shape != "list" or not (noun := _row_noun(survey, table)):
             continue
-        noun = _row_noun(survey, table)
-        if survey.is_main(table) or not record or not whole:
-            group = _describe_filter(noun, result, arguments, table.rows[0])
+        if survey.is_main(table) or not result.record or not whole:
+            yield _describe_filter(noun, result, arguments, table.rows[0]), table
         else:
-            group = Phrase(noun, prep="in" if noun in english.LINE_ITEMS | {"changed file"} else "of", inner=whole)
-        if noun:
-            yield from _pick_rows(survey, chain, group, table, arguments, limit)
+            yield Phrase(noun, prep="in" if noun.split()[-1] in english.LINE_ITEMS else "of", inner=whole), table
 
 
 def _row_noun(survey: Survey, table: Table) -> str:
-    first = next(iter(table.rows[0]), ())
-    return "commit" if first == ("commit",) else humanize(strip_id(survey.noun(table.tool, table.path)))
+    first = " ".join(next(iter(table.rows[0]), ()))  # a row that opens with "commit 9fceb02" is a commit
+    return first if english.IMPLIED_KINDS.get(first) == first else humanize(strip_id(survey.noun(*table[:2])))
 
 
 def _is_exact(result: ToolResult, arguments: Stated, row: Row) -> bool:
     """Tell whether each search term is a whole value of the row. Nobody asks for 'the customer matching "Par"'."""
-    values = [result.arguments[parameter.name] for parameter in arguments if parameter.is_search]
-    return len(row) == 1 or all(value in row.values() for value in values)
+    values = [str(result.arguments[p.name]) for p in arguments if p.is_search or p.concept[-1] in english.NAME_WORDS]
+    return len(row) == 1 or {str(value) for value in row.values()}.issuperset(values)
 
 
 def _describe_filter(noun: str, result: ToolResult, arguments: Stated, row: Row) -> Phrase:
     parts = []
     for parameter, phrase in arguments.items():
         value = result.arguments[parameter.name]
-        holder = next((key for key, held in row.items() if key and held == value), None)
+        holder = next((key for key, held in row.items() if key and str(held) == str(value)), None)
+        if holder == ("number",) and not phrase:
+            return mention((noun, "id"), value)
         if holder and parameter.is_search:  # say what was searched for: a name, an email
             parameter = replace(parameter, name=holder[-1], concept=words(holder[-1]))
         parts.append(attach_argument(noun, parameter, value, phrase, in_row=holder is not None))
-    if len(parts) == 1 and parts[0][0] == "with the status" and re.fullmatch(r'"[a-z_]+"', parts[0][1].after):
-        return Phrase(f"{parts[0][1].after[1:-1].replace('_', ' ')} {noun}")
+    if (
+        len(parts) == 1
+        and parts[0][0] in ("with the status", "with the type")
+        and re.fullmatch(r'"[a-z_]+"', parts[0][1].after)
+    ):
+        return Phrase(f"{parts[0][1].after[1:-1].replace('_', ' ')} {noun}".removeprefix("all "))
     return with_modifiers(noun, parts)
 
 
@@ -117,22 +126,22 @@ def _describe_result(survey: Survey, result: ToolResult, arguments: Stated, reco
     is_key |= strip_id(key.concept) == noun_words and not is_scalar
     has_own_id = (*noun_words, "id") in (words("_".join(keys)) for keys in record)
     is_aspect = not noun or (noun_words[-1] in fields and not is_scalar and not has_own_id)
+    is_place = not key.kind and key.concept[-1] in ("city", "location") and not has_own_id and ("id",) not in record
     if is_scalar and signature.verb in english.ACTION_VERBS:
         return _describe_calculation(signature.verb, result, arguments), "of"
-    if not is_scalar and (is_key or noun.endswith("weather") or (is_aspect and len(arguments) == 1)):
+    if not is_scalar and (is_key or (len(arguments) == 1 and (is_aspect or is_place))):
         others = [attach_argument(named.head, p, result.arguments[p.name], arguments[p]) for p in arguments if p != key]
         if arguments[key] is None and len(others) == 1 and others[0][1].inner:
             prep, inner = others[0]
             return replace(named, head=f"{named.head} {named.after}", after="", prep=prep, inner=inner), "of"
         after = " ".join([named.after, *(f"{prep} {phrase}" for prep, phrase in others)]).strip()
-        return replace(named, after=after), "in" if noun.endswith("weather") else "of"
+        return replace(named, after=after), "in" if is_place and not is_key else "of"
     if is_scalar and is_key:  # get_customer(customer_id) -> "Ada": nothing says which fact that is
         noun = described
     if not noun:
         return None, "of"
     phrase = _describe_filter(noun, result, arguments, record)
-    is_ambient = noun_words[:1] == ("number",) or (not key.kind and not _AMBIENT.isdisjoint(noun_words))
-    if is_scalar and len(arguments) == 1 and not is_ambient and phrase.prep in ("for", "in", "by"):
+    if is_scalar and len(arguments) == 1 and noun_words[:1] != ("number",) and phrase.prep in ("for", "by"):
         is_measure = is_number(result.arguments[key.name]) and not key.kind
         phrase = replace(phrase, prep="for" if is_measure or noun_words[-1:] == ("rate",) else "of")
     return phrase, "in" if noun_words[-1] in ("forecast", "report", "summary", "quote") else "of"
@@ -163,16 +172,19 @@ def _pick_rows(
         return Subject(chain.then(f"{step} {label}".strip(), cost, **changes), phrase, table.path, row)
 
     if len(rows) == 1:
-        if arguments and _is_exact(result, arguments, rows[0]):
-            yield subject("only", 0 if group.prep in ("named", "titled") else 0.5, group, rows[0])
+        is_named = any(p.is_search or p.concept[-1] in ("name", "title", "email") for p in arguments)
+        if arguments and _is_exact(result, arguments, rows[0]) and (is_named or is_complete(survey, result, table)):
+            yield subject("only", 0 if is_named else 1.5, group, rows[0])
         return
-    if any(parameter.is_search for parameter in arguments):
+    if survey.signatures[result.tool].verb == "search" or any(parameter.is_search for parameter in arguments):
         return
     keys = [key for key in rows[0] if all(key in row for row in rows) and table.field(key) not in survey.unstable]
     if not any(arguments.values()):
         for key in _naming_keys(survey, table, keys, bool(arguments)):
             names = [str(row[key]).casefold() for row in rows]
             unique = [row for row, name in zip(rows[:500], names, strict=False) if names.count(name) == 1]
+            if len(unique) < len(rows[:500]) and not is_complete(survey, result, table):
+                continue  # names repeat, so another page may hold one of these again
             for row in sorted(unique, key=lambda row: survey.rank(row[key]))[:limit]:
                 phrase = _describe_row(group, survey.concept(table.field(key)), key, row[key])
                 yield subject(f"by {key[-1]}", 0.7 * bool(arguments), phrase, row, stated=(*chain.stated, row[key]))
@@ -184,9 +196,11 @@ def _pick_rows(
 
 def _naming_keys(survey: Survey, table: Table, keys: list[Keys], is_filtered: bool) -> list[Keys]:
     """Return the fields by which a person would pick a row: its name, and in an unfiltered listing its id too."""
-    flat: list[Keys] = [k for k in keys if len(k) == 1 and all(len(str(row[k])) <= 70 for row in table.rows[:20])]
-    names = [key for key in flat if words(key[0])[-1] in english.NAME_WORDS][:1]
+    flat: list[Keys] = [k for k in keys if len(k) == 1 and not is_opaque(table.rows[0][k])]
+    flat = [key for key in flat if all(len(str(row[key])) <= 70 for row in table.rows[:20])]
     noun = _row_noun(survey, table)
+    names = [key for key in flat if words(key[0])[-1] in english.NAME_WORDS]
+    names = [key for key in names if words(key[0])[0] not in ("first", "last", *english.PEOPLE - {noun})][:1]
     kinds = {key: english.kind_of(survey.concept(table.field(key))) for key in flat}
     if not survey.is_main(table):
         return names or [key for key in flat[:1] if kinds[key] not in ("", noun) or parse_datetime(table.rows[0][key])]
@@ -201,6 +215,8 @@ def _describe_row(group: Phrase, concept: english.Words, key: Keys, value: Any) 
     if last not in english.NAME_WORDS and not group.inner and english.kind_of(concept) == group.head:
         return mention(concept, value)
     if last in ("name", "title"):
+        if group.head in english.PEOPLE and not group.inner and " " in str(value):
+            return Phrase(group.head, before="", after=str(value))
         name = f"named {format_value(value)}" if last == "name" else f'titled "{value}"'
     elif last in english.NAME_WORDS:
         name = f'with the {last} "{value}"'

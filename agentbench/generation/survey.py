@@ -16,6 +16,7 @@ from agentbench.generation.signatures import Param, Signature
 from agentbench.generation.vocabulary import Words, singular, strip_id, words
 from agentbench.records import ExpectedCall
 from agentbench.suites.suite import Suite
+from agentbench.tools.effects import effect
 
 _ROUNDS = 5  # a value can be this many calls away from the nearest seed
 _TRIES = 3  # of a field's values, before it is taken not to feed a parameter
@@ -32,6 +33,8 @@ class Survey:
         self.unstable: set[FieldPath] = set()  # clocks and random values
         self.errors: dict[str, str] = {}  # each tool's first
         self.dropped = Counter[str]()  # drafts that became no task, by reason
+        self.settings: set[str] = set()  # parameters that always take one value, such as a repository's path
+        self.covered: set[str] = set()  # tools that one of `kinds/` has taken, and that chains leave alone
         self._stats: dict[tuple[FieldPath | str, Param], LinkStats] = defaultdict(LinkStats)
         self._tried: set[tuple[FieldPath | str, Param, str]] = set()
         self._recorded: set[ToolResult] = set()
@@ -89,6 +92,10 @@ class Survey:
         values = seeds.from_user(self.suite, parameter) + seeds.from_schema(self.signatures[parameter.tool], parameter)
         return list(filter(parameter.accepts, values))
 
+    def may_guess(self, tool: str) -> bool:
+        """Tell whether a tool may be given made-up values. One of unknown effect gets only values that are real."""
+        return tool in self.caller.readers or effect(self.signatures[tool].tool) == "probably reads"
+
     def is_hit(self, result: ToolResult) -> bool:
         """Tell whether a call returned data, other than what a nonsense value returns too."""
         is_blank = (self._not_found.get(p) == result.text.replace(str(v), "") for p, v in self.bind(result).items())
@@ -109,11 +116,14 @@ class Survey:
                 await self._try_long_page(signature, max(wanted, _LONG_PAGE))
 
     async def _try_long_page(self, signature: Signature, rows: int) -> None:
-        """Ask for a longer page than the default, only to collect more values."""
+        """Ask for a longer page than the default. It is asked about only if it holds the whole list."""
         for size in (p for p in signature.parameters if p.is_page_size and not p.required):
             for hit in self.hits[signature.name][:1]:
                 limit = min(rows, int(size.schema.get("maximum", rows)))
-                await self._try(signature, hit.arguments | {size.name: limit}, keep=False)
+                page = await self._try(signature, hit.arguments | {size.name: limit}, keep=False)
+                fits = page and not page.truncated and len(hit.cells) < len(page.cells)
+                if page and fits and page not in self.hits[page.tool] and all(len(t.rows) < limit for t in page.tables):
+                    self.hits[page.tool].append(page)
 
     def _is_filter(self, parameter: Param) -> bool:
         """Tell whether a person would name this optional parameter to narrow a list."""
@@ -133,13 +143,16 @@ class Survey:
             if evidence == "value":
                 await self._try_nonsense(parameter, self._build_arguments(parameter, observed[0], field))
                 # A tool that accepts nonsense proves nothing by accepting a real value.
-                if self._not_found.get(parameter) is not None or not self._is_conclusive(parameter):
+                is_tested = self._is_conclusive(parameter) and self.may_guess(parameter.tool)
+                if self._not_found.get(parameter) is not None or not is_tested:
                     continue
             await self._try_values(parameter, field, observed, quota, _TRIES * (3 if evidence == "name" else 1))
             if (stats := self._stats[field, parameter]).confirms(evidence):
                 self.links[field, parameter] = stats
             else:
                 self.links.pop((field, parameter), None)
+        if not self.may_guess(parameter.tool):
+            return
         accepted = self.accepted(parameter)
         if not self.hits[parameter.tool] and (nonsense := seeds.nonsense(parameter)) and parameter.required:
             await self._try(signature, self._build_arguments(parameter, nonsense), keep=False)  # for the error's hints
@@ -209,6 +222,8 @@ class Survey:
             elif other.required:
                 options = self.seed_values(other)[:3] or self.similar_values(other)
                 options = options or list(filter(other.accepts, self._hints[other.tool]))
+                if not (options or self.may_guess(other.tool)):
+                    return None
                 options = options or seeds.guesses(other, rng, 3)[:3]
                 arguments[other.name] = other.coerce(rng.choice(options)) if options else seeds.nonsense(other)
         return None if None in arguments.values() else arguments
@@ -223,9 +238,9 @@ class Survey:
     async def _try_nonsense(self, parameter: Param, arguments: dict[str, Any] | None) -> None:
         if arguments is None or parameter in self._not_found or not self._is_conclusive(parameter):
             return
-        self._not_found[parameter] = None
-        if (value := seeds.nonsense(parameter)) is None:
+        if not self.may_guess(parameter.tool) or (value := seeds.nonsense(parameter)) is None:
             return
+        self._not_found[parameter] = None
         result = await self.caller.explore(parameter.tool, arguments | {parameter.name: value})
         if result and result.tables:
             self._not_found[parameter] = result.text.replace(str(value), "")

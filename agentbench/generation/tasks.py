@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from agentbench.errors import Outage
 from agentbench.generation import effects, workflows
+from agentbench.generation.advice import advise, explain_omission
 from agentbench.generation.caller import ToolCaller
 from agentbench.generation.chains import ChainSearch
 from agentbench.generation.drafts import Draft
-from agentbench.generation.requests import draft_requests, values_for
+from agentbench.generation.flaws import find_flaw
+from agentbench.generation.kinds import files, lists, relations, restraint, sql, time_zones
+from agentbench.generation.requests import draft_requests
 from agentbench.generation.selection import Selection, drop_ambiguous
 from agentbench.generation.signatures import read_signatures
-from agentbench.generation.splitting import assign_splits
+from agentbench.generation.splitting import assign_splits, choose_unseen
 from agentbench.generation.survey import Survey
 from agentbench.generation.verification import Grader, verify_draft
 from agentbench.records import Task
@@ -24,8 +28,9 @@ from agentbench.tools.source import ToolSource
 from agentbench.tools.toolbox import Toolbox, open_toolbox
 
 Extension = Callable[[Survey, int], Awaitable[list[Draft]]]  # drafts up to that many more tasks
-UNSTABLE = "its results differ from one call to the next"
-_NO_SHORT_VALUE = "its results hold no short, named value to ask for; give it an example, or write a workflow"
+# Each knows one shape of data, and adds the tools that have that shape to `Survey.covered`.
+_SHAPES: tuple[Extension, ...] = (sql.draft, files.draft, relations.draft, time_zones.draft)
+_UNSEEN = "unseen."  # starts the group of a kind of request that the train split lacks
 
 
 @dataclass(frozen=True)
@@ -45,52 +50,64 @@ class GeneratedTasks:
 
 
 async def make_tasks(
-    suite: Suite, count: int, seed: int, max_calls: int, grader: Grader, extensions: Sequence[Extension] = ()
+    suite: Suite,
+    count: int,
+    seed: int,
+    max_calls: int,
+    grader: Grader,
+    extensions: Sequence[Extension] = (),
+    taken: Callable[[Task], bool] = lambda task: False,
 ) -> GeneratedTasks:
+    """Return up to `count` tasks, leaving out those that are `taken`. Raises `Outage` only if one left no task."""
     started = time.time()
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
-        signatures = read_signatures(toolbox.tools)
+        operations = [name for name, route in toolbox.routes.items() if route.source.kind == "openapi"]
+        signatures = read_signatures(toolbox.tools, operations)
         workflows.check_names(suite, signatures)
         caller = ToolCaller(suite, toolbox, max_calls)
-        width = max(24, count // 3)
+
+        async def verify(draft: Draft) -> Task | str:
+            task = await verify_draft(survey, draft, grader, started)
+            return "it repeats one of the suite's own tasks" if isinstance(task, Task) and taken(task) else task
+
         try:
-            survey = await _explore(partial(Survey, suite, signatures, caller, seed), width, started)
-            chains = ChainSearch(survey, width)
-            await chains.follow()
-            drafts = chains.questions()
-            for signature in signatures.values():
-                if caller.may_call(signature.name) and signature.name not in caller.readers:
-                    drafts += draft_requests(chains, signature)
-            problems = {}
+            survey = await _find_readers(partial(Survey, suite, signatures, caller, seed), started)
+            drafts, problems = await _draft(survey, max(24, count // 3), started), {}
             for workflow in suite.workflows:
                 filled, problems[workflow.name] = await workflows.draft_workflow(survey, workflow, count)
                 drafts += filled
             for extension in extensions:
                 drafts += await extension(survey, count)
             await caller.restore(always=True)
-            selection = Selection(count, partial(verify_draft, survey, grader=grader, started=started))
-            await selection.fill(drop_ambiguous(drafts), survey.rng("selection"))
+            flaws = {draft: find_flaw(draft) for draft in drafts}
+            survey.dropped.update(filter(None, flaws.values()))
+            selection = Selection(count, verify, survey.dropped)
+            selection.failures |= {draft.calls[-1].tool: flaw for draft, flaw in flaws.items() if flaw and draft.calls}
+            sound = drop_ambiguous([draft for draft in drafts if not flaws[draft]], survey.dropped)
+            await selection.fill(sound, survey.rng("selection"))
         finally:
             await caller.close()
+    if caller.outage and not selection.chosen:
+        raise Outage(caller.outage)
 
     chosen = [draft for draft, _ in selection.chosen]
-    splits, shared = assign_splits(chosen, survey.rng("splits")) if chosen else ([], [])
+    unseen = choose_unseen(chosen, survey.rng("unseen"))
+    splits, shared = assign_splits(chosen, unseen, survey.rng("splits"))
     numbers, tasks = Counter[str](), []
-    for (draft, task), split in zip(selection.chosen, splits, strict=True):
+    for draft, task in selection.chosen:
         numbers[draft.group] += 1
-        tasks.append(
-            task.model_copy(update={"id": f"{draft.group}-{numbers[draft.group]}", "split": draft.split or split})
-        )
+        name, group = f"{draft.group}-{numbers[draft.group]}", _UNSEEN * (draft in unseen) + draft.group
+        tasks.append(task.model_copy(update={"id": name, "group": group, "split": splits[draft]}))
     survey.rng("order").shuffle(tasks)  # so that `limit` takes a fair sample
 
     used = {call.tool for draft in chosen for call in draft.calls}
-    left_out = {tool: _explain_omission(survey, selection, drafts, tool) for tool in signatures if tool not in used}
+    left_out = {tool: explain_omission(survey, selection, drafts, tool) for tool in signatures if tool not in used}
     for name, problem in problems.items():
         if name not in numbers:
             left_out[f"workflow {name}"] = selection.failures.get(name) or problem or "count was reached without it"
     return GeneratedTasks(
         tasks=tuple(tasks),
-        writing=sum(any(call.tool not in caller.readers for call in draft.calls) for draft in chosen),
+        writing=sum(not all(map(caller.is_read, draft.calls)) for draft in chosen),
         left_out=left_out,
         shared=tuple(shared),
         calls=caller.call_count,
@@ -98,34 +115,55 @@ async def make_tasks(
         sources=tuple(_mark_sources(suite, toolbox, caller.writers)),
         excluded=tuple(route.tool.name for route in toolbox.unplayable),
         dropped=dict(survey.dropped.most_common()),
-        held_out={task.id: "data" for task in tasks if task.split != "train"},
-        advice=(),
+        held_out={t.id: "request" if str(t.group).startswith(_UNSEEN) else "data" for t in tasks if t.split != "train"},
+        advice=tuple(advise(survey)),
         outage=caller.outage,
     )
 
 
-async def _explore(new_survey: Callable[[], Survey], width: int, started: float) -> Survey:
-    """Crawl briefly, to learn which tools only read and which fields are stable, and then crawl widely."""
+async def _find_readers(new_survey: Callable[[], Survey], started: float) -> Survey:
+    """Crawl briefly, to learn which tools only read and which fields are stable."""
     survey = new_survey()
     caller = survey.caller
-    unmarked = [name for name in survey.signatures if name not in caller.readers | caller.writers]
+    survey.covered |= sql.statement_tools(survey)  # a crawl would pass them names and guesses as statements
+    unmarked = [name for name in survey.signatures if name not in caller.readers | caller.writers | survey.covered]
     unmarked = [name for name in unmarked if caller.may_call(name) and effect(survey.signatures[name].tool) != "writes"]
-    tools = sorted(caller.readers) + unmarked
+    tools = sorted(caller.readers - survey.covered) + unmarked
     await survey.crawl(tools, wanted=3, tool_budget=max(10, caller.budget // 4 // max(len(tools), 1)))
     await effects.find_unstable(survey, tools, started)
     for tool in filter(caller.is_fresh, tools):
         if await effects.is_seen_to_write(survey, tool, tools):
             caller.writers.add(tool)
+    if caller.outage:  # nothing that was seen so far can be trusted
+        raise Outage(caller.outage)
     if caller.readers & caller.writers:  # their marks were trusted, so other results may show what they wrote
         caller.readers -= caller.writers
         caller.results.clear()
         await caller.restore(always=True)
-        return await _explore(new_survey, width, started)
+        return await _find_readers(new_survey, started)
     caller.readers |= {tool for tool in unmarked if tool not in caller.writers and caller.successes(tool)}
     survey.forget([tool for tool in unmarked if tool not in caller.readers])
-    await survey.crawl(sorted(caller.readers), width, max(10, caller.budget * 2 // 3 // max(len(caller.readers), 1)))
-    await effects.find_unstable(survey, sorted(caller.readers), started)
     return survey
+
+
+async def _draft(survey: Survey, width: int, started: float) -> list[Draft]:
+    """Draft up to `width` tasks of each template: for the known shapes of data, and then by chaining other tools."""
+    caller, drafts = survey.caller, []
+    for shape in _SHAPES:
+        drafts += await shape(survey, width)
+    readers = sorted(caller.readers - survey.covered)
+    await survey.crawl(readers, width, max(10, caller.budget // 2 // max(len(readers), 1)))
+    await effects.find_unstable(survey, readers, started)
+    reserve = min(caller.budget // 5, 200)  # for `restraint`
+    caller.budget -= reserve
+    chains = ChainSearch(survey, width)
+    await chains.follow()
+    caller.budget += reserve
+    drafts += chains.questions() + lists.draft(chains)
+    for name, signature in survey.signatures.items():
+        if caller.may_call(name) and name not in caller.readers | survey.covered:
+            drafts += draft_requests(chains, signature)
+    return drafts + await restraint.draft(survey, drafts)
 
 
 def _mark_sources(suite: Suite, toolbox: Toolbox, writers: set[str]) -> Iterator[ToolSource]:
@@ -137,39 +175,3 @@ def _mark_sources(suite: Suite, toolbox: Toolbox, writers: set[str]) -> Iterator
         if seen_to_write := [route.original for route in routes if route.index == index]:
             update["may_write"] = (*(() if isinstance(source.may_write, bool) else source.may_write), *seen_to_write)
         yield source.model_copy(update=update)
-
-
-def _explain_omission(survey: Survey, selection: Selection, drafts: list[Draft], tool: str) -> str:
-    caller, signature = survey.caller, survey.signatures[tool]
-    if not caller.may_call(tool):
-        return "it may write, and its state is shared; if it only reads, list it under read_only"
-    if tool in caller.timed_out:
-        return "it timed out"
-    if tool in selection.failures:
-        return selection.failures[tool]
-    if any(call.tool == tool for draft in drafts for call in draft.calls):
-        full = len(selection.chosen) >= selection.count
-        return "count was reached without it" if full else "its answers are constant, or another tool gives them sooner"
-    if survey.hits[tool]:
-        fields = [field for field in survey.observed if field.tool == tool]
-        if fields and survey.unstable.issuperset(fields):
-            return UNSTABLE
-        if all(hit.truncated for hit in survey.hits[tool]):
-            return "its results are longer than the source's max_output"
-        if any(field.tool == tool for field, _ in survey.links):
-            return "it gave values for other tools, and no task needs a call of it"
-        return _NO_SHORT_VALUE
-    answers = [result.text for result in caller.successes(tool)]
-    if any(len(text) > len('{"items":[],"total":0}') for text in answers):
-        return _NO_SHORT_VALUE
-    if tool in caller.readers and answers and all(map(survey.seed_values, signature.required)):
-        return "it returned nothing to ask about"
-    if not signature.required:
-        if tool in survey.errors:
-            return f"it said: {survey.errors[tool][:120]}"
-        return "it was not reached; raise max_calls" if caller.budget <= 0 else "it returned nothing to ask about"
-    missing = [p for p in signature.required if not (survey.seed_values(p) or survey.similar_values(p))]
-    missing = [p for p in missing if tool in caller.readers or not values_for(survey, p)]
-    names = ", ".join(parameter.name for parameter in missing or signature.required)
-    error = f" (it said: {survey.errors[tool][:100]})" if tool in survey.errors and not missing else ""
-    return f"no value that works was found for {names}{error}; add one under examples"

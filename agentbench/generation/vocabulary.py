@@ -21,6 +21,7 @@ WRITE_VERBS = word_set(
     "submit subscribe toggle transfer turn unassign unlock update upload withdraw write"
 )
 ACTION_VERBS = word_set("add subtract multiply divide convert translate encode decode reverse round format compare")
+VERBS = READ_VERBS | WRITE_VERBS | ACTION_VERBS
 PREPOSITIONS = word_set("by for of in from with at on to")
 # Suffixes that make a name an identifier: order_id, airport_code.
 ID_WORDS = word_set("id ids uuid code key number no num ref slug identifier")
@@ -34,8 +35,9 @@ WRAPPERS = word_set(
     "data result results info information detail details record records profile attributes response payload value "
     "values all overview stat stats metadata meta content body rows entries"
 )
-LINE_ITEMS = word_set("item line entry row")
-SEARCHES = word_set("query q search term keyword keywords text pattern prefix needle fragment")
+LINE_ITEMS = word_set("item line entry row file")
+GOODS = word_set("product item article part")  # which are "in" an order
+SEARCHES = word_set("query q search term keyword keywords text pattern prefix needle fragment contains")
 CONTROLS = word_set(
     "limit offset page cursor max top skip after before next per sort format verbose fields include expand context "
     "lang pretty"
@@ -44,7 +46,7 @@ PAGE_SIZES = word_set("limit max maximum top size per page count num number of r
 PROTOCOL_WORDS = word_set(
     "ok success cursor offset limit page next previous etag href url urls links request token password"
 )
-CLOCKS = word_set("now today uptime clock random elapsed latency")
+CLOCKS = word_set("now today uptime clock random elapsed latency ago until since accessed")
 PEOPLE = word_set(
     "user customer employee person member author owner manager assignee reporter agent student teacher instructor "
     "doctor patient driver pilot captain coach player artist director creator lead supervisor buyer seller guest "
@@ -69,8 +71,7 @@ _IRREGULAR |= {word: word for word in ("series", "species", "news", "alias", "ga
 
 
 def singular(word: str) -> str:
-    # Not `inflect` (7.6), which takes 2.4 s to import and needs to be told that a word is a plural ("radius" gives
-    # "radiu"). The two differ on 23 of the 1,477 words in BFCL's and sample OpenAPI names, and it is wrong on 18.
+    # Not `inflect` (7.6), which takes 2.4 s to import and must be told that a word is a plural ("radius" → "radiu").
     if word in _IRREGULAR:
         return _IRREGULAR[word]
     if word.endswith("ies") and len(word) > 4:
@@ -84,12 +85,20 @@ def singular_head(name: Words) -> Words:
     return (*name[:-1], singular(name[-1]))
 
 
+def plural(noun: str) -> str:
+    """Return the plural of a noun's last word."""
+    first, _, last = noun.rpartition(" ")
+    guesses = (*(w for w, one in _IRREGULAR.items() if one == last), last[:-1] + "ies", last + "es", last + "s")
+    fits = (w for w in guesses if singular(w) == last and not w.endswith(("aies", "eies", "oies")))
+    return f"{first} {last if is_plural(last) else next(fits, last + 's')}".strip()
+
+
 def is_plural(word: str) -> bool:
     return singular(word) != word
 
 
 def is_participle(word: str) -> bool:
-    if word in ("born", "due", "built", "sent", "paid", "sold", "written", "taken", "made", "seen"):
+    if word in ("born", "due", "built", "sent", "paid", "sold", "written", "taken", "made", "seen", "spent"):
         return True
     return word.endswith("ed") and len(word) > 4 and not word.endswith("eed")
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from agentbench.errors import BadInput
-from agentbench.generation.tasks import UNSTABLE
+from agentbench.generation.advice import UNSTABLE
 from agentbench.models.replay import ScriptedPolicy
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.episode.score import score_trajectory
@@ -94,7 +94,7 @@ def test_tasks_are_distinct_often_long_and_cannot_be_guessed(generated):
 
 def test_splits_share_no_thing_unless_that_is_reported_and_test_templates_are_trained(tracker):
     splits = defaultdict(set)
-    for task in tracker.tasks:
+    for task in (task for task in tracker.tasks if not task.group.startswith("unseen.")):
         for name, value in (pair for call in task.calls for pair in call.arguments.items()):
             if name.endswith("_id") and name.removesuffix("_id") not in tracker.shared:
                 splits[name, value].add(task.split)
@@ -102,8 +102,11 @@ def test_splits_share_no_thing_unless_that_is_reported_and_test_templates_are_tr
     assert all(len(names) == 1 for names in splits.values())
     assert {task.split for task in tracker.tasks} == {"train", "validation", "calibration", "test"}
     trained = {task.group for task in tracker.tasks if task.split == "train"}
-    tested = [task.group in trained for task in tracker.tasks if task.split == "test"]
+    unseen = {task.group for task in tracker.tasks if task.group.startswith("unseen.")}
+    tested = [task.group in trained for task in tracker.tasks if task.split == "test" and task.group not in unseen]
     assert sum(tested) >= 0.8 * len(tested)
+    assert {task.split for task in tracker.tasks if task.group in unseen} == {"validation", "calibration", "test"}
+    assert trained.isdisjoint(group.removeprefix("unseen.") for group in unseen)
 
 
 def test_overlapping_small_ids_give_only_real_links(tracker):
@@ -111,6 +114,7 @@ def test_overlapping_small_ids_give_only_real_links(tracker):
     real |= {("get_user", "team_id"): "team_id"}
     hops = [pair for task in tracker.tasks for pair in zip(task.calls, task.calls[1:], strict=False)]
     hops = [(first, second) for first, second in hops if first.tool.startswith("get_")]
+    hops = [(first, second) for first, second in hops if not first.arguments.items() <= second.arguments.items()]
     assert hops
     for first, second in hops:
         name, value = next(iter(second.arguments.items()))
@@ -119,14 +123,14 @@ def test_overlapping_small_ids_give_only_real_links(tracker):
 
 def test_unmarked_writes_are_found_out_and_clocks_and_constants_are_not_asked_about(tracker, capsys):
     writers = {"shelve", "set_status", "assign_ticket", "add_comment", "create_team"}
-    assert {task.calls[-1].tool for task in tracker.tasks if task.expected is None} == writers
+    assert {task.calls[-1].tool for task in tracker.tasks if task.expected is None and task.writes is None} == writers
     assert not any(call.tool in writers for task in tracker.tasks if task.expected for call in task.calls)
     assert not any(re.search("trace|currency|ticks", task.prompt) for task in tracker.tasks)
     assert show(tracker) == 0
     assert tracker.left_out["server_info"] == UNSTABLE
     assert f"server_info: {UNSTABLE}" in capsys.readouterr().out
     assert "send_reminder" in tracker.left_out
-    assert tracker.writing == sum(task.expected is None for task in tracker.tasks)
+    assert tracker.writing == sum(task.expected is None and task.writes is None for task in tracker.tasks)
     assert load_suite(tracker.path).tools[0].may_write == ("shelve",)
 
 
@@ -271,4 +275,4 @@ def test_values_are_found_beyond_the_page_that_a_tool_gives_unasked(tmp_path):
     )
     generated = generate_from(tmp_path, {"python": "parcels.py", "read_only": True}, count=20)
     assert len(generated.tasks) == 20
-    assert not any("max_count" in call.arguments for task in generated.tasks for call in task.calls)
+    assert not any("max" in task.prompt for task in generated.tasks)

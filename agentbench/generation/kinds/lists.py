@@ -1,0 +1,83 @@
+"""Drafts counts, totals and filters over the lists that chains of calls lead to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agentbench.generation.chains import ChainSearch, entities_in, goes_round, group_name
+from agentbench.generation.drafts import Draft
+from agentbench.generation.extremes import is_complete
+from agentbench.generation.kinds import queries
+from agentbench.generation.kinds.queries import Column, Query
+from agentbench.generation.phrases import Phrase
+from agentbench.generation.results import Keys, Row, Table, ToolResult
+from agentbench.generation.subjects import Chain
+from agentbench.generation.survey import Survey
+
+MAX_ADDED = 25  # rows that an agent is asked to add up in its head
+_MAX_COUNTED = 60
+_TOTALS = (("total",), ("total_count",), ("totalCount",), ("count",))
+
+
+def draft(chains: ChainSearch) -> list[Draft]:
+    survey, drafts, seen = chains.survey, [], Counter[tuple[str, ...]]()
+    population: dict[tuple[str, Keys], list[Row]] = defaultdict(list)  # one short list does not show a column's role
+    for _, _, table in chains.lists:
+        population[table.tool, table.path] += table.rows[: 200 - len(population[table.tool, table.path])]
+    columns: dict[tuple[str, Keys, str], list[Column]] = {}
+    for chain, group, table in chains.lists:
+        seen[chain.template] += 1
+        is_search = survey.signatures[table.tool].verb == "search"
+        if is_search or seen[chain.template] > chains.width // 3 or len(group.levels) > 3 or goes_round(group):
+            continue
+        if (key := (table.tool, table.path, group.head)) not in columns:
+            found = queries.read_columns(group.head, population[table.tool, table.path])
+            columns[key] = [column for column in found if table.field(column.key) not in survey.unstable]
+        rng = survey.rng("lists", str(group))
+        note = chains.settings_note(result.arguments for result in chain.results)
+        for query, values in _answered(survey, chain, table, columns[key]):
+            if (fields := queries.answer_key(query, values)) and (prompt := queries.word(query, group, rng)):
+                drafts.append(_draft(survey, chain, group, query, prompt + note, fields))
+    return drafts
+
+
+def _answered(
+    survey: Survey, chain: Chain, table: Table, columns: Sequence[Column]
+) -> Iterator[tuple[Query, list[Any]]]:
+    result, rows = chain.results[-1], table.rows
+    if not is_complete(survey, result, table):
+        totals = [value for key, value in result.record.items() if key in _TOTALS and type(value) is int]
+        if totals and totals[0] > len(rows) and not _has_default_filter(survey, result):
+            yield Query("count"), totals[:1]
+        else:
+            survey.dropped["its list may be one page of many"] += 1
+        return
+    if len(rows) > _MAX_COUNTED or not (columns or () in rows[0] or len(rows[0]) > 1):
+        return
+    for query in queries.propose(columns, rows, survey.rng("queries", result.text), 2 if chain.stated else 8):
+        matching = sum(all(condition.holds(row) for condition in query.conditions) for row in rows)
+        is_chained = query.operation == "look_up" or (query.label and query.column and not query.conditions)
+        is_idle = query.conditions and matching == len(rows)
+        is_long = query.operation in ("sum", "average") and matching > MAX_ADDED
+        if not (is_chained or is_idle or is_long or len(query.conditions) + len(chain.stated) > 2):
+            yield query, queries.evaluate(query, rows)
+
+
+def _has_default_filter(survey: Survey, result: ToolResult) -> bool:
+    unset = (p for p in survey.signatures[result.tool].parameters if p.name not in result.arguments)
+    return any(p.schema.get("default") not in (None, "", "all") and not p.is_control for p in unset)
+
+
+def _draft(survey: Survey, chain: Chain, group: Phrase, query: Query, prompt: str, fields: dict[str, Any]) -> Draft:
+    return Draft(
+        group=group_name((*chain.template, group.head.split()[-1], *query.template)),
+        prompt=prompt,
+        meaning=f"{query.operation} {query.column} {group} {query.conditions}",
+        calls=tuple(result.call for result in chain.results),
+        results=chain.results,
+        entities=tuple(entities_in(survey, chain.results, survey.settings)),
+        cost=0.7 * chain.cost + 0.2 * len(query.conditions),
+        derived=True,
+        kind=f"list {query.kind}",
+        **fields,
+    )
