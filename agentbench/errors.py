@@ -1,4 +1,4 @@
-"""The three ways in which work stops early, and the wording that they share."""
+"""The ways in which work stops early, and the wording that they share."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,6 +14,14 @@ class Outage(Exception):
 
 class ContextFull(Exception):
     """The history no longer fits the model. The message names the setting that would make room."""
+
+
+class ToolError(Exception):
+    """A failed call, shown to the agent as an observation. `argument` names the malformed argument, if any."""
+
+    def __init__(self, message: str, argument: str | None = None) -> None:
+        super().__init__(message)
+        self.argument = argument
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -121,7 +121,6 @@ class _EpisodeRunner:
     async def run(self, task: Task, repeat: int, on_finished: Callable[[Trajectory], None]) -> None:
         config, name = self._config, episode_id(task, repeat)
         clock = EpisodeClock(config.max_seconds)
-        clock.start()
         journal = Journal(steps_file(self._journals, name), name, clock) if self._journals else None
         collector = EvidenceCollector(task, config.suite, self._toolbox, config.references)
 
@@ -134,6 +133,7 @@ class _EpisodeRunner:
             async with AsyncExitStack() as stack:
                 box = await stack.enter_async_context(self._sandbox.open(self._grants)) if self._sandbox else None
                 session = await stack.enter_async_context(collector.session(box))
+                clock.start()  # only now, since opening may have waited for other episodes
                 inner = await self._environment(task, session, clock, journal)
                 policy, environment = await config.agent.start(lambda: ContextPolicy(model, config.context), inner, box)
                 trajectory = await run_episode(

@@ -10,10 +10,10 @@ from typing import Any
 
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.records import CheckResult, Trajectory
+from agentbench.state.threads import on_a_thread
 from agentbench.state.watch import shorten
 from agentbench.tools.python.members import load_member
-from agentbench.tools.python.modules import described, failure_place
-from agentbench.tools.python.threads import Raised, Worker, prints_to_stderr
+from agentbench.tools.python.worker.modules import described, failure_place
 from agentbench.tools.results import result_to_value
 from agentbench.tools.session import ToolSession
 from agentbench.tools.source import ToolError
@@ -25,31 +25,30 @@ class CheckFunction:
     def __init__(self, target: str, folder: Path, place: str) -> None:
         """Import the function. Raises `BadInput` if that fails, or if it takes other arguments."""
         self.name, place = target.rpartition(":")[2], f"{place}: check: {target}"
-        self._function, self.digest = load_member(target, folder, place)
+        self._function, self.digest, _ = load_member(target, folder, place)
         try:
             inspect.signature(self._function).bind(None, None)
         except TypeError:
             raise BadInput(f"{place}: write it as def {self.name}(trajectory, tools)") from None
 
     async def __call__(self, trajectory: Trajectory, session: ToolSession) -> CheckResult:
-        tools, worker = _ToolProxy(session, asyncio.get_running_loop()), Worker()
-        try:
-            with prints_to_stderr():
-                returned = await worker.run(lambda: self._function(trajectory, tools), _TIMEOUT)
-            passed, reason = _verdict(returned, self._function)
-        except TimeoutError:
+        tools = _ToolProxy(session, asyncio.get_running_loop())
+        outcome = await on_a_thread(lambda: _awaited(self._function(trajectory, tools)), _TIMEOUT)
+        if not outcome.done():
             passed, reason = None, f"It gave no verdict within {_TIMEOUT} seconds."
-        except Raised as raised:
-            if isinstance(error := raised.error, Outage):
-                raise error from None
-            place = failure_place(error) or self.name
-            if isinstance(error, AssertionError):
-                passed, reason = False, str(error) or f"The assertion at {place} failed."
-            else:
-                passed, reason = None, f"It raised {described(error)}, at {place}."
-        finally:
-            worker.close()
+        elif (error := outcome.exception()) is None:
+            passed, reason = _verdict(outcome.result(), self._function)
+        elif isinstance(error, Outage):
+            raise error
+        elif isinstance(error, AssertionError):
+            passed, reason = False, str(error) or f"The assertion at {failure_place(error) or self.name} failed."
+        else:
+            passed, reason = None, f"It raised {described(error)}, at {failure_place(error) or self.name}."
         return CheckResult(name=self.name, passed=passed, reason=session.scrub(reason))
+
+
+def _awaited(returned: Any) -> Any:
+    return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
 
 
 def _verdict(returned: Any, function: Callable[..., Any]) -> tuple[bool | None, str]:

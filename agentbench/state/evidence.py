@@ -129,12 +129,17 @@ class EvidenceCollector:
             if made and leaked_changes(made, diff_snapshots(references.initial, self._before_setup or watcher.start)):
                 return "an earlier episode had made the same change, and it was not reset"
             return self._reference.idle
-        earlier = references.shared_writes & {canonical([call.tool, call.arguments]) for call in task.reference or ()}
-        references.shared_writes |= {
-            canonical([call.route.tool.name, call.arguments])
-            for call in watcher.calls
-            if call.effect == "writes" and not call.failed and call.route.tool.name not in self._toolbox.fresh
-        }
+        expected = {canonical([call.tool, call.arguments]) for call in task.reference or ()}
+        # A write that a snapshot saw is still there only if this episode's first snapshot shows it: memory is fresh.
+        earlier = any(
+            not made or leaked_changes(made, diff_snapshots(references.initial, watcher.start))
+            for key in expected
+            if (made := references.shared_writes.get(key)) is not None
+        )
+        for call in watcher.calls:
+            if call.effect == "writes" and not call.failed and call.route.tool.name not in self._toolbox.fresh:
+                key = canonical([call.route.tool.name, call.arguments])
+                references.shared_writes.setdefault(key, drop_ignored(call.changes, ignored))
         if references.leaky:
             return NOT_FRESH
         if earlier:

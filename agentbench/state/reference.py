@@ -47,7 +47,7 @@ class References:
     task_data: set[Path] = field(default_factory=set)  # patterns that look like bookkeeping, but are real data
     initial: Snapshot = field(default_factory=dict)  # the state as it was first seen
     leaky: bool = False  # the state claims to be fresh or reset, and is not
-    shared_writes: set[str] = field(default_factory=set)  # made on shared state by this run's episodes
+    shared_writes: dict[str, list[Difference]] = field(default_factory=dict)  # episodes' calls on shared state
     not_isolated: bool = False  # sessions that are open at once see each other's writes
     sessions: int = 0  # opened for references
     _cache: dict[str, Reference] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, ValidationError
 from agentbench.errors import BadInput, Outage
 from agentbench.sandboxes.box import Box
 from agentbench.tools.python.members import load_member, require_subclass
-from agentbench.tools.python.modules import described, failure_place
+from agentbench.tools.python.worker.modules import described, failure_place
 from agentbench.tools.results import result_to_text
 from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, moved
 from agentbench.validation import explain_error
@@ -33,7 +33,7 @@ class OwnSource(ToolSource):
     @asynccontextmanager
     async def connect(self, folder: Path) -> AsyncIterator[Connection]:
         folder = (folder / Path(self.cwd).expanduser()).resolve()
-        source_class = load_member(self.source, folder, self.label).value
+        source_class = (member := load_member(self.source, folder, self.label)).value
         require_subclass(source_class, ToolSource, self.label)
         try:
             source = source_class.model_validate(self.model_dump(exclude={"source", "cwd"}))
@@ -47,7 +47,9 @@ class OwnSource(ToolSource):
                 raise
             except Exception as error:
                 raise BadInput(f"{failure_place(error) or self.label}: connect failed: {described(error)}") from None
-            yield replace(connection, episode=partial(self._episode, connection))
+            yield replace(
+                connection, episode=partial(self._episode, connection), files=(*member.files, *connection.files)
+            )
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
         source = super().relative_to(old_folder, new_folder)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
+from agentbench.errors import ToolError as ToolError
 from agentbench.limits import RESULT_CHARACTERS
 from agentbench.records import Names, Record, Tool, listed
 from agentbench.sandboxes.box import Box
@@ -21,14 +22,6 @@ Invoke = Callable[[str, dict[str, Any]], Awaitable[str]]
 # A source's state at one moment: variable name → pickled value, which `snapshots.load` reads.
 Snapshot = dict[str, bytes]
 HOOKS = ("reset", "snapshot")
-
-
-class ToolError(Exception):
-    """A failed call, shown to the agent as an observation. `argument` names the malformed argument, if any."""
-
-    def __init__(self, message: str, argument: str | None = None) -> None:
-        super().__init__(message)
-        self.argument = argument
 
 
 class ToolTimeout(ToolError):
@@ -53,6 +46,7 @@ class Connection:
     fresh: bool = False  # each episode gets state of its own
     secrets: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()  # the local files that hold the tools' code, which a resume must find unchanged
+    serial: bool = False  # episodes would disturb each other, so they take turns
     instructions: str = ""  # on the use of the tools, for the system prompt
 
 
@@ -100,6 +94,11 @@ class ToolSource(Record):
     def label(self) -> str:
         """How messages name this source."""
         return type(self).__name__
+
+    @property
+    def namespace(self) -> str | None:
+        """What goes before a tool's name where another source has a tool of that name."""
+        return None
 
     @abstractmethod
     def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:

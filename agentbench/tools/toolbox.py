@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box
-from agentbench.secrets import Scrub, environment_secrets, mark_secret_variable, scrubber
+from agentbench.secrets import Scrub, environment_secrets, mark_secret_variable, tool_scrubber
 from agentbench.tools.arguments import Checker
 from agentbench.tools.credentials import Credentials
 from agentbench.tools.effects import effect
@@ -23,22 +24,53 @@ from agentbench.tools.session import Route, ToolSession
 from agentbench.tools.snapshots import snapshot_of_result
 from agentbench.tools.source import HOOKS, Connection, Invoke, ObservableInvoke, Snapshot, ToolError, ToolSource
 
-Hook = Callable[[Invoke], Awaitable[str]]  # a reset or snapshot hook, called with the episode's `Invoke`
+if TYPE_CHECKING:
+    from agentbench.tools.python.host import PythonHost
+
+_RESET_PAUSES = (0.1, 1.0)  # seconds before each further try of a reset hook, whose connection may have dropped
+
+
+class _InWorker(NamedTuple):
+    """Where a Python source or hook runs: its host, and its place among the host's targets."""
+
+    host: "PythonHost"
+    target: int
+
+    @property
+    def in_memory(self) -> bool:
+        return self.host.in_memory[self.target]
+
+
+class _Hook(NamedTuple):
+    tool: str
+    place: _InWorker | None  # None for one of the source's own tools
 
 
 class _ConnectedSource(NamedTuple):
     source: ToolSource
     connection: Connection
-    reset: Hook | None
-    snapshot: Hook | None
-    hook_files: tuple[Path, ...]
+    place: _InWorker | None
+    reset: _Hook | None
+    snapshot: _Hook | None
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether episodes would disturb each other. A reset of data in memory touches only its own worker."""
+        parallel = self.source.parallel if isinstance(self.source, PythonSource) else None
+        places = [self.place, (self.reset and self.reset.place) or self.place]
+        resets_shared = self.reset is not None and not all(place and place.in_memory for place in places)
+        return resets_shared or (self.connection.serial if parallel is None else not parallel)
+
+
+class _ResetFailed(Outage):
+    pass
 
 
 class Toolbox:
     """Holds the connected sources for a whole run, and opens a `ToolSession` on them for each episode."""
 
-    def __init__(self, connected: Sequence[_ConnectedSource]) -> None:
-        self._connected = connected
+    def __init__(self, connected: Sequence[_ConnectedSource], hosts: Sequence["PythonHost"]) -> None:
+        self._connected, self._hosts = connected, hosts
         sources, connections = [entry.source for entry in connected], [entry.connection for entry in connected]
         self._shown: dict[str, Route] = {}
         hidden: dict[str, Route] = {}
@@ -52,17 +84,22 @@ class Toolbox:
                 )
         self.routes = hidden | self._shown
         self._serial_lock = asyncio.Lock()
+        self._unmarked: list[set[str]] = [set() for _ in connected]  # each source's tools that are not known to read
+        for route in self.routes.values():
+            if effect(route.tool) != "reads":
+                self._unmarked[route.index].add(route.original)
 
         restored = [entry.connection.fresh or entry.reset is not None for entry in connected]
         self.tools: tuple[Tool, ...] = tuple(route.tool for route in self._shown.values())
         self.hidden: tuple[Tool, ...] = tuple(route.tool for name, route in hidden.items() if name not in self._shown)
         self.fresh = frozenset(name for name, route in self.routes.items() if restored[route.index])
         self.at_risk = tuple(name for name in self._shown if self._is_at_risk(name))
-        self.files = tuple(sorted({file for entry in connected for file in entry.connection.files + entry.hook_files}))
+        in_hosts = [connection for host in hosts for connection in host.connections]  # hooks too
+        self.files = tuple(sorted({file for connection in (*connections, *in_hosts) for file in connection.files}))
         self.instructions = self._scrub("\n\n".join(filter(None, (entry.instructions for entry in connections))))
         self.needs_sandbox = any(source.needs_sandbox for source in sources)
-        # Episodes run one at a time on state that a hook resets, and on shared state whose writes are snapshotted.
-        self.serial = any(entry.reset for entry in connected) or any(
+        # Episodes also run one at a time on shared state whose writes are snapshotted.
+        self.serial = any(entry.takes_turns for entry in connected) or any(
             name not in self.fresh and effect(route.tool) == "writes" and route.source.observable
             for name, route in self._shown.items()
         )
@@ -99,28 +136,51 @@ class Toolbox:
         async with AsyncExitStack() as stack:
             if self.serial:
                 await stack.enter_async_context(self._serial_lock)
-            invokes: list[Invoke] = []
-            snapshots: dict[int, Callable[[], Awaitable[Snapshot]]] = {}
-            for index, (source, connection, reset, snapshot, _) in enumerate(self._connected):
+            for pause in (*_RESET_PAUSES, None):
                 try:
-                    invokes.append(invoke := await stack.enter_async_context(connection.episode(box)))
-                    if reset:
-                        await reset(invoke)
-                except (ToolError, TimeoutError) as error:
-                    reason = self._scrub(str(error)) or f"no result within {source.timeout:g} seconds"
-                    raise Outage(f"{source.label}: the reset hook {source.reset} failed: {reason}") from None
+                    async with AsyncExitStack() as attempt:
+                        session = await self._open_session(attempt, box)
+                        stack.push_async_exit(attempt.pop_all())
+                    break
                 except Outage as outage:
-                    raise Outage(self._scrub(str(outage))) from None
-                if snapshot:
-                    snapshots[index] = partial(_hook_snapshot, source, snapshot, invoke)
-                elif isinstance(invoke, ObservableInvoke):
-                    snapshots[index] = invoke.snapshot
-            scrub = (lambda text: self._scrub(box.scrub(text))) if box else self._scrub
-            yield ToolSession(self._shown, self.routes, invokes, scrub, snapshots)
+                    if pause is None or not isinstance(outage, _ResetFailed):
+                        raise Outage(self._scrub(str(outage))) from None
+                    await asyncio.sleep(pause)
+            yield session
+
+    async def _open_session(self, stack: AsyncExitStack, box: Box | None) -> ToolSession:
+        workers = {host: await stack.enter_async_context(host.worker()) for host in self._hosts}
+        invokes: list[Invoke] = []
+        snapshots: dict[int, Callable[[], Awaitable[Snapshot]]] = {}
+
+        def run_hook(hook: _Hook, invoke: Invoke) -> Awaitable[str]:
+            return (workers[hook.place.host].invoke(hook.place.target) if hook.place else invoke)(hook.tool, {})
+
+        for index, (source, connection, place, reset, snapshot) in enumerate(self._connected):
+            if place:
+                confined = place.in_memory and not (reset or source.allow_writes)
+                invoke: Invoke = workers[place.host].invoke(place.target, self._unmarked[index] if confined else ())
+            else:
+                invoke = await stack.enter_async_context(connection.episode(box))
+            invokes.append(invoke)
+            if reset:
+                failed = f"{source.label}: the reset hook {source.reset} failed"
+                try:
+                    await run_hook(reset, invoke)
+                except TimeoutError:
+                    raise Outage(f"{failed}: no result within {source.timeout:g} seconds") from None
+                except (ToolError, Outage) as error:
+                    raise _ResetFailed(f"{failed}: {error}") from None
+            if snapshot:
+                snapshots[index] = partial(_hook_snapshot, snapshot.tool, partial(run_hook, snapshot, invoke))
+            elif isinstance(invoke, ObservableInvoke):
+                snapshots[index] = invoke.snapshot
+        scrub = (lambda text: self._scrub(box.scrub(text))) if box else self._scrub
+        return ToolSession(self._shown, self.routes, invokes, scrub, snapshots)
 
 
-async def _hook_snapshot(source: ToolSource, hook: Hook, invoke: Invoke) -> Snapshot:
-    return {f"{str(source.snapshot).rpartition(':')[2]}()": snapshot_of_result(await hook(invoke))}
+async def _hook_snapshot(name: str, run: Callable[[], Awaitable[str]]) -> Snapshot:
+    return {f"{name.rpartition(':')[2]}()": snapshot_of_result(await run())}
 
 
 @asynccontextmanager
@@ -128,27 +188,51 @@ async def open_toolbox(sources: Sequence[ToolSource], folder: Path) -> AsyncIter
     """Connect to every source. Paths are relative to `folder`."""
     folder = folder.resolve()
     async with AsyncExitStack() as stack:
-        connections: list[Connection] = []
-        connected = []
+        connections: dict[int, Connection] = {}
         for name in (name for source in sources for name in source.secrets):
             mark_secret_variable(name)  # before a module can print it
         try:
-            for source in sources:
-                connections.append(await stack.enter_async_context(source.connect(folder)))
-                files: list[Path] = []
-                reset, snapshot = [await _resolve_hook(source, k, connections[-1], folder, stack, files) for k in HOOKS]
-                connected.append(_ConnectedSource(source, connections[-1], reset, snapshot, tuple(files)))
+            for index, source in enumerate(sources):
+                if not isinstance(source, PythonSource):
+                    connections[index] = await stack.enter_async_context(source.connect(folder))
+            places = await _start_python(sources, connections, folder, stack)
+            connected = []
+            for index, source in enumerate(sources):
+                place = places.get((index, "python"))
+                connection = place.host.connections[place.target] if place else connections[index]
+                hooks = [_find_hook(source, key, connection, places.get((index, key))) for key in HOOKS]
+                connected.append(_ConnectedSource(source, connection, place, *hooks))
         except (BadInput, Outage) as error:
-            error.args = (_scrubber(sources, connections)(str(error)),)
+            error.args = (_scrubber(sources, list(connections.values()))(str(error)),)
             raise
-        yield Toolbox(connected)
+        yield Toolbox(connected, list(dict.fromkeys(place.host for place in places.values())))
+
+
+async def _start_python(
+    sources: Sequence[ToolSource], connections: dict[int, Connection], folder: Path, stack: AsyncExitStack
+) -> dict[tuple[int, str], _InWorker]:
+    """Start a host for each interpreter. Return where each Python source and hook runs, by its source and key."""
+    from agentbench.tools.python.host import PythonHost, Target  # reading a suite should not pay for this
+
+    groups: dict[str | None, dict[tuple[int, str], Target]] = {}
+    for key in ("python", *HOOKS):
+        for index, source in enumerate(sources):
+            name, python = getattr(source, key, None) or "", source if isinstance(source, PythonSource) else None
+            is_tool = not python and any(tool.name == name for tool in connections[index].tools)
+            if python if key == "python" else ":" in name and not is_tool:
+                groups.setdefault(python and python.find_interpreter(folder), {})[index, key] = Target(name, source)
+    places = {}
+    for interpreter, targets in groups.items():
+        host = await stack.enter_async_context(PythonHost(list(targets.values()), interpreter, folder).open())
+        places |= {key: _InWorker(host, number) for number, key in enumerate(targets)}
+    return places
 
 
 def _scrubber(sources: Sequence[ToolSource], connections: Sequence[Connection]) -> Scrub:
     named = [Credentials(source.label).secret(name) or "" for source in sources for name in source.secrets]
     inline = [secret for source in sources for secret in source.written_keys]
     used = [secret for connection in connections for secret in connection.secrets]
-    return scrubber([*environment_secrets(), *named, *inline, *used])
+    return tool_scrubber([*environment_secrets(), *named, *inline, *used])
 
 
 def _scrub_schema(schema: Any, scrub: Scrub) -> Any:
@@ -160,32 +244,34 @@ def _scrub_schema(schema: Any, scrub: Scrub) -> Any:
     return scrub(schema) if isinstance(schema, str) else schema
 
 
-async def _resolve_hook(
-    source: ToolSource, key: str, connection: Connection, folder: Path, stack: AsyncExitStack, files: list[Path]
-) -> Hook | None:
+def _find_hook(source: ToolSource, key: str, connection: Connection, place: _InWorker | None) -> _Hook | None:
     if (name := getattr(source, key)) is None:
         return None
-    tools, hook_invoke = {tool.name: tool for tool in connection.tools}, None
-    if ":" in name and name not in tools:
-        hook = await stack.enter_async_context(PythonSource(python=name, timeout=source.timeout).connect(folder))
-        tools, name = {tool.name: tool for tool in hook.tools}, name.partition(":")[2]
-        files += hook.files
-        hook_invoke = await stack.enter_async_context(hook.episode(None))
+    if place:
+        connection, name = place.host.connections[place.target], name.partition(":")[2]
+    tools = {tool.name: tool for tool in connection.tools}
     if name not in tools:
         raise BadInput(
             f'{source.label}: {key} names "{name}", neither a tool nor file.py:function; {suggest(name, tools)}'
         )
     if required := tools[name].parameters.get("required"):
         raise BadInput(f'{source.label}: the {key} hook "{name}" must take no argument, but needs "{required[0]}"')
-    return lambda invoke: (hook_invoke or invoke)(name, {})
+    return _Hook(name, place)
 
 
 def _build_routes(connected: Sequence[_ConnectedSource], scrub: Scrub) -> Iterator[tuple[Route, bool]]:
     """Yield every tool's route, and whether the model is shown it."""
-    legal = legal_names(entry.source.prefix + tool.name for entry in connected for tool in entry.connection.tools)
     hooks = [hook for entry in connected for key in HOOKS if (hook := getattr(entry.source, key))]
+    full_names = [
+        {tool.name: source.prefix + tool.name for tool in connection.tools} for source, connection, *_ in connected
+    ]
+    counts = Counter(name for names in full_names for name in names.values())
+    for (source, *_), names in zip(connected, full_names, strict=True):
+        if source.namespace:
+            names |= {tool: f"{source.namespace}_{name}" for tool, name in names.items() if counts[name] > 1}
+    legal = legal_names(name for names in full_names for name in names.values())
     for index, (source, connection, *_) in enumerate(connected):
-        names = {tool.name: legal[source.prefix + tool.name] for tool in connection.tools}
+        names = {tool: legal[name] for tool, name in full_names[index].items()}
         shown = set(names) if source.include is None else _select(source, "include", names)
         shown -= _select(source, "exclude", names) | {source.reset}
         if isinstance(source, PythonSource):

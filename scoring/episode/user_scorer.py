@@ -10,14 +10,14 @@ from agentbench.records import Trajectory
 from agentbench.runner import run_sync
 from agentbench.scoring.episode.score import Score
 from agentbench.tools.python.members import load_member
-from agentbench.tools.python.modules import described, failure_place
+from agentbench.tools.python.worker.modules import described, failure_place
 
 
 class UserScorer:
     def __init__(self, key: str, target: str) -> None:
         """Load the function. `key` is the setting that named it, for error messages."""
         self.name, self.place = target.rpartition(":")[2], f"{key}={target}"
-        self._function, self.digest = load_member(target, Path(), self.place)
+        self._function, self.digest, _ = load_member(target, Path(), self.place)
         self._arity = self._count_arguments(inspect.signature(self._function))
 
     def __call__(self, episode: Trajectory, score: Score) -> float | None:

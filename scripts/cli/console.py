@@ -2,21 +2,14 @@
 
 import logging
 import os
-import re
 import sys
 from typing import Any, TextIO
 
 from agentbench.errors import BadInput, Outage
 from agentbench.secrets import redact
+from agentbench.terminal import escape_controls as escape_controls
 
 EXPECTED_ERRORS = (BadInput, Outage, OSError)  # shown with no traceback. OSError: a full disk, or a read-only folder
-# Control codes, Unicode line separators, bidirectional overrides and lone surrogates.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def escape_controls(text: str) -> str:
-    """Escape the characters that a terminal would act on."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def report_error(error: Exception) -> int:

@@ -29,12 +29,12 @@ def test_on_shared_state_only_an_episodes_own_write_passes(tmp_path):
     assert verdicts(suite, [], [LOOK], [CLOSE], [do("delete_org", id=1)]) == [False, None, True, False]
 
 
-def test_a_class_whose_instances_share_their_data_is_not_taken_for_fresh(tmp_path):
+def test_data_that_a_class_shares_in_memory_is_fresh_for_each_episode(tmp_path):
     code = "SHARED = {}\n" + DICTS.replace(
         "        self.orgs =", "        self.tickets = SHARED.setdefault(0, self.tickets)\n        self.orgs ="
     )
     suite = write_suite(tmp_path, {"python": "desk.py:Desk"}, [{"writes": [CLOSE]}], desk=code)
-    assert verdicts(suite, [], [LOOK], [LOOK, "It was closed already."], [CLOSE]) == [False, False, None, True]
+    assert verdicts(suite, [], [LOOK], [LOOK, "It was closed already."], [CLOSE]) == [False, False, False, True]
 
 
 @pytest.mark.parametrize("steps", [[], [LOOK]])
@@ -48,13 +48,14 @@ def test_a_reference_that_changes_nothing_does_not_let_doing_nothing_pass(tmp_pa
 
 def test_a_reset_that_misses_a_table_is_found(tmp_path):
     code = """
-    TICKETS, ORGS = {1: "open"}, {1: "Acme", 2: "Bolt"}
+    import pathlib
+    TICKET, GONE = (pathlib.Path(__file__).with_name(name) for name in ("ticket", "gone"))
     def restore():
-        TICKETS[1] = "open"
+        TICKET.write_text("open")
     def get_org(id: int):
-        return ORGS.get(id)
+        return None if GONE.exists() else "Acme"
     def delete_org(id: int):
-        ORGS.pop(id, None)
+        GONE.touch()
     """
     suite = write_suite(
         tmp_path, {"python": "kit.py", "reset": "restore"}, [{"writes": [do("delete_org", id=1)]}], kit=code

@@ -114,7 +114,7 @@ def test_a_task_that_cannot_be_passed_is_refused_before_the_model_loads(suite, t
 
 
 def test_a_module_that_says_that_it_writes_needs_leave_or_a_reset(tmp_path):
-    code = "def order(id: int):\n    return 'paid'\ndef cancel_order(id: int):\n    return 'ok'\n"
+    code = "import smtplib\ndef order(id: int):\n    return 'paid'\ndef cancel_order(id: int):\n    return 'ok'\n"
     with pytest.raises(BadInput, match=r"kit\.py: cancel_order\n"):
         prepare_suite(write_suite(tmp_path, {"python": "kit.py"}, [{}], kit=code), training=False)
     with pytest.raises(BadInput, match=r"kit\.py: order\n"):

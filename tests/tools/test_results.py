@@ -7,9 +7,12 @@ import itertools
 import sqlite3
 
 import numpy as np
+import pandas as pd
 import pytest
+import sqlalchemy
 
-from agentbench.tools.results import failure_kind, result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
+from agentbench.tools.results import failure_kind
 
 
 @dataclasses.dataclass
@@ -69,6 +72,33 @@ def test_text_stays_and_the_rest_is_compact_json(result, text):
 )
 def test_an_announced_error_is_told_from_a_refusal(text, kind):
     assert failure_kind(text) == kind
+
+
+SALES = pd.DataFrame({"city": ["Rome", "Oslo"], "year": [1, 2], "sum": [2.5, None]})
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        (SALES[1:], '[{"city":"Oslo","year":2,"sum":null}]'),
+        (SALES[:1].groupby(["city", "year"]).sum(), '[{"city":"Rome","year":1,"sum":2.5}]'),
+        (SALES[:1].groupby(["city", "year"])["sum"].sum(), '[{"city":"Rome","year":1,"sum":2.5}]'),
+        (SALES[:1].groupby("city").agg({"sum": ["min", "max"]}), '[{"city":"Rome","sum min":2.5,"sum max":2.5}]'),
+        (SALES[["year"]].describe()[:2], '[{"index":"count","year":2.0},{"index":"mean","year":1.5}]'),
+        (SALES.groupby("city").size(), '{"Oslo":1,"Rome":1}'),
+        ({"a": [float("nan"), float("inf"), pd.NaT, pd.NA, np.float32("nan")]}, '{"a":[null,"inf",null,null,null]}'),
+        ({"at": pd.Timestamp("2024-01-31"), np.int64(1): 2}, '{"at":"2024-01-31T00:00:00","1":2}'),
+    ],
+)
+def test_a_frame_keeps_its_labels_and_is_valid_json(result, text):
+    assert result_to_text(result) == text
+
+
+def test_sqlalchemy_rows_keep_their_names():
+    with (engine := sqlalchemy.create_engine("sqlite://")).connect() as connection:
+        for read in (lambda rows: rows, list, lambda rows: rows.mappings().all()):
+            assert result_to_text(read(connection.execute(sqlalchemy.text("select 1 as n")))) == '[{"n":1}]'
+    engine.dispose()
 
 
 def test_a_cursor_gives_its_rows():

@@ -20,6 +20,7 @@ CRM = """
     def flood(): return "x" * 1000
     def token(pad: int = 0): return "." * pad + os.environ["CRM_TOKEN"]
 """
+SHARED_CRM = CRM + "    import smtplib  # so its data may lie outside the process\n"
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_names_are_legal_distinct_and_the_same_in_any_order():
 )
 @in_loop
 async def test_training_refuses_tools_that_may_write_on_shared_state(tmp_path, keys, at_risk):
-    async with module(tmp_path, CRM, **keys) as (toolbox, _):
+    async with module(tmp_path, SHARED_CRM, **keys) as (toolbox, _):
         assert toolbox.at_risk == at_risk
         assert [route.tool.name for route in toolbox.unplayable] == [name for name in at_risk if name == "purge"]
         if at_risk:
@@ -142,7 +143,7 @@ async def test_training_refuses_tools_that_may_write_on_shared_state(tmp_path, k
 @pytest.mark.parametrize("hook", ["purge", "kit.py:purge", "hooks.py:wipe"])
 @in_loop
 async def test_a_reset_hook_gives_episodes_clean_state_one_at_a_time(tmp_path, hook):
-    write(tmp_path, "kit.py", CRM)
+    write(tmp_path, "kit.py", SHARED_CRM)
     write(tmp_path, "hooks.py", "import kit\ndef wipe(): kit.purge()")
     async with opened(tmp_path, {"python": "kit.py", "reset": hook}) as toolbox:
 
@@ -154,6 +155,20 @@ async def test_a_reset_hook_gives_episodes_clean_state_one_at_a_time(tmp_path, h
         assert await asyncio.gather(play("a"), play("b")) == ['["a"]', '["b"]']
         assert toolbox.serial and "add" in toolbox.fresh
         assert ("purge" in schemas(toolbox)) == (hook == "hooks.py:wipe")
+
+
+@in_loop
+async def test_a_reset_hook_whose_connection_drops_once_is_tried_again(tmp_path):
+    source = f"""
+        from pathlib import Path
+        tries = Path({str(tmp_path / "tries")!r})
+        def count(): return len(tries.read_text())
+        def wipe():
+            with tries.open("a") as file: file.write(".")
+            if count() == 1: raise ConnectionResetError
+    """
+    async with module(tmp_path, source, reset="wipe") as (_, session):
+        assert await result_of(session, "count") == "2"
 
 
 @in_loop

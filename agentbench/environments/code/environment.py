@@ -75,7 +75,7 @@ class CodeEnvironment:
         clock = self._inner.clock
         seconds = min(self._python.box.timeout, clock.seconds_left)
         with clock.charging():
-            execution = await self._python.run(code.source, seconds, clock.seconds_left)
+            execution = await self._python.run(code.source, seconds, clock)
         if attempted := self._attempted_call(code.source, execution):
             result = await self._call(attempted)
             if result and not attempted.error:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from agentbench.clock import EpisodeClock
 from agentbench.environments.code.functions import functions_of
 from agentbench.errors import Outage
 from agentbench.formats import syntax
@@ -58,14 +59,14 @@ class Interpreter:
     def __post_init__(self) -> None:
         self.functions = functions_of(self.tools)
 
-    async def run(self, code: str, seconds: float, with_calls: float) -> Execution:
-        """Run code for up to `seconds` of its own time. No call begins after `with_calls` seconds in all."""
+    async def run(self, code: str, seconds: float, clock: EpisodeClock) -> Execution:
+        """Run code for up to `seconds` of its own time. No call begins once the episode is out of time."""
         self._turn += 1
         process = self._process or await self._start()
         if process is None:
             return Execution(status="error", error="Python no longer starts.", lost=True)
         await _send(process, {"turn": self._turn, "code": code, "seconds": seconds})
-        execution = await self._serve(process, seconds, time.monotonic() + with_calls)
+        execution = await self._serve(process, seconds, clock)
         self._process = None if execution.lost else process
         if execution.lost:
             await process.kill()
@@ -89,7 +90,7 @@ class Interpreter:
             raise Outage(f"{self.box.python} did not start in the sandbox: {stderr or 'it said nothing'}")
         return None
 
-    async def _serve(self, process: Process, seconds: float, last_call: float) -> Execution:
+    async def _serve(self, process: Process, seconds: float, clock: EpisodeClock) -> Execution:
         deadline, calls = time.monotonic() + seconds + _LATE, 0
         while True:
             try:
@@ -107,7 +108,7 @@ class Interpreter:
             began, calls = time.monotonic(), calls + 1
             if calls > self.max_calls:
                 await _send(process, {"halt": f"Stopped: one reply may make {self.max_calls} calls at most."})
-            elif began > last_call:
+            elif clock.out_of_time:
                 await _send(process, {"halt": "Stopped: out of time."})
             else:
                 result = await self.bridge(self._call(event))

@@ -1,186 +1,205 @@
-"""Loads a `python:` source, and runs each call on the thread that its objects need."""
+"""Runs a toolbox's Python sources in worker processes, one for each episode. `worker/server.py` shows the processes."""
 
-import inspect
-import re
+import asyncio
+import logging
+import os
 import sys
-from asyncio import AbstractEventLoop, get_running_loop
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Container, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from agentbench.errors import BadInput, Outage, suggest
-from agentbench.tools.python.discovery import has_close_hook, tools_of_class, tools_of_module, tools_of_object
-from agentbench.tools.python.frameworks import is_framework_class
-from agentbench.tools.python.functions import FunctionTool
-from agentbench.tools.python.modules import ModuleImport, defined_in, described, failure_place
-from agentbench.tools.python.threads import Raised, ToolLoop, Worker, prints_to_stderr
-from agentbench.tools.results import awaited_text, result_to_text
-from agentbench.tools.snapshots import StateReader
-from agentbench.tools.source import Connection, Invoke, ObservableInvoke, Snapshot, ToolError, ToolSource
+from agentbench.errors import BadInput, Outage, ToolError
+from agentbench.records import Tool
+from agentbench.tools.effects import may_write
+from agentbench.tools.python.process import BaseProcess, Died, Process, Unresponsive
+from agentbench.tools.python.reach import read_reach
+from agentbench.tools.python.worker.sources import ImportReport
+from agentbench.tools.source import Connection, Invoke, ObservableInvoke, Snapshot, ToolSource
 
-# Code that mentions one of these may keep an object that works only on the thread that made it.
-_THREAD_BOUND = re.compile(rb"\b(sqlite3?|sqlalchemy|duckdb|shelve|playwright|tkinter|threading\.local)\b")
-_SETUP_SECONDS = 60  # the least that a constructor gets, however short the limit on a call
-_HOMES: dict[tuple[AbstractEventLoop, Path], list[Worker]] = {}  # one entry in a list for each source that uses it
+_SETUP_SECONDS = 60  # the least that a constructor or a snapshot gets, however short the limit on a call
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    functions: list[FunctionTool]
-    cls: type | None  # the class to make an instance of for each episode
-    thread_bound: bool  # coroutines run on the same thread as everything else
-    one_thread: bool  # all episodes share the thread of the import
-    modules: list[ModuleType]  # the user's own, which may hold the tools' data
+class Target(NamedTuple):
+    """A `file.py:name` to load: a Python source, or a hook of any source."""
+
+    name: str
+    source: ToolSource
 
 
-@asynccontextmanager
-async def connect(source: ToolSource, target: str, parallel: bool | None, folder: Path) -> AsyncIterator[Connection]:
-    with ExitStack() as stack:
-        home, loop = stack.enter_context(_home(folder)), ToolLoop()
-        imported = ModuleImport(target.partition(":")[0], folder)
-        stack.callback(imported.close)
-        stack.callback(loop.close)
-        stack.enter_context(prints_to_stderr())
-        try:
-            loaded = await home.run(lambda: _load(target, parallel, source.label, imported), None)
-        except Raised as raised:
-            if isinstance(raised.error, BadInput):
-                raise raised.error from None
-            raise BadInput(f"{source.label}: its tools could not be read: {described(raised.error)}") from None
-        host = _Host(source, loaded, home, loop)
-        stack.callback(host.close)
-        try:
-            async with host.episode():  # a constructor that fails should do so before any model loads
-                pass
-        except Outage as outage:
-            raise BadInput(f"{outage}. The class must work with no arguments") from None
-        tools = tuple(function.tool for function in loaded.functions)
-        files = imported.files(loaded.modules[0])
-        yield Connection(tools, lambda _: host.episode(), loaded.cls is not None, files=tuple(files))
+class PythonHost:
+    """The targets that share an interpreter. They share each episode's worker too, since they may import each other."""
 
-
-@contextmanager
-def _home(folder: Path) -> Iterator[Worker]:
-    """The thread that imports a suite's modules. They share one, since they may import each other."""
-    key = get_running_loop(), folder
-    uses = _HOMES.setdefault(key, [])
-    uses.append(uses[0] if uses else Worker(with_loop=True))
-    try:
-        yield uses[0]
-    finally:
-        home = uses.pop()
-        if not uses:
-            del _HOMES[key]
-            home.close()
-
-
-def _load(target: str, parallel: bool | None, label: str, imported: ModuleImport) -> _Loaded:
-    module = imported.load()
-    name = target.partition(":")[2]
-    cls = None
-    if not name:
-        functions = tools_of_module(module)
-    elif not hasattr(module, name):
-        raise BadInput(f'{label}: the module has no "{name}"; {suggest(name, defined_in(module, callable))}')
-    elif is_framework_class(member := getattr(module, name)):
-        functions = tools_of_object(name, member())
-    elif isinstance(member, type):
-        cls, functions = member, tools_of_class(member)
-    else:
-        functions = tools_of_object(name, member)
-    if not functions:
-        classes = [] if name else defined_in(module, inspect.isclass)
-        fix = f'To use a class, write "{target}:{classes[-1]}"' if classes else "Names with a leading _ are left out"
-        raise BadInput(f"{label} has no public function, method or tool object. {fix}")
-    modules = imported.modules(module)
-    if parallel is not None:
-        return _Loaded(functions, cls, not parallel, not parallel, modules)
-    bound = any(_THREAD_BOUND.search(file.read_bytes()) for file in imported.files(module) if file.is_file())
-    return _Loaded(functions, cls, bound, bound and (cls is None or _shares_a_connection(module, cls)), modules)
-
-
-def _shares_a_connection(module: ModuleType, cls: type) -> bool:
-    sqlite3 = sys.modules.get("sqlite3")
-    members = [*vars(module).values(), *vars(cls).values()]
-    return sqlite3 is not None and any(isinstance(member, sqlite3.Connection) for member in members)
-
-
-class _Host:
-    def __init__(self, source: ToolSource, loaded: _Loaded, home: Worker, loop: ToolLoop) -> None:
-        self._source, self._loaded, self._home, self._loop = source, loaded, home, loop
-        self._functions = {function.tool.name: function for function in loaded.functions}
-        self._idle: list[Worker] = []  # starting a thread costs more than a call
-        self._closes = loaded.cls is not None and has_close_hook(loaded.cls)
-        self._reader = StateReader(loaded.modules)
+    def __init__(self, targets: Sequence[Target], interpreter: str | None, folder: Path) -> None:
+        self.targets, self._interpreter = targets, interpreter
+        self._load = [target.name for target in targets], str(folder)
+        self.label = ", ".join(dict.fromkeys(f"python: {target.name}" for target in targets))
+        self.setup_seconds = max(_SETUP_SECONDS, *(target.source.timeout for target in targets))
+        self.connections: list[Connection] = []
+        self.in_memory: list[bool] = []  # for each target: nothing that it does outlives its worker
+        self.initial_state: dict[int, bytes] = {}  # pickles by their hashes, which no worker need send again
 
     @asynccontextmanager
-    async def episode(self) -> AsyncIterator[Invoke]:
-        worker = self._home if self._loaded.one_thread else self._idle.pop() if self._idle else Worker()
-        instances: list[Any] = []
+    async def open(self) -> AsyncIterator["PythonHost"]:
+        async with AsyncExitStack() as stack:
+            try:
+                self._template = await self._fork_base(stack)
+                report = self._report = await self._template.request(None, "inspect", *self._load)
+                if not report.forkable:  # so each worker imports the user's modules itself, on top of their libraries
+                    await self._template.end_and_wait(gently=True)
+                    self._template = await self._fork_base(stack)
+                    if not await self._template.request(None, "preload", report.libraries, report.environ):
+                        await self._template.end_and_wait(gently=True)
+                        self._template = await self._fork_base(stack)
+            except Died as died:
+                raise BadInput(f"{self.label}: while importing, {self._interpreter or 'Python'} {died}") from None
+            except ToolError as error:
+                raise BadInput(f"{self.label}: its tools could not be read: {error}") from None
+            self._describe(report)
+            yield self
+            await self._template.end_and_wait(gently=True)
+
+    @asynccontextmanager
+    async def worker(self) -> AsyncIterator["Worker"]:
+        worker = Worker(self)
         try:
-            instances.append(await self._construct(self._loaded.cls, worker) if self._loaded.cls else None)
-            yield ObservableInvoke(
-                lambda name, arguments: self._invoke(self._functions[name], instances[0], arguments, worker),
-                lambda: self._snapshot(instances[0], worker),
-            )
+            await worker.start()
+            yield worker
+            await worker.close()
         finally:
-            if instances and self._closes:
-                closing = inspect.iscoroutinefunction(instances[0].close)
-                with suppress(Raised, TimeoutError):  # the episode is over, and its result stands
-                    await self._run(lambda: instances[0].close(), closing, worker)
-            if self._loaded.cls:
-                worker.send(instances.clear)  # so that a __del__ runs where the constructor did
-            if worker is not self._home and worker.idle:
-                self._idle.append(worker)
-            elif worker is not self._home:
-                worker.close()
+            worker.kill()
 
-    def close(self) -> None:
-        for worker in self._idle:
-            worker.close()
-
-    async def _construct(self, cls: type, worker: Worker) -> Any:
-        seconds = max(self._source.timeout, _SETUP_SECONDS)
+    async def fork_worker(self) -> Process:
+        process = Process(self._template)
         try:
-            return await worker.run(cls, seconds)
-        except TimeoutError:
-            raise Outage(f"{self._source.label}: {cls.__name__}() took more than {seconds:g} seconds") from None
-        except Raised as raised:
-            place = failure_place(raised.error) or self._source.label
-            raise Outage(f"{place}: {cls.__name__}() failed: {described(raised.error)}") from None
+            if not self._report.forkable:
+                await process.request(None, "load", *self._load)
+            if any(target.is_class for target in self._report.targets):
+                await process.request(self.setup_seconds, "start")
+        except BaseException as error:
+            process.end()
+            if isinstance(error, TimeoutError | Unresponsive):
+                raise Outage(f"{self.label}: a constructor took more than {self.setup_seconds:g} seconds") from None
+            if isinstance(error, Died | BadInput):
+                raise Outage(f"{self.label}: the worker process {error}") from None
+            raise
+        return process
 
-    async def _snapshot(self, instance: Any, worker: Worker) -> Snapshot:
-        """On the thread of the calls, since a SQLite connection works on no other."""
-        if not (variables := self._reader.variables(instance)):
-            return {}
+    async def _fork_base(self, stack: AsyncExitStack) -> Process:
         try:
-            return await worker.run(lambda: self._reader.snapshot(variables), max(self._source.timeout, _SETUP_SECONDS))
-        except Raised as raised:
-            raise ToolError(described(raised.error)) from None
+            process = Process(BaseProcess.of(self._interpreter or sys.executable))
+        except OSError as error:
+            raise BadInput(f"{self.label}: interpreter: {self._interpreter} cannot be run: {error.strerror}") from None
+        stack.callback(process.end)
+        environ = dict(os.environ)
+        if self._interpreter:  # as activating its environment would
+            environ["PATH"] = os.pathsep.join([str(Path(self._interpreter).parent), environ.get("PATH", os.defpath)])
+        await process.request(None, "configure", environ, str(Path.cwd()), None if self._interpreter else sys.path)
+        return process
 
-    async def _invoke(self, function: FunctionTool, instance: Any, arguments: dict[str, Any], worker: Worker) -> str:
+    def _describe(self, report: ImportReport) -> None:
+        for index, loaded in enumerate(report.targets):
+            for warning in loaded.warnings:
+                logging.getLogger("agentbench").warning(warning)
+            tools = tuple(Tool(**tool) for tool in loaded.tools)
+            reach = read_reach(list(map(Path, loaded.files)), list(map(Path, loaded.roots)))
+            self.in_memory.append(
+                reach.in_memory and not (loaded.is_class or report.changed_outside or report.holds_database)
+            )
+            # Each import would redo its write or take the same port, or one transaction would lock out the rest.
+            serial = (report.changed_outside and not report.forkable) or (
+                report.holds_database and any(map(may_write, tools))
+            )
+            fresh = loaded.is_class or self.in_memory[index]
+            self.connections.append(
+                Connection(tools, partial(self._episode, index), fresh, files=reach.files, serial=serial)
+            )
+
+    @asynccontextmanager
+    async def _episode(self, index: int, _box: object) -> AsyncIterator[Invoke]:
+        async with self.worker() as worker:
+            yield worker.invoke(index)
+
+
+class Worker:
+    """One episode's process. If a call has to be killed, the process is replaced and its state made again."""
+
+    def __init__(self, host: PythonHost) -> None:
+        self._host = host
+        self._process: Process | None = None
+        self._turn = asyncio.Lock()
+        self._history: list[tuple[tuple[Any, ...], str]] = []  # each call on fresh state, and what it gave
+        self._wrote_shared = False
+        self._pickles: dict[int, dict[int, bytes]] = {}  # each target's last snapshot, by hash
+
+    async def start(self) -> Process:
+        self._process = await self._host.fork_worker()
+        return self._process
+
+    def invoke(self, index: int, confined: Container[str] = ()) -> ObservableInvoke:
+        """Return a target's `Invoke`. A `confined` tool is stopped before it changes anything outside the process."""
+        return ObservableInvoke(partial(self._call, index, confined), partial(self._snapshot, index))
+
+    async def close(self) -> None:
+        if self._process and not all(self._host.in_memory):
+            with suppress(Died, Unresponsive, TimeoutError, ToolError):  # the episode is over, and its result stands
+                await self._process.request(self._host.setup_seconds, "close")
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.end()
+            self._process = None
+
+    async def _call(self, index: int, confined: Container[str], name: str, arguments: dict[str, Any]) -> str:
+        target, connection = self._host.targets[index], self._host.connections[index]
+        request = target.source.timeout, "call", index, name, arguments, name in confined
+        async with self._turn:
+            outcome = await self._request(f"in {name}", request)
+            if connection.fresh:
+                self._history.append((request, repr(outcome)))
+            elif not self._wrote_shared:
+                self._wrote_shared = any(tool.name == name and may_write(tool) for tool in connection.tools)
+        if isinstance(outcome, ToolError):
+            raise outcome
+        return outcome
+
+    async def _snapshot(self, index: int) -> Snapshot:
+        known = self._host.initial_state | self._pickles.get(index, {})
+        async with self._turn:
+            parts = await self._request("in a snapshot", (self._host.setup_seconds, "snapshot", index, set(known)))
+        if isinstance(parts, ToolError):
+            raise parts
+        self._pickles[index] = pickles = {key: known[key] if data is None else data for key, data in parts.values()}
+        if len(self._host.initial_state) < len(pickles):
+            self._host.initial_state |= pickles
+        return {name: pickles[key] for name, (key, _) in parts.items()}
+
+    async def _request(self, place: str, request: tuple[Any, ...]) -> Any:
+        """Return the result or the `ToolError`. Raise `TimeoutError` once the call has really stopped, or `Outage`."""
+        process = self._process or await self._restart()
         try:
-            return await self._run(lambda: function.run(instance, arguments), function.is_async, worker)
-        except Raised as raised:
-            if isinstance(raised.error, ToolError | Outage):
-                raise raised.error from None
-            text = described(raised.error)
-            if worker is self._home and worker.replaced and "same thread" in text:
-                raise Outage(
-                    f"{self._source.label}: a call that hung still holds the module's thread: {text}"
-                ) from None
-            raise ToolError(text) from None
+            return await process.request(*request)
+        except ToolError as error:
+            return error
+        except Died as died:
+            self.kill()
+            raise Outage(f"{self._host.label}: {place}, the worker process {died}") from None
+        except (TimeoutError, Unresponsive) as error:
+            if isinstance(error, Unresponsive) or (error.args[0] and not self._wrote_shared):
+                self.kill()
+            raise TimeoutError from None
+        except asyncio.CancelledError:  # its reply would be taken for the next request's
+            self.kill()
+            raise
 
-    async def _run(self, call: Callable[[], Any], is_async: bool, worker: Worker) -> str:
-        if is_async and not self._loaded.thread_bound:
-            return await self._loop.run(lambda: awaited_text(call()), self._source.timeout)
-
-        def work() -> Any:
-            result = call()
-            is_pending = inspect.isawaitable(result) or inspect.isasyncgen(result)
-            return awaited_text(result) if is_pending else result_to_text(result)
-
-        return await worker.run(work, self._source.timeout)
+    async def _restart(self) -> Process:
+        """Start another process, and bring it to the same state by making the episode's calls again."""
+        lost = Outage(f"{self._host.label}: a call had to be killed, and what earlier calls left in memory was lost")
+        if self._wrote_shared:
+            raise lost
+        process = await self.start()
+        for request, outcome in self._history:
+            if repr(await self._request("in a repeated call", request)) != outcome:
+                raise lost
+        return process

@@ -8,12 +8,13 @@ from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError
 
 from agentbench.errors import BadInput, suggest
 from agentbench.files import digest
-from agentbench.tools.python.modules import ModuleImport, defined_in
+from agentbench.tools.python.worker.modules import ModuleImport, defined_in
 
 
 class Member(NamedTuple):
     value: Any
     digest: str  # of its file, and of the siblings that this imported
+    files: list[Path]
 
 
 def load_member(target: str, folder: Path, place: str) -> Member:
@@ -29,7 +30,7 @@ def load_member(target: str, folder: Path, place: str) -> Member:
         value = getattr(module, name, None)
         if isinstance(value, type) and issubclass(value, BaseModel):
             value.model_rebuild()  # while its annotations can still be looked up
-        source_digest = digest(sorted(path.read_bytes().hex() for path in imported.files(module)))
+        files = imported.files(module)
     except BadInput as error:
         raise BadInput(f"{place}: {str(error).removeprefix(f'python: {file}: ')}") from None
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
@@ -38,7 +39,7 @@ def load_member(target: str, folder: Path, place: str) -> Member:
         imported.close()
     if not callable(value):
         raise BadInput(f'{place}: {file} has no class or function "{name}"; {suggest(name, defined_in(module))}')
-    return Member(value, source_digest)
+    return Member(value, digest(sorted(path.read_bytes().hex() for path in files)), files)
 
 
 def require_subclass(value: Any, base: type, place: str) -> None:

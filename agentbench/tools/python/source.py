@@ -1,12 +1,15 @@
 """The `python:` source: a module's public functions, or the methods of a class with one instance an episode."""
 
-from contextlib import AbstractAsyncContextManager
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field
 
-from agentbench.tools.source import Connection, ToolSource, rebase_target
+from agentbench.errors import BadInput
+from agentbench.tools.source import Connection, ToolSource, moved, rebase_target
 
 
 class PythonSource(ToolSource):
@@ -14,16 +17,33 @@ class PythonSource(ToolSource):
     external = False
 
     python: str = Field(min_length=1)  # file.py or package.module, then :Class, :function or :object if any
-    parallel: bool | None = None  # whether episodes may call it from several threads; by default, read from its code
+    interpreter: str | None = Field(default=None, min_length=1)  # a Python, or its environment's folder
+    parallel: bool | None = None  # whether episodes run side by side; by default, wherever that is safe
 
     @property
     def label(self) -> str:
         return f"python: {self.python}"
 
-    def connect(self, folder: Path) -> AbstractAsyncContextManager[Connection]:
-        from agentbench.tools.python.host import connect  # reading a suite should not pay for the docstring parser
+    @asynccontextmanager
+    async def connect(self, folder: Path) -> AsyncIterator[Connection]:
+        """Start this source alone. A toolbox starts all of its Python sources and hooks together."""
+        from agentbench.tools.python.host import PythonHost, Target  # reading a suite should not pay for this
 
-        return connect(self, self.python, self.parallel, folder)
+        async with PythonHost([Target(self.python, self)], self.find_interpreter(folder), folder).open() as host:
+            yield host.connections[0]
+
+    def find_interpreter(self, folder: Path) -> str | None:
+        """Return its path, with no link followed, since a virtual environment's Python is a link."""
+        if self.interpreter is None:
+            return None
+        path = folder / Path(self.interpreter).expanduser()
+        program = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+        if program := program or ("/" not in self.interpreter and shutil.which(self.interpreter)):
+            return str(Path(program).absolute())
+        raise BadInput(
+            f"{self.label}: interpreter: there is no Python at {path}; give one, as in .venv/bin/python, "
+            "from the suite file's folder"
+        )
 
     def hook_in(self, hook: str) -> str | None:
         """Return the function that a `file.py:function` hook names, if that file is this source's."""
@@ -31,5 +51,7 @@ class PythonSource(ToolSource):
         return name if Path(module) == Path(self.python.partition(":")[0]) else None
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
-        target = rebase_target(self.python, old_folder, new_folder)
-        return super().relative_to(old_folder, new_folder).model_copy(update={"python": target})
+        update = {"python": rebase_target(self.python, old_folder, new_folder)}
+        if self.interpreter and (old_folder / self.interpreter).exists():
+            update["interpreter"] = moved(self.interpreter, old_folder, new_folder)
+        return super().relative_to(old_folder, new_folder).model_copy(update=update)

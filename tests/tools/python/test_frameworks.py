@@ -2,6 +2,7 @@ import importlib.util
 
 import pytest
 
+from agentbench.errors import BadInput
 from tests.tools.driving import call, in_loop, module, result_of, schemas
 
 
@@ -13,6 +14,7 @@ def needs(package):
 def no_telemetry(monkeypatch):
     for name in ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
         monkeypatch.setenv(name, "false")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
@@ -106,3 +108,57 @@ async def test_llama_index_tools(tmp_path):
         await behaves_as_a_stock_tool(toolbox, session, "{'A1': 17}")
         assert await result_of(session, "total", lines=[{"n": 1}]) == "1"
         assert (await call(session, "total", lines=[{"n": "x"}])).status == "malformed_arguments"
+
+
+@needs("agents")
+@in_loop
+async def test_tools_of_the_openai_agents_sdk(tmp_path):
+    code = '''
+        from agents import Agent, RunContextWrapper, function_tool
+        @function_tool
+        def stock(sku: str) -> dict:
+            """Counts stock.
+
+            Args:
+                sku: The code.
+            """
+            return {"units": {"A1": 17}[sku]}
+        async def _whoami(context: RunContextWrapper) -> str:
+            return context.context.user
+        agent = Agent(name="clerk", tools=[stock, function_tool(_whoami, name_override="whoami")])
+    '''
+    async with module(tmp_path, code) as (toolbox, session):
+        assert list(schemas(toolbox)) == ["stock", "whoami"]
+        assert schemas(toolbox)["stock"]["properties"] == {"sku": {"type": "string", "description": "The code."}}
+        assert await result_of(session, "stock", sku="A1") == '{"units":17}'
+        assert (await call(session, "stock", sku="B2")).status == "error"
+        with pytest.raises(BadInput, match="whoami"):
+            await call(session, "whoami")
+
+
+@needs("pydantic_ai")
+@in_loop
+async def test_tools_of_pydantic_ai(tmp_path):
+    code = '''
+        from pydantic_ai import Agent, FunctionToolset, ModelRetry, RunContext, Tool
+        agent, more = Agent(), FunctionToolset()
+        @agent.tool
+        def stock(context: RunContext, sku: str, most: int = 5) -> dict:
+            """Counts stock.
+
+            Args:
+                sku: The code.
+            """
+            return {"units": {"A1": 17}[sku]}
+        @more.tool
+        async def whoami(context: RunContext) -> str:
+            return context.deps.user
+        def _refuse(): raise ModelRetry("Give a code.")
+        refuse = Tool(_refuse, name="refuse")
+    '''
+    async with module(tmp_path, code) as (toolbox, session):
+        assert list(schemas(toolbox)) == ["stock", "whoami", "refuse"]
+        await behaves_as_a_stock_tool(toolbox, session, '{"units":17}')
+        assert (await call(session, "refuse")).content == "Error: Give a code."
+        with pytest.raises(BadInput, match="whoami"):
+            await call(session, "whoami")

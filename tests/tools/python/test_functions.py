@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from tests.tools.driving import call, in_loop, module, result_of, schemas, write
@@ -93,3 +95,43 @@ async def test_an_optional_parameter_with_no_json_form_is_left_out(tmp_path):
     async with module(tmp_path, "import io\ndef f(a: int, log: io.StringIO = None): return a") as (toolbox, session):
         assert list(toolbox.tools[0].parameters["properties"]) == ["a"]
         assert await result_of(session, "f", a=1) == "1"
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        "Args:\n    n: Sum.\n\nNever pay twice.\nAsk first.",
+        "Args:\n    n: Sum.\nImportant:\n    Never pay twice.\n    Ask first.\n\nRaises:\n    OSError: hidden",
+        "Args:\n    n: Sum.\n\nExample:\n    hidden\n\nImportant: Never pay twice.\nAsk first.",
+        ":param n: Sum.\n:raises OSError: hidden\n\nNever pay twice.\nAsk first.",
+        "Parameters\n----------\nn : int\n    Sum.\n\nNever pay twice.\nAsk first.",
+        "Parameters\n----------\nn : int\n    Sum.\n\nRules\n-----\nNever pay twice.\nAsk first.",
+    ],
+)
+@in_loop
+async def test_prose_after_a_docstrings_sections_reaches_the_model(tmp_path, sections):
+    docstring = f"Pays.\n\n{sections}"
+    async with module(tmp_path, f"def pay(n: int):\n    {docstring!r}") as (toolbox, _):
+        tool = toolbox.tools[0]
+    assert "Never pay twice. Ask first." in " ".join(tool.description.split()) and "hidden" not in tool.description
+    assert tool.parameters["properties"]["n"]["description"] == "Sum."
+
+
+@in_loop
+async def test_open_keywords_are_warned_of_and_their_notes_are_shown(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("agentbench"), "propagate", True)
+    code = 'def find(**filters):\n    "Finds.\\n\\nArgs:\\n    **filters: city or year."\n    return filters'
+    async with module(tmp_path, code) as (toolbox, session):
+        assert "city or year" in toolbox.tools[0].description and "**filters" in caplog.text
+        assert await result_of(session, "find", city="Rome") == '{"city":"Rome"}'
+
+
+@in_loop
+async def test_a_default_inside_an_annotation_is_applied(tmp_path):
+    code = """
+        from typing import Annotated
+        from pydantic import Field
+        def tag(tags: Annotated[list, Field(default_factory=list)]): return tags
+    """
+    async with module(tmp_path, code) as (_, session):
+        assert await result_of(session, "tag") == "[]"

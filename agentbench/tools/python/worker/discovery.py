@@ -5,8 +5,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from agentbench.tools.python.frameworks import is_framework_class, read_framework_tool
-from agentbench.tools.python.functions import FunctionTool, read_function
+from agentbench.tools.python.worker.frameworks import is_framework_class, read_framework_tools
+from agentbench.tools.python.worker.functions import FunctionTool, read_function
 
 
 def tools_of_module(module: ModuleType) -> list[FunctionTool]:
@@ -19,8 +19,11 @@ def tools_of_module(module: ModuleType) -> list[FunctionTool]:
         for member in members.values()
         for item in (member if isinstance(member, list | tuple) else [member])
     }
-    framework_tools = [tool for item in objects.values() if (tool := read_framework_tool(item))]
-    names, wrapped = {tool.tool.name for tool in framework_tools}, {id(tool.wraps) for tool in framework_tools}
+    # An agent and a list may hold the same tool.
+    framework_tools = list(
+        {tool.name: tool for item in objects.values() for tool in read_framework_tools(item)}.values()
+    )
+    names, wrapped = {tool.name for tool in framework_tools}, {id(tool.wraps) for tool in framework_tools}
     functions = [
         read_function(name, member)
         for name, member in members.items()
@@ -71,10 +74,10 @@ def has_close_hook(cls: type) -> bool:
 
 def tools_of_object(name: str, member: Any) -> list[FunctionTool]:
     """Return the tools of what `file.py:name` names, where that is not a class."""
-    if tool := read_framework_tool(member):
-        return [tool]
+    if tools := read_framework_tools(member):
+        return tools
     if isinstance(member, list | tuple):
         return [tool for item in member for tool in tools_of_object(getattr(item, "__name__", name), item)]
     if _unwrap(member):
         return [read_function(name, member)]
-    return [read_function(tool.tool.name, getattr(member, tool.tool.name)) for tool in tools_of_class(type(member))]
+    return [read_function(tool.name, getattr(member, tool.name)) for tool in tools_of_class(type(member))]

@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 import traceback
+import zlib
 from collections.abc import Callable, Iterable
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -13,9 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from agentbench.errors import BadInput, suggest
-from agentbench.files import digest
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ACTIVE: list["ModuleImport"] = []
 
 
@@ -25,10 +25,10 @@ class ModuleImport:
     def __init__(self, target: str, folder: Path) -> None:
         self._target, self._folder = target, folder
         self._file = (folder / Path(target).expanduser()).resolve() if target.endswith(".py") else None
-        self._name, self._roots = _name_and_roots(self._file, folder) if self._file else (target, [folder])
-        self._home = self._roots[-1]  # the imports that share one see the same modules
-        if self._file and self._file.is_relative_to(folder) and folder not in self._roots:
-            self._roots.append(folder)
+        self._name, self.roots = _name_and_roots(self._file, folder) if self._file else (target, [folder])
+        self._home = self.roots[-1]  # the imports that share one see the same modules
+        if self._file and self._file.is_relative_to(folder) and folder not in self.roots:
+            self.roots.append(folder)
         self._added_paths: list[str] = []
         self._preloaded: set[str] = set()  # those that were imported before, and so are not ours to remove
         self._hidden: dict[str, ModuleType] = {}
@@ -48,7 +48,7 @@ class ModuleImport:
         _ACTIVE.append(self)
         importlib.invalidate_caches()
         name_clashes = self._file is not None and self._is_taken(self._name.partition(".")[0])
-        self._added_paths = [str(root) for root in self._roots]
+        self._added_paths = [str(root) for root in self.roots]
         sys.path[:0] = self._added_paths
         try:
             return self._load_under_another_name() if name_clashes else importlib.import_module(self._name)
@@ -76,7 +76,7 @@ class ModuleImport:
 
     def files(self, module: ModuleType) -> list[Path]:
         names = {vars(other).get("__file__") or "" for other in self.modules(module)}
-        return [Path(name) for name in names if name.endswith(".py")]
+        return sorted(Path(name) for name in names if name.endswith(".py"))
 
     def close(self) -> None:
         if self in _ACTIVE:
@@ -90,7 +90,7 @@ class ModuleImport:
         """Return whether a top-level name means something other than the user's file or package."""
         if loaded and top in sys.modules:
             return not self._is_in_roots(top, sys.modules[top])
-        others = {str(root) for other in _ACTIVE for root in other._roots}
+        others = {str(root) for other in _ACTIVE for root in other.roots}
         spec = PathFinder.find_spec(top, [path for path in sys.path if str(Path(path).resolve()) not in others])
         return top in sys.builtin_module_names or bool(spec and spec.origin) or not top.isidentifier()
 
@@ -99,8 +99,8 @@ class ModuleImport:
         attributes = getattr(module, "__dict__", {})
         file = attributes.get("__file__")
         if not isinstance(file, str):  # a folder with no __init__.py
-            return "__path__" in attributes and any((root / top).is_dir() for root in self._roots)
-        return file.startswith(tuple(f"{root / top}{end}" for root in self._roots for end in "./"))
+            return "__path__" in attributes and any((root / top).is_dir() for root in self.roots)
+        return file.startswith(tuple(f"{root / top}{end}" for root in self.roots for end in "./"))
 
     def _user_modules(self) -> list[str]:
         return [
@@ -108,7 +108,7 @@ class ModuleImport:
             for name, module in list(sys.modules.items())
             if name.partition(".")[0] not in self._preloaded
             and self._is_in_roots(name, module)
-            and not str(vars(module).get("__file__")).startswith(_LIBRARIES)
+            and not str(vars(module).get("__file__")).startswith(LIBRARIES)
         ]
 
     @staticmethod
@@ -116,7 +116,7 @@ class ModuleImport:
         return {name: sys.modules.pop(name) for name in names}
 
     def _load_under_another_name(self) -> ModuleType:
-        name = f"tools_{digest(str(self._file))}"
+        name = f"tools_{zlib.crc32(bytes(self._file or Path())):08x}"
         if any(other is not self and other._file == self._file for other in _ACTIVE) and name in sys.modules:
             return sys.modules[name]
         spec = importlib.util.spec_from_file_location(name, self._file)
@@ -157,7 +157,7 @@ def failure_place(error: BaseException) -> str | None:
     """Return the `file:line` of the last frame in the user's code."""
     if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
         return f"{error.filename}:{error.lineno}"
-    skipped = ("<", str(Path(__file__).parents[2]), *_LIBRARIES)
+    skipped = ("<", str(Path(__file__).parents[3]), *LIBRARIES)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(skipped)]
     return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else None
 

@@ -1,0 +1,86 @@
+"""Reads a Python source's files, to list all of its code and to tell whether its data can lie only in memory.
+
+The answer errs towards "no", which is safe: the source is then treated as shared. Where it is "yes", the worker's audit
+hook stops a call that proves it wrong.
+"""
+
+import ast
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from agentbench.identifiers import word_set
+from agentbench.tools.python.worker.audit import is_memory_database
+from agentbench.tools.python.worker.modules import LIBRARIES
+
+_REACHING_MODULES = word_set(
+    "ctypes dbm ftplib http imaplib importlib mailbox mmap multiprocessing poplib pty shelve shutil smtplib socket "
+    "socketserver ssl subprocess syslog tarfile telnetlib tempfile urllib webbrowser xmlrpc zipfile"
+)
+_IN_MEMORY_MODULES = (sys.stdlib_module_names - _REACHING_MODULES) | word_set(
+    "agentbench agents attr attrs dateutil dotenv faker langchain langchain_core llama_index numpy pandas pydantic "
+    "pydantic_ai pytz rapidfuzz regex scipy smolagents sympy typing_extensions yaml"
+)
+_REACHING_CALLS = word_set(
+    "__import__ write_text write_bytes touch unlink rmdir mkdir makedirs symlink_to system popen open_connection "
+    "create_subprocess_exec create_subprocess_shell savez savetxt tofile to_sql read_sql read_sql_query ExcelWriter"
+)
+_FRAME_WRITERS = word_set("to_csv to_json to_excel to_parquet to_pickle to_feather to_html to_markdown")
+
+
+class Reach(NamedTuple):
+    files: tuple[Path, ...]  # with those that are imported only inside a function
+    in_memory: bool
+
+
+def read_reach(files: Sequence[Path], roots: Sequence[Path]) -> Reach:
+    found, in_memory = list(files), True
+    for file in found:  # which grows
+        if str(file).startswith(LIBRARIES) or not any(file.is_relative_to(root) for root in roots):
+            in_memory = False
+            continue
+        try:
+            nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        except (SyntaxError, ValueError, OSError):  # such as the syntax of a later Python
+            in_memory = False
+            continue
+        for name, folders in _imports(nodes, file, roots):
+            local = _local_files(name, folders)
+            found += [path for path in local if path not in found]
+            top = name.partition(".")[0]
+            is_local = folders is not roots or any((root / top).is_dir() for root in roots) or bool(local)
+            in_memory &= is_local or top in _IN_MEMORY_MODULES or name.startswith("urllib.parse")
+        in_memory &= not any(_reaches_outside(node) for node in nodes if isinstance(node, ast.Call))
+    return Reach(tuple(found), in_memory)
+
+
+def _imports(nodes: list[ast.AST], file: Path, roots: Sequence[Path]) -> Iterator[tuple[str, Sequence[Path]]]:
+    """Yield each imported name, and the folders in which it would be one of the user's files."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, roots) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            folders = file.parents[node.level - 1 : node.level] if node.level else roots
+            yield from ((f"{node.module or ''}.{alias.name}".lstrip("."), folders) for alias in node.names)
+
+
+def _local_files(name: str, folders: Sequence[Path]) -> list[Path]:
+    parts = name.split(".")
+    stems = [folder.joinpath(*parts[: end + 1]) for folder in folders for end in range(len(parts))]
+    return [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()]
+
+
+def _reaches_outside(call: ast.Call) -> bool:
+    owner, _, name = ast.unparse(call.func).rpartition(".")
+    if name == "open":  # open(path, mode), or path.open(mode)
+        modes = call.args[0 if owner not in ("", "io", "os", "gzip", "codecs") else 1 :][:1]
+        modes += [keyword.value for keyword in call.keywords if keyword.arg == "mode"]
+        return not all(isinstance(mode, ast.Constant) and set(str(mode.value)) <= set("rbt") for mode in modes)
+    if name == "connect":
+        database = call.args[0] if call.args else None
+        return not (isinstance(database, ast.Constant) and is_memory_database(str(database.value)))
+    if name in _FRAME_WRITERS:  # with no path, these return text
+        return bool(call.args) or any("path" in (keyword.arg or "") for keyword in call.keywords)
+    on_files = owner in ("os", "np", "numpy") and name in ("remove", "rename", "replace", "save")
+    return on_files or name in _REACHING_CALLS
