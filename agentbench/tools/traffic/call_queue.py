@@ -21,6 +21,7 @@ from agentbench import limits
 from agentbench.clock import refund
 from agentbench.errors import Outage
 from agentbench.tools.traffic.capacity import JITTER, Capacity, Ticket, now
+from agentbench.tools.traffic.stalls import Stalls
 
 T = TypeVar("T")
 Ping = Callable[[], Coroutine[Any, Any, object]]  # a request that changes nothing; returns at any answer
@@ -85,6 +86,7 @@ class CallQueue:
     def __init__(self, label: str, cancels: bool = False) -> None:
         self._label, self._cancels = label, cancels
         self._capacity = Capacity()
+        self._stalls = Stalls()
         self._tools: defaultdict[str, _ToolHistory] = defaultdict(_ToolHistory)
         self._waiting: list[_Call] = []
         self._in_flight: list[_Call] = []
@@ -179,6 +181,7 @@ class CallQueue:
 
     def _send(self, call: _Call) -> None:
         call.tickets = self._capacity.enter(now()), call.history.capacity.enter(now())
+        self._stalls.watch(lambda: self._in_flight)
         if not call.history.lets_pings_through:
             call.blocked_until = math.inf
             for other in self._in_flight:
@@ -198,7 +201,7 @@ class CallQueue:
         if succeeded:
             self._last_answer = ended
             if all(ticket.ahead < capacity.slots for capacity, ticket in places):
-                history.note(ended - call.sent, call.timeout)
+                history.note(ended - call.sent - self._stalls.around(call.sent, ended), call.timeout)
         self._in_flight.remove(call)
         for other in self._in_flight:
             other.behind_overdue = ended - call.sent > call.timeout and other.sent < call.sent + call.timeout
@@ -295,7 +298,7 @@ class CallQueue:
         starts = [self._capacity.started(call.tickets[0]), call.history.capacity.started(call.tickets[1])]
         start = max(end if moment is None else moment for moment in starts)
         blocked = sum(max(0, min(end, other.blocked_until or 0) - max(start, other.sent)) for other in call.blockers)
-        return end - start - blocked
+        return end - start - max(blocked, self._stalls.around(start, end))
 
     async def _watch_overdue(self, call: _Call) -> None:
         """Wait for a call that has timed out to free the server. Past that wait, the server is parallel or stuck."""

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 from agentbench.errors import Outage
-from agentbench.tools.traffic import call_queue, retries
+from agentbench.tools.traffic import call_queue, retries, stalls
 from agentbench.tools.traffic.call_queue import CallQueue
 from agentbench.tools.traffic.capacity import now
 from agentbench.tools.traffic.retries import Unavailable, with_retries
@@ -27,6 +27,7 @@ def simulate(work):
 
     loop = asyncio.SelectorEventLoop(Selector())
     loop.time = lambda: clock[0]
+    loop.stall = lambda seconds: clock.append(clock.pop() + seconds)
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
         return runner.run(work)
 
@@ -78,6 +79,7 @@ def play(calls, concurrency, timeout=1, **kind):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(call_queue, "refund", lambda seconds: refunded.update({asyncio.current_task(): seconds}))
+        patch.setattr(stalls, "TICK", FOREVER)  # this clock has none
         seconds, received = simulate(run())
     return [statuses[n] for n in range(len(calls))], [charged[n] for n in range(len(calls))], seconds, received
 
@@ -145,6 +147,18 @@ def test_calls_that_never_end_time_out_on_a_parallel_server(concurrency, every):
 def test_a_frozen_server_is_held_against_the_episode_that_froze_it_alone(concurrency):
     statuses = play([("work", 0.2), ("work", FOREVER), *[("work", 0.2)] * 6], concurrency, blocking=("work",))[0]
     assert statuses == ["ok", "timeout", *["outage"] * 6]
+
+
+@pytest.mark.parametrize(("seconds", "stall_at", "times_out"), [(0.8, 0, False), (0.8, 0.75, False), (1.2, 0.3, True)])
+def test_work_in_our_own_loop_neither_causes_nor_hides_a_timeout(seconds, stall_at, times_out):
+    async def run():
+        server, queue, loop = Server(), CallQueue("server"), asyncio.get_running_loop()
+        loop.call_later(stall_at, loop.stall, 0.5)
+        with pytest.raises(TimeoutError) if times_out else nullcontext():
+            assert await queue.run(0, "work", lambda: server.answer(7, "work", seconds), server.ping, 1) == 7
+        await queue.close()
+
+    simulate(run())
 
 
 def test_a_rate_limit_that_outlasts_its_retry_after_is_waited_out():
