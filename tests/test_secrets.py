@@ -1,4 +1,5 @@
 import base64
+import html
 import json
 import random
 import string
@@ -93,7 +94,7 @@ def test_a_setting_may_repeat_a_plain_value_that_a_suite_takes_from_a_variable(m
 
 def test_a_key_is_hidden_however_it_was_escaped():
     key = 'ü/"a b\\' + KEY
-    for text in (key, json.dumps(key), json.dumps(json.dumps(key)), repr(key), quote_plus(key)):
+    for text in (key, json.dumps(key), json.dumps(json.dumps(key)), repr(key), quote_plus(key), html.escape(key)):
         assert KEY not in scrubber([key])(text)
 
 
@@ -214,6 +215,9 @@ def test_a_password_in_base64_is_hidden_with_all_of_its_text(user):
         (f"cannot reach AccountName=shop;AccountKey={TOKEN}==;EndpointSuffix=net", TOKEN),
         (f"Server=db; Password={PASSWORD}; Database=shop", PASSWORD),
         (f"postgresql://shop:{PASSWORD}@db refused", PASSWORD),
+        (f"cannot reach host=db user=shop password={PASSWORD}", PASSWORD),
+        (f"cannot reach password='{PASSWORD}' dbname=shop", PASSWORD),
+        (f"authorization: basic {encoded('ada:hunter2')}", encoded("ada:hunter2")),
         (str({"Authorization": f"Basic {encoded('ada:hunter2')}"}), encoded("ada:hunter2")),
         (f"-----BEGIN PRIVATE KEY-----\n{TOKEN}\n-----END PRIVATE KEY-----", TOKEN),
         (pydantic_error("openai_api_key", TOKEN * 3), TOKEN),

@@ -14,13 +14,15 @@ Ending = Literal[
 # A reason is matched in lower case with its letters alone, so `end_turn`, `END_TURN` and `endTurn` are one.
 # Only the normal ones are matched whole: to take a cut or failed reply for a whole one would move a score.
 _NORMAL = re.compile(
-    r"(finishreason)?(stop|stopsequence|end|endturn|endofturn|eos|eostoken|completed?|(tool|function)(calls?|use))"
+    r"(finishreason)?(stop(sequence|token)?|end((of)?(turn|text))?|eo[st](token)?|completed?|finished|normal"
+    r"|(tool|function)(calls?|use))"
 )
 _OTHERS: tuple[tuple[Ending, re.Pattern[str]], ...] = (
     ("malformed", re.compile(r"malformed(function|tool|model)|(unexpected|toomany|invalid)(tool|function)call")),
     ("truncated", re.compile(r"length|max\w*(token|len)|(token|context|output)limit|context(window|size)|truncat")),
     ("truncated", re.compile(r"repetition|continuation")),
     ("failed", re.compile(r"error|fail|abort|interrupt|cancel|timeout|insufficient|malformed|missing|^other|language")),
+    ("failed", re.compile(r"overload|unavailable|exhaust|incomplete|pause")),
     ("failed", re.compile(r"filter|safety|sensitive|refus|block|prohibit|recitation|guardrail|spii|moderat")),
 )
 

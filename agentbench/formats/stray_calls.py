@@ -73,9 +73,11 @@ _TEXT_TAGS = (  # those of HTML, and those that hold an answer
     r"|\w{0,20}(?:answer|result|response|output|summary|final)\w*)"
 )
 _REACT = r"^Action ?:\s*(?=[\w.-]+\s*\nAction.Input ?:)"
+# Harmony's and Kimi's calls, from a server that strips control tokens.
+_BARE_HEADER = r"to=functions\.(?=[\w.-]{1,64}\s?(?:json|code)?\s?\{)|functions\.(?=[\w.-]{1,64}:\d+\s?\{)"
 _CONTROL_TOKENS = rf"(?:{_ANY_TAG}\s*){{1,8}}+(?=[\w.:=\"' -]{{1,80}}\s*[<({{])"
 _MARK = (
-    rf"<(?!/|{_TEXT_TAGS}\b)[^\s<>]|\[\[|\[[A-Z_]{{2}}|\[(?i:tool|call|function|action)|[@$%!~>]{{2}}|[⟦⟨⟪《【◁«§]"
+    rf"<(?!/|{_TEXT_TAGS}\b)[^\s<>]|\[\[|\[[A-Z_]{{2}}|\[(?i:tool|call|function|action)|[@$%!~>]{{2}}|[⟦⟨⟪《【◁«§✿]"
     r"|(?:print\()?(?:default_api|functions)\.|(?i:call|function call)[:<]|[\w.-]{1,64}\s{0,4}\{"
 )
 _PROSE = re.compile(r"(?:[^\W\d_]{1,30},? ){3}[^\W\d_]")
@@ -88,7 +90,7 @@ class ToolInMarkup:
     """The last resort: markup that names an offered tool and gives it an argument."""
 
     opener = re.compile(
-        rf"(?P<certain>{_REACT}|{_CONTROL_TOKENS})"
+        rf"(?P<certain>{_REACT}|{_BARE_HEADER}|{_CONTROL_TOKENS})"
         rf"|{_STANDALONE}(?:(?P<json>\{{|\[\s*\{{)|{_MARK})|<[\w:-]{{1,40}} (?:name|tool|function)=",
         re.M,
     )

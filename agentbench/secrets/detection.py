@@ -31,8 +31,12 @@ _CONNECTION = re.compile(r"(?:server|host|source|driver|dsn|endpoint|database|ui
 _CONNECTION_PASSWORD = re.compile(
     r"""\b(?:AccessKey|Password|Pwd)=(?:\{([^}\n]{1,200})\}|([^\s;"'\\]{1,512}))""", re.IGNORECASE
 )
+# libpq's has spaces between its fields. Code has commas, and gives a variable's name.
+_LIBPQ_FIELD = r"\b(?:host|hostaddr|port|dbname|user|sslmode)=[^\s,;'\"]{1,200}"
+_LIBPQ_VALUE = r"""password=(?:'([^'\n]{1,200})'|([^\s,;"'\\]{1,512}+)(?!,))"""
+_LIBPQ_PASSWORD = re.compile(rf"{_LIBPQ_FIELD} {_LIBPQ_VALUE}|\b{_LIBPQ_VALUE} {_LIBPQ_FIELD}")
 _AZURE_KEY = re.compile(r"(?:AccountKey|SharedAccessKey)=([\w+/%-]{8,512}=*)", re.IGNORECASE)
-_BASIC_AUTH = re.compile(r"Basic(?: +|%20)([A-Za-z0-9+/]{8,1024}={0,2})")
+_BASIC_AUTH = re.compile(r"[Bb]asic(?: +|%20)([A-Za-z0-9+/]{8,1024}={0,2})")
 # pydantic names a field on one line, and on the next quotes its input, with the middle cut out if that is long.
 _PYDANTIC_INPUT = re.compile(
     r"(?:(?<![\w.])([\w.]{1,200})(?:\n|\\n)  [^\n]{1,300}?)?, input_value=([^\n]{1,80}?), input_type="
@@ -92,7 +96,7 @@ def find_credentials(text: str) -> list[str]:
         found += [spelling for password in passwords for spelling in (password, unquote(password))]
     if "=" in text and any(map(text.lower().__contains__, ("key=", "password=", "pwd="))):
         found += filter(looks_like_secret, (*_AZURE_KEY.findall(text), *_connection_passwords(text)))
-    if "Basic" in text:
+    if "Basic" in text or "basic" in text:
         for encoded in _BASIC_AUTH.findall(text):
             if (login := decode_login(encoded)) is not None:
                 found += [encoded, *filter(looks_like_secret, [password_of(login)])]
@@ -119,6 +123,7 @@ def password_of(login: str) -> str:
 
 
 def _connection_passwords(text: str) -> Iterator[str]:
+    yield from map("".join, _LIBPQ_PASSWORD.findall(text))
     for field in _CONNECTION_PASSWORD.finditer(text):
         before, after = text[max(field.start() - 300, 0) : field.start()], text[field.end() : field.end() + 300]
         in_list = before.rstrip(" ").endswith(";") or after.startswith(";")

@@ -1,5 +1,6 @@
 """Replaces secrets in text, however they were escaped, encoded or cut short."""
 
+import html
 import json
 import os
 from collections.abc import Callable, Iterable
@@ -72,10 +73,12 @@ def _scrubber(keys: frozenset[str]) -> Scrub:
 
 
 def _spellings(key: str) -> set[str]:
-    """Return the key as it is, and as JSON, nested JSON, Python, a URL or hex would spell it."""
+    """Return the key as it is, and as JSON, nested JSON, Python, a URL, HTML or hex would spell it."""
     raw = os.fsencode(key)  # a variable need not be UTF-8
     in_json = json.dumps(key)[1:-1]
     escaped = {in_json, in_json.replace("/", "\\/"), json.dumps(key, ensure_ascii=False)[1:-1]}
     nested = {json.dumps(text)[1:-1] for text in escaped}
     in_hex = {raw.hex()} if len(raw) >= 12 else set()  # a shorter one may be all digits, and so part of a number
-    return {key, repr(key)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw), *escaped, *nested, *in_hex}
+    in_url = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    in_html = {html.escape(key), html.escape(key, quote=False)}
+    return {key, repr(key)[1:-1], *in_url, *in_html, *escaped, *nested, *in_hex}

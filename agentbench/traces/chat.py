@@ -8,7 +8,7 @@ from agentbench.errors import BadInput
 from agentbench.records import Message, Reply, Stop, Tool, Trajectory, Usage
 from agentbench.traces.assembly import Turn, as_context, assemble, tool_result
 from agentbench.traces.fields import build_call, parse_label, read_tools
-from agentbench.traces.messages import read_message, read_messages
+from agentbench.traces.messages import finish_reason, provider_failure, read_message, read_messages
 from agentbench.traces.source import SHAPE_ERRORS, Json, Records, TraceFile
 
 
@@ -50,6 +50,8 @@ def _trajectory(record: Json, default_id: str) -> Trajectory:
         # OpenAI's fine-tuning files give weight 0 to a reply that is only context, such as a worked example.
         is_context = isinstance(new_turns[0], Reply) and message.get("weight") == 0
         turns += as_context(new_turns) if is_context and not any(isinstance(t, Reply) for t in turns) else new_turns
+    if messages and "stop" not in fields and (error := provider_failure(finish_reason(messages[-1]))):
+        fields = {"stop": "outage", "error": error} | fields
     run_id = default_id if record.get("id") in (None, "") else record["id"]
     return assemble(turns, id=run_id, tools=read_tools(record.get("tools")), model=record.get("model"), **fields)
 

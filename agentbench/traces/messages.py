@@ -43,12 +43,21 @@ def read_message(message: Any, usage: Usage | None = None) -> list[Turn]:
     calls = tuple(build_call(*split_call(call), call.get("parse_error")) for call in parts.calls)
     reply = Reply(
         message=Message(role="assistant", content=text, thinking=parts.thinking, calls=calls),
-        truncated=classify_ending(first_value(message, *_FINISH_KEYS)) == "truncated",
+        truncated=classify_ending(finish_reason(message)) == "truncated",
         usage=usage or read_usage(first_value(message, "usage", "usage_metadata", "usageMetadata")),
     )
     # Inspect keeps a server-side tool's result in the content part that holds the call.
     inline = [call for call in parts.calls if "result" in call and call.get("type") not in (None, "function")]
     return [reply, *results, *map(_read_result, inline)]
+
+
+def provider_failure(reason: Any) -> str | None:
+    """Return an outage's error, if this finish reason says that the provider broke off or withheld the reply."""
+    return f'the server ended the reply with "{reason[:80]}"' if classify_ending(reason) == "failed" else None
+
+
+def finish_reason(message: Mapping[str, Any]) -> Any:
+    return first_value(message, *_FINISH_KEYS)
 
 
 def _read_result(data: Mapping[str, Any]) -> Message:

@@ -89,7 +89,7 @@ def _trajectory(name: str, spans: list[Span]) -> Trajectory:
     agent = next((span for span in spans if span.kind == "agent"), None)
     if agent and not requests:
         conversation.add_agent_outputs(agent.outputs())
-    error = requests[-1].error if requests else None
+    error = requests[-1].failure if requests else None
     stop: Stop | None = "outage" if error else "answer" if calls_finish_tool(conversation.turns) else None
     declared = next(filter(None, (span.get("gen_ai.tool.definitions") for span in spans)), None)
     used = {span.get("gen_ai.tool.name"): span.get("gen_ai.tool.description") for span in spans if span.kind == "tool"}

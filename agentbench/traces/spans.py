@@ -10,7 +10,7 @@ from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Reply, Usage
 from agentbench.traces.assembly import Turn
 from agentbench.traces.fields import parse_time
-from agentbench.traces.messages import read_message, read_messages
+from agentbench.traces.messages import finish_reason, provider_failure, read_message, read_messages
 from agentbench.traces.source import Json
 
 Event = tuple[str, Json]
@@ -69,16 +69,27 @@ class Span:
 
     def outputs(self) -> list[Turn]:
         """Return all that an agent's span lists, or the first of the choices that a model's span lists."""
+        if self.kind == "agent":
+            return read_messages(self._output_messages())
+        turns = read_message(self._reply(), self.usage)
+        return turns if isinstance(turns[0], Reply) else []
+
+    @property
+    def failure(self) -> str | None:
+        """Why a model's request failed: the span's error, or the provider's reason for ending the reply."""
+        return self.error or provider_failure(finish_reason(self._reply()))
+
+    def _reply(self) -> Json:
+        reasons = json_or_text(self.get("gen_ai.response.finish_reasons"))
+        ending = {"finish_reason": reasons[0] if isinstance(reasons, list) and reasons else None}
+        return {"role": "assistant", **ending, **next(iter(self._output_messages()), {})}
+
+    def _output_messages(self) -> list[Json]:
         messages = self._messages("gen_ai.output.messages", "gen_ai.completion", "assistant")
         messages = messages or [_choice(body) for name, body in self.events if name == "gen_ai.choice"]
         if not messages and (output := self.get("gen_ai.output")) is not None:
             messages = [_any_agent_reply(output)]
-        if self.kind == "agent":
-            return read_messages(messages)
-        reasons = json_or_text(self.get("gen_ai.response.finish_reasons"))
-        ending = {"finish_reason": reasons[0] if isinstance(reasons, list) and reasons else None}
-        turns = read_message({"role": "assistant", **ending, **(messages[0] if messages else {})}, self.usage)
-        return turns if isinstance(turns[0], Reply) else []
+        return messages
 
     def _messages(self, name: str, legacy_name: str, role: str) -> list[Json]:
         value = self.get(name, legacy_name)

@@ -14,6 +14,15 @@ def test_a_record_keeps_its_ids_labels_and_calls(tmp_path):
     assert (run.task.prompt, run.answer, exchanges(run)) == ("How many A1?", "17", [("stock", "17", "ok")])
 
 
+@pytest.mark.parametrize(
+    ("reason", "stop"),
+    [("network_error", "outage"), ("SAFETY", "outage"), ("MAX_TOKENS", "truncated"), ("its_own_word", "answer")],
+)
+def test_a_last_reply_that_the_provider_broke_off_is_an_outage(tmp_path, reason, stop):
+    record = {"messages": [user(), says() | {"finish_reason": reason}]}
+    assert [run.stop for run in read_clean(write_lines(tmp_path / "a.jsonl", [record]))] == [stop]
+
+
 def test_a_tool_keeps_its_marks_through_export_and_import():
     tools = (Tool(name="stock", read_only=True), Tool(name="get_ticket", writes=True), Tool(name="other"))
     assert from_messages([user()], tools=[write_tool(tool) for tool in tools]).tools == tools

@@ -108,6 +108,11 @@ def test_a_failed_last_request_is_an_outage_and_a_broken_span_is_named(tmp_path)
     assert (run.stop, run.error) == ("outage", "503") and skipped.place.endswith(":1 (span 2)")
 
 
+def test_a_last_reply_that_the_provider_broke_off_is_an_outage(tmp_path):
+    broken = span(1, request([ASK], ANSWER | {"finish_reason": "error"}))
+    assert [run.stop for run in read_clean(write_lines(tmp_path / "a.json", [batch(broken)]))] == ["outage"]
+
+
 def test_the_python_sdks_console_output_is_read(tmp_path):
     sdk = pytest.importorskip("opentelemetry.sdk.trace")
     export = pytest.importorskip("opentelemetry.sdk.trace.export")

@@ -39,7 +39,7 @@ def read_completion(text: str, server: str | None, needs_reason: bool) -> Comple
         return failure
     ollama = body.get("system_fingerprint") == "fp_ollama"
     ending, reason = _ending(choice, ollama)
-    if ending != "malformed" and (error := choice.get("error") or body.get("error")):
+    if ending != "malformed" and (error := _error(body, choice, message)):
         failure = classify_error(200, json.dumps({"error": error}))
         if failure.kind in ("context", "unparsed", "rate_limit", "credit"):
             return failure
@@ -61,16 +61,29 @@ def read_completion(text: str, server: str | None, needs_reason: bool) -> Comple
     return Completion(message, parts, content, ending, reason, usage, server in _EXACT_SERVERS or ollama, served_by)
 
 
+def _error(*holders: Any) -> Any:
+    """Find an error beside a reply. MiniMax's is a `base_resp` whose status is not 0."""
+    for holder in holders:
+        if isinstance(holder, dict):
+            status = holder.get("base_resp")
+            if error := holder.get("error") or (isinstance(status, dict) and status.get("status_code") and status):
+                return error
+    return None
+
+
 def _ending(choice: dict[str, Any], ollama: bool) -> tuple[Ending, str]:
     """OpenRouter and LiteLLM say "stop" or "error" for endings that OpenAI lacks, and give the provider's beside it."""
     reason = choice.get("finish_reason")
     if ollama and not reason:  # it ends a reply that repeats itself, and then gives no reason
         return "truncated", ""
     ending = classify_ending(reason)
-    for holder in (choice, choice.get("provider_specific_fields")):
-        native = holder.get("native_finish_reason") if isinstance(holder, dict) else None
-        if native and (native_ending := classify_ending(native)) not in ("normal", "unknown"):
-            ending, reason = native_ending, native
+    litellm = choice.get("provider_specific_fields")
+    for holder in (choice, litellm):
+        if isinstance(holder, dict) and (native := holder.get("native_finish_reason")):
+            native_ending = classify_ending(native)
+            is_guess = holder is litellm and reason == "stop"  # it says so for any reason that it does not know
+            if native_ending != "normal" and (native_ending != "unknown" or is_guess):
+                ending, reason = native_ending, native
     return ending, one_line(str(reason or ""))[:80]
 
 

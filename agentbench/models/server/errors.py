@@ -43,20 +43,25 @@ _CONTEXT = _any_of(
     r"but the model takes at most",  # transformers serve
     r"tokens \+ `max_new_tokens` must be|current length is \d+ while limit is",  # TGI, Cerebras
     r"prompt is too long|input is too long|input token count.{0,40}exceeds|maximum prompt length",  # also in a 500
+    r"exceeds? the (model's )?context (window|length)|ContextWindowExceeded",  # the same, through a gateway
 )
 # Each provider has its own words, so a refusal is read for its sense: the input, or a count of tokens, is too much.
 _INPUT = r"(?<![a-z])(tokens?|prompt|inputs?|context|messages|conversation|sequence|total length|request size)(?![a-z])"
 _TOO_MUCH = r"exceed|too (long|large|big|many)|(longer|greater|larger|more) than|over the (max|limit)|overflow|not fit"
+_BOUND = r"(less than|fewer than|at most|up to|(max\w*|limit|capacity)( of| is|:)?|<=?) ?\d[\d,]{3}"  # "at most 4096"
 _CONTEXT_LOOSELY = _any_of(
     rf"{_INPUT}.{{0,100}}({_TOO_MUCH})|({_TOO_MUCH}).{{0,60}}{_INPUT}|request.{{0,10}}too.(long|large)",
+    rf"{_BOUND}.{{0,12}}tokens|(prompt|input).{{0,30}}{_BOUND}",
     r"context[ _-](length|size|window|limit)|max\w*[ _](prompt|input|model|seq\w*)[ _](len|size|tokens)|token.limit",
     r"(range|reduce) (of|the) (input|prompt|length|size)|(input|prompt).{0,60}tokens.{0,60}(max|limit|<=|at most)",
     r"max_tokens must be at least 1, got|(上下文|输入|token|prompt).{0,20}(超|过长)|超.{0,20}(上下文|长度|token)",
 )
 _NOT_CONTEXT = _any_of(  # limits that a shorter history would not mend
     r"deadline|timed? ?out|quota|per.(min|sec|hour|day)|Context size has been exceeded",
-    r"tools?[\[.]\d|tool_calls[\[.]\d|'user'|stop sequences|budget.tokens|top_logprobs",
-    r"^(?!.*(context|input|prompt|messages|tokens'? is too large|at least 1)).*max.?(completion|output|new)?.?tokens",
+    r"concurren|queue|expired|validity|too many (images|files)",
+    r"tools?[\[.]\d|messages[\[.]\d+\]?\.(?!content)\w|'user'|stop sequences|budget.tokens|top_logprobs",
+    r"tool_calls[\[.]\d",
+    r"^(?!.*(context|input|prompt|messages|at least 1)).*max.?(completion|output|new)?.?tokens",
 )
 _TOOL_COUNT = _any_of(
     r"\b(tools|functions|function.declarations)\W{0,4}(array too long|maximum number|too many|\w+ have at most)",

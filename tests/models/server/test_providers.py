@@ -43,6 +43,10 @@ def replies(request):
         choice(finish_reason="stop", error={"code": 400, "message": "upstream closed"}),
         choice(finish_reason="stop", native_finish_reason="RECITATION"),
         choice(finish_reason="stop", provider_specific_fields={"native_finish_reason": "network_error"}),
+        choice(finish_reason="stop", provider_specific_fields={"native_finish_reason": "solar_flare"}),
+        choice(finish_reason="stop", native_finish_reason="engine_overloaded"),
+        completion({"content": "Maybe 17", "error": {"message": "upstream closed"}}),
+        completion("Maybe 17", base_resp={"status_code": 1027, "status_msg": "output withheld"}),
         completion("", usage=ZERO),
         completion({"content": None}, usage={"prompt_tokens": 90, "completion_tokens": 0}),
         Response(200, {"choices": [{"message": {"content": ""}}]}),
@@ -57,6 +61,10 @@ def test_a_reply_that_did_not_end_normally_is_retried_and_never_scored(response)
 @pytest.mark.parametrize("reason", ["STOP", "end_turn", "eos", "eos_token", "COMPLETE", "stop_sequence", "toolUse"])
 def test_each_spelling_of_a_normal_ending_is_the_models(reason):
     assert episode(choice("9", finish_reason=reason, native_finish_reason="its_own_word"))[0].answer == "9"
+
+
+def test_a_status_of_zero_beside_a_reply_is_no_error():
+    assert episode(completion("9", base_resp={"status_code": 0, "status_msg": ""}, error=None))[0].answer == "9"
 
 
 def test_an_empty_reply_that_the_model_did_write_is_its_own():
@@ -117,6 +125,11 @@ def test_a_call_that_the_provider_could_not_read_is_the_models_broken_call(respo
         "Request payload size exceeds the limit: 20971520 bytes. The request is too large",
         "total message token length exceed model limit (6000000 tokens)",
         "Prompt 超长",
+        "Input validation error: `inputs` must have less than 4096 tokens. Given: 5000",
+        "Malformed input request: #/prompt: expected maxLength: 42000, actual: 50000",
+        "Prompt length (5000) must be less than 4096",
+        "This model supports at most 4096 tokens, but your request has 5000",
+        "Conversation is over the model's capacity of 4,096 tokens",
     ],
 )
 def test_a_full_context_is_known_in_each_providers_words_and_envelopes(message):
@@ -145,6 +158,11 @@ def gemini_quota(name):
     [
         (400, "Invalid 'tools[0].function.description': string too long. It exceeds 1024 tokens", "refused"),
         (400, "max_tokens: 90000 exceeds the maximum allowed number of output tokens", "refused"),
+        (400, "max_tokens is too large: 9000. This model supports at most 4096 completion tokens", "refused"),
+        (400, "Invalid 'messages[2].tool_call_id': string too long. Expected maximum length 40", "refused"),
+        (400, "Too many concurrent requests; input queue exceeded", "refused"),
+        (400, "Your token has exceeded its validity period", "refused"),
+        (500, "litellm.ContextWindowExceededError: the input exceeds the context window", "context"),
         (400, "Invalid schema for function 'get_rate_limit'", "refused"),
         (400, "'tools' : maximum number of items is 128", "tool_count"),
         (429, "Too many tokens, please wait before trying again.", "rate_limit"),

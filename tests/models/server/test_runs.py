@@ -72,3 +72,26 @@ def test_a_presets_sampling_and_price_reach_the_request_and_the_summary(run, tmp
     assert (sent["temperature"], sent["top_p"], sent["presence_penalty"], "top_k" in sent) == (0.6, 0.95, 1.5, False)
     metrics = json.loads((tmp_path / "out" / "summary.json").read_text())["metrics"]
     assert metrics["cost"]["value"] == pytest.approx((100 * 1 + 10 * 5) / 1e6)
+
+
+@pytest.mark.parametrize("context", [(), ("context=window", "context.steps=2", "context.keep=1")])
+def test_a_providers_fields_come_back_after_a_resume_and_in_a_shortened_context(run, tmp_path, context):
+    sent = {}
+
+    def script(body):
+        if any(message != sent[message["seal"]] for message in body["messages"] if message["role"] == "assistant"):
+            return error(400)
+        if len(server.requests) == 3:
+            return error(503)
+        if len(sent) == 5:
+            return "17"
+        seal = f"s{len(sent)}"
+        sent[seal] = calling("stock", skus=[]) | {"role": "assistant", "content": "", "seal": seal}
+        sent[seal]["reasoning_content"] = f"\n{seal}: " + "I must look at the stock. " * 3
+        sent[seal]["tool_calls"][0] |= {"id": seal, "extra_content": {"google": {"thought_signature": seal}}}
+        return sent[seal]
+
+    (tmp_path / "depot.py").write_text("def stock(skus: list[str]) -> int:\n    'Get the stock.'\n    return 17\n")
+    with chat_server(script) as server:
+        assert [run(server, "limit=1", *context) for _ in range(2)] == [3, 0]
+    assert (len(server.requests), scores(tmp_path)[0]["success"]) == (7, True)
