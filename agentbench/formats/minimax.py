@@ -16,7 +16,9 @@ _ARGUMENT = '<parameter name="{}">\n{}\n</parameter>\n'
 
 
 class MiniMax:
-    opener = re.compile(rf"""(?P<list><{_LIST}\s*)?<{_NAMESPACE}invoke name=["']?(?P<name>[^"'<>\s]+)["']?>""")
+    opener = re.compile(
+        rf"""(?P<list><{_LIST}\s*)?<(?P<prefix>{_NAMESPACE})invoke name=["']?(?P<name>[^"'<>\s]+)["']?>"""
+    )
 
     def read(self, opener: re.Match[str], tools: Sequence[Tool], expected: bool, /) -> Block | None:
         text, name = opener.string, opener["name"]
@@ -26,7 +28,8 @@ class MiniMax:
             tagged, end = read_tagged(text, opener.end(), _OPENS, _CLOSES, f"</{_NAMESPACE}invoke>")
             parameters = syntax.parameters_of(name, tools)
             arguments = {key: parse_value(value, key, parameters) for key, (_, value, _) in tagged.items()}
-            block = Block(end, [syntax.call(name, arguments)])
+            # A prefix marks another family's tags, whose template may escape values and frame turns in its own way.
+            block = Block(end, [syntax.call(name, arguments)], ["other_format"] if opener["prefix"] else [])
         except ValueError as error:
             block = syntax.broken_block(opener, name, str(error), "invoke>")
         return block._replace(end=syntax.match_next(f"</{_LIST}", text, block.end) or block.end)

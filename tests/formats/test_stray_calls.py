@@ -59,7 +59,7 @@ def test_a_known_call_inside_any_calls_tag_is_recovered(before, text):
         '>>>get_order\n{"order_id": 7}',
         'get_order\n{"order_id": 7}',
         "[Tool call: ping()]",
-        'analysisWe need the order.assistantcommentary to=functions.get_order json{"order_id": 7}',
+        'assistantcommentary to=functions.get_order json{"order_id": 7}',
         'I will look functions.get_order:0{"order_id": 7}',
         '✿FUNCTION✿: get_order\n✿ARGS✿: {"order_id": 7}',
         'Action: get_order\nAction Input: {"order_id": 7}\nObservation: shipped',

@@ -60,8 +60,8 @@ _NOT_CONTEXT = _any_of(  # limits that a shorter history would not mend
     r"deadline|timed? ?out|quota|per.(min|sec|hour|day)|Context size has been exceeded",
     r"concurren|queue|expired|validity|too many (images|files)",
     r"tools?[\[.]\d|messages[\[.]\d+\]?\.(?!content)\w|'user'|stop sequences|budget.tokens|top_logprobs",
-    r"tool_calls[\[.]\d",
-    r"^(?!.*(context|input|prompt|messages|at least 1)).*max.?(completion|output|new)?.?tokens",
+    r"tool_calls[\[.]\d|at most \d+ (completion|output) tokens",
+    r"^(?!.*(context|input|prompt|messages|tokens'? is too large|at least 1)).*max.?(completion|output|new)?.?tokens",
 )
 _TOOL_COUNT = _any_of(
     r"\b(tools|functions|function.declarations)\W{0,4}(array too long|maximum number|too many|\w+ have at most)",
