@@ -39,6 +39,8 @@ class PythonHost:
         self.connections: list[Connection] = []
         self.in_memory: list[bool] = []  # for each target: nothing that it does outlives its worker
         self.initial_state: dict[int, bytes] = {}  # pickles by their hashes, which no worker need send again
+        self.recycles = True  # whether a worker that changed nothing may serve another episode
+        self.idle: list[Process] = []
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["PythonHost"]:
@@ -57,7 +59,11 @@ class PythonHost:
             except ToolError as error:
                 raise BadInput(f"{self.label}: its tools could not be read: {error}") from None
             self._describe(report)
-            yield self
+            try:
+                yield self
+            finally:
+                for process in self.idle:
+                    process.end()
             await self._template.end_and_wait(gently=True)
 
     @asynccontextmanager
@@ -70,8 +76,8 @@ class PythonHost:
         finally:
             worker.kill()
 
-    async def fork_worker(self) -> Process:
-        process = Process(self._template)
+    async def fresh_process(self) -> Process:
+        process = self.idle.pop() if self.idle else Process(self._template)
         try:
             if not self._report.forkable:
                 await process.request(None, "load", *self._load)
@@ -112,9 +118,9 @@ class PythonHost:
                 report.holds_database and any(map(may_write, tools))
             )
             fresh = loaded.is_class or self.in_memory[index]
-            self.connections.append(
-                Connection(tools, partial(self._episode, index), fresh, files=reach.files, serial=serial)
-            )
+            files = (*reach.files, *map(Path, report.user_files))
+            self.connections.append(Connection(tools, partial(self._episode, index), fresh, files=files, serial=serial))
+            self.recycles &= reach.self_contained and report.forkable
 
     @asynccontextmanager
     async def _episode(self, index: int, _box: object) -> AsyncIterator[Invoke]:
@@ -134,7 +140,7 @@ class Worker:
         self._pickles: dict[int, dict[int, bytes]] = {}  # each target's last snapshot, by hash
 
     async def start(self) -> Process:
-        self._process = await self._host.fork_worker()
+        self._process = await self._host.fresh_process()
         return self._process
 
     def invoke(self, index: int, confined: Container[str] = ()) -> ObservableInvoke:
@@ -142,9 +148,13 @@ class Worker:
         return ObservableInvoke(partial(self._call, index, confined), partial(self._snapshot, index))
 
     async def close(self) -> None:
-        if self._process and not all(self._host.in_memory):
-            with suppress(Died, Unresponsive, TimeoutError, ToolError):  # the episode is over, and its result stands
-                await self._process.request(self._host.setup_seconds, "close")
+        host = self._host
+        with suppress(Died, Unresponsive, TimeoutError, ToolError):  # the episode is over, and its result stands
+            if self._process and host.recycles and await self._process.request(host.setup_seconds, "recycle"):
+                host.idle.append(self._process)
+                self._process = None
+            elif self._process and not all(host.in_memory):
+                await self._process.request(host.setup_seconds, "close")
 
     def kill(self) -> None:
         if self._process:

@@ -22,6 +22,11 @@ _IN_MEMORY_MODULES = (sys.stdlib_module_names - _REACHING_MODULES) | word_set(
     "agentbench agents attr attrs dateutil dotenv faker langchain langchain_core llama_index numpy pandas pydantic "
     "pydantic_ai pytz rapidfuzz regex scipy smolagents sympy typing_extensions yaml"
 )
+_STATELESS_MODULES = word_set(
+    "__future__ abc bisect collections copy dataclasses datetime difflib enum fractions functools heapq itertools json "
+    "math operator re statistics string textwrap time typing typing_extensions unicodedata uuid"
+)
+_RUNS_ANY_CODE = word_set("eval exec __builtins__")
 _REACHING_CALLS = word_set(
     "__import__ write_text write_bytes touch unlink rmdir mkdir makedirs symlink_to system popen open_connection "
     "create_subprocess_exec create_subprocess_shell savez savetxt tofile to_sql read_sql read_sql_query ExcelWriter"
@@ -32,10 +37,11 @@ _FRAME_WRITERS = word_set("to_csv to_json to_excel to_parquet to_pickle to_feath
 class Reach(NamedTuple):
     files: tuple[Path, ...]  # with those that are imported only inside a function
     in_memory: bool
+    self_contained: bool  # all that it can change lies in its own modules, and not in a library or the process
 
 
 def read_reach(files: Sequence[Path], roots: Sequence[Path]) -> Reach:
-    found, in_memory = list(files), True
+    found, in_memory, self_contained = list(files), True, True
     for file in found:  # which grows
         if str(file).startswith(LIBRARIES) or not any(file.is_relative_to(root) for root in roots):
             in_memory = False
@@ -51,8 +57,10 @@ def read_reach(files: Sequence[Path], roots: Sequence[Path]) -> Reach:
             top = name.partition(".")[0]
             is_local = folders is not roots or any((root / top).is_dir() for root in roots) or bool(local)
             in_memory &= is_local or top in _IN_MEMORY_MODULES or name.startswith("urllib.parse")
+            self_contained &= is_local or top in _STATELESS_MODULES
+        self_contained &= not any(isinstance(node, ast.Name) and node.id in _RUNS_ANY_CODE for node in nodes)
         in_memory &= not any(_reaches_outside(node) for node in nodes if isinstance(node, ast.Call))
-    return Reach(tuple(found), in_memory)
+    return Reach(tuple(found), in_memory, in_memory and self_contained and len(found) == len(files))
 
 
 def _imports(nodes: list[ast.AST], file: Path, roots: Sequence[Path]) -> Iterator[tuple[str, Sequence[Path]]]:

@@ -399,3 +399,13 @@ def test_a_tool_that_prints_and_hangs_neither_soils_the_output_nor_holds_the_pro
     """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("timeout\n[]\n", "hello\nnoise\n")
+
+
+@in_loop
+async def test_a_sources_files_include_the_users_code_outside_its_folder(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "suite").mkdir()
+    write(tmp_path / "src", "billing.py", "RATE = 2")
+    code = f"import sys\nsys.path.insert(0, {str(tmp_path / 'src')!r})\nimport billing\ndef rate(): return billing.RATE"
+    async with module(tmp_path / "suite", code) as (toolbox, _):
+        assert [file.name for file in toolbox.files] == ["billing.py", "kit.py"]

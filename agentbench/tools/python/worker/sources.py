@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from agentbench.errors import BadInput, Outage, suggest
 from agentbench.tools.python.worker.audit import Audit, unforkable_resources
+from agentbench.tools.python.worker.baseline import Baseline
 from agentbench.tools.python.worker.calls import CallRunner, Overtime
 from agentbench.tools.python.worker.discovery import has_close_hook, tools_of_class, tools_of_module, tools_of_object
 from agentbench.tools.python.worker.frameworks import NeedsContext, is_framework_class
@@ -40,6 +41,7 @@ class ImportReport(NamedTuple):
     changed_outside: bool  # it wrote a file, took a port or ran a program
     holds_database: bool  # it keeps a SQLite file open
     libraries: list[str]  # the installed modules that it loaded
+    user_files: list[str]  # of all the other modules that it loaded, wherever they lie
     environ: dict[str, str]  # as it left them, since a library may read them as it loads
 
 
@@ -94,6 +96,7 @@ class Sources:
         self.runner, self._audit = CallRunner(), audit
         self._targets: list[_Target] = []
         self._seeded = False
+        self._baseline: Baseline | None = None
 
     def configure(self, environ: dict[str, str], cwd: str, path: list[str] | None) -> None:
         """Take agentbench's environment as it is now, which may have changed since the base process began."""
@@ -138,13 +141,22 @@ class Sources:
             raise BadInput(f"{outage}. The class must work with no arguments") from None
         self.close()
         os.chdir(cwd)
-        ours = {module.__name__ for target in self._targets for module in target.imported.modules(target.module)}
+        ours = {
+            module.__name__: module for target in self._targets for module in target.imported.modules(target.module)
+        }
+        loaded = {name: _file_of(name) for name in list(sys.modules) if name not in modules and name not in ours}
+        self._baseline = Baseline.of(list(ours.values()))
         return ImportReport(
             targets=[target.report() for target in self._targets],
             forkable=not self.runner.has_loop and unforkable_resources() <= resources,
             changed_outside=changed,
             holds_database=bool(databases and left_open),
-            libraries=[name for name in list(sys.modules) if name not in modules | ours and _is_installed(name)],
+            libraries=[name for name, file in loaded.items() if file.startswith(LIBRARIES)],
+            user_files=[
+                file
+                for name, file in loaded.items()
+                if file.endswith(".py") and not file.startswith(LIBRARIES) and name.partition(".")[0] != "agentbench"
+            ],
             environ=dict(os.environ),
         )
 
@@ -194,6 +206,13 @@ class Sources:
         target = self._targets[index]
         return self.runner.run(lambda: target.reader.snapshot(target.instance, known))
 
+    def recycle(self) -> bool:
+        """End the episode, and return whether the modules are as their import left them."""
+        self.close()
+        for target in self._targets:
+            target.reader.unreadable.clear()
+        return self._baseline is not None and self._baseline.holds()
+
     def close(self) -> None:
         for target in self._targets:
             instance, target.instance = target.instance, None
@@ -209,5 +228,5 @@ def _set_environ(environ: dict[str, str]) -> None:
     time.tzset()
 
 
-def _is_installed(name: str) -> bool:
-    return str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(LIBRARIES)
+def _file_of(module: str) -> str:
+    return str(getattr(sys.modules[module], "__dict__", {}).get("__file__"))

@@ -38,7 +38,7 @@ class StateReader:
     def __init__(self, modules: Sequence[ModuleType]) -> None:
         self._modules = modules
         self._packages = {module.__name__.partition(".")[0] for module in modules}
-        self._unreadable: set[str] = set()
+        self.unreadable: set[str] = set()
 
     def _variables(self, instance: Any) -> dict[str, Any]:
         """Return the variables that hold the state: the episode's instance's, or else the modules' and classes'."""
@@ -60,7 +60,7 @@ class StateReader:
                     data, _ = _Pickler(self, portable=True).pickle(value)
                 snapshot[name] = key, None if key in known else data
             except (_TooLarge, RecursionError):
-                self._unreadable.add(name)
+                self.unreadable.add(name)
             except (RuntimeError, sqlite3.Error):  # another thread is changing it, or owns the connection
                 continue
         return snapshot
@@ -82,7 +82,7 @@ class StateReader:
                     yield prefix + name, value
 
     def _collect(self, name: str, value: Any, variables: dict[str, Any], seen: set[int]) -> None:
-        if name in self._unreadable or (value is not None and id(value) in seen):
+        if name in self.unreadable or (value is not None and id(value) in seen):
             return
         if value is None or isinstance(value, (*_SCALARS, *_AS_TEXT, *_NUMBERS, enum.Enum)):
             variables[name] = value
