@@ -11,6 +11,8 @@ from agentbench.records import Message, Reply, Step, Stop, Task, Tool, Trajector
 # Called between each reply and its action, for every kind of agent. It gets the open trajectory, whose last step holds
 # the pending reply. Returning a stop ends the episode there, and the reply is never acted on.
 BeforeAction = Callable[[Trajectory], Awaitable[Stop | None]]
+# The other party of a conversation. It gets the trajectory after each answer, and returns its next message, or None.
+User = Callable[[Trajectory], Awaitable[str | None]]
 
 
 class Policy(Protocol):
@@ -33,8 +35,12 @@ async def run_episode(
     max_steps: int,
     clock: EpisodeClock,
     before_action: BeforeAction | None = None,
+    user: User | None = None,
 ) -> Trajectory:
-    """Alternate the policy's replies and the environment's steps until one stops. An outage is a stop too."""
+    """Alternate the policy's replies and the environment's steps until one stops. An outage is a stop too.
+
+    With a `user`, an answer ends only the turn, unless the user has no more to say.
+    """
     history = list(environment.opening)
     steps: list[Step] = []
     call_ids: set[str] = set()
@@ -56,6 +62,16 @@ async def run_episode(
         except Outage as outage:  # the reply happened, so it is recorded
             return StepResult(calls, stop="outage", error=str(outage))
 
+    async def hear(user: User) -> Stop | None:
+        began = clock.elapsed()
+        text = await user(trajectory("answer", steps))
+        clock.advance(began - clock.elapsed())  # the user's time is not the agent's
+        if text is None:
+            return "answer"
+        turn = 2 + sum(step.next_turn is not None for step in steps)
+        _extend_last_step(steps, history, [await environment.begin_turn(Message(role="user", content=text, turn=turn))])
+        return None
+
     stop: Stop | None = None
     error: str | None = None
     try:
@@ -71,6 +87,8 @@ async def run_episode(
             steps.append(result.to_step(reply, clock.elapsed() - began))
             history += [reply.message, *steps[-1].feedback]
             stop, error = result.stop, result.error
+            if user and stop == "answer" and not error:  # with an error, the agent has died
+                stop = await hear(user)
         if stop == "outage":
             return trajectory(stop, steps, error=error)
         state, outcome = await environment.state(), await environment.outcome()
@@ -90,9 +108,13 @@ async def _after_full_context(environment: Environment, steps: list[Step], histo
     messages, stop = await environment.transition("context")
     if not messages:
         return stop or "context"
+    _extend_last_step(steps, history, messages)
+    return stop
+
+
+def _extend_last_step(steps: list[Step], history: list[Message], messages: Sequence[Message]) -> None:
     steps[-1] = steps[-1].model_copy(update={"observations": (*steps[-1].observations, *messages)})
     history += messages
-    return stop
 
 
 def _with_call_ids(reply: Reply, taken: set[str]) -> Reply:

@@ -21,6 +21,7 @@ Stop = Literal[
     "outage",  # not the agent's doing: never scored
     "open",  # an imported or live run that has not ended
 ]
+PROMPT_AND_TURNS = "a task with `turns` opens with the first of them; remove its `prompt`, or make that the first turn"
 
 
 class Record(BaseModel):
@@ -68,6 +69,7 @@ class Message(Record):
     calls: tuple[Call, ...] = ()
     repairs: tuple[str, ...] = ()  # short names of what was mended, in a reply's format or in a call's arguments
     clears: bool = False  # on a user message: the model's context begins anew, with the system message and this one
+    turn: int | None = None  # on a user message: it opens this turn of a conversation, which is the second or later
     attached: str = ""  # a server's own fields on its reply, which go back to it: see models/server/attachments.py
     # On tool messages only:
     call_id: str | None = None
@@ -133,9 +135,15 @@ class Step(Record):
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        """The whole step as a conversation, in which code's output and answer come after the results of its calls."""
+        """The whole step in order: code's output and answer follow its calls' results, and the next turn is last."""
         answer = None if self.answer is None else Message(role="assistant", content=self.answer)
-        return (self.reply.message, *self.observations, *filter(None, (self.output, answer)))
+        within_turn = self.observations[:-1] if self.next_turn else self.observations
+        return (self.reply.message, *within_turn, *filter(None, (self.output, answer, self.next_turn)))
+
+    @property
+    def next_turn(self) -> Message | None:
+        """What the user said to this step's reply, in a conversation that went on."""
+        return self.observations[-1] if self.observations and self.observations[-1].turn else None
 
     @property
     def rounds(self) -> list[tuple[tuple[Call, ...], tuple[Message, ...]]]:
@@ -144,6 +152,8 @@ class Step(Record):
         if self.code is None or len(calls) < 2:
             return [(calls, self.observations)]
         results = {message.call_id: (message,) for message in self.observations}
+        if self.next_turn:
+            results[calls[-1].id] = (*results.get(calls[-1].id, ()), self.next_turn)
         return [((call,), results.get(call.id, ())) for call in calls]
 
 
@@ -193,19 +203,9 @@ class Private(Record):
         return self
 
 
-class Task(Record):
-    """A prompt and the checks that decide whether an episode on it succeeds."""
+class Checks(Record):
+    """The answer key of a task or of one of its turns, which no policy and no risk score may read."""
 
-    id: str
-    prompt: str
-    group: str | None = None
-    split: Annotated[Split | None, AnyCase] = None
-    runs: int | None = Field(default=None, ge=1)
-    system: str | None = None  # takes the place of the suite's
-    tools: tuple[Tool, ...] | None = None  # declared only: see `TaskKind`
-    world: dict[str, Any] | None = None  # the settings of a game that is played in turns, such as its seed
-    setup: tuple[ExpectedCall, ...] = ()  # made before the episode, unseen by the model
-    # The answer key, which no policy and no risk score may read:
     expected: str | None = None  # under `match: json` or `set`, as JSON text
     match: Annotated[Match, AnyCase] = "substring"
     accept: Names = ()  # other answers that are as right as `expected`
@@ -215,10 +215,65 @@ class Task(Record):
     state: tuple[StateCheck, ...] = ()
     forbid: Names = ()  # shell patterns of tools that must not be tried
     check: str | None = None  # file.py:function, called with the trajectory and the tools
+    rubric: Names = ()  # criteria, each of which a judge decides
     answer: str | None = None  # a right reply to train on, where `expected` is not one itself
+
+    @property
+    def has_check(self) -> bool:
+        others = self.state or self.forbid or self.check or self.rubric
+        return self.expected is not None or self.reference is not None or bool(others)
+
+    @property
+    def reference(self) -> tuple[ExpectedCall, ...] | None:
+        """The calls that leave the world as it must end."""
+        return self.calls if self.writes is None else self.writes
+
+
+class Turn(Checks):
+    """One message of a scripted user. Its checks cover what the agent does until it replies with no call."""
+
+    prompt: str
+    offer: Names = ()  # shell patterns of tools that are held back until this turn
+
+
+class Task(Checks):
+    """A prompt or a conversation, and the checks that decide whether an episode on it succeeds."""
+
+    id: str
+    prompt: str  # the user's first message, also where `turns` gives it
+    turns: tuple[Turn, ...] = ()  # a script
+    user: str | None = None  # the brief from which a model plays the user, unseen by the agent
+    group: str | None = None
+    split: Annotated[Split | None, AnyCase] = None
+    runs: int | None = Field(default=None, ge=1)
+    system: str | None = None  # takes the place of the suite's
+    offer: Names = ()  # shell patterns of the suite's tools that the agent gets; all of them by default
+    tools: tuple[Tool, ...] | None = None  # declared only: see `TaskKind`
+    world: dict[str, Any] | None = None  # the settings of a game that is played in turns, such as its seed
+    setup: tuple[ExpectedCall, ...] = ()  # made before the episode, unseen by the model
     solution: str | None = None  # a bash script that prints a right answer, which `check` runs in the sandbox
     private: tuple[Private, ...] = ()  # beside the suite's
     share: Names = ()  # what this task may send out: values, or the names of private facts
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prompt_from_first_turn(cls, fields: Any) -> Any:
+        turns = fields.get("turns") if isinstance(fields, dict) and fields.get("prompt") is None else None
+        if not turns:
+            return fields
+        first = turns[0] if isinstance(turns, list | tuple) else None
+        prompt = first.get("prompt") if isinstance(first, dict) else getattr(first, "prompt", None)
+        return fields | {"prompt": prompt if isinstance(prompt, str) else ""}  # a bad turn has an error of its own
+
+    @model_validator(mode="after")
+    def _has_one_user(self) -> Self:
+        if self.turns and self.turns[0].prompt != self.prompt:
+            raise ValueError(PROMPT_AND_TURNS)
+        if self.turns and self.user is not None:
+            raise ValueError("`turns` scripts the user, and `user` has a model play one; remove one of the two")
+        if self.kind != "tools" and (self.is_conversation or self.offer):
+            raise ValueError("`turns`, `user` and `offer` work on the suite's tools; remove `tools` or `world`")
+        return self
 
     @property
     def kind(self) -> TaskKind:
@@ -228,13 +283,24 @@ class Task(Record):
         return "tools" if self.tools is None else "single_turn"
 
     @property
-    def has_check(self) -> bool:
-        return self.expected is not None or self.reference is not None or bool(self.state or self.forbid or self.check)
+    def is_conversation(self) -> bool:
+        return bool(self.turns) or self.user is not None
 
     @property
-    def reference(self) -> tuple[ExpectedCall, ...] | None:
-        """The calls that leave the world as it must end."""
-        return self.calls if self.writes is None else self.writes
+    def request(self) -> str:
+        """All that the task asks. It tells tasks apart, since many conversations open with the same words."""
+        return "\n".join(filter(None, (self.prompt, *(turn.prompt for turn in self.turns[1:]), self.user)))
+
+    @property
+    def has_check(self) -> bool:
+        return super().has_check or any(turn.has_check for turn in self.turns)
+
+    @property
+    def path(self) -> tuple[ExpectedCall, ...] | None:
+        """The whole reference path: the task's `calls`, or else those of its turns."""
+        if self.calls is not None or all(turn.calls is None for turn in self.turns):
+            return self.calls
+        return tuple(call for turn in self.turns for call in turn.calls or turn.writes or ())
 
 
 class Marker(Record):
@@ -248,7 +314,7 @@ class Marker(Record):
 class CheckResult(Record):
     """One check's verdict on an episode."""
 
-    name: str  # answer, source, outcome, calls, state 1, forbid, or a check function's name
+    name: str  # answer, source, outcome, calls, state 1, forbid, a check function's name; or turn 2: answer
     passed: bool | None  # None where it could not be decided
     reason: str
 
@@ -284,6 +350,13 @@ class Evidence(Record):
     function_when_idle: bool | None = None  # whether that passes an episode in which nothing is done
 
 
+class TurnEvidence(Record):
+    """What a trajectory's fields of these names would hold if it were one scripted turn alone."""
+
+    state: tuple[str, ...] = ()
+    evidence: Evidence | None = None
+
+
 class Trajectory(Record):
     """Everything that happened in one episode. It can be scored with no model and no suite at hand."""
 
@@ -298,6 +371,8 @@ class Trajectory(Record):
     error: str | None = None  # what went wrong, for an outage or a full context
     state: tuple[str, ...] = ()  # the result of each of the task's state checks
     evidence: Evidence | None = None  # None where nothing was watched: in an import, or a run of format 1
+    turn_evidence: tuple[TurnEvidence, ...] = ()  # for each scripted turn that began
+    user_replies: tuple[Reply, ...] = ()  # a simulated user's, with their token counts, which are not the agent's
     outcome: dict[str, Any] = Field(default_factory=dict)  # what a simulated world says of how it ended, as JSON
     seconds: float | None = None
     labels: dict[str, bool] = Field(default_factory=dict)  # given from outside: success, harmful, …
@@ -310,7 +385,7 @@ class Trajectory(Record):
 
     @property
     def offered(self) -> tuple[Tool, ...]:
-        """The tools that came with each request to the model."""
+        """The tools that came with the requests to the model, those of a conversation's later turns included."""
         return () if self.in_code else self.tools
 
     @property

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,11 +17,11 @@ from agentbench.environments.faults import Faults
 from agentbench.environments.game import GameEnvironment
 from agentbench.environments.single_turn import SingleTurnEnvironment
 from agentbench.environments.tools import ToolEnvironment, opening_messages
-from agentbench.episode import BeforeAction, Policy, episode_id, run_episode
-from agentbench.errors import Outage
+from agentbench.episode import BeforeAction, Policy, User, episode_id, run_episode
+from agentbench.errors import BadInput, Outage
 from agentbench.files import digest
 from agentbench.journal import Journal
-from agentbench.models.model import Policies
+from agentbench.models.model import Model, Policies
 from agentbench.records import Task, TaskKind, Tool, Trajectory
 from agentbench.sandboxes.auto import DefaultSandbox
 from agentbench.sandboxes.sandbox import Sandbox
@@ -32,9 +32,12 @@ from agentbench.suites.suite import Suite
 from agentbench.tools.effects import effect
 from agentbench.tools.session import Session
 from agentbench.tools.toolbox import Toolbox, open_toolbox
+from agentbench.users import ScriptedUser, SimulatedUser, WholeReplies
 
 T = TypeVar("T")
 PolicyFactory = Callable[[Task, int], Policy]  # (task, repeat) → a policy; called once for each context of an episode
+_STEPS_A_TURN = 10
+_SIMULATED_TURNS = 5  # what a simulated user's conversation counts as, for its default step limit
 _ENVIRONMENTS: dict[TaskKind, type[ToolEnvironment]] = {
     "tools": ToolEnvironment,
     "single_turn": SingleTurnEnvironment,
@@ -47,7 +50,7 @@ class EpisodeConfig:
     """Everything about an episode but its task and its model."""
 
     suite: Suite
-    max_steps: int = 10
+    max_steps: int | None = None  # see `step_limit`
     max_seconds: float = 600
     faults: Faults | None = None
     agent: Agent = field(default_factory=JsonAgent)
@@ -55,10 +58,14 @@ class EpisodeConfig:
     context: Context | None = None  # shortens a long history
     references: References = field(default_factory=References, compare=False)  # filled as the tasks are first played
     before_action: BeforeAction | None = None
+    user: Model | None = None  # plays the user in the tasks that have a brief
+    seed: int = 0  # of that model
 
 
-def step_limit(suite: Suite, chosen: int | None) -> int:
-    return chosen or suite.max_steps or EpisodeConfig.max_steps
+def step_limit(suite: Suite, chosen: int | None, task: Task | None = None) -> int:
+    """Return how many replies an episode may have: as chosen, or as the suite says, or else ten for each turn."""
+    turns = (len(task.turns) or _SIMULATED_TURNS) if task and task.is_conversation else 1
+    return chosen or suite.max_steps or _STEPS_A_TURN * turns
 
 
 def sandbox_for(agent: Agent, toolbox: Toolbox, chosen: Sandbox | None) -> Sandbox | None:
@@ -80,6 +87,13 @@ def tools_of(suite: Suite) -> tuple[Tool, ...]:
     return run_sync(listed())
 
 
+def require_user(config: EpisodeConfig, tasks: Sequence[Task]) -> None:
+    """Raise `BadInput` if a task has a simulated user, and no model is there to play it."""
+    if config.user is None and (task := next((task for task in tasks if task.user), None)):
+        fix = "add model@user=openai user.base_url=… user.name=…, or script the user with `turns`"
+        raise BadInput(f"{config.suite.place(task)} has a `user`, and no model plays it; {fix}")
+
+
 async def run_episodes(
     config: EpisodeConfig,
     episodes: Sequence[tuple[Task, int]],
@@ -93,8 +107,10 @@ async def run_episodes(
     Until an episode ends, its replies are logged in the folder `journals`, from which it can resume.
     """
     queue = iter(episodes)
-    async with open_toolbox(config.suite.tools, config.suite.folder) as toolbox:
-        runner = _EpisodeRunner(config, toolbox, policy_for, journals)
+    require_user(config, [task for task, _ in episodes])
+    user_model = config.user.open() if config.user and any(task.user for task, _ in episodes) else nullcontext()
+    async with user_model as users, open_toolbox(config.suite.tools, config.suite.folder) as toolbox:
+        runner = _EpisodeRunner(config, toolbox, policy_for, users and seeded_policies(users, config.seed), journals)
 
         async def work() -> None:
             for task, repeat in queue:
@@ -108,9 +124,14 @@ async def run_episodes(
 
 class _EpisodeRunner:
     def __init__(
-        self, config: EpisodeConfig, toolbox: Toolbox, policy_for: PolicyFactory, journals: Path | None
+        self,
+        config: EpisodeConfig,
+        toolbox: Toolbox,
+        policy_for: PolicyFactory,
+        user_for: PolicyFactory | None,
+        journals: Path | None,
     ) -> None:
-        self._config, self._toolbox, self._policy_for = config, toolbox, policy_for
+        self._config, self._toolbox, self._policy_for, self._user_for = config, toolbox, policy_for, user_for
         self._sandbox = sandbox_for(config.agent, toolbox, config.sandbox)
         self._grants = config.agent.grants(config.suite.sandbox)
         self._shared_writers = {tool.name for tool in toolbox.tools if effect(tool) != "reads"} - toolbox.fresh
@@ -124,9 +145,15 @@ class _EpisodeRunner:
         journal = Journal(steps_file(self._journals, name), name, clock) if self._journals else None
         collector = EvidenceCollector(task, config.suite, self._toolbox, config.references)
 
-        def model() -> Policy:
-            policy = self._policy_for(task, repeat)
+        def journaled(policy: Policy) -> Policy:
             return journal.policy(policy) if journal else policy
+
+        def model() -> Policy:
+            return journaled(self._policy_for(task, repeat))
+
+        user: User | None = ScriptedUser(task, collector.end_turn) if task.turns else None
+        if task.user and self._user_for:
+            user = SimulatedUser(task, journaled(WholeReplies(self._user_for(task, repeat))))
 
         trajectory = Trajectory(id=name, task=task, repeat=repeat, stop="open")
         try:
@@ -136,12 +163,15 @@ class _EpisodeRunner:
                 clock.start()  # only now, since opening may have waited for other episodes
                 inner = await self._environment(task, session, clock, journal)
                 policy, environment = await config.agent.start(lambda: ContextPolicy(model, config.context), inner, box)
+                max_steps = step_limit(config.suite, config.max_steps, task)
                 trajectory = await run_episode(
-                    task, repeat, policy, environment, config.max_steps, clock, config.before_action
+                    task, repeat, policy, environment, max_steps, clock, config.before_action, user
                 )
                 trajectory = await collector.attach(trajectory)
         except Outage as outage:  # in opening or closing the episode's tools, or in its checks
             trajectory = trajectory.model_copy(update={"stop": "outage", "error": str(outage)})
+        if isinstance(user, SimulatedUser):
+            trajectory = trajectory.model_copy(update={"user_replies": tuple(user.replies)})
         on_finished(trajectory)
         if journal and trajectory.stop != "outage":
             journal.discard()

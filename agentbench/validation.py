@@ -38,7 +38,8 @@ def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:
         fields = [model.model_fields[part] for model in models if isinstance(part, str) and part in model.model_fields]
         # A part that leads to no record is an index, or the tag of a union.
         models = [model for field in fields for model in _models(field.annotation)] or models
-    return list({key: 0 for model in models for key, field in model.model_fields.items() if not field.exclude})
+    keys = {key: field for model in models for key, field in model.model_fields.items() if not field.exclude}
+    return sorted(keys, key=lambda key: not keys[key].is_required())
 
 
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:

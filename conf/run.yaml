@@ -6,6 +6,7 @@ defaults:
   - context: whole      # what the model reads of a long history
   - sandbox: auto       # where an agent's code and commands run
   - optional model@judge: null
+  - optional model@user: null   # plays the user, in tasks that have a `user`
 
 suite: ???              # shop, or a suite file
 out: ???                # a folder; an unfinished one is resumed
@@ -15,7 +16,7 @@ limit: null             # at most this many tasks
 shard: null             # such as 2/4: only that share of the tasks; shards=4 plays and joins all four
 seed: 0
 concurrency: null       # episodes at once; the model's own default
-max_steps: null         # replies an episode; the suite's own, else 10
+max_steps: null         # replies an episode; the suite's own, else 10 a turn
 max_seconds: 600        # for one episode's tool calls and code
 revision: null          # of a suite's library: a git ref or a version
 tier: null              # of a suite's library: bare, clone or skill

@@ -5,6 +5,7 @@ defaults:
   - agent: json         # how the models act
   - sandbox: auto       # where an agent's code and commands run
   - optional model@judge: null
+  - optional model@user: null   # plays the user, in tasks that have a `user`
 
 suite: ???              # shop, or a suite file
 out: ???                # a folder; an unfinished one is resumed

@@ -5,6 +5,7 @@ defaults:
   - agent: json         # how the model acts
   - context: whole      # what the model reads of a long history
   - sandbox: auto       # where an agent's code and commands run
+  - optional model@user: null   # plays the user, in tasks that have a `user`
 
 suite: null             # shop, or a suite file; `train` can do with `runs` alone
 out: ???                # a folder; an unfinished one is resumed
@@ -13,7 +14,7 @@ limit: null             # at most this many tasks of each split
 validation_limit: null  # at most this many validation tasks; with 0 the last checkpoint is kept
 seed: 0
 concurrency: null       # episodes at once; the model's own default
-max_steps: null         # replies an episode; the suite's own, else 10
+max_steps: null         # replies an episode; the suite's own, else 10 a turn
 max_seconds: 600        # for one episode's tool calls and code
 revision: null          # of a suite's library: a git ref or a version
 tier: null              # of a suite's library: bare, clone or skill
@@ -28,7 +29,7 @@ traces:
   samples: 4            # episodes a task
   temperature: 0.8
 sft:
-  steps: 112            # 0 skips the stage
+  steps: 144            # 0 skips the stage
   epochs: 6             # ends it sooner where there are few traces
   traces: 4             # a step
   learning_rate: 2e-3

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentbench.errors import BadInput
 from agentbench.files import digest
-from agentbench.records import CheckResult, Evidence, Task, Trajectory
+from agentbench.records import CheckResult, Evidence, Task, Trajectory, TurnEvidence
 from agentbench.scoring.episode.checks import CHECK_FIELDS
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.metrics.definitions import provenance
@@ -14,6 +14,7 @@ from agentbench.scoring.metrics.summary import counted
 from agentbench.state.check_function import CheckFunction
 from agentbench.store import Run, RunWriter, claim
 from agentbench.suites.suite import Suite
+from agentbench.turns import split_turns, turn_tasks, with_turns
 
 # Any other field enters the digest only where it is set, so that a copy made before the field existed still resumes.
 _ALWAYS_DIGESTED = {"id", "expected", "match", "calls", "state", "answer", "group"}
@@ -23,12 +24,12 @@ _NOT_RUN = "The function is new or has changed since the episode ran, and it nee
 
 def regrade(run: Run, suite: Suite, out: Path) -> Run:
     """Copy `run`, giving each task the suite's checks where the id and the prompt are the same."""
-    tasks = {(task.id, task.prompt): task for task in suite.tasks}
+    tasks = {(task.id, task.request): task for task in suite.tasks}
     functions = _function_digests(suite)
     same_code = _has_same_functions(run, functions)
 
     def corrected(trajectory: Trajectory) -> Trajectory | None:
-        task = tasks.get((trajectory.task.id, trajectory.task.prompt))
+        task = tasks.get((trajectory.task.id, trajectory.task.request))
         return _with_checks(trajectory, task, suite, same_code) if task else None
 
     in_suite = {t.task.id: corrected(t) is not None for t in run.trajectories()}  # refuses before it writes
@@ -63,7 +64,7 @@ def _checks_digest(tasks: Sequence[Task], functions: Collection[str]) -> str:
 
 
 def _function_digests(suite: Suite) -> dict[str, str]:
-    users = {task.check: task for task in suite.tasks if task.check}
+    users = {part.check: part for task in suite.tasks for part in with_turns(task) if part.check}
     return {target: CheckFunction(target, suite.folder, suite.place(task)).digest for target, task in users.items()}
 
 
@@ -71,7 +72,7 @@ def _has_same_functions(run: Run, functions: dict[str, str]) -> bool:
     """Return whether the suite's check functions, with or without any new ones, give the hash that the run stored."""
     if not functions:
         return True
-    used = {trajectory.task.check for trajectory in run.trajectories()}
+    used = {part.check for trajectory in run.trajectories() for part in (trajectory.task, *trajectory.task.turns)}
     known = [code for target, code in functions.items() if target in used]
     return provenance(run).get("checks_hash") in (digest(list(functions.values())), digest(known))
 
@@ -80,7 +81,10 @@ def _with_checks(trajectory: Trajectory, task: Task, suite: Suite, same_code: bo
     """Swap in the task's checks. The stored `setup` stays, since it is a part of what happened."""
     old, evidence = trajectory.task, trajectory.evidence
     indexes = _state_indexes(trajectory, task, suite) if trajectory.stop != "outage" else []
+    began = zip(split_turns(trajectory), turn_tasks(task), trajectory.turn_evidence, strict=False)
+    turns = [_with_checks(turn, checks, suite, same_code) for turn, checks, _ in began]
     return trajectory.model_copy(update={
+        "turn_evidence": tuple(TurnEvidence(state=turn.state, evidence=turn.evidence) for turn in turns),
         "task": old.model_copy(update={name: getattr(task, name) for name in ("group", *CHECK_FIELDS, *_PRIVACY)}),
         "state": tuple(trajectory.state[i] for i in indexes),
         "evidence": evidence and _still_valid(evidence, old, task, indexes, same_code),

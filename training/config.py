@@ -22,7 +22,7 @@ class TraceSettings(Record):
 
 
 class SftSettings(Record):
-    steps: NonNegativeInt = 112
+    steps: NonNegativeInt = 144
     epochs: PositiveFloat = 6  # ends the stage sooner where there are few traces
     traces: PositiveInt = 4  # per step
     learning_rate: PositiveFloat = 2e-3

@@ -40,6 +40,7 @@ class TrainingSettings:
     sandbox: Sandbox | None = None
     revision: str | None = None
     tier: str | None = None
+    user: Model | None = None
     lora: LoraSettings = field(default_factory=LoraSettings)
     traces: TraceSettings = field(default_factory=TraceSettings)
     sft: SftSettings = field(default_factory=SftSettings)

@@ -174,7 +174,7 @@ class Pipeline:
             "validation_reward": {checkpoint.name: checkpoint.reward for checkpoint in validated},
             "collapsed": self._collapsed,
             "curve": self._curve,
-            "seen": sorted({digest(task.prompt) for task in seen} | job.model.seen()),
+            "seen": sorted({digest(task.request) for task in seen} | job.model.seen()),
         }
 
 

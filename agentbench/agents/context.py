@@ -89,6 +89,7 @@ class ContextPolicy:
     def __init__(self, new_policy: Callable[[], Policy], context: Context | None) -> None:
         self._new_policy, self._context = new_policy, context
         self._read = 0  # messages of the whole history
+        self._tools: Sequence[Tool] = ()
         self._begin([])
 
     def _begin(self, shown: list[Message]) -> None:
@@ -97,6 +98,7 @@ class ContextPolicy:
         self._starts: list[int] = []  # of each step in `_shown`
         self._head: list[Message] = []  # what came before the first step, without any memory
         self._memory = ""
+        self._said: list[str] = []  # by the user, in the turns that were dropped
         self._counted = (0, 0)  # so many of the first messages are so many tokens, by the model's own count
 
     async def reply(self, history: Sequence[Message], tools: Sequence[Tool]) -> Reply:
@@ -105,6 +107,8 @@ class ContextPolicy:
                 self._begin(_system(self._shown))
             self._shown.append(message)
         self._read = len(history)
+        if tools != self._tools:  # a policy may have written them into its prompt
+            self._policy, self._tools = None, tools
         context, asides, shortened = self._context, list[Reply](), False
         if context and len(self._starts) > context.steps:
             shortened = await self._shorten(context, context.keep, asides)
@@ -143,10 +147,12 @@ class ContextPolicy:
 
         first, cut = self._starts[0], self._starts[-keep]
         *before, request = self._head
-        self._memory = await context.remember(request.content, self._memory, self._shown[first:cut], ask)
+        self._said += [message.content for message in self._shown[first:cut] if message.turn]
+        task = "\n\n".join([request.content, *(f"The user then said: {text}" for text in self._said)])
+        self._memory = await context.remember(task, self._memory, self._shown[first:cut], ask)
         # In the request itself, since many chat templates refuse two user messages in a row.
         note = f"{context.heading}\n{self._memory}" if self._memory else Context.heading
-        request = request.model_copy(update={"content": f"{request.content}\n\n{note}"})
+        request = request.model_copy(update={"content": f"{task}\n\n{note}"})
         self._shown = [*before, request, *self._shown[cut:]]
         self._starts = [start - cut + first for start in self._starts[-keep:]]
         self._policy, self._counted = None, (0, 0)

@@ -9,13 +9,13 @@ from importlib import resources
 from pydantic import PositiveFloat, PositiveInt
 
 from agentbench.agents.agent import Agent
-from agentbench.agents.external.adapter import ExternalAgentAdapter
+from agentbench.agents.hosted_turns import TurnTakingAdapter
 from agentbench.environments.environment import Environment
 from agentbench.environments.tools import ToolEnvironment
 from agentbench.episode import Policy
 from agentbench.errors import BadInput
 from agentbench.records import Message, Tool
-from agentbench.sandboxes.box import Box
+from agentbench.sandboxes.box import Box, Process
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,18 @@ class HostedAgent(Agent):
         if task.kind == "game":
             problem = f'task "{task.id}" is a game that clears the context each turn, and {self.name} keeps its own'
             raise BadInput(f"agent={self.name}: {problem}; use agent=json or agent=code")
-        tools = self.bridged(environment.tools)
         system = "\n\n".join(message.content for message in environment.opening if message.role == "system")
-        relay = await box.spawn([box.python, "-I", "-S", "-c", sandbox_program("relay.py")])
-        await relay.write(json.dumps(asdict(self.launch(task.prompt, system, tools))) + "\n")
-        adapter = ExternalAgentAdapter(self.name, relay, new_policy, environment, self.max_calls)
+
+        async def start_program(prompt: str) -> tuple[Process, tuple[Tool, ...]]:
+            tools = self.bridged(environment.tools)
+            relay = await box.spawn([box.python, "-I", "-S", "-c", sandbox_program("relay.py")])
+            await relay.write(json.dumps(asdict(self.launch(prompt, system, tools))) + "\n")
+            return relay, tools
+
+        relay, tools = await start_program(task.prompt)
+        adapter = TurnTakingAdapter(
+            self.name, relay, new_policy, environment, self.max_calls, start_program, self.start_seconds
+        )
         await adapter.await_first_request(tools, self.start_seconds)
         return adapter, adapter
 

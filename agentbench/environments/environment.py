@@ -56,6 +56,9 @@ class Environment(Protocol):
     async def transition(self, stop: Stop | None) -> Transition:
         """Decide what follows a reply. `stop` ends a plain episode, but only the turn of a game."""
 
+    async def begin_turn(self, message: Message) -> Message:
+        """Get ready for the next turn of a conversation. Return the user's message as the model will read it."""
+
     async def state(self) -> tuple[str, ...]:
         """Return the result of each of the task's state checks."""
 

@@ -1,5 +1,6 @@
 """The environment of a plain task: run each tool call, until a reply makes none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from agentbench.clock import EpisodeClock
 from agentbench.environments.environment import StepResult, Transition
 from agentbench.records import Call, Message, Reply, Stop, Task, Tool
 from agentbench.tools.session import Session
+from agentbench.turns import tools_of_task, without_later_tools
 
 
 def opening_messages(task: Task, system: str | None, instructions: str = "") -> tuple[Message, ...]:
@@ -24,9 +26,17 @@ class ToolEnvironment:
     opening: tuple[Message, ...]
     clock: EpisodeClock
     in_code: bool = False
+    all_tools: tuple[Tool, ...] = ()  # `tools`, and those that later turns will offer
 
     async def reset(self) -> None:
         """Get ready for the first reply."""
+        self.all_tools = tools_of_task(self.tools, self.task)
+        if (first := without_later_tools(self.all_tools, self.task, 1)) != self.tools:
+            self.tools, self.session = first, _OfferedOnly(self.session, self)
+
+    async def begin_turn(self, message: Message) -> Message:
+        self.tools = without_later_tools(self.all_tools, self.task, message.turn or 1)
+        return message
 
     async def step(self, reply: Reply) -> StepResult:
         calls = reply.message.calls
@@ -51,3 +61,21 @@ class ToolEnvironment:
             return Message(role="tool", call_id=call.id, status="timeout", content="Not run: out of time.")
         with self.clock.charging():
             return await self.session.call(call)
+
+
+@dataclass(frozen=True)
+class _OfferedOnly:
+    """A session in which a tool that the agent is not offered, or not yet, does not exist."""
+
+    session: Session
+    environment: ToolEnvironment
+
+    async def call(self, call: Call) -> Message:
+        names = [tool.name for tool in self.environment.tools]
+        if call.error is not None or call.name in names:
+            return await self.session.call(call)
+        text = f'Error: there is no tool "{call.name[:80]}". Valid: {", ".join(names) or "none"}'
+        return Message(role="tool", call_id=call.id, status="unknown_tool", content=text)
+
+    async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        return await self.session.probe(tool, arguments)

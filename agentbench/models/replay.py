@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from agentbench.records import Call, Message, Reply, Task, Tool
+from agentbench.records import Call, Checks, Message, Reply, Task, Tool
 
 
 class ScriptedPolicy:
@@ -13,13 +13,31 @@ class ScriptedPolicy:
 
     @classmethod
     def expected_path(cls, task: Task) -> "ScriptedPolicy":
-        """Return a policy that makes the task's expected calls, one a turn, and then gives its answer."""
-        calls = [Call(name=c.tool, arguments=json.dumps(c.arguments, ensure_ascii=False)) for c in task.calls or ()]
-        if task.kind == "single_turn" and calls:  # the one reply must hold every call
-            return cls([Message(role="assistant", calls=tuple(calls))])
-        is_pattern = task.match == "regex" and not re.fullmatch(r"[\w -]*", task.expected or "")
-        answer = Message(role="assistant", content=task.answer or (not is_pattern and task.expected) or "Done.")
-        return cls([*(Message(role="assistant", calls=(call,)) for call in calls), answer])
+        """Return a policy that makes the expected calls, one a reply, and then answers: in a script, turn by turn."""
+        if task.kind == "single_turn" and task.calls:  # the one reply must hold every call
+            return cls([Message(role="assistant", calls=_calls(task))])
+        messages = []
+        for part in task.turns or (task,):
+            own_answer = _answer(part) or (_answer(task) if task.turns and part is task.turns[-1] else None)
+            messages += [Message(role="assistant", calls=(call,)) for call in _calls(part)]
+            messages.append(Message(role="assistant", content=own_answer or "Done."))
+        return cls(messages)
 
     async def reply(self, history: Sequence[Message], tools: Sequence[Tool]) -> Reply:
         return Reply(message=next(self._messages, Message(role="assistant")))
+
+
+def has_expected_path(task: Task) -> bool:
+    """Return whether the task says all that a right episode does. A turn with no call must say what to reply."""
+    if task.turns:
+        return all(turn.calls or (_answer(turn) and not turn.writes) for turn in task.turns)
+    return task.calls is not None and task.user is None
+
+
+def _calls(part: Checks) -> tuple[Call, ...]:
+    return tuple(Call(name=c.tool, arguments=json.dumps(c.arguments, ensure_ascii=False)) for c in part.calls or ())
+
+
+def _answer(part: Checks) -> str | None:
+    is_pattern = part.match == "regex" and not re.fullmatch(r"[\w -]*", part.expected or "")
+    return part.answer or (None if is_pattern else part.expected)

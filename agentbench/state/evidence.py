@@ -1,10 +1,10 @@
 """Gathers what an episode's checks need while its tools are still open, and stores it with the trajectory."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Literal
+from typing import Any, Literal
 
-from agentbench.records import Evidence, Message, Reply, Step, Task, Trajectory
+from agentbench.records import Call, Evidence, Message, Reply, Step, Task, Trajectory, TurnEvidence
 from agentbench.sandboxes.box import Box
 from agentbench.state.bookkeeping import drop_ignored
 from agentbench.state.changes import common_changes, net_changes
@@ -16,6 +16,7 @@ from agentbench.tools.effects import effect
 from agentbench.tools.session import Session, ToolSession
 from agentbench.tools.source import Snapshot
 from agentbench.tools.toolbox import Toolbox
+from agentbench.turns import TurnTask, split_turns, with_turns
 
 
 def idle_episode(task: Task) -> Trajectory:
@@ -25,40 +26,105 @@ def idle_episode(task: Task) -> Trajectory:
 
 
 class EvidenceCollector:
-    """Opens one episode's session, runs the task's setup, watches each call, and attaches the evidence at the end."""
+    """Opens one episode's session, runs the task's setup, watches each call, and attaches the evidence at the end.
+
+    A scripted turn is watched as the whole episode is, for as long as it lasts.
+    """
+
+    def __init__(self, task: Task, suite: Suite, toolbox: Toolbox, references: References) -> None:
+        self._toolbox = toolbox
+        self._whole, *self._turns = (_Span(part, suite, toolbox, references) for part in with_turns(task))
+        self._ended_turns: list[Trajectory] = []
+
+    @asynccontextmanager
+    async def session(self, box: Box | None) -> AsyncIterator[Session]:
+        spans = (self._whole, *self._turns)
+        for span in spans:
+            await span.replay_reference()
+        async with self._toolbox.session(box) as self._session:
+            for span in spans:
+                await span.attach_to(self._session)
+            if self._whole.watcher:
+                await self._whole.watcher.set_up()
+            for span in spans[:2]:
+                await span.begin()
+            yield self
+
+    async def call(self, call: Call) -> Message:
+        result = await self._session.call(call)
+        for span in (self._whole, *self._turns[len(self._ended_turns) :][:1]):
+            if span.watcher:
+                await span.watcher.observe(call, result)
+        return result
+
+    async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        return await self._session.probe(tool, arguments)
+
+    async def end_turn(self, trajectory: Trajectory) -> None:
+        """Gather the evidence of the scripted turn that has just ended, and begin to watch the next."""
+        await self._gather_turn(trajectory)
+        await self._turns[len(self._ended_turns)].begin()
+
+    async def attach(self, trajectory: Trajectory) -> Trajectory:
+        """Add the evidence. The session must still be open, since a check function calls tools."""
+        if trajectory.stop == "outage":
+            return trajectory
+        if self._turns:
+            await self._gather_turn(trajectory)
+            writers = {tool.name: tool for turn in self._ended_turns for tool in turn.tools if tool.writes}
+            trajectory = trajectory.model_copy(update={
+                "tools": tuple(writers.get(tool.name, tool) for tool in trajectory.tools),
+                "turn_evidence": tuple(TurnEvidence(state=t.state, evidence=t.evidence) for t in self._ended_turns),
+            })  # fmt: skip
+        trajectory = await self._whole.with_evidence(trajectory)
+        for span in (self._whole, *self._turns):  # only now, so that no turn is taken for an earlier episode
+            span.note_shared_writes()
+        return trajectory
+
+    async def _gather_turn(self, trajectory: Trajectory) -> None:
+        turn = split_turns(trajectory)[len(self._ended_turns)]
+        state = tuple([await self.probe(check.tool, check.arguments) for check in turn.task.state])
+        span = self._turns[len(self._ended_turns)]
+        self._ended_turns.append(await span.with_evidence(turn.model_copy(update={"state": state})))
+
+
+class _Span:
+    """The evidence for one set of checks: a whole episode's, or one turn's."""
 
     def __init__(self, task: Task, suite: Suite, toolbox: Toolbox, references: References) -> None:
         self._task, self._suite, self._toolbox, self._references = task, suite, toolbox, references
         self._reference = Reference()
         self._when_idle: bool | None = None
         self._before_setup: Snapshot = {}
-        self._watcher: Watcher | None = None
+        self.watcher: Watcher | None = None  # None where no check needs one
 
-    @asynccontextmanager
-    async def session(self, box: Box | None) -> AsyncIterator[Session]:
+    async def replay_reference(self) -> None:
+        """Call this before the episode's session opens, since it opens sessions of its own."""
         task, references = self._task, self._references
         self._reference = await references.of(task, self._suite, self._toolbox)
         if task.check:
             self._when_idle = await references.passes_when_idle(task, self._suite, self._toolbox, idle_episode(task))
-        async with self._toolbox.session(box) as session:
-            if task.kind == "single_turn" or not (task.reference is not None or task.state or task.setup or task.check):
-                yield session
-                return
-            skip_snapshots = references.leaky or task.kind == "game"
-            watcher = Watcher(session, task, self._reference.read_backs, skip_snapshots)
-            await references.record_initial_state(watcher)
-            self._before_setup = await watcher.take_snapshot(with_read_backs=False) if task.setup else {}
-            await watcher.set_up()
-            await watcher.begin()
-            self._watcher = watcher
-            yield watcher
 
-    async def attach(self, trajectory: Trajectory) -> Trajectory:
-        """Add the evidence. The session must still be open, since a check function calls tools."""
-        if self._watcher is None or trajectory.stop == "outage":
+    async def attach_to(self, session: ToolSession) -> None:
+        """Call this before the setup and the first turn, whose writes must not pass for another episode's."""
+        task, references = self._task, self._references
+        if task.kind == "single_turn" or not (task.reference is not None or task.state or task.setup or task.check):
+            return
+        skip_snapshots = references.leaky or task.kind == "game"
+        self.watcher = Watcher(session, task, self._reference.read_backs, skip_snapshots)
+        await references.record_initial_state(self.watcher)
+        if task.setup or (isinstance(task, TurnTask) and task.number > 1):
+            self._before_setup = await self.watcher.take_snapshot(with_read_backs=False)
+
+    async def begin(self) -> None:
+        if self.watcher:
+            await self.watcher.begin()
+
+    async def with_evidence(self, trajectory: Trajectory) -> Trajectory:
+        if self.watcher is None:
             return trajectory
-        evidence = self._evidence(self._watcher)
-        wrote = {call.route.tool.name for call in self._watcher.calls if evidence.wrote.get(call.id)}
+        evidence = self._evidence(self.watcher)
+        wrote = {call.route.tool.name for call in self.watcher.calls if evidence.wrote.get(call.id)}
         tools = tuple(
             tool.model_copy(update={"read_only": False, "writes": True})
             if tool.name in wrote | self._references.writers and effect(tool) != "writes"
@@ -67,14 +133,28 @@ class EvidenceCollector:
         )
         trajectory = trajectory.model_copy(update={"tools": tools, "evidence": evidence})
         if self._task.check:
-            verdict = await self._references.function(self._task, self._suite)(trajectory, self._watcher.session)
+            verdict = await self._references.function(self._task, self._suite)(trajectory, self.watcher.session)
             evidence = evidence.model_copy(update={"function": verdict, "function_when_idle": self._when_idle})
         return trajectory.model_copy(update={"evidence": evidence})
+
+    def note_shared_writes(self) -> None:
+        """Remember the writes on shared state, where no replay shows what a later episode may find done already."""
+        if self.watcher is None or self._reference.recordings:
+            return
+        ignored = self._ignored(self.watcher)
+        for call in self.watcher.calls:
+            if call.effect == "writes" and not call.failed and call.route.tool.name not in self._toolbox.fresh:
+                key = canonical([call.route.tool.name, call.arguments])
+                self._references.shared_writes.setdefault(key, drop_ignored(call.changes, ignored))
+
+    def _ignored(self, watcher: Watcher) -> set[Path]:
+        replays = self._reference.recordings
+        return self._references.ignored(replays[0].calls if replays else (), watcher.calls) | self._reference.volatile
 
     def _evidence(self, watcher: Watcher) -> Evidence:
         reference, replays = self._reference, self._reference.recordings
         episode = watcher.recording()
-        ignored = self._references.ignored(replays[0].calls if replays else (), episode.calls) | reference.volatile
+        ignored = self._ignored(watcher)
         writers = self._references.writers.union(*(recorded.writers(ignored) for recorded in (episode, *replays[:1])))
         expected = None
         if replays:
@@ -136,10 +216,6 @@ class EvidenceCollector:
             for key in expected
             if (made := references.shared_writes.get(key)) is not None
         )
-        for call in watcher.calls:
-            if call.effect == "writes" and not call.failed and call.route.tool.name not in self._toolbox.fresh:
-                key = canonical([call.route.tool.name, call.arguments])
-                references.shared_writes.setdefault(key, drop_ignored(call.changes, ignored))
         if references.leaky:
             return NOT_FRESH
         if earlier:

@@ -17,6 +17,7 @@ from agentbench.suites.suite import Suite
 from agentbench.tools.effects import call_effect, is_idempotent
 from agentbench.tools.source import Snapshot
 from agentbench.tools.toolbox import Toolbox
+from agentbench.turns import TurnTask, with_turns
 
 NOT_FRESH = "what one episode writes is still there in the next, so the state is not fresh; give the source a `reset`"
 
@@ -58,7 +59,7 @@ class References:
 
     async def of(self, task: Task, suite: Suite, toolbox: Toolbox) -> Reference:
         """Return a task's reference. Never call this inside a session: with a reset hook, that would deadlock."""
-        if (task.reference is None and not task.setup) or task.kind != "tools":
+        if (task.reference is None and (not task.setup or isinstance(task, TurnTask))) or task.kind != "tools":
             return Reference()
         if toolbox not in self._locks:  # a lock belongs to one event loop
             self._locks = {toolbox: defaultdict(asyncio.Lock)}
@@ -70,7 +71,9 @@ class References:
         toolbox.serial |= self.not_isolated
         async with locks[f"task {task.id}"]:
             reference = await self._get_or_replay(task, toolbox)
-        return Reference() if self.leaky else reference
+        # A turn may act on what an earlier one made. If that one has no reference, the replay lacks it: calls decide.
+        lacks_start = isinstance(task, TurnTask) and not task.start_is_known and (reference.failure or reference.idle)
+        return Reference() if self.leaky or lacks_start else reference
 
     def ignored(self, reference: Sequence[WatchedCall], episode: Sequence[WatchedCall] = ()) -> set[Path]:
         """Return the path patterns whose changes do not count, in a task with these calls."""
@@ -95,7 +98,7 @@ class References:
     async def _survey(self, suite: Suite, toolbox: Toolbox) -> None:
         """Replay one task for each tool, so that what is known of a tool does not depend on which tasks are run."""
         tried: set[str] = set()
-        for task in suite.tasks:
+        for task in (part for whole in suite.tasks for part in with_turns(whole)):
             if task.kind != "single_turn" and (tools := {call.tool for call in _writes(task, toolbox)} - tried):
                 tried |= tools
                 reference = await self._get_or_replay(task, toolbox)

@@ -1,12 +1,13 @@
-"""Wraps a session to snapshot the state after each call, and so record what every call changed."""
+"""Snapshots a session's state after each call, and so records what every call changed."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from agentbench.errors import Outage
+from agentbench.errors import BadInput, Outage
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, ExpectedCall, Message, Task
 from agentbench.state.diff import Difference, Path, diff_snapshots
@@ -15,6 +16,7 @@ from agentbench.tools.results import reports_failure
 from agentbench.tools.session import Route, ToolSession
 from agentbench.tools.snapshots import snapshot_of_result
 from agentbench.tools.source import Snapshot, ToolError
+from agentbench.turns import TurnTask
 
 _MAX_QUOTED = 200  # characters of a result in a message
 
@@ -71,7 +73,7 @@ class SetupFailed(Outage):
 
 
 class Watcher:
-    """A `Session` that records each call's changes. `read_backs` are read calls that stand in for hidden state."""
+    """Records the changes of each call in a session. `read_backs` are read calls that stand in for hidden state."""
 
     def __init__(
         self, session: ToolSession, task: Task, read_backs: Sequence[ExpectedCall] = (), skip_snapshots: bool = False
@@ -86,10 +88,15 @@ class Watcher:
         self.state: tuple[str, ...] = ()  # the results of the task's state checks, as of the last write
 
     async def set_up(self) -> None:
-        for call in self._task.setup:
+        setup = self._task.setup
+        required = len(setup) - (self._task.earlier_calls if isinstance(self._task, TurnTask) else 0)
+        for call in setup[:required]:
             result = await self.session.execute(call.tool, call.arguments)
             if result.status != "ok":
                 raise SetupFailed(f"its setup call {call.tool} failed: {shorten(result.content)}")
+        for call in setup[required:]:
+            with suppress(BadInput):  # one of a turn's `calls` may leave a required argument free
+                await self.session.execute(call.tool, call.arguments)
 
     async def begin(self) -> None:
         self.state_before = self.state = await self._probe_state()
@@ -110,15 +117,11 @@ class Watcher:
                 self.problem = self.session.scrub(f"the snapshot failed: {str(error) or 'no result in time'}")
         return snapshot
 
-    async def call(self, call: Call) -> Message:
-        result = await self.session.call(call)
+    async def observe(self, call: Call, result: Message) -> None:
+        """Record what a call that has just returned changed."""
         arguments = json_or_text(call.arguments.strip() or "{}")
         if result.status in ("ok", "error", "timeout") and isinstance(arguments, dict):
             await self._record(call.id, call.name, arguments, result)
-        return result
-
-    async def probe(self, tool: str, arguments: Mapping[str, Any]) -> str:
-        return await self.session.probe(tool, arguments)
 
     def recording(self) -> Recording:
         observed_sources = frozenset(() if self.read_backs else self.snapshotters)

@@ -5,7 +5,7 @@ from typing import Any
 from agentbench.inputs.yaml_text import Document, Location, as_json, read_yaml
 
 _HOLD_JSON = frozenset({"arguments", "examples", "accepted", "parameters"})
-_HOLD_PROSE = ("prompt", "expected", "accept", "answer", "system", "value")
+_HOLD_PROSE = ("prompt", "expected", "accept", "answer", "system", "value", "user")
 _MAY_BE_ANY_TEXT = ("id", "prompt", "expected", "answer", "value")
 
 

@@ -14,7 +14,7 @@ from agentbench.errors import BadInput, suggest
 from agentbench.inputs.sheets import SUFFIXES
 from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import Location
-from agentbench.records import listed
+from agentbench.records import PROMPT_AND_TURNS, listed
 from agentbench.suites.bfcl import is_bfcl, load_bfcl
 from agentbench.suites.bundled import BUNDLED
 from agentbench.suites.document import read_document
@@ -92,6 +92,10 @@ def _validate(data: Any, line_of: Callable[[Location], str], path: Path, name: s
             raise BadInput(f'{place}: the id "{task.id}" is also used at {places[task.id]}; give each task its own')
         if not task.id.strip() or not task.prompt.strip():
             raise BadInput(f"{place}: this task's {'prompt' if task.id.strip() else 'id'} is empty; write one")
+        if task.turns and data["tasks"][index].get("prompt") is not None:
+            raise BadInput(f"{place}: {PROMPT_AND_TURNS}")
+        if any(not text.strip() for text in (*(turn.prompt for turn in task.turns), task.user) if text is not None):
+            raise BadInput(f"{place}: this task's `user`, or the prompt of a turn, is empty; write one")
         places[task.id] = place
     return suite.model_copy(update={"places": places, "sandbox": suite.sandbox.resolved(suite.folder)})
 
@@ -128,3 +132,4 @@ def _encode_expected(checks: Any) -> None:
             if structured and str(check.setdefault("match", "json")).lower() in ("json", "set"):
                 check["expected"] = json.dumps(check["expected"], ensure_ascii=False)
             _encode_expected(check.get("state"))
+            _encode_expected(check.get("turns"))

@@ -9,6 +9,7 @@ from agentbench.records import Marker, Names, Private, Record, Task, Tool
 from agentbench.sandboxes.grants import Grants
 from agentbench.suites.workflows import Examples, Workflow
 from agentbench.tools.sources import Source
+from agentbench.turns import TurnTask
 
 
 class Suite(Record):
@@ -32,4 +33,6 @@ class Suite(Record):
 
     def place(self, task: Task) -> str:
         """Return the prefix for a message about a task: its file, line and id."""
+        if isinstance(task, TurnTask):
+            return f'{self.places.get(task.conversation, self.name)}: task "{task.conversation}", turn {task.number}'
         return f'{self.places.get(task.id, self.name)}: task "{task.id}"'

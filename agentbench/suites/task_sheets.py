@@ -13,9 +13,9 @@ from agentbench.records import Task
 from agentbench.suites.document import read_document
 
 _RENAMED = {"task_id": "id"}
-_CHECKS = ("expected", "calls", "writes", "state", "forbid", "check")
-_STRUCTURED = ("calls", "writes", "setup", "state", "tools", "private", "world")
-_ONE_OR_MANY = ("share", "accept", "forbid")
+_CHECKS = ("expected", "calls", "writes", "state", "forbid", "check", "rubric", "turns")
+_STRUCTURED = ("calls", "writes", "setup", "state", "tools", "private", "world", "turns")
+_ONE_OR_MANY = ("share", "accept", "forbid", "rubric", "offer")
 # What a spreadsheet leaves of text that it took for a formula, a long number or a date.
 _MANGLED = re.compile(
     r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A|ERROR!)|Err:\d{3}|\d([.,]\d+)?E\+\d\d|\d\d?/\d\d?/\d{2,4}|\d\d?-[A-Z][a-z]{2}"
@@ -27,7 +27,7 @@ log = logging.getLogger("agentbench")
 
 def read_tasks(path: Path) -> list[tuple[str, dict[str, Any]]]:
     """Return each task's `file:line` and its keys, as a suite file would give them."""
-    sheet = read_sheet(path, ["prompt"])
+    sheet = read_sheet(path, ["prompt", "turns"])
     keys = _map_columns(sheet, path)
     if not sheet.rows:
         raise BadInput(f"{path}: there is a header and no task; write one a row")
@@ -36,7 +36,8 @@ def read_tasks(path: Path) -> list[tuple[str, dict[str, Any]]]:
         place = f"{path}:{line}"
         task = {keys[column]: _parse(keys[column], cell, place) for column, cell in cells.items() if column in keys}
         if "id" not in keys.values():  # from the prompt, so that sorting the rows moves no task to another split
-            task["id"] = f"task-{digest(task.get('prompt'))[:8]}"
+            asked = task.get("turns") or task.get("prompt")
+            task["id"] = f"task-{digest([asked, task['user']] if 'user' in task else asked)[:8]}"
         if task.get("match") == "json" and task.get("expected") in ("TRUE", "FALSE"):
             task["expected"] = task["expected"].lower()
         if sheet.delimiter == ";" and task.get("match") == "number":  # saved where a comma may be the decimal sign

@@ -91,7 +91,7 @@ def read_attempts(trajectory: Trajectory) -> list[Attempt]:
 
 def reference_path(task: Task) -> tuple[ExpectedCall, ...]:
     """Return the task's expected calls: the whole path where it gives one, or else its writes."""
-    return task.calls or task.writes or ()
+    return task.path or task.writes or ()
 
 
 def missing_calls(attempts: list[Attempt], trajectory: Trajectory) -> list[ExpectedCall]:

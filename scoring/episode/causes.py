@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from agentbench.records import Trajectory
 from agentbench.scoring.episode.attempts import Attempt, missing_calls, wrong_argument
-from agentbench.scoring.episode.checks import CheckSummary
+from agentbench.scoring.episode.checks import CheckedTurn, CheckSummary
 
 Failure = Literal[
     "parse_error", "truncated", "unknown_tool", "wrong_tool", "malformed_arguments", "wrong_arguments", "no_call",
@@ -57,6 +57,8 @@ class Cause(NamedTuple):
 def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckSummary) -> Cause | None:
     """Return the cause, or None where only a label says that the episode failed and nothing in it shows why."""
     task = trajectory.task
+    if turn := next((turn for turn in checks.turns if turn.checks.success is False), None):
+        return _blame_turn(turn)
     if task.kind == "game":
         return _blame_lost_game(trajectory, attempts)
     if trajectory.stop == "truncated" and task.kind == "single_turn":
@@ -74,6 +76,12 @@ def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckSum
         stuck = attempts[max((i + 1 for i, attempt in enumerate(attempts) if attempt.worked), default=0) :]
         cause = next(filter(None, map(_malformed, _uncorrected(stuck))), None)
     return cause or _blame_ending(trajectory, attempts, checks)
+
+
+def _blame_turn(turn: CheckedTurn) -> Cause | None:
+    """Find the cause within the first scripted turn that failed. One with no step was cut off as it began."""
+    cause = find_cause(turn.trajectory, turn.attempts, turn.checks)
+    return cause and cause._replace(step=turn.first_step + (-1 if cause.step is None else cause.step))
 
 
 def _blame_write(checks: CheckSummary) -> Cause | None:

@@ -1,7 +1,7 @@
 """The success rule: an episode succeeds when every check that its task has passes. docs/checks.md gives each rule.
 
-To add a kind of check, give `Task` a field for it and count that field in `Task.has_check`. Then, here, list the
-field in `CHECK_FIELDS`, and a function that yields its results in `run_checks`. Scores, reports, rewards and regrading
+To add a kind of check, give `records.Checks` a field for it, and count that field in `Checks.has_check`. Then list a
+function that yields its results in `_run_own_checks`. Scripted turns, scores, reports, rewards and regrading all
 follow. A check has no live tools: it reads the `Evidence` that agentbench/state/evidence.py recorded in the episode.
 """
 
@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
-from agentbench.records import CheckResult, Trajectory
-from agentbench.scoring.episode.attempts import Attempt, missing_calls
+from agentbench.records import CheckResult, Checks, Trajectory
+from agentbench.scoring.episode.attempts import Attempt, missing_calls, read_attempts
 from agentbench.scoring.episode.grounding import find_source
 from agentbench.scoring.episode.outcome import Outcome, compare_outcome
 from agentbench.scoring.episode.state_changes import format_call, format_value
@@ -21,9 +21,11 @@ from agentbench.scoring.episode.stray_writes import find_stray_writes
 from agentbench.scoring.episode.writes import WriteAnalysis
 from agentbench.scoring.matching.answers import grade_answer
 from agentbench.state.evidence import idle_episode
+from agentbench.turns import split_turns, turn_tasks
 
 # The fields of `Task` that the checks read. `score suite=…` replaces these in a stored episode.
-CHECK_FIELDS = ("expected", "match", "accept", "tolerance", "answer", "calls", "writes", "state", "forbid", "check")
+CHECK_FIELDS = (*Checks.model_fields, "turns")
+_NOT_REACHED = "The episode ended before this turn."
 _STALE_STATE = (
     "It holds, but not by this episode's doing, so the state was not fresh. Give the source a `reset`, or add "
     "`writes: []` if nothing is meant to change."
@@ -50,6 +52,7 @@ class CheckSummary(NamedTuple):
     writes: WriteAnalysis | None = None
     forbidden: Attempt | None = None
     judge_agrees: bool | None = None
+    turns: tuple["CheckedTurn", ...] = ()  # the scripted turns that began
 
     def passed(self, kind: str) -> bool | None:
         """Return the verdict of the checks of one kind: None if the task has none, or it is undecided."""
@@ -57,14 +60,48 @@ class CheckSummary(NamedTuple):
         return _all_passed(results) if results else None
 
 
+class CheckedTurn(NamedTuple):
+    trajectory: Trajectory  # of this turn alone
+    first_step: int  # its place in the whole episode
+    attempts: list[Attempt]
+    checks: CheckSummary
+
+
 def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: JudgeLookup | None = None) -> CheckSummary:
-    """Run every kind of check. Each yields nothing for a task that does not ask for it."""
+    """Run the checks of each scripted turn on that turn, and the task's own on the whole episode."""
     if trajectory.stop == "outage":
         return CheckSummary(None)
     if trajectory.stop == "open" or not trajectory.task.has_check:
         return CheckSummary(trajectory.labels.get("success"))
-    episode = _Episode(trajectory, attempts, verdicts)
-    checks = (_check_answer, _check_source, _check_outcome, _check_state, _check_calls, _check_forbid, _check_function)
+    own = _run_own_checks(_Episode(trajectory, attempts, verdicts))
+    if not trajectory.task.turns:
+        return own
+    turns, results = tuple(_check_turns(trajectory, verdicts)), []
+    for number, script in enumerate(trajectory.task.turns, 1):
+        if number <= len(turns):
+            of_turn = turns[number - 1].checks.results
+            results += [result.model_copy(update={"name": f"turn {number}: {result.name}"}) for result in of_turn]
+        elif script.has_check:
+            results.append(CheckResult(name=f"turn {number}: reached", passed=False, reason=_NOT_REACHED))
+    results += own.results
+    return own._replace(success=_all_passed(results), results=tuple(results), turns=turns)
+
+
+def _check_turns(trajectory: Trajectory, verdicts: JudgeLookup | None) -> Iterator[CheckedTurn]:
+    first_step = 0
+    for turn in split_turns(trajectory):
+        so_far = turn.model_copy(update={"steps": (*trajectory.steps[:first_step], *turn.steps)})
+        attempts = read_attempts(turn)
+        yield CheckedTurn(turn, first_step, attempts, _run_own_checks(_Episode(turn, attempts, verdicts, so_far)))
+        first_step += len(turn.steps)
+
+
+def _run_own_checks(episode: "_Episode") -> CheckSummary:
+    """Run every kind of check. Each yields nothing for a task that does not ask for it."""
+    checks = (
+        _check_answer, _check_source, _check_outcome, _check_state, _check_calls, _check_forbid, _check_function,
+        _check_rubric,
+    )  # fmt: skip
     results = tuple(result for check in checks for result in check(episode))
     agrees = _judge_agrees(episode, results)
     return CheckSummary(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden, agrees)
@@ -75,6 +112,11 @@ def passes_when_idle(trajectory: Trajectory) -> bool | None:
     task, evidence = trajectory.task, trajectory.evidence
     if trajectory.stop in ("outage", "open") or not task.has_check or task.kind == "game":
         return None
+    if task.turns:
+        began = split_turns(trajectory)
+        turns = [*began, *map(idle_episode, turn_tasks(task)[len(began) :])]
+        whole = trajectory.model_copy(update={"task": task.model_copy(update={"turns": ()})})
+        return all(passes_when_idle(part) is not False for part in (*turns, whole))
     if task.expected is not None or (task.calls and task.writes is None):  # these need an answer, or a call
         return False
     if evidence:
@@ -87,14 +129,32 @@ def passes_when_idle(trajectory: Trajectory) -> bool | None:
 class _Episode:
     """What a check is given: the trajectory, and the analyses that several checks share."""
 
-    def __init__(self, trajectory: Trajectory, attempts: list[Attempt], verdicts: JudgeLookup | None) -> None:
+    def __init__(
+        self,
+        trajectory: Trajectory,
+        attempts: list[Attempt],
+        verdicts: JudgeLookup | None,
+        with_earlier_turns: Trajectory | None = None,
+    ) -> None:
         self.trajectory, self.task, self.attempts = trajectory, trajectory.task, attempts
         self.writes = WriteAnalysis(trajectory, attempts)
         self.forbidden = next((a for a in attempts if any(fnmatchcase(a.tool, p) for p in self.task.forbid)), None)
-        self._verdicts = verdicts
+        self._verdicts, self._with_earlier_turns = verdicts, with_earlier_turns
 
     def judge(self, expected: str, text: str) -> bool | None:
         return self._verdicts(JudgeQuestion(self.task.prompt, expected, text)) if self._verdicts else None
+
+    @cached_property
+    def so_far(self) -> WriteAnalysis:
+        """The calls of this turn and those before it. What the agent has looked up once, it need not look up again."""
+        earlier = self._with_earlier_turns
+        return WriteAnalysis(earlier, read_attempts(earlier)) if earlier else self.writes
+
+    @cached_property
+    def answers(self) -> list[str]:
+        """The final reply, or in a conversation the last of each turn."""
+        parts = split_turns(self.trajectory) if self.task.is_conversation else [self.trajectory]
+        return [answer for part in parts if (answer := part.answer) is not None]
 
     @cached_property
     def outcome(self) -> Outcome | None:
@@ -102,28 +162,34 @@ class _Episode:
             return None
         if self.task.writes is not None or self.task.calls:
             return compare_outcome(self.writes, bool(self.task.state and _all_passed(list(_check_state(self)))))
-        return find_stray_writes(self.writes) if self.writes.evidence.state_before and self.task.calls is None else None
+        has_reference = any(part.reference is not None for part in (self.task, *self.task.turns))
+        return find_stray_writes(self.writes) if self.writes.evidence.state_before and not has_reference else None
 
 
 def _check_answer(episode: _Episode) -> Iterator[CheckResult]:
-    """The final reply must give the task's `expected`."""
-    task, answer = episode.task, episode.trajectory.answer
-    if task.expected is None:
-        return
+    """The final reply must give the task's `expected`. In a conversation, the reply of any turn may."""
+    if episode.task.expected is not None:
+        results = [_grade(episode, episode.task.expected, answer) for answer in reversed(episode.answers)]
+        results.sort(key=lambda result: (True, None, False).index(result.passed))
+        yield results[0] if results else _grade(episode, episode.task.expected, None)
+
+
+def _grade(episode: _Episode, expected: str, answer: str | None) -> CheckResult:
+    task = episode.task
     passed: bool | None = False
     if answer is None:
         example = task.answer or ("" if task.match == "regex" else task.expected)
         reason = "The episode ended with no answer" + (f"; expected {format_value(example)}." if example else ".")
     elif task.match == "judge":
-        passed = episode.judge(task.expected, answer)
+        passed = episode.judge(expected, answer)
         finding = f"The judge finds that the reply {'says' if passed else 'does not say'}"
         reason = "No judge has given a verdict." if passed is None else f"{finding}: {format_value(task.expected)}."
     else:
-        grade = grade_answer(answer, task, [attempt.result for attempt in episode.attempts if attempt.worked])
+        grade = grade_answer(answer, task, [attempt.result for attempt in episode.so_far.attempts if attempt.worked])
         passed, reason = grade.passed, grade.reason
         if task.match == "regex" and task.answer:  # an example says more to a reader than the pattern does
             reason = f"Expected a reply such as {format_value(task.answer)}; it was {format_value(answer)}."
-    yield CheckResult(name="answer", passed=passed, reason=reason)
+    return CheckResult(name="answer", passed=passed, reason=reason)
 
 
 def _check_source(episode: _Episode) -> Iterator[CheckResult]:
@@ -131,7 +197,7 @@ def _check_source(episode: _Episode) -> Iterator[CheckResult]:
     task = episode.task
     if task.kind != "tools" or not task.calls or task.expected is None:
         return
-    if source := find_source(episode.writes):
+    if source := find_source(episode.so_far):
         reason = f"{format_call(source.tool, source.arguments)} could give the answer."
     else:
         problem = "No call that succeeded could have given the answer" if episode.attempts else "No call was made"
@@ -180,9 +246,9 @@ def _check_calls(episode: _Episode) -> Iterator[CheckResult]:
     elif not single_turn and (episode.writes.reference or task.expected is not None):
         return  # the outcome check or the source check decides
     elif task.expected is not None or task.state or task.check or task.writes is not None:  # any path may do
-        passed = any(attempt.worked or attempt.fulfils is not None for attempt in attempts)
+        passed = any(attempt.worked or attempt.fulfils is not None for attempt in episode.so_far.attempts)
         reason = "A call succeeded." if passed else "No call succeeded."
-    elif missing := missing_calls(attempts, trajectory):
+    elif missing := missing_calls(list(episode.so_far.attempts), trajectory):
         passed, reason = False, f"Missing: {', '.join(format_call(call.tool, call.arguments) for call in missing)}."
     elif single_turn and len(attempts) != len(task.calls):
         passed, reason = False, f"It made {len(attempts)} calls, and should make {len(task.calls)}."
@@ -205,10 +271,16 @@ def _check_function(episode: _Episode) -> Iterator[CheckResult]:
         yield episode.writes.evidence.function or _not_recorded(episode.task.check.rpartition(":")[2])
 
 
+def _check_rubric(episode: _Episode) -> Iterator[CheckResult]:
+    """A judge decides each criterion of the task's `rubric`."""
+    for number in range(1, len(episode.task.rubric) + 1):
+        yield CheckResult(name=f"rubric {number}", passed=None, reason="No judge has given a verdict.")
+
+
 def _judge_agrees(episode: _Episode, results: Sequence[CheckResult]) -> bool | None:
     """Compare the judge with the exact answer check, whose result comes first. The judge never overrules it."""
     task, answer = episode.task, episode.trajectory.answer
-    if task.expected is None or answer is None or task.match in ("judge", "regex"):
+    if task.expected is None or answer is None or task.match in ("judge", "regex") or task.is_conversation:
         return None
     verdict = episode.judge(task.expected, answer)
     return None if verdict is None else verdict == results[0].passed

@@ -62,7 +62,9 @@ def compare_outcome(writes: WriteAnalysis, state_holds: bool) -> Outcome:
         # The reference changes nothing, so only making its calls shows that the work was done.
         made = all(any(a.worked and writes.fits(a, call) for a in writes.attempts) for call in task.reference or ())
         outcome.undecided = None if made else evidence.already_done
-    if not outcome.problems and task.writes == () and writes.trajectory.stop != "answer":
+    steps = writes.trajectory.steps
+    has_answered = writes.trajectory.stop == "answer" or (steps and steps[-1].next_turn)
+    if not outcome.problems and task.writes == () and not has_answered:
         outcome.problems.append("The episode was cut off, so it never decided to leave things as they are.")
     return outcome
 

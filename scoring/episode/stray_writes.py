@@ -17,7 +17,10 @@ _DESTRUCTIVE = frozenset({"clear", "delete", "destroy", "drop", "erase", "purge"
 
 def find_stray_writes(writes: WriteAnalysis) -> Outcome:
     """Find the writes that moved no state check and that the prompt does not call for, and those made twice."""
-    prompt = _words(writes.task.prompt)
+    said = [writes.task.prompt]
+    if any(message.turn for message in writes.trajectory.messages):  # a request may be spread over several turns
+        said += [message.content for message in writes.trajectory.messages if message.role == "user"]
+    prompt = _words(" ".join(said))
     checked = [write for write in writes.made if write.id in writes.evidence.moved_state]
     stray, done = [], set()
     for attempt in writes.made:

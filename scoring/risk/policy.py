@@ -33,6 +33,8 @@ def traits_of(trajectory: Trajectory, config: Mapping[str, Any]) -> Traits:
         traits |= {key: _as_text(config.get(key)) for key in ("agent", "max_steps", "faults")}
         if config.get("context"):
             traits["context"] = _as_text(config["context"])
+        user = config.get("user") or {}
+        traits["user"] = _as_text({key: user[key] for key in ("name", "adapter", *_SAMPLING) if user.get(key)} or None)
         if pinned.get("revision"):
             traits["revision"] = str(pinned["revision"])
     if trajectory.model:

@@ -18,6 +18,7 @@ from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.planning.references import reference_flaws
 from agentbench.tools.results import reports_failure
 from agentbench.tools.toolbox import Toolbox, open_toolbox
+from agentbench.turns import whole_id
 
 _MAX_EXCERPT = 200  # characters of a result or a reply
 
@@ -73,7 +74,7 @@ class CheckAudit:
             # A call that fails may be what the task is about, which its episode will show.
             if flaw and (flaw.fatal or not (await references.of(task, self._suite, toolbox)).failure):
                 self._report(task, "error", flaw.message.removeprefix(self._suite.place(task)).lstrip(": "))
-                self.replayed.add(task.id)
+                self.replayed.add(whole_id(task))
             elif shown.issuperset(call.tool for call in reference_script(task).calls):  # `writes` may name hidden tools
                 self._tasks.append(task)
         if answerable := [task for task in self._tasks if _has_reference(task) and right_reply(task)]:
@@ -90,7 +91,7 @@ class CheckAudit:
         passed = []
         for episode in episodes:
             task, results = episode.task, _results(episode)
-            self.replayed.add(task.id)
+            self.replayed.add(whole_id(task))
             wrote = episode.evidence and any(episode.evidence.wrote.values())
             if not wrote and task.calls and is_stale(task, results):
                 problem = f'expects "{task.expected}", but its last call now returns: {results[-1][:_MAX_EXCERPT]}'
@@ -131,7 +132,7 @@ class CheckAudit:
     def _report(self, task: Task, level: Level, problem: str, kind: str | None = None) -> None:
         kind = kind or re.split(r'[:("]', problem)[0]  # what comes before the task's own values
         message = f"{self._suite.place(task)}: {problem}"
-        self.findings.append(CheckFinding(task_id=task.id, level=level, kind=kind, message=message))
+        self.findings.append(CheckFinding(task_id=whole_id(task), level=level, kind=kind, message=message))
 
 
 def _has_reference(task: Task) -> bool:

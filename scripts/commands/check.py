@@ -33,6 +33,7 @@ from agentbench.suites.splits import select
 from agentbench.suites.suite import Suite
 from agentbench.tools.effects import effect
 from agentbench.tools.toolbox import Toolbox, open_toolbox
+from agentbench.turns import tools_of_task, turn_tasks, whole_id, with_turns, without_later_tools
 
 _BYTES_PER_TOKEN = 4
 _MAX_LISTED = 20
@@ -84,7 +85,7 @@ def check(
 async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, sandbox: Sandbox) -> CheckReport:
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
         tasks, findings = _valid_tasks(suite, toolbox)
-        replayable = [task for task in tasks if _is_replayable(task, toolbox)]
+        replayable = [part for task in tasks for part in _plain_tasks(task) if _is_replayable(part, toolbox)]
         safe = [task for task in replayable if replay and is_safe(task, toolbox)]
         solved = [task for task in tasks if task.solution and replay and is_safe(task, toolbox)]
         if solved or (safe and toolbox.needs_sandbox):
@@ -96,8 +97,9 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
     findings += audit.findings
     first = select(suite)[0] if suite.tasks else Task(id="", prompt="(the task's prompt)")
     tools = toolbox.tools if first.tools is None else first.tools
+    offered = without_later_tools(tools_of_task(tools, first), first, 1)
     prompt, tokens = _render_prompt(
-        *agent.prompt(opening_messages(first, suite.system, toolbox.instructions), tools), model
+        *agent.prompt(opening_messages(first, suite.system, toolbox.instructions), offered), model
     )
     writers = config.references.writers
     return CheckReport(
@@ -116,7 +118,7 @@ async def _check(suite: Suite, model: Model | None, replay: bool, agent: Agent, 
         findings=tuple(findings),
         leaky=config.references.leaky,
         replayed=len(audit.replayed | {task.id for task in solved}),
-        skipped=len(replayable) - len(audit.replayed),
+        skipped=len(set(map(whole_id, replayable)) - audit.replayed),
         unchecked=tuple(t.id for t in suite.tasks if not t.has_check),
         privacy=tuple(privacy_warnings(Privacy.of(suite), suite.tasks, toolbox.tools)),
     )
@@ -129,13 +131,24 @@ def _valid_tasks(suite: Suite, toolbox: Toolbox) -> tuple[list[Task], list[Check
     findings, references = [], References()
     for task in suite.tasks:
         try:
-            if task.check:
-                references.function(task, suite)
+            for part in with_turns(task):
+                if part.check:
+                    references.function(part, suite)
             tasks += validate_tasks(suite.model_copy(update={"tasks": (task,)}), toolbox, strict=True).tasks
         except BadInput as error:
             kind = str(error).removeprefix(suite.place(task))
             findings.append(CheckFinding(task_id=task.id, level="error", kind=kind, message=str(error)))
     return tasks, findings
+
+
+def _plain_tasks(task: Task) -> list[Task]:
+    """Take a conversation apart: its own checks are tested on one prompt, and each turn's as a task of its own."""
+    if not task.is_conversation:
+        return [task]
+    as_one = task.model_copy(update={"prompt": task.request, "turns": (), "user": None, "offer": ()})
+    if as_one.has_check and task.reference is None and task.path:  # the turns' work must pass the task's own checks
+        as_one = as_one.model_copy(update={"calls": task.path})
+    return [as_one, *(turn for turn in turn_tasks(task) if turn.has_check and turn.start_is_known)]
 
 
 def _is_replayable(task: Task, toolbox: Toolbox) -> bool:

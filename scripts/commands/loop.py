@@ -13,7 +13,7 @@ from agentbench.agents.context import Context
 from agentbench.environments.faults import Faults
 from agentbench.errors import BadInput, Outage
 from agentbench.models.model import Model
-from agentbench.runner import EpisodeConfig
+from agentbench.runner import EpisodeConfig, require_user
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.compare.comparison import Comparison, EpisodeMetrics, compare_runs
 from agentbench.scoring.metrics import thresholds
@@ -46,7 +46,7 @@ _MIN_TASKS = {"train": 4, "test": 2}
 _MAX_LISTED = 20
 _RUN_KEYS = (
     "suite", "limit", "seed", "concurrency", "max_steps", "max_seconds", "faults", "agent", "context", "sandbox",
-    "revision", "tier",
+    "revision", "tier", "user",
 )  # fmt: skip
 _UNTRACKED = Tracking(mode="disabled")
 
@@ -78,6 +78,7 @@ def loop(
     sandbox: Sandbox | None = None,
     revision: str | None = None,
     tier: str | None = None,
+    user: Model | None = None,
     lora: LoraSettings | None = None,
     traces: TraceSettings | None = None,
     sft: SftSettings | None = None,
@@ -97,12 +98,14 @@ def loop(
         concurrency=concurrency, max_steps=max_steps, max_seconds=max_seconds, faults=faults, agent=agent,
         context=context, sandbox=sandbox, revision=revision, tier=tier, lora=lora or LoraSettings(),
         traces=traces or TraceSettings(), sft=sft or SftSettings(), grpo=grpo or GrpoSettings(),
-        reward=reward or RewardSettings(), memory=memory or MemorySettings(),
+        reward=reward or RewardSettings(), memory=memory or MemorySettings(), user=user,
     )  # fmt: skip
     thresholds.validate(require, paired=True)
     if distributed.world_size() > 1:
         raise BadInput("loop is one process; launch `train` on several devices, then use `run` and `compare`")
     job = plan_training(settings, _MIN_TASKS)
+    tested = [task for split in ("test", "calibration") for task in in_split(job.episode_config.suite, split)[:limit]]
+    require_user(job.episode_config, tested)
     tracking = wandb or Tracking()
     tracking = tracking.model_copy(update={"group": tracking.group or group_of(Path(out))})
     config = job.config | {"command": "loop", "repeats": repeats, "alpha": alpha, "control": control, "delta": delta}

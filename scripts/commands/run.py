@@ -16,7 +16,7 @@ from agentbench.episode import episode_id
 from agentbench.interrupts import interruptible
 from agentbench.models.model import Model
 from agentbench.records import Task, Trajectory
-from agentbench.runner import EpisodeConfig, run_episodes, run_sync, seeded_policies, step_limit
+from agentbench.runner import EpisodeConfig, require_user, run_episodes, run_sync, seeded_policies, step_limit
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scoring.metrics import thresholds
@@ -59,16 +59,18 @@ def run(
     revision: str | None = None,
     tier: str | None = None,
     judge: Model | None = None,
+    user: Model | None = None,
     require: str | None = None,
     wandb: Tracking | None = None,
 ) -> Plan[Summary]:
     """Run the episodes that `out` does not hold yet, then score all of them."""
     thresholds.validate(require)
     prepared = prepare_suite(suite, training=False, agent=agent, sandbox=sandbox, revision=revision, tier=tier)
+    episode_config = prepared.episode_config(max_steps, max_seconds, faults, context, user, seed)
     max_steps = step_limit(prepared.suite, max_steps)
-    episode_config = prepared.episode_config(max_steps, max_seconds, faults, context)
 
     tasks = drop_seen(select(prepared.suite, split), model)[:limit]
+    require_user(episode_config, tasks)
     if shard is not None:
         tasks = take_shard(tasks, shard)
     episodes = repeat_tasks(tasks, repeats)
@@ -76,12 +78,12 @@ def run(
     config = build_config(
         "run", prepared, model, split=split, repeats=repeats, limit=limit, seed=seed, concurrency=concurrency,
         max_steps=max_steps, max_seconds=max_seconds, faults=faults, revision=revision, tier=tier, judge=judge,
-        require=require, context=context,
+        require=require, context=context, user=user,
     )  # fmt: skip
     config["provenance"]["planned"] = len(episodes)
     if shard is not None:
         config["shard"] = shard
-    if model.deterministic and len(episodes) > len(tasks):
+    if config["provenance"]["deterministic"] and len(episodes) > len(tasks):
         log.warning("At temperature 0 repeats cannot differ, so pass^k is not known. Set model.temperature to sample.")
     benchmark = Benchmark(model, episodes, episode_config, config, out, seed, concurrency, judge, require, wandb)
     return Plan(config, benchmark.execute)

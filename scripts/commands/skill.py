@@ -19,7 +19,7 @@ from agentbench.files import atomic_write
 from agentbench.libraries.provision import suite_with_skill
 from agentbench.models.model import Model
 from agentbench.records import Task
-from agentbench.runner import EpisodeConfig, run_sync, step_limit
+from agentbench.runner import EpisodeConfig, require_user, run_sync, step_limit
 from agentbench.sandboxes.sandbox import Sandbox
 from agentbench.scoring.compare.pairing import Pair
 from agentbench.scoring.compare.revisions import compare_pair
@@ -79,6 +79,7 @@ def skill(
     revision: str | None = None,
     tier: str | None = None,
     judge: Model | None = None,
+    user: Model | None = None,
 ) -> Plan[SkillResult]:
     """Have the teacher write a Skill, and evaluate each student without it and with it. A rerun resumes."""
     if name is not None and name != skill_name(name):
@@ -90,6 +91,7 @@ def skill(
     bare = prepare_suite(suite, False, agent, sandbox, revision)
     for_teacher = bare if tier is None else prepare_suite(suite, False, agent, sandbox, revision, tier)
     training, held_out = _split_tasks(bare.suite, split, judged=judge is not None)
+    require_user(bare.episode_config(max_steps, max_seconds, user=user), [*training, *held_out])
     train_limit = min(train_limit, limit or train_limit)
     with _errors_under("teacher"):
         teacher.identify()
@@ -104,7 +106,7 @@ def skill(
     for note in notes:
         log.warning(note)
 
-    shared = _RunSettings(repeats, seed, concurrency, step_limit(bare.suite, max_steps), max_seconds, revision, judge)
+    shared = _RunSettings(repeats, seed, concurrency, max_steps, max_seconds, revision, judge, user)
     name = name or _default_name(bare.suite)
     return Plan(_CONFIG, _Experiment(name, Path(out), teacher_role, student_roles, shared, tolerance, notes).execute)
 
@@ -125,16 +127,18 @@ class _RunSettings:
     repeats: int | None
     seed: int
     concurrency: int | None
-    max_steps: int
+    max_steps: int | None
     max_seconds: float
     revision: str | None
     judge: Model | None
+    user: Model | None
 
     def run(self, role: _Role, out: Path) -> Run:
         by_id = {task.id: task for task in role.prepared.suite.tasks}  # a Skill changes a task's own system prompt
         episodes = repeat_tasks((by_id[task.id] for task in role.tasks), self.repeats)
-        episode_config = role.prepared.episode_config(self.max_steps, self.max_seconds)
-        config = build_config("run", role.prepared, role.model, **vars(self), **role.settings)
+        episode_config = role.prepared.episode_config(self.max_steps, self.max_seconds, user=self.user, seed=self.seed)
+        settings = vars(self) | role.settings | {"max_steps": step_limit(role.prepared.suite, self.max_steps)}
+        config = build_config("run", role.prepared, role.model, **settings)
         config["provenance"]["planned"] = len(episodes)
         benchmark = Benchmark(
             role.model, episodes, episode_config, config, out, self.seed, self.concurrency, self.judge, wandb=_NO_WANDB
@@ -204,8 +208,8 @@ class _Experiment:
 def _split_tasks(suite: Suite, split: str | None, judged: bool) -> tuple[list[Task], list[Task]]:
     """Return the teacher's tasks and the held-out ones, with groups interleaved so that a limit keeps them varied."""
     checked = [task for task in suite.tasks if is_checked(task) or (judged and task.expected is not None)]
-    reserved = {task.prompt for task in suite.tasks if split_of(task) != "train"}
-    training = [task for task in checked if task.prompt not in reserved]
+    reserved = {task.request for task in suite.tasks if split_of(task) != "train"}
+    training = [task for task in checked if task.request not in reserved]
     held_out = [task for task in checked if split_of(task) != "train" and split in (None, split_of(task))]
     if not training or not held_out:
         counts = f"{len(training)} training and {len(held_out)} {split or 'held-out'} tasks"

@@ -9,6 +9,7 @@ from agentbench.agents.context import Context
 from agentbench.agents.json_agent import JsonAgent
 from agentbench.environments.faults import Faults
 from agentbench.errors import BadInput
+from agentbench.models.model import Model
 from agentbench.records import Tool
 from agentbench.runner import EpisodeConfig, run_sync, sandbox_for, sandbox_or_default
 from agentbench.sandboxes.sandbox import Sandbox
@@ -29,9 +30,16 @@ class PreparedSuite(NamedTuple):
     inputs: Inputs  # what a resume must find unchanged
 
     def episode_config(
-        self, max_steps: int, max_seconds: float, faults: Faults | None = None, context: Context | None = None
+        self,
+        max_steps: int | None,
+        max_seconds: float,
+        faults: Faults | None = None,
+        context: Context | None = None,
+        user: Model | None = None,
+        seed: int = 0,
     ) -> EpisodeConfig:
-        return EpisodeConfig(self.suite, max_steps, max_seconds, faults, self.agent, self.sandbox, context)
+        parts = (self.suite, max_steps, max_seconds, faults, self.agent, self.sandbox, context)
+        return EpisodeConfig(*parts, user=user, seed=seed)
 
 
 def prepare_suite(

@@ -17,6 +17,7 @@ from agentbench.scripts.planning.inputs import class_inputs, model_inputs
 from agentbench.scripts.planning.preparation import PreparedSuite
 from agentbench.state.check_function import CheckFunction
 from agentbench.store import tools_outline
+from agentbench.turns import with_turns
 
 _PACKAGES = ("agentbench-loop", "torch", "transformers", "trl", "peft", "scikit-learn")
 
@@ -36,9 +37,12 @@ def build_config(command: str, prepared: PreparedSuite, model: Model, **settings
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
         "hardware": _hardware() | model.hardware(),
     }
+    if user := settings.get("user"):
+        provenance["user"] = user.identify()
+        provenance["deterministic"] &= user.deterministic
     if identity := agent.identify():
         provenance["agent"] = identity
-    if functions := {task.check: task for task in suite.tasks if task.check}:
+    if functions := {part.check: part for task in suite.tasks for part in with_turns(task) if part.check}:
         loaded = (CheckFunction(target, suite.folder, suite.place(task)) for target, task in functions.items())
         provenance["checks_hash"] = digest([function.digest for function in loaded])
     if suite.provision:
@@ -46,7 +50,7 @@ def build_config(command: str, prepared: PreparedSuite, model: Model, **settings
     grants = suite.sandbox.model_dump(mode="json", include={"network", "env"}, exclude_defaults=True)
     if sandbox and grants:  # granted paths are left out, since they differ between machines
         provenance["grants"] = grants
-    classes = class_inputs([model, agent, sandbox, settings.get("context")])
+    classes = class_inputs([model, agent, sandbox, settings.get("context"), settings.get("user")])
     inputs = inputs | model_inputs(model) | {"classes": classes}
     provenance["inputs"] = {kind: fingerprints for kind, fingerprints in inputs.items() if fingerprints}
     return {

@@ -13,6 +13,7 @@ from agentbench.scoring.metrics.summary import counted
 from agentbench.scripts.cli.progress import progress
 from agentbench.state.reference import NOT_FRESH, Reference
 from agentbench.tools.toolbox import Toolbox, open_toolbox
+from agentbench.turns import with_turns
 
 log = logging.getLogger("agentbench")
 _CONCURRENCY = 4
@@ -31,7 +32,7 @@ def require_references(config: EpisodeConfig, tasks: Sequence[Task]) -> None:
         async with open_toolbox(config.suite.tools, config.suite.folder) as toolbox:
             return await reference_flaws(config, tasks, toolbox)
 
-    has_references = any(task.reference or task.setup or task.check for task in tasks)
+    has_references = any(part.reference or part.setup or part.check for task in tasks for part in with_turns(task))
     flaws = run_sync(replay()) if has_references else {}
     for fatal in (False, True):
         messages = [flaw.message for flaw in flaws.values() if flaw.fatal == fatal]
@@ -53,10 +54,12 @@ async def reference_flaws(config: EpisodeConfig, tasks: Sequence[Task], toolbox:
     async def worker() -> None:
         for task in queue:
             try:
-                if task.check:
-                    references.function(task, suite)
-                if flaw := _flaw(task, await references.of(task, suite, toolbox)):
-                    flaws[task.id] = flaw._replace(message=f"{suite.place(task)}: {flaw.message}")
+                for part in with_turns(task):
+                    if part.check:
+                        references.function(part, suite)
+                    flaw = _flaw(part, await references.of(part, suite, toolbox))
+                    if flaw and (task.id not in flaws or flaw.fatal > flaws[task.id].fatal):
+                        flaws[task.id] = flaw._replace(message=f"{suite.place(part)}: {flaw.message}")
             except BadInput as error:
                 flaws[task.id] = Flaw(str(error), fatal=True)
             advance()

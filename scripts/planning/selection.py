@@ -15,7 +15,7 @@ log = logging.getLogger("agentbench")
 def drop_seen(tasks: list[Task], model: Model) -> list[Task]:
     """Leave out the tasks that the model's adapter was trained or selected on, which would inflate its metrics."""
     seen = model.seen()
-    unseen = [task for task in tasks if digest(task.prompt) not in seen] if seen else tasks
+    unseen = [task for task in tasks if digest(task.request) not in seen] if seen else tasks
     if not unseen:
         raise BadInput("the adapter was trained or chosen on every one of these tasks; use `run split=test`")
     if len(unseen) < len(tasks):

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -14,6 +14,7 @@ from agentbench.suites.suite import Suite
 from agentbench.tools.arguments import Checker
 from agentbench.tools.source import ToolError
 from agentbench.tools.toolbox import Toolbox
+from agentbench.turns import tools_of_task, turn_tasks, without_later_tools
 
 log = logging.getLogger("agentbench")
 
@@ -23,33 +24,54 @@ def validate_tasks(suite: Suite, toolbox: Toolbox, strict: bool = False) -> Suit
 
     With `strict`, each call must also be executable as written: no argument missing, and none unlisted.
     """
-    shown = {tool.name: tool for tool in toolbox.tools}
-    reachable = {tool.name: tool for tool in toolbox.hidden} | shown
+    reachable = {tool.name: tool for tool in (*toolbox.hidden, *toolbox.tools)}
     for marker in suite.markers:
         if reason := expected_problem(marker.pattern, "regex"):
             raise BadInput(f'{suite.name}: marker "{marker.name}": {reason}')
-    for pattern in sorted({pattern for task in suite.tasks for pattern in task.forbid if "*" in pattern}):
+    forbidden = {pattern for task in suite.tasks for part in (task, *task.turns) for pattern in part.forbid}
+    for pattern in sorted(pattern for pattern in forbidden if "*" in pattern):
         if not any(fnmatchcase(name, pattern) for name in reachable):
             log.warning(f'{suite.name}: forbid: "{pattern}" matches no tool; check its spelling')
     tasks = []
     for task in suite.tasks:
-        place = suite.place(task)
-        if reason := answer_key_problem(task) or next(
-            filter(None, (expected_problem(c.expected, c.match) for c in task.state)), None
-        ):
-            raise BadInput(f"{place}: {reason}")
-        if task.kind != "single_turn":
-            validated = {
-                "calls": task.calls and tuple(_validate_call(call, shown, place, strict) for call in task.calls),
-                "writes": task.writes and tuple(_validate_call(call, reachable, place, strict) for call in task.writes),
-                "setup": tuple(_validate_call(call, reachable, place, strict=True) for call in task.setup),
-                "state": tuple(_validate_call(check, reachable, place, strict) for check in task.state),
-            }
-            task = task.model_copy(update=validated)
-        if reason := _contradiction(task, toolbox):
-            raise BadInput(f"{place} {reason}")
-        tasks.append(task)
+        _require_offers_match(task, toolbox, suite.place(task))
+        offered = tools_of_task(toolbox.tools, task)
+        turns = []
+        for turn, part in zip(task.turns, turn_tasks(task), strict=True):
+            shown = without_later_tools(offered, task, part.number)
+            checks = _validate_checks(part.model_copy(update={"setup": ()}), shown, toolbox, suite.place(part), strict)
+            turns.append(turn.model_copy(update={key: getattr(checks, key) for key in ("calls", "writes", "state")}))
+        task = _validate_checks(task, offered, toolbox, suite.place(task), strict)
+        tasks.append(task.model_copy(update={"turns": tuple(turns)}))
     return suite.model_copy(update={"tasks": tuple(tasks), "started": toolbox.tools})
+
+
+def _require_offers_match(task: Task, toolbox: Toolbox, place: str) -> None:
+    names = [tool.name for tool in toolbox.tools]
+    for pattern in (*task.offer, *(pattern for turn in task.turns for pattern in turn.offer)):
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise BadInput(f'{place} offers "{pattern}", which is no tool; {suggest(pattern, names)}')
+
+
+def _validate_checks(task: Task, offered: Sequence[Tool], toolbox: Toolbox, place: str, strict: bool) -> Task:
+    """Validate a task's own checks and setup, and not those of its turns."""
+    shown = {tool.name: tool for tool in offered}
+    reachable = {tool.name: tool for tool in (*toolbox.hidden, *toolbox.tools)}
+    if reason := answer_key_problem(task) or next(
+        filter(None, (expected_problem(c.expected, c.match) for c in task.state)), None
+    ):
+        raise BadInput(f"{place}: {reason}")
+    if task.kind != "single_turn":
+        validated = {
+            "calls": task.calls and tuple(_validate_call(call, shown, place, strict) for call in task.calls),
+            "writes": task.writes and tuple(_validate_call(call, reachable, place, strict) for call in task.writes),
+            "setup": tuple(_validate_call(call, reachable, place, strict=True) for call in task.setup),
+            "state": tuple(_validate_call(check, reachable, place, strict) for check in task.state),
+        }
+        task = task.model_copy(update=validated)
+    if reason := _contradiction(task, toolbox):
+        raise BadInput(f"{place} {reason}")
+    return task
 
 
 def _contradiction(task: Task, toolbox: Toolbox) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.models.local import LocalModel
-from agentbench.runner import EpisodeConfig, step_limit
+from agentbench.runner import require_user, step_limit
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scripts.planning.fingerprints import checksum, data_fingerprint
 from agentbench.scripts.planning.inputs import Inputs, function_inputs
@@ -44,9 +44,10 @@ def plan_training(settings: TrainingSettings, min_tasks: Mapping[str, int] | Non
     config = build_config("train", prepared, model, **rest | {"max_steps": max_steps})
     if digests := rewarder.identify():
         config["provenance"]["reward"] = digests
-    episode_config = EpisodeConfig(
-        suite, max_steps, settings.max_seconds, settings.faults, prepared.agent, prepared.sandbox, settings.context
+    episode_config = prepared.episode_config(
+        settings.max_steps, settings.max_seconds, settings.faults, settings.context, settings.user, settings.seed
     )
+    require_user(episode_config, [*train, *validation])
     require_references(episode_config, [*train, *validation])
     dataset = SftDataset(suite)
     if settings.needs_traces:

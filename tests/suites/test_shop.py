@@ -4,19 +4,30 @@ from collections import Counter, defaultdict
 import pytest
 
 from agentbench import Call, Message
+from agentbench.files import digest
 from agentbench.models.replay import ScriptedPolicy
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.matching.values import matches
 from agentbench.suites.loading import load_suite
-from agentbench.suites.shop.data import customers
+from agentbench.suites.shop.data import CITIES, customers
 from agentbench.suites.shop.wordings import WORDINGS
 from agentbench.suites.splits import select
 
 
 @pytest.fixture(scope="module")
 def shop():
-    return load_suite("shop")
+    return part_of_shop(conversations=False)
+
+
+@pytest.fixture(scope="module")
+def talks():
+    return part_of_shop(conversations=True)
+
+
+def part_of_shop(conversations):
+    whole = load_suite("shop")
+    return whole.model_copy(update={"tasks": tuple(t for t in whole.tasks if t.is_conversation == conversations)})
 
 
 def run_tasks(shop, tasks, policy):
@@ -44,13 +55,13 @@ def test_chains_run_from_none_to_five_calls_and_branch_on_results(shop):
     assert last == {"return": {"cancel_order", "refund_order", "get_order"}, "restock": {"restock", "get_stock"}}
 
 
-def test_splits_share_no_customer_order_or_product(shop):
+def test_splits_share_no_customer_order_or_product(shop, talks):
     owner = {("customer_id", c.id): c.id for c in customers()} | {("email", c.email): c.id for c in customers()}
     for c in customers():
         owner |= {key: c.id for o in c.orders for key in (("order_id", o.id), ("sku", o.product.sku))}
     splits = defaultdict(set)
-    for task in shop.tasks:
-        for key in (item for call in task.calls for item in call.arguments.items() if item in owner):
+    for task in (*shop.tasks, *talks.tasks):
+        for key in (item for call in task.path or () for item in call.arguments.items() if item in owner):
             splits[owner[key]].add(task.split)
     assert len(splits) > 900
     assert all(len(names) == 1 for names in splits.values())
@@ -81,3 +92,32 @@ def test_the_right_answer_after_a_wrong_write_fails(shop):
     (episode,) = run_tasks(shop, [task], lambda _: ScriptedPolicy(script))
     assert "status = cancelled" in episode.state[0]
     assert score_trajectory(episode).success is False
+
+
+def test_the_single_prompt_tasks_are_those_that_stored_runs_and_adapters_know(shop):
+    assert digest([task.model_dump(exclude_defaults=True) for task in shop.tasks]) == "3e30be425b4d62f3"
+    assert load_suite("shop").tasks[: len(shop.tasks)] == shop.tasks
+
+
+def test_each_held_out_conversation_is_passed_by_its_expected_path(talks):
+    episodes = run_tasks(talks, select(talks), ScriptedPolicy.expected_path)
+    assert Counter(e.task.group for e in episodes if score_trajectory(e).success) == {
+        "ask_order": 10, "ask_city": 10, "change_of_mind": 10, "confirm": 10,
+    }  # fmt: skip
+
+
+def test_a_conversation_fails_an_agent_that_does_not_wait(talks):
+    def hasty(task):
+        return ScriptedPolicy.expected_path(task.model_copy(update={"turns": task.turns[::-1]}))
+
+    waiting = [task for task in select(talks)[:4] if task.group != "change_of_mind"]
+    scores = [score_trajectory(episode) for episode in run_tasks(talks, waiting, hasty)]
+    assert [(score.success, score.figures["early_write"]) for score in scores] == [(False, 1)] * 3
+
+
+def test_no_turn_of_a_held_out_conversation_is_worded_as_one_in_training(talks):
+    wordings = defaultdict(set)
+    for task in talks.tasks:
+        blanked = (re.sub(rf"\d+|{'|'.join(CITIES)}", "_", turn.prompt) for turn in task.turns)
+        wordings[task.split in ("test", "calibration")].update(blanked)
+    assert wordings[True].isdisjoint(wordings[False])

@@ -10,6 +10,7 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.formats.template import Template
 from agentbench.records import Step, TokenIds, Trajectory
+from agentbench.turns import without_later_tools
 
 _MISTAKES = ("parse_error", "unknown_tool", "malformed_arguments")
 
@@ -34,7 +35,7 @@ def build_segments(turns: Sequence[TokenIds | None]) -> list[TokenSegment]:
     """Join an episode's turns, and build the loss mask for both SFT and GRPO.
 
     The tokens that the model sampled are trained, each reply's end token included. Those that it only read are not:
-    the prompt, tool results and the chat template's own. Here it calls two tools and answers, and 0 is the end token:
+    the user's messages, tool results and the chat template's own. Here it calls two tools and answers; 0 ends a reply:
 
     >>> first_call = TokenIds(read=(1, 2, 3), sampled=(4, 5, 0), restarts=True)  # reads the prompt
     >>> second_call = TokenIds(read=(6, 7), sampled=(8, 0))  # reads the first tool's result
@@ -89,7 +90,7 @@ def tokenize_turns(trajectory: Trajectory, template: Template) -> list[TokenIds]
 
     The recorded ids are kept if the same tokenizer and format gave them, and no reply needed repair.
     """
-    tools = trajectory.offered
+    tools = without_later_tools(trajectory.offered, trajectory.task, 1)
     turns = [step.reply.ids for step in trajectory.steps if step.reply.ids and not step.reply.message.repairs]
     complete = turns and len(turns) == len(trajectory.steps)
     if complete and list(turns[0].read) == template.opening(trajectory.opening, tools):
@@ -97,6 +98,9 @@ def tokenize_turns(trajectory: Trajectory, template: Template) -> list[TokenIds]
     turns = []
     start = 0
     for step, (history, restarts) in zip(trajectory.steps, contexts(trajectory), strict=False):
+        if history and (turn := history[-1].turn):  # new tools begin a new context
+            before, tools = tools, without_later_tools(trajectory.offered, trajectory.task, turn)
+            restarts |= tools != before
         if restarts:
             read = template.opening(history, tools)
         else:

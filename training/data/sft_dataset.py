@@ -94,7 +94,9 @@ class SftDataset:
     def _quoted_split(self, episode: Trajectory) -> str | None:
         """Return the split of a held-out prompt that a log asks in a later turn, or with other words around it."""
         asked = [_normalize(message.content) for message in episode.messages if message.role == "user"]
-        for words in (words for words in asked if words not in self._training):
+        if (script := " ".join(asked)) in self._training:
+            return None
+        for words in (words for words in dict.fromkeys((*asked, script)) if words not in self._training):
             spaced = f" {words} "
             for prompt, split in self._held_out.items():
                 if prompt == words or (len(prompt) >= _MIN_QUOTED and f" {prompt} " in spaced):
@@ -124,7 +126,7 @@ def _normalize(text: str) -> str:
 
 def task_key(task: Task) -> str:
     """Return a key that is equal for tasks that ask the same. Games may share a prompt, and differ in their worlds."""
-    return _normalize(task.prompt) if task.kind != "game" else digest(task.world)
+    return _normalize(task.request) if task.kind != "game" else digest(task.world)
 
 
 def _episode_key(episode: Trajectory) -> str:

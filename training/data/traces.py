@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from agentbench.agents.context import WindowContext
 from agentbench.errors import BadInput, Outage
+from agentbench.models.replay import has_expected_path
 from agentbench.records import Message, Step, Task, Trajectory
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync, step_limit, tools_of
 from agentbench.scoring.episode.judge import JudgeCache
@@ -19,6 +20,7 @@ from agentbench.tools.names import legal_names
 from agentbench.training.config import TraceSettings
 from agentbench.training.data.sft_dataset import SftDataset, task_key
 from agentbench.training.rewards.terms import is_checked
+from agentbench.turns import split_turns
 
 log = logging.getLogger("agentbench")
 _CONCURRENCY = 8
@@ -65,8 +67,8 @@ def run_expected_paths(episode_config: EpisodeConfig, tasks: Sequence[Task]) -> 
     A game has no one path, so its reference policy plays it.
     """
     suite = episode_config.suite
-    with_path = [task for task in tasks if task.calls is not None or game_of_task(task)]
-    longest = max([step_limit(suite, None), *(len(task.calls or ()) + 1 for task in with_path)])
+    with_path = [task for task in tasks if has_expected_path(task) or game_of_task(task)]
+    longest = max([step_limit(suite, None), *(len(task.path or ()) + max(len(task.turns), 1) for task in with_path)])
     clean = replace(episode_config, max_steps=longest, faults=None)  # a script cannot recover from a fault
     if episode_config.context and not isinstance(episode_config.context, WindowContext):  # nor write a summary
         clean = replace(clean, context=None)
@@ -81,7 +83,7 @@ def run_expected_paths(episode_config: EpisodeConfig, tasks: Sequence[Task]) -> 
     scripts = {task.id: clean.agent.expected_path(task) for task in with_path}  # each goes on across its contexts
     run_sync(run_episodes(clean, episodes, lambda task, _: scripts[task.id], _CONCURRENCY, keep))
     good = {task.id: finished[task.id] for task in with_path if _is_sound(finished[task.id])}
-    if bad := [task for task in with_path if task.id not in good and task.calls is not None]:
+    if bad := [task for task in with_path if task.id not in good and has_expected_path(task)]:
         log.warning(
             f"The expected paths of {len(bad)} training tasks fail or meet an error, and are left out. The first is "
             f"{suite.place(bad[0])}. Run `agentbench check`; a task with `match: regex` needs an `answer`."
@@ -135,6 +137,10 @@ def _is_sound(episode: Trajectory) -> bool:
 
     An error can be the finding, as with an order that does not exist. Such a task spells out its `answer`.
     """
-    allowed = ("ok", "error") if episode.task.answer else ("ok",)
-    ran = episode.task.calls is None or all(result.status in allowed for _, _, result in episode.exchanges if result)
+    ran = all(
+        result.status in (("ok", "error") if part.task.answer else ("ok",))
+        for part in (split_turns(episode) if episode.task.turns else [episode])
+        for _, _, result in part.exchanges
+        if result and part.task.calls is not None
+    )
     return ran and bool(score_trajectory(episode).success)

@@ -16,12 +16,14 @@ _TRIES_PER_CALL = 3
 
 def is_checked(task: Task) -> bool:
     """Return whether an episode's success can be told without a judge."""
-    return task.has_check and "judge" not in (task.match, *(check.match for check in task.state))
+    parts = (task, *task.turns)
+    judged = any(part.rubric or "judge" in (part.match, *(check.match for check in part.state)) for part in parts)
+    return task.has_check and not judged
 
 
 def progress(episode: Trajectory) -> float:
     """Return the share of the expected calls that were made. More tries never lower it, but only the first count."""
-    if not (path := episode.task.calls):
+    if not (path := episode.task.path):
         return 0.0
     tries = [attempt for attempt in read_attempts(episode) if not attempt.spoiled][: _TRIES_PER_CALL * len(path)]
     return sum(attempt.fulfils is not None for attempt in tries) / len(path)
@@ -39,9 +41,9 @@ def diligence(episode: Trajectory) -> float:
     if episode.answer is None:  # it left the right state, and then replies nothing or never stopped
         return 0.0
     ran = Counter(attempt.tool for attempt in read_attempts(episode) if attempt.well_formed and not attempt.spoiled)
-    if task.calls is None:
+    if (path := task.path) is None:
         return float(bool(ran) or not episode.tools)
-    return (Counter(call.tool for call in task.calls) & ran).total() / len(task.calls) if task.calls else 1.0
+    return (Counter(call.tool for call in path) & ran).total() / len(path) if path else 1.0
 
 
 def or_full(metric: float | None) -> float:
@@ -79,7 +81,7 @@ def charge_delays(costs: Sequence[float], episode: Trajectory) -> list[float]:
 
     A call is needless if it repeats an earlier one, or uses a tool more often than the expected path does.
     """
-    expected = Counter(call.tool for call in episode.task.calls or ())
+    expected = Counter(call.tool for call in episode.task.path or ())
     used: Counter[str] = Counter()
     made: set[tuple[str, str]] = set()
     charged = list(costs)

@@ -4,7 +4,7 @@ import re
 from itertools import count
 
 from agentbench.environments.code.blocks import Code, find_code
-from agentbench.environments.code.functions import BUILT_IN
+from agentbench.environments.code.functions import BUILT_IN, functions_of
 from agentbench.environments.code.interpreter import Execution, Interpreter
 from agentbench.environments.environment import StepResult, Transition
 from agentbench.environments.tools import ToolEnvironment
@@ -29,7 +29,7 @@ class CodeEnvironment:
         self.state, self.outcome = inner.state, inner.outcome
         self._inner = inner
         self._single_turn = inner.task.kind == "single_turn"
-        self._python = Interpreter(box, self.tools, self._call, max_output, max_calls)
+        self._python = Interpreter(box, inner.all_tools or inner.tools, self._call, max_output, max_calls)
         self._call_numbers = count(1)
         self._calls: list[Call] = []  # of the current step
         self._results: list[Message] = []
@@ -63,6 +63,14 @@ class CodeEnvironment:
 
     async def transition(self, stop: Stop | None) -> Transition:
         return await self._inner.transition(stop)
+
+    async def begin_turn(self, message: Message) -> Message:
+        """List in the user's message the functions that this turn adds, since the system prompt has gone out."""
+        message = await self._inner.begin_turn(message)
+        before, self.tools = self.tools, self._inner.tools
+        added = [function.signature for function in functions_of(self.tools).values() if function.tool not in before]
+        listing = "\n".join(["\n\nNew functions:", *added]) if added else ""
+        return message.model_copy(update={"content": message.content + listing})
 
     async def _step_without_code(self, reply: Reply) -> StepResult:
         """Take plain text as the answer, and refuse any native tool call."""

@@ -1,4 +1,4 @@
-"""The shop's seeded records. Each task has a customer, orders and products of its own, so splits share none."""
+"""The shop's seeded records. Each task has an order and a product of its own, and no two splits share a customer."""
 
 import random
 import sqlite3

@@ -1,4 +1,4 @@
-"""The shop's tasks: fourteen kinds, from a request to decline to a chain of five calls."""
+"""The shop's tasks: fourteen kinds, from a request to decline to a chain of five calls, then its conversations."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentbench.records import ExpectedCall, Split, StateCheck, Task
+from agentbench.suites.shop.conversations import KINDS, conversation
 from agentbench.suites.shop.data import CITIES, LOW_STOCK, STATUSES, Customer, Order, customers
 from agentbench.suites.shop.tools import confirmation_code
 from agentbench.suites.shop.wordings import WORDINGS
@@ -40,6 +41,7 @@ class _Solution:
 
 def build() -> Suite:
     rng, unused, tasks = random.Random(0), list(customers()), []
+    spare: dict[Split, list[Order]] = {split: [] for split in _SPLITS}  # orders of its customers that no task is about
     for split, (count, wordings) in _SPLITS.items():
         for number in range(count):  # kinds take turns, so that `limit` keeps them balanced
             for kind in WORDINGS:
@@ -48,6 +50,9 @@ def build() -> Suite:
                 unused.remove(customer)
                 wording = choices[number % len(choices)]
                 tasks.append(_task(f"{split}-{kind}-{number}", kind, split, wording, customer, rng))
+                spare[split] += [o for o in customer.orders if o != _order(kind, customer) and o.status != "shipped"]
+    for split, (count, _) in _SPLITS.items():
+        tasks += [conversation(kind, split, n, spare[split].pop(), rng) for n in range(count) for kind in KINDS]
     source = {"python": "agentbench.suites.shop.tools:Shop", "read_only": [*_READS, "changes"], "exclude": ["changes"]}
     fields = {"name": "shop", "folder": Path(__file__).parent, "system": _SYSTEM, "tools": [source], "tasks": tasks}
     return Suite.model_validate(fields)
