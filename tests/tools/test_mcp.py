@@ -38,7 +38,7 @@ class Tree(BaseModel):
 
 
 @asynccontextmanager
-async def http_server(gate):
+async def http_server(gate, path="mcp"):
     """The mcp package's own server on loopback, behind a gate that wants a token or answers with a status."""
     server = MCPServer("trees", log_level="CRITICAL")
 
@@ -46,7 +46,7 @@ async def http_server(gate):
     def size(tree: Tree) -> int:
         return 1 + sum(map(size, tree.children))
 
-    app = server.streamable_http_app()
+    app = server.sse_app() if path == "sse" else server.streamable_http_app()
 
     async def guarded(scope, receive, send):
         known = scope["type"] != "http" or (b"authorization", b"Bearer open-sesame") in scope["headers"]
@@ -58,7 +58,7 @@ async def http_server(gate):
         runner = uvicorn.Server(uvicorn.Config(guarded, log_config=None, ws="none", interface="asgi3"))
         serving = asyncio.create_task(runner.serve([listener]))
         try:
-            yield {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", "auth": {"bearer": "TREE_TOKEN"}}
+            yield {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/{path}", "auth": {"bearer": "TREE_TOKEN"}}
         finally:
             runner.should_exit = True
             await serving
@@ -196,17 +196,20 @@ def test_no_server_or_child_of_one_outlives_the_command(tmp_path, ending):
     assert len(processes) == 2 and not psutil.wait_procs(processes, timeout=60)[1]
 
 
+@pytest.mark.parametrize("path", ["mcp", "sse"])
 @in_loop
-async def test_a_refusal_is_retried_and_ends_no_other_episode(monkeypatch):
+async def test_a_refusal_is_retried_and_ends_no_other_episode(monkeypatch, path):
     monkeypatch.setenv("TREE_TOKEN", "open-sesame")
     gate, tree = {"once": [503]}, {"name": "a"}
-    async with http_server(gate) as server, episode(HERE, {"mcp": server}) as (toolbox, session):
+    async with http_server(gate, path) as server, episode(HERE, {"mcp": server}) as (toolbox, session):
         gate["once"] = [429, 503]
         assert await result_of(session, "size", tree=tree) == "1"
         async with toolbox.session() as other:
             gate["once"] = [502]  # it may have run
             with pytest.raises(Outage, match="HTTP 502"):
                 await call(other, "size", tree=tree)
+            gate["once"] = [413]
+            assert (await call(other, "size", tree=tree)).status == "error"
         assert await result_of(session, "size", tree=tree) == "1"
 
 

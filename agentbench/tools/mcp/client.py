@@ -59,7 +59,8 @@ class McpClient:
             return
         if isinstance(listed, BadInput):
             raise listed
-        cause = listed.__cause__ if isinstance(listed, ConnectionClosedError) else listed
+        is_wrapped = isinstance(listed, ConnectionClosedError) or isinstance(listed.__cause__, httpx2.RequestError)
+        cause = listed.__cause__ if is_wrapped else listed
         if isinstance(cause, Refused) and cause.status not in (401, 403):
             raise Unavailable(str(cause), True, cause.status, cause.retry_after)
         if isinstance(cause, Refused):
@@ -82,7 +83,7 @@ class McpClient:
     async def ping(self) -> None:
         """Ask for the tools, since the protocol's own ping is gone from its newer versions."""
         if self._client is not None:
-            with suppress(MCPError, RuntimeError, ValidationError):
+            with suppress(MCPError, httpx2.RequestError, RuntimeError, ValidationError):
                 await self._client.list_tools(cache_mode="bypass")
 
     async def stop(self) -> None:
@@ -99,7 +100,7 @@ class McpClient:
             raise self._mark_dead("stopped")
         try:
             result = await self._client.call_tool(name, arguments)
-        except (ConnectionClosedError, SessionNotFoundError) as error:
+        except (ConnectionClosedError, httpx2.RequestError, SessionNotFoundError) as error:
             raise self._explain(name, error) from None
         except (MCPError, RuntimeError) as error:
             raise ToolError(str(error)) if self.alive else self._mark_dead("stopped") from None
@@ -109,7 +110,7 @@ class McpClient:
             raise ToolError(result_text(result).removeprefix("Error: "))
         return result_text(result)
 
-    def _explain(self, name: str, error: MCPError) -> Exception:
+    def _explain(self, name: str, error: Exception) -> Exception:
         """Say what a lost request means. Over HTTP, it need not concern the other episodes."""
         cause = error.__cause__
         if not self.alive or not isinstance(cause, httpx2.RequestError):
@@ -118,7 +119,7 @@ class McpClient:
         if not isinstance(cause, Refused):
             unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             return Unavailable(type(cause).__name__, unsent or reads)
-        if cause.status == 403:  # this call, not the server
+        if cause.status in (400, 403, 413, 422, 500):  # this call, not the server
             return ToolError(str(cause))
         if cause.status in (401, 404):  # the token or the session has expired
             return self._mark_dead(f"stopped during a call to {name} ({cause})")

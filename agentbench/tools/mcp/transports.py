@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TextIO
 
 import anyio
 import httpx2
-from mcp.client.sse import sse_client
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
@@ -122,24 +121,30 @@ async def http(target: HttpTarget, on_failure: Callable[[str], object]) -> Async
         from_gateway = (status in (404, 408) or status > 500) and "json" not in response.headers.get("Content-Type", "")
         if (request.method == "POST" or target.sse) and (status in _REFUSALS or (from_gateway and _is_call(request))):
             raise Refused(response)
+        if request.method == "POST" and target.sse and status >= 400:
+            raise Refused(response)
         if request.method == "POST" and isinstance(response.stream, httpx2.AsyncByteStream):
             response.stream = _LimitedStream(response.stream, on_failure)
 
-    def client(**_: Any) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(
+    def client(kind: type[httpx2.AsyncClient] = httpx2.AsyncClient) -> httpx2.AsyncClient:
+        return kind(
             headers=target.headers, timeout=httpx2.Timeout(None, connect=10), limits=_CONNECTIONS,
             event_hooks={"response": [inspect]}, trust_env=False,
         )  # fmt: skip
 
-    size = limits.MCP_MESSAGE_BYTES
     if target.sse:
-        async with sse_client(target.url, httpx_client_factory=client, max_sse_event_size=size) as streams:
+        from agentbench.tools.mcp import sse  # it is slow to import
+
+        async with sse.connect(target.url, client(sse.Client)) as streams:
             yield streams
         return
     async with (
         client() as session,
         streamable_http_client(
-            target.url, http_client=session, max_sse_event_size=2 * size, keep_open_on_network_error=True
+            target.url,
+            http_client=session,
+            max_sse_event_size=2 * limits.MCP_MESSAGE_BYTES,
+            keep_open_on_network_error=True,
         ) as streams,
     ):
         yield streams
