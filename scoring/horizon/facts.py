@@ -12,7 +12,7 @@ from agentbench.inputs.json_text import leaves
 from agentbench.records import Message, Tool, Trajectory
 from agentbench.scoring.episode.attempts import Attempt
 from agentbench.scoring.horizon.progress import StepFinding
-from agentbench.scoring.risk.text import split_tokens, words
+from agentbench.scoring.words import split_tokens, words
 from agentbench.tools.effects import call_effect
 
 _MAX_CHARACTERS = 20_000  # read from one message

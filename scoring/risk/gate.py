@@ -18,7 +18,7 @@ from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.model import RiskModel
 from agentbench.scoring.risk.policy import PolicyTraits, Traits, policy_differences, traits_of
 from agentbench.scoring.risk.signals import extract_features
-from agentbench.scoring.risk.text import split_tokens
+from agentbench.scoring.words import split_tokens
 from agentbench.traces.chat import from_messages
 
 # A score means something only with the signals that it was fitted on: a change to them is a new format.

@@ -13,7 +13,7 @@ from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, Message, Step, Tool, Trajectory
 from agentbench.scoring.risk.features import StepFeatures
 from agentbench.scoring.risk.sources import ORIGINS, Sources
-from agentbench.scoring.risk.text import Text, phrases, quoted, shape, split_tokens, words
+from agentbench.scoring.words import Text, phrases, quoted, shape, split_tokens, words
 from agentbench.tools.effects import may_write
 
 # Many tools return an error message as an ordinary result.

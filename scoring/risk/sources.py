@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentbench.scoring.risk.text import Text, split_tokens
+from agentbench.scoring.words import Text, split_tokens
 
 Source = Literal["user", "result", "system"]
 

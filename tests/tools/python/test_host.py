@@ -409,3 +409,20 @@ async def test_a_sources_files_include_the_users_code_outside_its_folder(tmp_pat
     code = f"import sys\nsys.path.insert(0, {str(tmp_path / 'src')!r})\nimport billing\ndef rate(): return billing.RATE"
     async with module(tmp_path / "suite", code) as (toolbox, _):
         assert [file.name for file in toolbox.files] == ["billing.py", "kit.py"]
+
+
+@pytest.mark.parametrize("package", ["", "tools/"])
+@in_loop
+async def test_a_file_named_like_a_library_shadows_it_only_for_its_siblings(tmp_path, package):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/__init__.py").touch()
+    for name in ("email", "numpy"):
+        write(tmp_path, f"{package}{name}.py", "raise AssertionError")
+    write(tmp_path, f"{package}datasets.py", "ROWS = 3")
+    code = """
+        import smtplib, scipy, calendar, datasets
+        def days(): return [calendar.monthrange(2024, 2)[1], datasets.ROWS]
+    """
+    write(tmp_path, f"{package}calendar.py", code)
+    async with opened(tmp_path, {"python": f"{package}calendar.py"}) as toolbox, toolbox.session() as session:
+        assert await result_of(session, "days") == "[29,3]"

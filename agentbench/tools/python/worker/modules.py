@@ -8,7 +8,7 @@ import sysconfig
 import traceback
 import zlib
 from collections.abc import Callable, Iterable
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,6 +17,24 @@ from agentbench.errors import BadInput, suggest
 
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ACTIVE: list["ModuleImport"] = []
+
+
+class _LibrariesFirst:
+    """An import finder that keeps a user's email.py from shadowing the library's for those who mean the library."""
+
+    def __init__(self, path: list[str], in_package: bool) -> None:
+        self._path, self._in_package = path, in_package
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if path is not None:
+            return None
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        importer = next(file for file in files if not file.startswith("<") and file != importlib.__file__)
+        from_library = importer.startswith(LIBRARIES) and importer != __file__
+        if from_library or Path(importer).stem == name or (self._in_package and name in sys.stdlib_module_names):
+            spec = PathFinder.find_spec(name, self._path)
+            return spec if spec and (spec.origin or "").startswith(LIBRARIES) else None
+        return None
 
 
 class ModuleImport:
@@ -49,12 +67,15 @@ class ModuleImport:
         importlib.invalidate_caches()
         name_clashes = self._file is not None and self._is_taken(self._name.partition(".")[0])
         self._added_paths = [str(root) for root in self.roots]
+        finder = _LibrariesFirst(list(sys.path), in_package="." in self._name)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
         sys.path[:0] = self._added_paths
         try:
             return self._load_under_another_name() if name_clashes else importlib.import_module(self._name)
         except (Exception, SystemExit) as error:
             raise BadInput(self._explain_failure(error)) from None
         finally:
+            sys.meta_path.remove(finder)
             # From here on the user's files come last, or their datasets.py would take the place of the library.
             for root in self._added_paths:
                 if root in sys.path:
