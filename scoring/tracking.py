@@ -198,7 +198,7 @@ def _trained_on_private_data(adapter: Path) -> bool:
             return True
     except BadInput:  # the runs are gone, so nothing shows that they were public
         return True
-    earlier = (config.get("model") or {}).get("adapter")
+    earlier = (config.get("model") or {}).get("adapter") or ""
     return bool(earlier) and Path(earlier).resolve() != adapter.resolve() and _trained_on_private_data(Path(earlier))
 
 
