@@ -1,6 +1,11 @@
 """The reward of an episode: a weighted sum of terms. docs/rewards.md has the formula, and the cheats that it resists.
 
-To add a term, give it a weight in `RewardSettings` and conf/train.yaml, and a function in `_bonus_terms`.
+To add a term, give it a weight in `RewardSettings` and conf/train.yaml, and measure it in terms.py. Then:
+
+- A bonus goes in `_bonus_terms`. Only a success earns it, scaled by `terms.diligence`, so giving up never pays.
+- A term that a failure can earn goes beside `progress`, in `Rewarder._reward`. Give a success its full value there, or
+  a failure could outrank one.
+
 To try one without editing agentbench, pass `reward.function=file.py:name`.
 """
 
