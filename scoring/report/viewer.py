@@ -3,18 +3,19 @@
 import base64
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from markupsafe import Markup
 
-from agentbench.records import ExpectedCall, Message, StateCheck, Task, Tool, Trajectory
+from agentbench.records import ExpectedCall, Message, StateCheck, Tool, Trajectory
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.masking import WITHHELD, Mask
 from agentbench.scoring.metrics.definitions import ASR_PARTS, metric_named, total_tokens
 from agentbench.scoring.metrics.summary import failure_site
 from agentbench.scoring.withholding import without_content
+from agentbench.turns import split_turns
 
 _PACK_CHARACTERS = 1_000_000  # a pack is what the writer holds at once, and what the browser inflates for one click
 _PROMPT_CHARACTERS = 140
@@ -116,8 +117,7 @@ def _describe_site(tool: str, argument: str | None, missed: str | None) -> str:
 
 def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
     trajectory, score = entry.trajectory, entry.score
-    state = [WITHHELD if mask and mask.has_private_data else result for result in trajectory.state]
-    facts = {**entry.facts, **_expectations(trajectory.task, state), "Ended by": trajectory.stop}
+    facts = {**entry.facts, **_expectations(trajectory, mask), "Ended by": trajectory.stop}
     facts |= {"Error": trajectory.error or "", "Model": trajectory.model or ""}
     if score and score.asr is not None:
         parts = ", ".join(
@@ -132,7 +132,7 @@ def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
             reply["raw"] = step.reply.raw
         if step.reply.truncated:
             reply["flags"] = [*reply.get("flags", ()), "cut at the token limit"]
-        rest = [_message(message) for message in step.observations]
+        rest = [_message(message) for message in step.observations if not message.turn]
         if step.output:
             rest.append(_message(step.output) | {"role": "output"})
         if step.answer is not None:
@@ -147,10 +147,14 @@ def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
         ]
         steps.append([reply, *rest])
     checks = score.checks if score else ()
+    has_turns = trajectory.task.is_conversation or any(step.next_turn for step in trajectory.steps)
+    if trajectory.user_replies and trajectory.stop == "answer":
+        steps[-1].append(_message(trajectory.user_replies[-1].message) | {"role": "user", "note": "simulated"})
     return {
         "checks": [[check.name, check.passed, mask.reason(check) if mask else check.reason] for check in checks],
         "facts": [[name, text] for name, text in facts.items() if text],
         "opening": [_message(message) for message in trajectory.opening],
+        "turns": list(_turns(trajectory, mask)) if has_turns else [],
         "steps": steps,
         "marks": entry.marks,
         "fault": score and score.failure_step,
@@ -158,9 +162,21 @@ def _episode(entry: Entry, mask: Mask | None) -> dict[str, Any]:
     }
 
 
-def _expectations(task: Task, state: Sequence[str]) -> dict[str, str]:
+def _turns(trajectory: Trajectory, mask: Mask | None) -> Iterator[dict[str, Any]]:
+    """Yield each turn's first step, what its checks expect, and what the user said, unless the opening has that."""
+    first_step, speaker = 0, {"note": "simulated"} if trajectory.task.user else {}
+    for turn in split_turns(trajectory):
+        said = [_message(turn.opening[-1]) | speaker] if first_step else []
+        facts = [[name, text] for name, text in _expectations(turn, mask).items() if text and name != "Setup"]
+        yield {"step": first_step, "said": said, "facts": facts}
+        first_step += len(turn.steps)
+
+
+def _expectations(trajectory: Trajectory, mask: Mask | None) -> dict[str, str]:
     """Describe what the task's checks expect."""
-    facts = {}
+    task = trajectory.task
+    state = [WITHHELD if mask and mask.has_private_data else result for result in trajectory.state]
+    facts = {"The user's brief": task.user or ""}
     if task.match == "regex" and task.answer:
         facts["A right answer"] = task.answer
     elif task.expected is not None:
@@ -170,6 +186,7 @@ def _expectations(task: Task, state: Sequence[str]) -> dict[str, str]:
     for title, calls in (("Reference calls", task.calls), ("Reference writes", task.writes)):
         if calls is not None:
             facts[title] = "\n".join(map(_call, calls)) or "none"
+    facts["Rubric"] = "\n".join(task.rubric)
     facts["Forbidden tools"] = ", ".join(task.forbid)
     for number, (check, result) in enumerate(zip(task.state, state, strict=False), 1):
         facts[f"State check {number}"] = f"{_call(check)}\nexpected ({check.match}): {check.expected}\nfound: {result}"

@@ -11,8 +11,10 @@ function element(tag, className, ...children) {
 const folded = (title, ...children) => element("details", "", element("summary", "", title), ...children);
 const outcomeClass = (row) => (["passed", "failed", "unfinished"].includes(row.outcome) ? row.outcome : "");
 
+const SPEAKERS = { user: "User", assistant: "Agent", answer: "Agent · answer" };
+
 function drawMessage(message) {
-  const label = [message.role, message.status, message.note, ...(message.flags ?? [])].filter(Boolean).join(" · ");
+  const label = [SPEAKERS[message.role] ?? message.role, message.status, message.note, ...(message.flags ?? [])].filter(Boolean).join(" · ");
   const text = message.text && element("pre", "", message.text);
   const calls = (message.calls ?? []).map(([name, values, error]) =>
     element("pre", "code", element("b", "", name), ` ${values}`, error && element("small", "failed", error)));
@@ -35,8 +37,28 @@ function drawCheck([name, passed, reason]) {
 
 const faultText = ({ row, episode }) => [row.cause, episode.faultAt].filter(Boolean).join(", at ");
 
+const drawFacts = (facts) =>
+  element("dl", "", ...facts.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]));
+
+// A turn's heading, with the verdict of its own checks. Those are named as in "turn 2: outcome".
+function drawTurn(episode, index) {
+  const prefix = `turn ${index + 1}: `, { said, facts } = episode.turns[index];
+  const verdicts = episode.checks.filter(([name]) => name.startsWith(prefix)).map(([, passed]) => passed);
+  const [tone, mark] = VERDICTS[verdicts.includes(false) ? false : verdicts.includes(null) ? null : true];
+  return [
+    element("h4", "turn", `Turn ${index + 1} `, verdicts.length > 0 && element("span", tone, mark)),
+    ...(facts.length ? [folded("What its checks expect", drawFacts(facts))] : []),
+    ...said.map(drawMessage),
+  ];
+}
+
+function drawOpening({ episode }) {
+  const messages = episode.opening.map(drawMessage);
+  if (episode.turns.length) messages.splice(-1, 0, ...drawTurn(episode, 0));
+  return element("div", "", ...messages);
+}
+
 function drawHead({ row, episode, tools }) {
-  const facts = episode.facts.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]);
   const schemas = tools.map(([name, description, parameters]) =>
     element("pre", "code", element("b", "", name), ` ${description}\n${parameters}`));
   return element("div", "",
@@ -45,7 +67,7 @@ function drawHead({ row, episode, tools }) {
     episode.checks.length > 0 && element("ul", "checks", ...episode.checks.map(drawCheck)),
     row.cause && episode.fault !== null &&
       element("p", "mark failed", `The failure began at step ${episode.fault + 1}: ${faultText({ row, episode })}`),
-    element("dl", "", ...facts),
+    drawFacts(episode.facts),
     tools.length > 0 && folded(`Tools (${tools.length})`, ...schemas));
 }
 
@@ -54,8 +76,10 @@ function drawStep({ row, episode }, index) {
   if (!messages) return element("div");
   const began = row.cause && episode.fault === index;
   const title = `Step ${index + 1}${began ? ` · the failure began here: ${faultText({ row, episode })}` : ""}`;
-  return element("div", began ? "fault" : "", element("p", began ? "mark failed" : "mark", title),
+  const step = element("div", began ? "fault" : "", element("p", began ? "mark failed" : "mark", title),
     episode.marks[index] && element("p", "mark failed", episode.marks[index]), ...messages.map(drawMessage));
+  const next = episode.turns.findIndex((turn) => turn.step === index + 1);
+  return next < 0 ? step : element("div", "", step, ...drawTurn(episode, next));
 }
 
 // What a step did: its calls, whatever the spacing and order of their arguments, or else its text.
@@ -73,7 +97,7 @@ function action(messages) {
 // One episode, or two side by side with their steps level and the first difference marked.
 function drawEpisodes(shown) {
   const pair = (draw) => element("div", "pair", ...shown.map(draw));
-  const parts = [pair(drawHead), pair(({ episode }) => element("div", "", ...episode.opening.map(drawMessage)))];
+  const parts = [pair(drawHead), pair(drawOpening)];
   let diverged = shown.length < 2;
   for (let index = 0; shown.some(({ episode }) => index < episode.steps.length); index++) {
     if (!diverged && new Set(shown.map(({ episode }) => action(episode.steps[index]))).size > 1) {
