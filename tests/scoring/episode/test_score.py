@@ -79,7 +79,20 @@ def test_success_needs_every_check_that_the_task_has(case):
 
 
 def test_a_new_field_of_a_task_is_listed_as_a_check_or_known_to_be_none():
-    others = {"id", "prompt", "group", "split", "runs", "system", "tools", "world", "setup", "solution"}
+    others = {
+        "id",
+        "prompt",
+        "group",
+        "split",
+        "runs",
+        "system",
+        "tools",
+        "world",
+        "setup",
+        "user",
+        "offer",
+        "solution",
+    }
     assert Task.model_fields.keys() - others - {"private", "share"} == set(CHECK_FIELDS)
 
 
