@@ -128,6 +128,7 @@ def _encode_multipart(
     form: dict[str, Any], known: dict[str, HttpParameter], encoding: dict[str, HttpParameter]
 ) -> tuple[str, bytes]:
     parts = []
+    texts: list[tuple[str, str, str | None]]  # a name, a text and its media type
     for name, value in form.items():
         declared = known.get(name) or HttpParameter(name, "field", {})
         parameter, schema = encoding.get(name, declared), declared.schema if isinstance(declared.schema, dict) else {}
