@@ -109,9 +109,11 @@ def test_a_key_is_secret_under_any_name(tmp_path, entry):
 
 @in_loop
 async def test_tools_of_one_name_are_told_apart_by_their_servers(tmp_path):
-    suite = loaded(tmp_path, {"a": PAGED | {"include": ["count", "token"]}, "b.c": PAGED | {"include": "count"}})
+    git = PAGED | {"args": [*PAGED["args"], "--repository"], "include": "git_log"}
+    servers = {"a": PAGED | {"include": ["count", "token"]}, "b.c": PAGED | {"include": "count"}, "git": git}
+    suite = loaded(tmp_path, servers)
     async with open_toolbox(suite.tools, suite.folder) as toolbox:
-        assert [tool.name for tool in toolbox.tools] == ["a_count", "token", "b_c_count"]
+        assert [tool.name for tool in toolbox.tools] == ["a_count", "a_token", "b_c_count", "git_log"]
 
 
 @pytest.mark.parametrize(
