@@ -30,7 +30,8 @@ _IGNORED_ON_RESUME = (
     "out", "concurrency", "require", "wandb", "judge", "markers", "provenance.versions", "provenance.hardware",
     "provenance.planned", "model.price", "model.retries", "model.timeout", "model.api_key_env", "memory", "merge",
     "model.vllm_memory", "model.vllm_command", "provenance.inputs", "provenance.served_by",
-    "provenance.concurrency", "provenance.tools_outline",
+    "provenance.concurrency", "provenance.tools_outline", "user.price", "user.retries", "user.timeout",
+    "user.api_key_env",
 )  # fmt: skip
 # The kinds of fingerprint in `provenance.inputs`: how a message names each, and the keys that it stands in for. Those
 # are paths and hashes of bytes, which may differ where the fingerprints agree.

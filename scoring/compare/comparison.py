@@ -9,7 +9,7 @@ from pydantic import Field
 from agentbench.errors import BadInput
 from agentbench.files import digest, write_json
 from agentbench.records import Record
-from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning, tool_warning
+from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning, tool_warning, user_warning
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import IDLE, UNKNOWN, main_metric, metric_named, metric_names, provenance
 from agentbench.scoring.metrics.display import (
@@ -194,6 +194,7 @@ def compare_runs(
         notes=(
             *_mismatches(prompts, len(shared), settings),
             *tool_warning(runs),
+            *user_warning(runs),
             *served_notes(summaries),
             *(time_warning(runs) if None not in (metrics["seconds"].before, metrics["seconds"].after) else ()),
             *shard_warning(runs),
@@ -322,6 +323,8 @@ def _cause(key: str, settings: Mapping[str, Any]) -> str:
     """Return the user's choice behind a key. One choice moves several: a model has a name, address and revision."""
     if key.startswith(_MODEL_KEYS):
         return "model"
+    if key.startswith("provenance.user"):
+        return "user"
     if key in ("system", "tasks") or key.startswith("provenance.library"):  # a Skill is a part of the system prompt
         moved = (cause for cause, keys in _SKILL_KEYS.items() if any(setting in settings for setting in keys))
         return next(moved, key.removeprefix("provenance.").split(".")[0])

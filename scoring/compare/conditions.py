@@ -1,4 +1,4 @@
-"""Says what differs between runs beside their settings: their timing, their tools, and who answered."""
+"""Says what differs between runs beside their settings: their timing, their tools, who answered and who asked."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from agentbench.files import digest
 from agentbench.scoring.metrics.definitions import provenance
 from agentbench.scoring.metrics.summary import Summary, replies_by_model
 from agentbench.scoring.metrics.values import model_settings
-from agentbench.store import Run, tool_changes
+from agentbench.store import Run, config_diff, tool_changes
 
 _MAX_CHANGES = 3
 
@@ -46,6 +46,16 @@ def tool_warning(runs: Sequence[Run]) -> list[str]:
     changes = list(dict.fromkeys(change for run in runs[1:] for change in tool_changes(runs[0].config, run.config)))
     listed = "; ".join([*changes[:_MAX_CHANGES], *["…"] * (len(changes) > _MAX_CHANGES)])
     return [f"These runs had different tools ({listed}), so a difference may be down to those."] if changes else []
+
+
+def user_warning(runs: Sequence[Run]) -> list[str]:
+    """Tell of runs whose simulated users differ, in the model or in its settings."""
+    users = [{"user": run.config["user"]} for run in runs if run.config.get("user")]
+    if not (keys := sorted({key for user in users[1:] for key in config_diff(users[0], user)})):
+        return []
+    names = dict.fromkeys(str(user["user"].get("name")) for user in users)
+    differing = ", ".join(names if len(names) > 1 else keys)
+    return [f"These runs had different simulated users ({differing}), so a difference may be the user's doing."]
 
 
 def served_notes(summaries: Mapping[str, Summary]) -> list[str]:

@@ -138,6 +138,15 @@ METRICS = {
         "Success after a fault", "rate", 1, "Of the episodes that met an injected fault",
         lambda s: s.success if s.faulted else None,
     ),
+    "success_conversations": Metric(
+        "Success in conversations", "rate", 1, "Of the episodes with scripted turns or a simulated user",
+        lambda s: s.success if "success_conversations" in s.figures else None,
+    ),
+    **_episode_metrics(
+        early_write=Metric(
+            "Wrote too soon", "rate", -1, "Scripts in which a write was tried in a turn that had to wait for the user"
+        ),
+    ),
     "asr": Metric("Agentic Success Rate", "index", 1, "The outcome, discounted by its parts", lambda s: s.asr),
     "tool_accuracy": Metric("Tool accuracy", "index", 1, "Right tool, valid arguments", lambda s: s.tool_accuracy),
     "coherence": Metric("Coherence", "index", 1, "Results reach the next call exactly", lambda s: s.coherence),

@@ -12,7 +12,7 @@ from agentbench.scoring.metrics.definitions import UNKNOWN, Metric, metric_named
 from agentbench.scoring.metrics.statistics import Change, Estimate
 from agentbench.scoring.metrics.summary import urgent_first
 from agentbench.scoring.report import axes
-from agentbench.scoring.report.ranking import Ranking
+from agentbench.scoring.report.ranking import Ranking, ranked_value
 from agentbench.scoring.report.shell import SIGNATURE
 
 _MAX_COMMENT_LENGTH = 65_536  # GitHub refuses more characters
@@ -49,7 +49,10 @@ def write_ranking_markdown(path: Path, ranking: Ranking, notes: Sequence[str], m
     hide, rows = mask or str, []
     for contender in ranking.by_run:
         estimates = [(metric_named(name), contender.estimate(name)) for name in ranking.columns]
-        cells = [f"{metric.number(estimate.value)} ({_interval(metric, estimate)})" for metric, estimate in estimates]
+        cells = [
+            f"{ranked_value(metric, estimate)} ({(Metric.interval if metric.bounded else _interval)(metric, estimate)})"
+            for metric, estimate in estimates
+        ]
         rows.append([escape(hide(contender.label)), ranking.place(contender, ranking.by_run), *cells])
     blocks = _header(ranking.answer, notes, hide)
     blocks.append(_table(["Run", "Rank", *(metric_named(name).title for name in ranking.columns)], rows))

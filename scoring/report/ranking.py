@@ -9,7 +9,7 @@ from markupsafe import Markup
 from agentbench.scoring.compare.comparison import settle_tie
 from agentbench.scoring.compare.conditions import time_warning
 from agentbench.scoring.compare.pairing import axes_of
-from agentbench.scoring.metrics.definitions import IDLE, metric_named
+from agentbench.scoring.metrics.definitions import IDLE, Metric, metric_named
 from agentbench.scoring.metrics.display import idle_baseline_sentence, is_informative, settling_sentence
 from agentbench.scoring.metrics.missing import Sample, Values
 from agentbench.scoring.metrics.statistics import ALPHA, Change, Estimate, holm
@@ -85,9 +85,13 @@ class _PairedTests:
         return self.tested.get(pair, 1) < self._alpha and sign * (change.delta or 0) > 0
 
     def may_be_above(self, a: Contender, b: Contender) -> bool:
-        """Return whether their missing episodes could put `a` clearly above `b`."""
+        """Return whether `a` is clearly above `b`, or missing episodes could both part them and put `a` higher.
+
+        So a run whose range spans the others never holds a sure first place beside their open ones.
+        """
         _, change, sign = self._oriented(a, b)
-        return self.above(a, b) or any(end.is_significant and sign * end.least > 0 for end in change.extremes)
+        may_part = any(end.is_significant for end in change.extremes)
+        return self.above(a, b) or (may_part and any(sign * end.least > 0 for end in change.extremes))
 
     def not_below(self, a: Contender, b: Contender) -> bool:
         _, change, sign = self._oriented(a, b)
@@ -180,8 +184,7 @@ class Standings:
         for name in (self._main, "leakage"):
             metric, estimate = metric_named(name), entry.estimate(name)
             if estimate.value is not None:
-                value = metric.range(estimate) if estimate.range and metric.bounded else metric.number(estimate.value)
-                phrases.append(f"{value} {metric.title.lower()}")
+                phrases.append(f"{ranked_value(metric, estimate)} {metric.title.lower()}")
         return " and ".join(phrases)
 
 
@@ -238,11 +241,13 @@ class Ranking:
             cells = []
             for name in self.columns:
                 estimate = entry.estimate(name)
-                shown = link(metric_named(name).number(estimate.value), run=entry.labels, **metric_filters(name))
-                is_best = name == self.cost and entry in frontier
-                cells.append(captioned(shown, "best trade-off" if is_best else uncertainty(name, estimate)))
+                metric = metric_named(name)
+                leads_with_range = estimate.range and metric.bounded
+                shown = link(ranked_value(metric, estimate), run=entry.labels, **metric_filters(name))
+                below = metric.interval(estimate) if leads_with_range else uncertainty(name, estimate)
+                cells.append(captioned(shown, "best trade-off" if name == self.cost and entry in frontier else below))
             main = entry.estimate(self.main)
-            cells.insert(1, bar(main.value, main.low, main.high) if metric_named(self.main).bounded else Markup())
+            cells.insert(1, bar(_assured(main), main.low, main.high) if metric_named(self.main).bounded else Markup())
             place = self.place(entry, standings.order)
             rows.append([captioned(link(entry.label, run=entry.labels), about), place, *cells])
         first, *rest = (metric_named(name).title for name in self.columns)
@@ -256,7 +261,7 @@ class Ranking:
             if not chosen:
                 continue
             estimates = [entry.estimate(self.main) for entry in chosen]
-            x, y = [entry.value(cost) for entry in chosen], [e.value or 0.0 for e in estimates]
+            x, y = [entry.value(cost) for entry in chosen], [_assured(e) or 0.0 for e in estimates]
             low = [value if e.low is None else e.low for e, value in zip(estimates, y, strict=True)]
             high = [value if e.high is None else e.high for e, value in zip(estimates, y, strict=True)]
             named = chosen is best or len(known) <= _MAX_LABELLED
@@ -270,10 +275,21 @@ class Ranking:
         metric = metric_named(self.main)
         axis = {"cost": "US dollars a task", "seconds": "Seconds an episode"}.get(cost)
         title = f"{metric.title} against {'time' if cost == 'seconds' else cost}"
+        at_least = metric.bounded and any(entry.estimate(self.main).range for entry in known)
         return chart(
-            title, axis or f"{metric_named(cost).title} an episode",
-            metric.title, series, y_rate=metric.bounded, y_dollars=not metric.bounded, from_zero=True,
+            title, axis or f"{metric_named(cost).title} an episode", metric.title + ", at least" * at_least,
+            series, y_rate=metric.bounded, y_dollars=not metric.bounded, from_zero=True,
         )  # fmt: skip
+
+
+def ranked_value(metric: Metric, estimate: Estimate) -> str:
+    """Format a rate as its range where episodes are missing, since the mean of the rest can flatter."""
+    return metric.range(estimate) if estimate.range and metric.bounded else metric.number(estimate.value)
+
+
+def _assured(estimate: Estimate) -> float | None:
+    """Return the low end of the range that missing episodes leave open, or the value where there is no such end."""
+    return estimate.value if not estimate.range or estimate.range[0] is None else estimate.range[0]
 
 
 def _pooled(runs: Sequence[Mapping[str, Sequence[float]]]) -> Values:

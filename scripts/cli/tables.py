@@ -72,7 +72,9 @@ def print_comparison(comparison: Comparison) -> None:
     print_line(comparison.headline, "bold")
     worse = [flip.task_id for flip in comparison.flipped if flip.after < flip.before]
     listed = f" ({', '.join(worse[:_MAX_FLIPS])}{', …' if len(worse) > _MAX_FLIPS else ''})" if worse else ""
-    print_line(f"{counted(len(comparison.flipped) - len(worse), 'task')} got better and {len(worse):,} worse{listed}.")
+    among = "Among the episodes with a result, " if comparison.metrics["success"].range else ""
+    better = counted(len(comparison.flipped) - len(worse), "task")
+    print_line(f"{among}{better} got better and {len(worse):,} worse{listed}.")
     print_line(comparison.resolution)
     print_notes(comparison.warnings, comparison.missed)
 

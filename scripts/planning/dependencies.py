@@ -1,30 +1,57 @@
 """Reads Python source, without running it, for the local modules that it imports and the data files that it reads."""
 
 import ast
+import importlib.util
 import os
+import sysconfig
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-_DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".xml", ".parquet", ".xlsx", ".sql")
+_DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".xml", ".parquet", ".xlsx", ".sql",
+                  ".txt", ".md")  # fmt: skip
 _PATH_CALLS = ("Path", "join", "joinpath", "with_name", "resolve", "absolute", "abspath", "str")
+_READING_CALLS = ("exists", "is_file", "isfile")  # and any whose name begins with read_
 
 
 def with_local_imports(files: Iterable[Path], folder: Path) -> set[Path]:
     """Add the user's modules that these files import, also inside a function that has not run yet."""
     found, queue = set[Path](), [file.resolve() for file in files]
+    known_roots = sorted({_root_of(file) for file in queue if not _is_installed(file)})  # as after sys.path.insert
     while queue:
         if (file := queue.pop()) in found:
             continue
         found.add(file)
-        if "site-packages" in file.parts or not (tree := parse_python(file)):
+        if _is_installed(file) or not (tree := parse_python(file)):
             continue
-        top = next((parent for parent in file.parents if not (parent / "__init__.py").is_file()), file.parent)
         for level, module in _imports(tree):
-            roots = file.parents[level - 1 : level] if level else (file.parent, top, folder)
-            queue += module_files(module, roots)
+            if level:
+                queue += module_files(module, file.parents[level - 1 : level])
+            else:
+                queue += module_files(module, (file.parent, _root_of(file), folder, *known_roots, *_on_path(module)))
     return found
+
+
+def _root_of(file: Path) -> Path:
+    """Return the folder from which a file is imported: the one above its outermost package."""
+    return next((parent for parent in file.parents if not (parent / "__init__.py").is_file()), file.parent)
+
+
+def _is_installed(file: Path) -> bool:
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return in_packages or file.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+
+
+def _on_path(module: str) -> list[Path]:
+    """Return the folders of a user's own package that PYTHONPATH or an editable install makes importable."""
+    try:
+        spec = importlib.util.find_spec(module.partition(".")[0])  # a top-level name is found without being run
+    except (ImportError, ValueError):
+        return []
+    places = spec.submodule_search_locations or [spec.origin] * spec.has_location if spec else []
+    paths = (Path(place).resolve() for place in places if place)
+    return [path.parent for path in paths if not _is_installed(path)]
 
 
 def module_files(module: str, roots: Sequence[Path]) -> list[Path]:
@@ -67,16 +94,20 @@ def name_of(node: ast.AST | None) -> str:
 def data_files(code: Iterable[Path], folder: Path) -> set[Path]:
     """Return the data files that the code names and only reads.
 
-    Any other use of a name, such as passing it on, may be a write. That file is then state, which rightly changes.
+    A name is followed through variables and into the code's own functions. Any other use of it may be a write. That
+    file is then state, which rightly changes.
     """
     parents: dict[ast.AST, ast.AST] = {}
     uses: defaultdict[str, list[ast.AST]] = defaultdict(list)  # by a variable's name, or by a file's
     named: dict[str, set[Path]] = defaultdict(set)
+    functions: defaultdict[str, list[ast.FunctionDef]] = defaultdict(list)
     for file in code:
         for node in ast.walk(parse_python(file) or ast.Pass()):
             parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
             if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
                 uses[name_of(node)].append(node)
+            elif isinstance(node, ast.FunctionDef):
+                functions[node.name].append(node)
             elif isinstance(node, ast.Constant) and (text := name_of(node)).endswith(_DATA_SUFFIXES):
                 uses[Path(text).name].append(node)
                 roots = (file.parent, folder, file.parent / "data", folder / "data")
@@ -92,11 +123,21 @@ def data_files(code: Iterable[Path], folder: Path) -> set[Path]:
         match user:
             case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
                 return is_only_read(name_of(target), followed)
-            case ast.Call(func=function) if name_of(function) not in _PATH_CALLS:
-                return name_of(function).startswith("read_") or (name_of(function) == "open" and _opens_to_read(user))
+            case ast.Call(func=ast.Name(id=name), args=arguments) if name in functions and path in arguments:
+                inside = [_parameter_uses(function, arguments.index(path)) for function in functions[name]]
+                return name not in followed and all(
+                    each and all(is_read(use, (*followed, name)) for use in each) for each in inside
+                )
+            case ast.Call(func=function) if (name := name_of(function)) not in _PATH_CALLS:
+                return name.startswith("read_") or name in _READING_CALLS or (name == "open" and _opens_to_read(user))
         return isinstance(user, ast.BinOp | ast.Call) and is_read(user, followed)
 
     return {file for name, files in named.items() if is_only_read(name) for file in files}
+
+
+def _parameter_uses(function: ast.FunctionDef, position: int) -> list[ast.Name]:
+    names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)][position : position + 1]
+    return [node for node in ast.walk(function) if isinstance(node, ast.Name) and node.id in names]
 
 
 def _opens_to_read(call: ast.Call) -> bool:

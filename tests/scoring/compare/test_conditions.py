@@ -51,6 +51,15 @@ def test_tools_whose_code_differs_are_a_second_cause_beside_the_model(tmp_path):
     assert differing_choices(comparison.settings) == ["model", "tools"] and "desk.py" in comparison.notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("other", "told"), [({"name": "v"}, True), ({"temperature": 1}, True), ({"retries": 1}, False)]
+)
+def test_another_simulated_user_is_noted(tmp_path, other, told):
+    users = {"a": SERVER, "b": SERVER | other}
+    comparison = compare_runs(*(make_run(tmp_path / name, [episode("t")], user=user) for name, user in users.items()))
+    assert (len(comparison.notes), differing_choices(comparison.settings)) == (told, ["user"] * told)
+
+
 def served(path, names, asked="m"):
     def by(name, trajectory):
         replies = (step.reply.model_copy(update={"served_by": name}) for step in trajectory.steps)

@@ -32,6 +32,14 @@ def test_outages_on_the_hard_tasks_do_not_put_a_run_first(tmp_path):
     assert ranked.is_open and ranked.recommended is None and "50.0% to 100.0%" in ranked.sentence
 
 
+def test_a_run_whose_range_spans_the_others_has_no_sure_first_place(tmp_path):
+    marks = {"flaky": "1-" * 20, "one": "1" * 28 + "0" * 12, "two": "0" * 12 + "1" * 28}
+    runs = [ReportedRun.load(passing(tmp_path / name, marks[name]), label=name) for name in marks]
+    ranking = Ranking(runs)
+    assert [(c.label, c.rank, c.worst_rank) for c in ranking.by_run] == [("one", 1, 2), ("two", 1, 2), ("flaky", 1, 3)]
+    assert ">50.0% to 100.0%</a>" in ranking.section().body and ">100.0%<" not in ranking.section().body
+
+
 def test_a_lead_that_no_missing_episode_could_overturn_stands(tmp_path):
     ranked = standings(tmp_path, weak="0" * 19 + "-", strong="--" + "1" * 18)
     assert places(ranked) == [("strong", 1, 1), ("weak", 2, 2)] and ranked.recommended.label == "strong"

@@ -49,6 +49,11 @@ def test_code_is_known_by_what_it_does(tmp_path, name, one, other, same):
         ("P = Path('d.json')\nP.read_text()\ndef f(): P.write_text('')", False),
         ("open('d.json').read()\nopen('d.json', mode='a')", False),
         ("Path('d.json').open('w')", False),
+        ("def load(name): return json.loads((HERE / name).read_text())\nD = load('d.json')", True),
+        ("P = Path('d.json')\nD = P.read_text() if P.exists() else ''", True),
+        ("def keep(text, name): open(name, 'w').write(text)\nopen('d.json')\nkeep('', 'd.json')", False),
+        ("def keep(*names): save(names)\nkeep('d.json')", False),
+        ("def again(name): again(name)\nagain('d.json')", False),
         ("db = TinyDB('d.json')", False),
         ("self.path = 'd.json'\nopen(self.path)\nsave(self.path)", False),
     ],
@@ -70,6 +75,22 @@ def test_imports_are_followed_through_packages(tmp_path):
     for name, text in (files | {"p/unused.py": ""}).items():
         (tmp_path / name).write_text(text)
     assert with_local_imports([tmp_path / "a.py"], tmp_path) == {tmp_path / name for name in files}
+
+
+def test_imports_are_followed_to_the_user_s_code_elsewhere_and_not_into_libraries(tmp_path, monkeypatch):
+    files = {
+        "suite/a.py": "import yaml, email, sys\ndef f():\n import shop_app.db, late",
+        "src/shop_app/__init__.py": "",
+        "src/shop_app/db.py": "",
+        "added/early.py": "",
+        "added/late.py": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "src")
+    loaded = [tmp_path / "suite/a.py", tmp_path / "added/early.py"]
+    assert with_local_imports(loaded, tmp_path / "suite") == {tmp_path / name for name in files}
 
 
 def test_settings_hold_no_secret_and_nothing_made_from_one(tmp_path):
