@@ -35,8 +35,9 @@ Inputs = dict[str, Fingerprints]  # by kind, as `store.py` names them
 _OWN_CODE = [
     Path(str(resources.files(f"agentbench{part}"))).resolve() for part in ("", ".scoring", ".scripts", ".training")
 ]
-# These permit work, pace it or sign it, and change no episode. Descriptions are in the hash of the declarations.
-_NO_EFFECT = ("allow_writes", "parallel", "secrets", "descriptions", "auth", "keys_from", "startup_timeout")
+# These permit, pace, sign or score work, and change no episode. Descriptions are in the hash of the declarations.
+_NO_EFFECT = ("allow_writes", "parallel", "secrets", "descriptions", "auth", "keys_from", "startup_timeout",
+              "outbound", "private")  # fmt: skip
 # Text under any other key may be private, so only its checksum is stored.
 _STORED_AS_TEXT = {*ToolSource.model_fields, "python", "source", "interpreter", "cwd", "command", "spec"}
 _MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "*config.json", "tokenizer*", "vocab*", "merges.txt",

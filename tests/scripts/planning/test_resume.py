@@ -94,7 +94,6 @@ def test_a_change_to_the_tools_is_refused_by_name_until_it_is_undone(served, fin
         ("units.json", "9", "8", "units.json"),
         ("suite.yaml", "500", "400", r"max_output\D+500\D+400"),
         ("suite.yaml", "500}", "500, timeout: 5}", "timeout"),
-        ("suite.yaml", "500}", "500, outbound: true}", "outbound"),
         ("suite.yaml", "brief", "kind", "system"),
     ]:
         edit(name, old, new)
@@ -103,6 +102,19 @@ def test_a_change_to_the_tools_is_refused_by_name_until_it_is_undone(served, fin
         edit(name, new, old)
     assert stored() == before
     assert served.run().metrics["success"].value == 1
+
+
+def test_an_edit_in_code_outside_the_suite_s_folder_is_refused(served):
+    Path("../app").mkdir()
+    Path("spare.py").rename("../app/spare.py")
+    Path("../app/early.py").write_text("LIMIT = 0")
+    edit("tools.py", "import json", f"import json, sys\nsys.path.insert(0, {str(Path('../app').resolve())!r})")
+    edit("tools.py", "API_KEY =", "import early\nAPI_KEY =")
+    served.run()
+    for name in ("early.py", "spare.py"):  # the second is imported only by a call
+        edit(f"../app/{name}", "0", "1")
+        with pytest.raises(BadInput, match=name):
+            served.run()
 
 
 def test_a_move_a_new_key_and_formatting_are_no_change(served, monkeypatch):
