@@ -243,15 +243,15 @@ def _shared(prompts: Sequence[Mapping[str, set[str | None]]]) -> list[str]:
 
 
 def _prompts(run: Run) -> dict[str, set[str | None]]:
-    """Map each task id to its prompts' digests, plus None for a conversation. Two tasks match if these overlap.
+    """Map each task id to its prompts' digests, plus None for an imported conversation. Tasks match if these overlap.
 
     A simulated user words the first message anew in each trial, so there the task id that the log gives must do.
     """
     prompts: dict[str, set[str | None]] = {}
     for trajectory in run.trajectories():
-        prompts.setdefault(trajectory.task.id, set()).add(digest(trajectory.task.prompt))
+        prompts.setdefault(trajectory.task.id, set()).add(digest(trajectory.task.request))
         has_user_turn = any(m.role == "user" for step in trajectory.steps for m in step.observations)
-        if trajectory.task.id != trajectory.id and has_user_turn:
+        if trajectory.task.id != trajectory.id and has_user_turn and not trajectory.task.is_conversation:
             prompts[trajectory.task.id].add(None)
     return prompts
 

@@ -56,11 +56,12 @@ def suite_inputs(suite: Suite, toolbox: Toolbox, sandboxed: bool) -> Inputs:
     if toolbox.instructions:
         settings["a server's instructions"] = f"#{digest(toolbox.instructions)}"
     code = _users_code(toolbox.files, folder)
+    checks = {part.check for task in suite.tasks for part in (task, *task.turns) if part.check}
     return {
         "tool_code": _by_name(code, folder, code_fingerprint),
         "tool_data": _by_name(data_files(code, folder), folder, code_fingerprint),
         "tool_settings": settings,
-        "checks": function_inputs({task.check for task in suite.tasks if task.check}, folder),
+        "checks": function_inputs(checks, folder),
         "sandbox": _sandbox(suite.sandbox, folder) if sandboxed else {},
     }
 

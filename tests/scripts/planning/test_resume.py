@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -104,7 +105,8 @@ def test_a_change_to_the_tools_is_refused_by_name_until_it_is_undone(served, fin
     assert served.run().metrics["success"].value == 1
 
 
-def test_an_edit_in_code_outside_the_suite_s_folder_is_refused(served):
+def test_an_edit_in_code_outside_the_suite_s_folder_is_refused(served, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # the module is imported here too, for its check
     Path("../app").mkdir()
     Path("spare.py").rename("../app/spare.py")
     Path("../app/early.py").write_text("LIMIT = 0")
