@@ -12,7 +12,7 @@ from agentbench.generation import vocabulary as english
 from agentbench.generation.drafts import Draft, Entity
 from agentbench.generation.flaws import CLOCK, OPAQUE
 from agentbench.generation.links import is_distinctive
-from agentbench.generation.phrases import Phrase, format_value
+from agentbench.generation.phrases import Phrase
 from agentbench.generation.questions import QuestionForm, choose_form, noun_for, word_question
 from agentbench.generation.results import FieldPath, Table, ToolResult, is_number, is_opaque, parse_datetime
 from agentbench.generation.signatures import Param
@@ -70,7 +70,7 @@ class ChainSearch:
 
     def _start(self, hit: ToolResult) -> Iterator[Subject]:
         arguments = self._stated(hit)
-        if not hit.truncated and not any(p.type in ("boolean", "object") for p in arguments):
+        if not hit.truncated and not any(p.is_control or p.type == "object" for p in arguments):
             stated = tuple(hit.arguments[parameter.name] for parameter in arguments)
             step = hit.tool + "".join(f" {parameter.name}" for parameter in arguments if not parameter.required)
             chain = Chain((hit,), stated, (step,), min(len(hit.text) / 4000, 0.6) + _filter_cost(arguments))
@@ -153,11 +153,6 @@ class ChainSearch:
                 arguments[other.name] = None if is_same else worked.get(other.name)
         return arguments, carried
 
-    def settings_note(self, calls: Iterable[dict[str, Any]]) -> str:
-        """Return a sentence for each setting, such as a repository's path, that these calls use."""
-        used = {name: value for arguments in calls for name, value in arguments.items() if name in self.settings}
-        return "".join(f" (The {humanize(words(name))} is {format_value(value)}.)" for name, value in used.items())
-
     def entities(self, subject: Subject) -> tuple[Entity, ...]:
         passed = entities_in(self.survey, subject.chain.results, self.settings)
         noun = humanize(strip_id(self.survey.noun(subject.result.tool, subject.path)))
@@ -189,6 +184,8 @@ class ChainSearch:
             return None
         is_id = bool(english.kind_of(survey.concept(field))) or survey.feeds_an_id(field)
         phrase, name = subject.phrase, _field_name(field, subject)
+        if len(name) > max(len(field.name), 2):  # names of nested fields, strung together
+            return None
         if field.key:
             form = choose_form(name, value, survey.signatures[field.tool].tool.description)
             if form and form.noun and subject.prep != "of":
@@ -209,7 +206,7 @@ class ChainSearch:
         prompt = word_question(form, phrase, rng)
         return Draft(
             group=group_name((*chain.template, *field.key)),
-            prompt=prompt + self.settings_note(result.arguments for result in chain.results),
+            prompt=prompt,
             meaning=f"{form.about(phrase)} {'' if form.noun else form.direct} {form.unit}",
             calls=tuple(result.call for result in chain.results),
             results=chain.results,

@@ -55,6 +55,8 @@ def find_extremes(
                 and name[:1] != ("due",)
                 and all(w in _PAST or english.is_participle(w) for w in name)
             ):
+                if group.head in english.PEOPLE:  # nobody picks a person by the age of their record
+                    continue
                 phrase = replace(group, before="the most recent" if high else "the earliest")
             elif form and form.noun in _SUPERLATIVES:
                 phrase = replace(group, before=f"the {_SUPERLATIVES[form.noun][high]}")

@@ -15,10 +15,11 @@ _GARBLE = re.compile(
     r"\b(api|v\d+) (api|v\d+|get|post|put|patch)\b|\b(get|post|put|patch) of\b"  # left over from an operation's id
     r"|\b([a-z]+) \4\b|\bthe (\w+) (?:of|for) the \5 (?:of|for)\b"  # a stutter
     r"|\b(the|an?) (of|for|to|with|in|from|by)\b|  | [,?]|\bthe[.?]"  # a missing word
+    r"|\bwith .*\b(true|false)\b|\w (\[|\{)"  # a flag or a structure, as a program passes it
     r"|(\bof the\b[^.?]*){4}"  # too deep to follow
 )
 _RAW = re.compile(
-    r"[\[\]{}<>|=\\\t]|\w: |^[*#•]|^- "
+    r"[\[\]{}<>|=\\\t]|\w: |^[*#•]|^- |, .+, "
     r"|^[+-]?\d[\d.,]*( [A-Za-z]{1,3}|\.\d+[a-z]+)$"  # a number with a unit, which a reply may spell out
     r"|\d\d:\d\d:\d\d|^(?i:nan|nat|undefined)$"
 )

@@ -25,7 +25,7 @@ class LinkStats:
     def confirms(self, evidence: Evidence) -> bool:
         if evidence == "name":
             return self.hits > 0 and self.hits >= self.refused
-        return self.hits >= max(0.8 * self.tried, 1)
+        return self.hits >= max(0.8 * self.tried, 2)  # one value may be shared by chance
 
 
 def is_distinctive(value: Any) -> bool:

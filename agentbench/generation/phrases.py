@@ -38,7 +38,12 @@ class Phrase:
     @property
     def is_name(self) -> bool:
         """Tell whether it is short enough to take 's: "order 1042", "that customer"."""
-        return self.inner is None and self.before != "the" and not self.after.endswith('"') and len(self.after) < 20
+        return (
+            self.inner is None
+            and not self.before.startswith("the")
+            and not self.after.endswith('"')
+            and len(self.after) < 20
+        )
 
     def possessive(self) -> "Phrase":
         """Rewrite the innermost "the customer of order 7" as "order 7's customer"."""
@@ -71,6 +76,12 @@ def format_value(value: Any) -> str:
     return value if is_code or is_name else f'"{value}"'
 
 
+def month_name(value: Any) -> str:
+    """Return "March 2024" for "2024-03", and "" for what is no month."""
+    month = re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", str(value))
+    return f"{calendar.month_name[int(month[2])]} {month[1]}" if month else ""
+
+
 def literal(value: Any) -> Phrase:
     return Phrase("", before="", after=format_value(value))
 
@@ -96,7 +107,7 @@ def mention(concept: Words, value: Any) -> Phrase:
             else Phrase(noun.removeprefix("year"), "", after=str(value))
         )
     if is_number(value):
-        return Phrase(noun, before="an" if noun[0] in "aeio" else "a", after=f"of {value}")
+        return Phrase(english.with_article(noun), before="", after=f"of {value}")
     return Phrase(noun, after=format_value(value))
 
 
@@ -114,7 +125,7 @@ def attach_argument(noun: str, parameter: Param, value: Any, phrase: Phrase | No
         return "matching", phrase or literal(value)
     if last in english.PEOPLE:
         return "by" if last in ("author", "artist", "director") else "of", named
-    if last in english.PLACES or last in ("year", "month"):
+    if last in english.PLACES or last in ("year", "month") or (parameter.kind and noun in english.PEOPLE):
         return "in", named
     if parse_datetime(value):
         return "on", named

@@ -12,16 +12,15 @@ _FILLERS = PREPOSITIONS | {"is", "are", "was", "has", "have", "and", "the", "a",
 
 
 def parse_text(text: str) -> Any:
-    head, *patch = re.split(r"^(?=diff --git |--- (?:a/|/dev/null))", text, maxsplit=1, flags=re.MULTILINE)
+    head, *patch = re.split(r"^(?=diff -|--- .+\n\+\+\+ )", text, maxsplit=1, flags=re.MULTILINE)
     lines = [line for line in head.splitlines() if line.strip() and not re.fullmatch(r"[\s|:=+-]+", line)]
     if lines and lines[0].rstrip().endswith(":"):  # a title
         del lines[0]
     data = _parse_table(lines) or _parse_labelled(lines) or _parse_unlabelled(lines)
     if patch:
-        if not (isinstance(data, dict) and "commit" in data):
-            return None  # only a commit's header says what a patch is a change from
-        files = list(dict.fromkeys(re.findall(r"^(?:\+\+\+ b|--- a)/(.+)$", patch[0], flags=re.MULTILINE)))
-        return {**data, "changed files": files}
+        pairs = re.findall(r"^--- (?:a/)?(.+)\n\+\+\+ (?:b/)?(.+)$", patch[0], flags=re.MULTILINE)
+        files = [old if new in ("/dev/null", "None") else new for old, new in pairs]
+        return {**data, "changed files": files} if isinstance(data, dict) else None  # a header says whose patch it is
     return [data] if len(lines) == 1 and isinstance(data, str) and _BULLET.match(lines[0]) else data
 
 
@@ -58,7 +57,7 @@ def _pairs(line: str) -> list[tuple[str, str]]:
 def _parse_labelled(lines: list[str]) -> Any:
     rows: list[dict[str, Any]] = []
     for line in lines:
-        if rows and "commit" in rows[-1] and line.startswith("    "):  # git indents a message, and gives it no label
+        if rows and {"author", "date"} <= rows[-1].keys() and line.startswith("    "):  # a message has no label
             rows[-1].setdefault("message", line.strip())
             continue
         for label, value in _pairs(line):

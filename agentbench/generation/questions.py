@@ -78,11 +78,11 @@ def choose_form(name: Words, value: Any, description: str) -> QuestionForm | Non
             return QuestionForm(f"number of {plural}", direct, prep="for")
     if (noun := noun_for(name, description)) is None:
         return None
-    if noun in english.PEOPLE and isinstance(value, str) and not re.search(r"\d", value):
+    if noun.split()[-1] in english.PEOPLE and isinstance(value, str) and not re.search(r"\d", value):
         return QuestionForm(noun, f"Who is the {noun} of {{}}?")
     if noun in ("city", "country"):
         return QuestionForm(noun, f"Which {noun} is {{}} in?")
-    return QuestionForm(noun, "How much does {} cost?" if noun == "price" else "")
+    return QuestionForm(noun)
 
 
 def split_phrase(subject: Phrase, rng: random.Random) -> tuple[str, Phrase]:

@@ -20,6 +20,7 @@ from agentbench.records import ExpectedCall
 
 _WORDINGS = ("{}.", "{}.", "Please {}.", "Can you {}?", "I need you to {}.")
 _TITLES = ("Spring review", "Quarterly audit", "Winter backlog", "Pilot project", "Annual renewal", "Weekly check")
+_BRANDS = ("Bluebird", "Harborview", "Kestrel", "Larkspur", "Northstar", "Redwood")
 _NOTES = ("Confirmed by phone", "Needs a second look", "Requested by email", "Entered twice", "Waiting for a reply")
 _NAMES = ("Nora Quist", "Ibrahim Sow", "Clara Whitford", "Mateo Ruiz", "Yuna Park", "Theo Lindgren", "Asha Verma")
 _TEXTS = english.word_set("note text comment reason body message description content memo")
@@ -69,12 +70,15 @@ def draft_requests(chains: ChainSearch, signature: Signature) -> Iterator[Draft]
 def _references(chains: ChainSearch, parameter: Param) -> dict[tuple[str, ...], list[Reference]]:
     """Return the ways to refer to a parameter's value without giving it, by template, the plainest first."""
     survey, ways = chains.survey, defaultdict(list)
+    deletes = survey.signatures[parameter.tool].verb == "delete"
     fields = {field for field, evidence in survey.sources(parameter) if evidence == "name"}
     fields |= {field for field, linked in survey.links if linked.concept == parameter.concept}
     for subject in sorted(chains.reached, key=lambda s: (len(s.chain.results), s.chain.has_superlative, s.chain.cost)):
         for field, value in subject.fields if len(subject.chain.results) < MAX_CALLS - 1 else ():
             phrase = chains.reference(subject, field, parameter) if field in fields else None
-            if phrase and parameter.accepts(value) and not goes_round(phrase):
+            if phrase and parameter.accepts(value) and not goes_round(phrase) and len(phrase.levels) <= 2:
+                if deletes and phrase.inner and not subject.chain.has_superlative:
+                    continue  # people name what they delete
                 via = field.key[-1:] if phrase is not subject.phrase else ()
                 ways[*subject.chain.template, *via].append((subject, value, phrase))
     return dict(sorted(ways.items(), key=lambda way: len(way[1][0][2].levels) - (way[1][0][2] is way[1][0][0].phrase)))
@@ -117,7 +121,8 @@ def values_for(survey: Survey, parameter: Param) -> list[Any]:
         return [f"contact{number}@example.com" for number in range(10, 50)]
     if last in ("title", "subject") or (last == "name" and (is_new or not similar)):
         is_slug = similar and not any(" " in str(value) or not str(value).islower() for value in similar)
-        return [title.lower().replace(" ", "-") if is_slug else title for title in _TITLES]
+        titles = _BRANDS if last == "name" and not is_slug else _TITLES
+        return [title.lower().replace(" ", "-") if is_slug else title for title in titles]
     return list(_NOTES) if last in _TEXTS else similar
 
 
@@ -139,10 +144,9 @@ def _draft(
     text = rng.choice(("Then {}.",) if opening else _WORDINGS).format(_word_command(tool, in_prompt))
     entities = [(p.entity, str(value)) for p, (value, _) in arguments.items() if p.kind]
     repeats = max(Counter(repr(value) for p, (value, _) in arguments.items() if p.kind).values(), default=1) > 1
-    note = chains.settings_note([*(result.arguments for result in results), call.arguments])
     return Draft(
         group=group,
-        prompt=opening + text[0].upper() + text[1:] + note,
+        prompt=opening + text[0].upper() + text[1:],
         meaning=meaning,
         calls=(*(result.call for result in results), call),
         results=results,
@@ -178,23 +182,25 @@ def _word_command(signature: Signature, arguments: Arguments) -> str:
     amount = next((p for p in others if verb in _MONEY and is_number(arguments[p][0]) and not p.kind), None)
     if amount and not unused:
         head, others = f"{verb} {arguments[amount][0]}", [p for p in arguments if p != amount]
-    elif itself := next((p for p in others if p.concept == unused and not p.kind), None):  # add_tag(tag)
-        head, others = (
-            f"{verb} the {humanize(unused)} {_value(arguments[itself][0])}",
-            [p for p in arguments if p != itself],
-        )
+    elif itself := next((p for p in others if _is_object(p, unused, target)), None):
+        head = f"{verb} the {humanize(itself.concept)} {_value(arguments[itself][0])}"
+        others = [p for p in arguments if p != itself]
     elif target and (not unused or verb == "mark"):
         head = f"{verb} {named[target]} as {humanize(unused)}" if unused else f"{verb} {named[target]}"
     else:
         noun = humanize(unused)
-        article = "the" if verb not in _MAKES else "an" if noun[:1] in "aeiou" else "a"
-        head, others = f"{verb} {article} {noun}" if noun else verb, sorted(arguments, key=lambda p: not p.kind)
-    parts, last = [head], ""
-    for parameter in others:
-        prep, phrase = _word_argument(verb, parameter, arguments[parameter][0], named[parameter], len(parts) == 1)
-        parts.append(f"{'and' if prep == last == 'with' else prep} {phrase}")
-        last = prep
-    return " ".join(parts)
+        thing = english.with_article(noun) if verb in _MAKES else f"the {noun}"
+        head, others = f"{verb} {thing}" if noun else verb, sorted(arguments, key=lambda p: not p.kind)
+    noun = humanize(unused)
+    parts = [_word_argument(verb, noun, p, arguments[p][0], named[p], p == others[0]) for p in others]
+    listed = [phrase for prep, phrase in parts if prep == "with"]
+    details = [f"with {' and '.join(filter(None, (', '.join(listed[:-1]), listed[-1])))}"] if listed else []
+    return " ".join([head, *(f"{prep} {phrase}" for prep, phrase in parts if prep != "with"), *details])
+
+
+def _is_object(parameter: Param, noun: english.Words, target: Param | None) -> bool:
+    """Tell whether a parameter is what the verb acts on, as in `add_tag(tag)` and `stage(files)`."""
+    return not parameter.kind and (parameter.concept == noun or (parameter.is_list and not (noun or target)))
 
 
 def _attribute(parameter: Param) -> english.Words:
@@ -205,7 +211,9 @@ def _value(value: Any) -> str:
     return format_value(value) if value not in _TITLES + _NOTES else f'"{value}"'
 
 
-def _word_argument(verb: str, parameter: Param, value: Any, named: Phrase, is_first: bool) -> tuple[str, str]:
+def _word_argument(
+    verb: str, noun: str, parameter: Param, value: Any, named: Phrase, is_first: bool
+) -> tuple[str, str]:
     prep = attach_argument("", parameter, value, named)[0]
     name = humanize(_attribute(parameter))
     if prep in ("from", "to", "on"):
@@ -216,11 +224,11 @@ def _word_argument(verb: str, parameter: Param, value: Any, named: Phrase, is_fi
         into = {"add": "to", "attach": "to", "deposit": "into", "remove": "from", "withdraw": "from", "enroll": "in"}
         return into.get(verb, "for") if is_first else "for", str(named)
     if is_number(value):
-        return "with", f"{value} {name}" if english.is_plural(name) else f"a {name} of {value}"
+        return "with", f"{value} {name}" if english.is_plural(name) else f"{english.with_article(name)} of {value}"
     if name in ("body", "text", "content"):
         return "saying", _value(value)
     return (
         ("named", _value(value))
-        if name in ("name", "full name") and is_first
+        if name.removeprefix("full ") in ("name", f"{noun} name") and is_first
         else ("with", f"the {name} {_value(value)}")
     )

@@ -171,4 +171,7 @@ def _is_keyed_by_data(data: dict[Any, Any]) -> bool:
     if len(data) < 2:
         return False
     same_keys = all(isinstance(v, dict) for v in data.values()) and len({tuple(v) for v in data.values()}) == 1
-    return (same_keys and len(data) > 2) or all(re.fullmatch(r"[A-Z\d][A-Z\d-]*|.*-\d+", str(key)) for key in data)
+    are_labels = all(is_number(value) and str(key).istitle() for key, value in data.items())  # {"North": 12, …}
+    return ((same_keys or are_labels) and len(data) > 2) or all(
+        re.fullmatch(r"[A-Z\d][A-Z\d-]*|.*-\d+", str(key)) for key in data
+    )

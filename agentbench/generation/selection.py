@@ -15,6 +15,9 @@ _SHARES = {3: 0.4, 2: 0.3, 1: 0.3}  # of the tasks, by their number of calls; 3 
 _PER_GROUP = 5  # enough for a template to be learned from the train split and met again in the test split
 _MAX_ANSWER_SHARE = 0.05  # the share of tasks that one answer may have
 _MAX_NO_CHANGE_SHARE = 0.1  # of tasks in which the right thing is to leave all as it is
+_CHANGE_SHARE = 0.35  # of tasks that ask for a change, while there are questions left
+_MAX_GROUP_SHARE = 0.1  # of `count`, for one template: more of the same would only pad the suite
+_SINGLE_PER_LONGER = 1.8  # one-call tasks for each longer one, where the tools give many longer ones
 _PATIENCE = 12  # drafts of one template that may fail in a row
 
 
@@ -59,15 +62,20 @@ class Selection:
     _sizes: Counter[str] = field(default_factory=Counter)  # of each group
     _prompts: set[str] = field(default_factory=set)
     _failure_count: int = 0
+    _max_changes: float = 0
+    _waiting: list[list[Draft]] = field(default_factory=list)  # requests for a change, beyond their share
 
     async def fill(self, drafts: Sequence[Draft], rng: random.Random) -> None:
         groups: dict[str, list[Draft]] = defaultdict(list)
         for draft in rng.sample(list(drafts), len(drafts)):
             groups[draft.group].append(draft)
+        self._max_changes = _CHANGE_SHARE * self.count
         workflows = [group for group in groups.values() if group[0].by_user]
         await self._take(workflows, len(workflows), max(self.count // 2, min(len(workflows), self.count)))
         proposed = [group for group in groups.values() if group and group[0].proposed]
         await self._take(proposed, len(proposed), min(self.count // 4, self.count - len(self.chosen)))
+        restrained = [g for g in groups.values() if g and not g[0].by_user and any(d.no_change for d in g)]
+        await self._take(restrained, len(restrained), min(self.count // 10, self.count - len(self.chosen)))
         ranked, goal = {}, 0.0
         for length, share in _SHARES.items():
             of_length = [g for g in groups.values() if g and _length(g[0]) == length and not g[0].by_user]
@@ -82,6 +90,8 @@ class Selection:
         others = [group for turn in zip_longest(*ranked.values()) for group in turn if group]
         for rest in (workflows, others):
             await self._take(rest, len(rest), self.count - len(self.chosen))
+        self._max_changes = self.count
+        await self._take(self._waiting, len(self._waiting), self.count - len(self.chosen))
         self._trim()
 
     async def _take(self, groups: list[list[Draft]], breadth: int, wanted: int, most: float = math.inf) -> None:
@@ -99,7 +109,12 @@ class Selection:
         while group:
             draft = group.pop()
             answer = _answer(draft)
-            if draft.no_change and sum(d.no_change for d, _ in self.chosen) >= _MAX_NO_CHANGE_SHARE * self.count:
+            if self._is_enough(draft):
+                group.clear()
+                return
+            if _is_change(draft) and sum(_is_change(d) for d, _ in self.chosen) >= self._max_changes:
+                group.append(draft)
+                self._waiting.append(group[:])
                 group.clear()
                 return
             if draft.prompt in self._prompts or (answer and self._answers[answer] >= _max_repeats(self.count)):
@@ -117,8 +132,15 @@ class Selection:
             if failed >= _PATIENCE or self._failure_count > 5 * self.count + 100:
                 group.clear()
 
+    def _is_enough(self, draft: Draft) -> bool:
+        """Tell whether tasks like this one have their share."""
+        if draft.no_change and sum(d.no_change for d, _ in self.chosen) >= _MAX_NO_CHANGE_SHARE * self.count:
+            return True
+        most = max(_MAX_GROUP_SHARE * self.count, 20) / (2 if _is_change(draft) else 1)
+        return not draft.by_user and self._sizes[draft.group] >= most
+
     def _trim(self) -> None:
-        """Drop repeats of an answer whose share grew because there are fewer tasks than were asked for."""
+        """Drop tasks whose share grew because there are fewer than were asked for: repeated answers, single calls."""
         seen = Counter[str]()
         kept = []
         for draft, task in self.chosen:
@@ -126,7 +148,14 @@ class Selection:
             seen[answer] += 1
             if not answer or seen[answer] <= _max_repeats(2 * len(self.chosen)):
                 kept.append((draft, task))
-        self.chosen = kept
+        single = [draft for draft, _ in kept if len(draft.calls) < 2 and not draft.by_user]
+        longer = sum(len(draft.calls) > 1 for draft, _ in kept)
+        surplus = set(single[int(_SINGLE_PER_LONGER * longer) :] if longer >= max(self.count / 10, 20) else ())
+        self.chosen = [(draft, task) for draft, task in kept if draft not in surplus]
+
+
+def _is_change(draft: Draft) -> bool:
+    return draft.expected is None and not (draft.by_user or draft.no_change)
 
 
 def _answer(draft: Draft) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from agentbench.generation import vocabulary as english
 from agentbench.generation.names import tool_words
-from agentbench.generation.vocabulary import VERBS, Words, singular, words
+from agentbench.generation.vocabulary import VERBS, Words, words
 from agentbench.records import Tool
 
 SETTERS = frozenset({"set", "update", "change", "edit", "modify", "patch", "put"})
@@ -120,9 +120,11 @@ def _read_signature(tool: Tool, name: Words) -> Signature:
     subject = english.before_preposition(tuple(word for word in rest if word not in ("up", "all", "my", "the", "a")))
     while subject and subject[-1] in english.WRAPPERS - {"record", "records", "entries"}:
         subject = subject[:-1]
-    noun = tuple(map(singular, subject))
+    if len(subject) > 1 and subject[-1] in ("summary", "report"):  # a customer's summary is about the customer
+        subject = subject[:-1]
+    noun = english.singular_head(subject) if subject else ()
     has_aspect = len(subject) > 1 and (subject[-1] in _ASPECTS or english.is_plural(subject[-1]))
-    owner = english.strip_id(noun[:-1] if has_aspect else noun)
+    owner = english.strip_id(english.singular_head(noun[:-1]) if has_aspect else noun)
     required = tool.parameters.get("required", ())
     parameters = []
     for key, raw in tool.parameters.get("properties", {}).items():

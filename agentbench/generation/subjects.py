@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentbench.generation import vocabulary as english
 from agentbench.generation.extremes import find_extremes, is_complete
 from agentbench.generation.phrases import Phrase, attach_argument, format_value, literal, mention, with_modifiers
+from agentbench.generation.questions import choose_form
 from agentbench.generation.results import FieldPath, Keys, Row, Table, ToolResult, is_number, is_opaque, parse_datetime
 from agentbench.generation.signatures import Param
 from agentbench.generation.survey import Survey
@@ -50,6 +51,28 @@ class Subject:
         return [(FieldPath(self.result.tool, self.path, key), value) for key, value in self.row.items()]
 
 
+class Breakdown(NamedTuple):
+    """A list of one figure for each label, such as the revenue of each month. Its rows are not things."""
+
+    label: Keys
+    figure: Keys
+    label_noun: str
+    figure_noun: str
+
+
+def read_breakdown(survey: Survey, table: Table) -> Breakdown | None:
+    keys, signature = list(table.rows[0]), survey.signatures[table.tool]
+    if len(keys) != 2 or not all(list(row) == keys and is_number(row[keys[1]]) for row in table.rows):
+        return None
+    by = english.before_preposition(signature.rest)
+    grouped = signature.rest[len(by) + 1 :] if signature.rest[len(by) :][:1] in (("by",), ("per",)) else ()
+    label, figure = grouped or words(keys[0][-1]), by if keys[1] == ("value",) else words(keys[1][-1])
+    if not figure or not (grouped or figure[-1:] == signature.rest[-1:]) or label[-1] in ("id", "name"):
+        return None
+    form = choose_form(figure, 2, "")
+    return Breakdown(keys[0], keys[1], humanize(label), form.noun) if form and form.noun else None
+
+
 def find_subjects(survey: Survey, chain: Chain, arguments: Stated, limit: int) -> Iterator[Subject]:
     """Yield the subjects of a chain's last result, with at most `limit` rows for each way of naming one."""
     result = chain.results[-1]
@@ -59,7 +82,8 @@ def find_subjects(survey: Survey, chain: Chain, arguments: Stated, limit: int) -
     if record and not is_listing and (whole or not arguments) and _is_exact(result, arguments, record):
         yield Subject(chain, whole, (), record, prep)
     for group, table in find_lists(survey, result, arguments):
-        yield from _pick_rows(survey, chain, group, table, arguments, limit)
+        if not read_breakdown(survey, table):
+            yield from _pick_rows(survey, chain, group, table, arguments, limit)
 
 
 def find_lists(survey: Survey, result: ToolResult, arguments: Stated) -> Iterator[tuple[Phrase, Table]]:
@@ -215,7 +239,7 @@ def _describe_row(group: Phrase, concept: english.Words, key: Keys, value: Any) 
     if last not in english.NAME_WORDS and not group.inner and english.kind_of(concept) == group.head:
         return mention(concept, value)
     if last in ("name", "title"):
-        if group.head in english.PEOPLE and not group.inner and " " in str(value):
+        if group.head.split()[-1] in english.PEOPLE and not group.inner and " " in str(value):
             return Phrase(group.head, before="", after=str(value))
         name = f"named {format_value(value)}" if last == "name" else f'titled "{value}"'
     elif last in english.NAME_WORDS:

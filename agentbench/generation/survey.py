@@ -1,6 +1,7 @@
 """Crawls the tools that read, passing each the values that the others return, to learn their data and links."""
 
 import random
+import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -58,7 +59,7 @@ class Survey:
         """Return the singular noun for the rows at a path in a tool's result."""
         signature = self.signatures[tool]
         if path and (path != ("items",) or not signature.lists):
-            return english.singular_head(words(path[-1]))
+            return english.singular_head(words(re.sub(r"(?<=[a-z])(_list|List)$", "", path[-1])) or ("item",))
         taken = {word for p in signature.parameters if p.kind and p.required for word in (*p.concept, p.kind)}
         noun = tuple(word for word in signature.noun if word not in taken)
         return noun or signature.noun

@@ -8,6 +8,7 @@ from agentbench.generation.drafts import Draft
 from agentbench.generation.effects import changes_something, differing_fields, is_current_time, show_whole_outcome
 from agentbench.generation.flaws import CLOCK
 from agentbench.generation.survey import Survey
+from agentbench.generation.vocabulary import humanize, words
 from agentbench.records import Match, Task
 from agentbench.state.reference import NOT_FRESH
 
@@ -63,6 +64,7 @@ async def verify_draft(survey: Survey, draft: Draft, grader: Grader, started: fl
     fields = {key: getattr(draft, key) for key in ("group", "prompt", "expected", "match", "accept", "tolerance")}
     fields |= {"calls": draft.calls, "writes": () if draft.no_change else None}
     fields |= {"answer": draft.answer or (None if expected else "Done.")}
+    fields |= {} if draft.by_user else {"system": _system_prompt(survey, draft)}
     task = (draft.keeps or Task(id="", prompt="")).model_copy(update=fields)
     if expected is not None and draft.match != "judge":
         if not all(grader.passes(reply, task, texts) for reply in _right_replies(task, expected)):
@@ -74,6 +76,13 @@ async def verify_draft(survey: Survey, draft: Draft, grader: Grader, started: fl
     if not await changes_something(survey, results):
         return NOT_FRESH if caller.is_leaky else NO_CHANGE
     return await show_whole_outcome(survey, task, results) or PARTLY_SEEN
+
+
+def _system_prompt(survey: Survey, draft: Draft) -> str | None:
+    """Add the settings that a task uses, such as a repository's path, to the suite's system prompt."""
+    used = {name: value for call in draft.calls for name, value in call.arguments.items() if name in survey.settings}
+    lines = [f"The {humanize(words(name))} is {value}" for name, value in used.items()]
+    return "\n".join(filter(None, (survey.suite.system, *lines))) if lines else None
 
 
 def _right_replies(task: Task, expected: str) -> list[str]:

@@ -22,7 +22,7 @@ WRITE_VERBS = word_set(
 )
 ACTION_VERBS = word_set("add subtract multiply divide convert translate encode decode reverse round format compare")
 VERBS = READ_VERBS | WRITE_VERBS | ACTION_VERBS
-PREPOSITIONS = word_set("by for of in from with at on to")
+PREPOSITIONS = word_set("by per for of in from with at on to")
 # Suffixes that make a name an identifier: order_id, airport_code.
 ID_WORDS = word_set("id ids uuid code key number no num ref slug identifier")
 NAME_WORDS = word_set("name title label subject headline summary message")
@@ -40,18 +40,18 @@ GOODS = word_set("product item article part")  # which are "in" an order
 SEARCHES = word_set("query q search term keyword keywords text pattern prefix needle fragment contains")
 CONTROLS = word_set(
     "limit offset page cursor max top skip after before next per sort format verbose fields include expand context "
-    "lang pretty"
+    "lang pretty option"
 )
 PAGE_SIZES = word_set("limit max maximum top size per page count num number of results items rows n k")
 PROTOCOL_WORDS = word_set(
-    "ok success cursor offset limit page next previous etag href url urls links request token password"
+    "ok success cursor offset limit page next previous etag href url urls links request token password secret"
 )
 CLOCKS = word_set("now today uptime clock random elapsed latency ago until since accessed")
 PEOPLE = word_set(
     "user customer employee person member author owner manager assignee reporter agent student teacher instructor "
     "doctor patient driver pilot captain coach player artist director creator lead supervisor buyer seller guest "
     "client staff borrower reviewer approver advisor keeper technician head boss engineer committer contact curator "
-    "tenant nurse vet chef editor mentor requester sender recipient passenger mayor president"
+    "tenant nurse vet chef editor mentor requester sender recipient passenger mayor president rep"
 )
 SELF_REFERENCES = word_set("parent previous next predecessor successor original duplicate blocker prerequisite")
 PLACES = word_set(
@@ -93,6 +93,10 @@ def plural(noun: str) -> str:
     return f"{first} {last if is_plural(last) else next(fits, last + 's')}".strip()
 
 
+def with_article(noun: str) -> str:
+    return f"{'an' if noun[:1] in 'aeio' else 'a'} {noun}"
+
+
 def is_plural(word: str) -> bool:
     return singular(word) != word
 
@@ -108,7 +112,7 @@ def before_preposition(name: Words) -> Words:
 
 
 def humanize(name: Words) -> str:
-    return " ".join(_EXPANSIONS.get(word, word) for word in name)
+    return "phone number" if name == ("phone",) else " ".join(_EXPANSIONS.get(word, word) for word in name)
 
 
 def strip_id(name: Words) -> Words:

@@ -18,7 +18,7 @@ from agentbench.generation.questions import choose_form, word_question
 from agentbench.generation.results import Row, ToolResult
 from agentbench.generation.signatures import Param, Signature
 from agentbench.generation.survey import Survey
-from agentbench.generation.vocabulary import word_set, words
+from agentbench.generation.vocabulary import is_plural, singular, word_set, words
 from agentbench.records import ExpectedCall
 
 Path = PurePosixPath  # from the root of the tree
@@ -73,7 +73,12 @@ def _find(
             else signature.name in caller.readers
             or (caller.is_fresh(signature.name) and survey.may_guess(signature.name))
         )
-        if fits and may_call and verb in verbs.split() and nouns.issuperset(set(signature.noun) - {verb}):
+        if (
+            fits
+            and may_call
+            and verb in verbs.split()
+            and nouns.issuperset(set(map(singular, signature.rest)) - {verb})
+        ):
             found.append(replace(signature, parameters=tuple(taken)))
     found = [signature for signature in found if writes or any(map(_is_path, signature.parameters))]
     return min(found, key=lambda s: ("deprecated" in s.tool.description.lower(), len(s.name)), default=None)
@@ -119,9 +124,10 @@ class _Tree:
         survey = self.survey
         survey.caller.readers |= {self.lister.name, self.reader.name}  # their verbs say that they only read
         told = [hit for name in sorted(survey.caller.readers) for hit in survey.hits[name][:1] if not hit.arguments]
-        roots: list[tuple[str, tuple[ToolResult, ...]]] = [(root, ()) for root in (".", "", "/")]
+        roots: list[tuple[str, tuple[ToolResult, ...]]] = [
+            (root, ()) for root in (*survey.seed_values(self.lister.parameters[0]), ".", "")
+        ]
         roots += [(root, (hit,)) for hit in told for root in re.findall(r"(?<![\w/])/[^\s\",]+", hit.text)[:1]]
-        roots += [(root, ()) for root in survey.seed_values(self.lister.parameters[0])]
         for self.root, self.opening in roots:
             if (listing := await self.run(self.lister, Path())) and _entries(listing):
                 self.listings[Path()] = listing
@@ -179,7 +185,7 @@ class _Tree:
     async def about_file(self, path: Path, rng: random.Random) -> list[Draft]:
         content, found = self.contents[path], await self.locate(path)
         drafts = []
-        ways = [(str(path), [], ""), *([(f"the file called {path.name}", found, " found")] if found else [])]
+        ways = [(str(path), [], ""), *([(path.name, found, " found")] if found else [])]
         for name, results, suffix in ways:
             for template, prompt, fields in () if content.truncated else self._questions(path, name, rng):
                 drafts.append(self.draft(template + suffix, prompt, path, [*results, content], **fields))
@@ -231,13 +237,10 @@ class _Tree:
                 replace(c, role="name", noun="name") if c.key == first and c.role == "other" else c
                 for c in queries.read_columns("row", rows)
             ]
-            group = Phrase(
-                first[0]
-                if first[0] not in ("name", "id") and any(c.key == first and c.role == "name" for c in columns)
-                else "row",
-                prep="in",
-                inner=where,
-            )
+            noun = next((singular(word) for word in words(path.stem) if is_plural(word)), "row")  # employees.csv
+            if first[0] not in ("name", "id") and any(c.key == first and c.role == "name" for c in columns):
+                noun = first[0]
+            group = Phrase(noun, prep="in", inner=where)
             yield from self._table_questions(columns, rows, group, rng)
 
     def _table_questions(

@@ -1,17 +1,19 @@
 """Drafts counts, totals and filters over the lists that chains of calls lead to."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agentbench.generation.chains import ChainSearch, entities_in, goes_round, group_name
 from agentbench.generation.drafts import Draft
 from agentbench.generation.extremes import is_complete
 from agentbench.generation.kinds import queries
-from agentbench.generation.kinds.queries import Column, Query
-from agentbench.generation.phrases import Phrase
+from agentbench.generation.kinds.queries import Column, Condition, Query
+from agentbench.generation.phrases import Phrase, format_value, month_name
 from agentbench.generation.results import Keys, Row, Table, ToolResult
-from agentbench.generation.subjects import Chain
+from agentbench.generation.subjects import Breakdown, Chain, read_breakdown
 from agentbench.generation.survey import Survey
 
 MAX_ADDED = 25  # rows that an agent is asked to add up in its head
@@ -23,22 +25,47 @@ def draft(chains: ChainSearch) -> list[Draft]:
     survey, drafts, seen = chains.survey, [], Counter[tuple[str, ...]]()
     population: dict[tuple[str, Keys], list[Row]] = defaultdict(list)  # one short list does not show a column's role
     for _, _, table in chains.lists:
-        population[table.tool, table.path] += table.rows[: 200 - len(population[table.tool, table.path])]
+        known = population[table.tool, table.path]
+        known += [row for row in table.rows[: 200 - len(known)] if row not in known]
     columns: dict[tuple[str, Keys, str], list[Column]] = {}
     for chain, group, table in chains.lists:
         seen[chain.template] += 1
         is_search = survey.signatures[table.tool].verb == "search"
         if is_search or seen[chain.template] > chains.width // 3 or len(group.levels) > 3 or goes_round(group):
             continue
+        rng = survey.rng("lists", str(group))
+        if breakdown := read_breakdown(survey, table):
+            drafts += _about_breakdown(survey, chain, group, table, breakdown)
+            continue
         if (key := (table.tool, table.path, group.head)) not in columns:
             found = queries.read_columns(group.head, population[table.tool, table.path])
             columns[key] = [column for column in found if table.field(column.key) not in survey.unstable]
-        rng = survey.rng("lists", str(group))
-        note = chains.settings_note(result.arguments for result in chain.results)
         for query, values in _answered(survey, chain, table, columns[key]):
             if (fields := queries.answer_key(query, values)) and (prompt := queries.word(query, group, rng)):
-                drafts.append(_draft(survey, chain, group, query, prompt + note, fields))
+                drafts.append(_draft(survey, chain, group, query, prompt, fields))
     return drafts
+
+
+def _about_breakdown(survey: Survey, chain: Chain, group: Phrase, table: Table, by: Breakdown) -> Iterator[Draft]:
+    """Ask for one figure of a breakdown, and for the label of the highest."""
+    rng = survey.rng("breakdown", str(group))
+    label, figure = Column(by.label, "name", by.label_noun), Column(by.figure, "measure", by.figure_noun)
+    opening, rest = "", group.inner
+    if rest and rest.inner:
+        opening, rest = f"Look up {rest}. ", Phrase(rest.head, "that")
+    scope = str(replace(group, before="", head=by.figure_noun, inner=rest))
+    row = rng.choice(table.rows)
+    month = month_name(row[by.label])
+    part = f"in {month}" if month else f"for the {format_value(row[by.label])} {by.label_noun}"
+    whole = re.sub(rf" in {month[-4:]}\b", "", scope) if month else scope
+    asked = {Query("look_up", figure, (Condition(label, "=", row[by.label]),)): f"What was the {whole} {part}?"}
+    if is_complete(survey, chain.results[-1], table):
+        best = rng.choice(("highest", "lowest"))
+        asked[Query(best, figure, (), label)] = f"Which {by.label_noun} had the {best} {scope}?"  # type: ignore[arg-type]
+    for query, prompt in asked.items():
+        if fields := queries.answer_key(query, queries.evaluate(query, table.rows)):
+            fields |= {"accept": (name, name.split()[0])} if (name := month_name(fields["expected"])) else {}
+            yield _draft(survey, chain, group, query, opening + prompt, fields)
 
 
 def _answered(
@@ -59,7 +86,9 @@ def _answered(
         is_chained = query.operation == "look_up" or (query.label and query.column and not query.conditions)
         is_idle = query.conditions and matching == len(rows)
         is_long = query.operation in ("sum", "average") and matching > MAX_ADDED
-        if not (is_chained or is_idle or is_long or len(query.conditions) + len(chain.stated) > 2):
+        if not (
+            is_chained or is_idle or is_long or len(query.conditions) + len(chain.stated) + chain.has_superlative > 2
+        ):
             yield query, queries.evaluate(query, rows)
 
 

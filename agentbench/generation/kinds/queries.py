@@ -1,6 +1,5 @@
 """Questions about a table's rows: counts, totals, filters and superlatives. Lists, CSV files and SQL share them."""
 
-import calendar
 import json
 import random
 from collections import Counter
@@ -10,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from agentbench.generation import vocabulary as english
 from agentbench.generation.chains import format_answer
-from agentbench.generation.phrases import Phrase, format_value, plural
+from agentbench.generation.phrases import Phrase, format_value, month_name, plural
 from agentbench.generation.questions import choose_form, word_question
 from agentbench.generation.results import Keys, Row, is_number, is_opaque, parse_datetime
 from agentbench.generation.vocabulary import Words, humanize, word_set, words
@@ -90,7 +89,10 @@ def _read_column(noun: str, key: Keys, values: list[Any]) -> Column:
         is_own = (noun.startswith(kind) and " " not in noun.removeprefix(kind)) or kind == noun.split()[-1]
         return Column(key, "id" if is_own else "reference", kind)
     if name[-1] in english.NAME_WORDS and name[:-1] in ((), words(noun), ("full",)) and is_text:
-        return Column(key, "name", name[-1])
+        if distinct >= 0.8 * len(values):  # a job's title names nobody
+            return Column(key, "name", name[-1])
+        if distinct > _MAX_CATEGORIES:
+            return Column(key, "other", name[-1])
     if all(map(parse_datetime, values)):
         is_change = name[0] in ("updated", "modified", "last")
         return Column(key, "date", "" if is_change else humanize(name[:-1] if name[-1] in ("at", "on") else name))
@@ -103,7 +105,10 @@ def _read_column(noun: str, key: Keys, values: list[Any]) -> Column:
         )
     repeats = 1 < distinct <= min(_MAX_CATEGORIES, 0.8 * len(values)) and all(len(str(v).split()) <= 3 for v in values)
     is_category = (
-        is_text and repeats and name[-1] not in ("name", "email") and len({v.casefold() for v in values}) == distinct
+        is_text
+        and repeats
+        and name[-1] not in ("name", "email", "phone")
+        and len({v.casefold() for v in values}) == distinct
     )
     return Column(key, "category" if is_category else "other", label)
 
@@ -136,7 +141,7 @@ def propose(columns: Sequence[Column], rows: Sequence[Row], rng: random.Random, 
             and where[0].operator == "="
         ):
             yield Query("highest", roles["date"][0], where, label)
-        yield from (Query("commonest", column) for column in roles["category"] if not where)
+        yield from (Query("commonest", column) for column in roles["category"] if not where and len(rows) > 9)
     named = [row for row in rows if label and label.key in row]
     for row in rng.sample(named, min(len(named), each)) if label and label.key else ():
         asked = (column for column in columns if column.role not in ("name", "id", "reference"))
@@ -238,7 +243,9 @@ def _word_selection(query: Query, group: Phrase, rng: random.Random) -> str:
         give = f" Give their {english.plural(humanize(label.name[-1:]) if label.role == 'id' else label.noun)}."
     if rng.random() < 0.25 or (query.label and not where):
         rows = _narrow(plural(group), where)
-        return f"{'Count' if query.operation == 'count' else 'List'} {rows}.{give}"
+        return ("Count {}." if query.operation == "count" else rng.choice(("List {}.", "What are {}?"))).format(
+            rows
+        ) + give
     adjectives = [d.adjective for condition in where if (d := _describe(condition)) and d.adjective]
     if group.prep == "of" and group.inner and not group.after and len(adjectives) == len(where):
         return f"{opening} {' '.join((*adjectives, many))} does {group.inner} have?{give}"
@@ -274,17 +281,19 @@ def _describe(condition: Condition) -> _Description | None:
     column, operator, value = condition
     noun, shown = column.noun, format_value(value)
     if operator == "in":
-        month = f"in {calendar.month_name[int(value[5:7])]} {value[:4]}"
+        month = f"in {month_name(value)}"
         if english.is_participle(noun) and noun != "due":
             return _Description("", f"{noun} {month}", f"were {noun} {month}")
         if _is_creation(column) and len(column.name) == 1:
             return _Description("", f"dated {month}", f"are dated {month}")
-        modifier = f"with {_article(noun)} {month}" if noun.endswith(" date") else ""
+        modifier = f"with {english.with_article(noun)} {month}" if noun.endswith(" date") else ""
     elif operator != "=":
         counted = noun.removeprefix("number of ")
         more, above = ("more", "above") if operator == ">" else ("fewer", "below")
         modifier = (
-            f"with {more} than {shown} {counted}" if counted != noun else f"with {_article(noun)} {above} {shown}"
+            f"with {more} than {shown} {counted}"
+            if counted != noun
+            else f"with {english.with_article(noun)} {above} {shown}"
         )
     elif noun in ("status", "state") and str(value).replace("_", "").isalpha() and str(value).islower():
         state = str(value).replace("_", " ")
@@ -321,7 +330,3 @@ def _tail(group: Phrase) -> str:
 
 def _is_creation(column: Column) -> bool:
     return column.noun in ("date", "timestamp", "created", "order date", "placed", "posted", "published")
-
-
-def _article(noun: str) -> str:
-    return f"{'an' if noun[0] in 'aeio' else 'a'} {noun}"

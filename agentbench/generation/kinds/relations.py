@@ -148,8 +148,8 @@ class _Graph:
             if mention.start in others or any(self._noun(other) != noun for other in others):
                 continue
             many, lead, subject = english.plural(noun), "", mention.text
-            if mention.via and rng.random() < 0.6:
-                lead, subject = f"Find {mention.text}. ", f"that {self._noun(name)}"
+            if mention.via and (is_forward or rng.random() < 0.5):
+                lead, subject = f"{rng.choice(('Find', 'Look up'))} {mention.text}. ", f"that {self._noun(name)}"
             which = "Who" if noun in english.PEOPLE else f"Which {noun}"
             step = f"{'target' if is_forward else 'source'} {edge.relation}"
             if len(others) == 1:
@@ -172,6 +172,8 @@ class _Graph:
             adds, keys = signature.verb in _ADDS, items.schema.get("properties", {})
             item: Any = None
             edges: list[_Edge] = []
+            if mention.via and not (adds and len(keys) == 2):  # people name what they relate or remove
+                continue
             if set(keys) == set(self.edge_keys):
                 own = [edge for edge in self.edges if edge.source == name and edge != mention.via]
                 new = [e._replace(source=name) for e in self.edges if e.source in alike and e.target != name]

@@ -11,7 +11,11 @@ from agentbench.generation.results import FieldPath, ToolResult, is_opaque
 from agentbench.generation.signatures import Param
 from agentbench.generation.survey import Survey
 
-_DENIAL = r"\b(no|not|none|cannot|unable|unknown|invalid|nonexistent)\b|n['’]t\b"
+_DENIAL = (
+    r"(?i)(not|n['’]t|unable to)( \w+){0,3} (find|found|exists?|locate|see|valid)\b"
+    r"|\b(no (such|record|result|match)|(is|was|are|found) no\b"
+    r"|no( \S+){1,6} (found|exists)|unknown|invalid|nonexistent)"
+)
 _EACH = 8  # drafts of a template
 _MAX_TEMPLATES = 8  # of each of the two kinds
 _CONDITIONALS = ("{command}, but only if {test}.", "If {test}, {command}. Otherwise leave it as it is.")

@@ -78,6 +78,8 @@ async def draft(survey: Survey, width: int) -> list[Draft]:
             sources.add(source)
             survey.covered |= {signature.name for signature in database.schema_tools}
             drafts += await database.draft(width)
+    # What tables and columns there are is a step towards a question, and nobody's question.
+    survey.covered |= {s.name for s in survey.signatures.values() if s.noun[-1:] in (("column",), ("schema",))}
     return drafts
 
 

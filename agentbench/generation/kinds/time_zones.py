@@ -59,7 +59,7 @@ async def _draft(survey: Survey, signature: Signature, parameters: tuple[Param, 
     wording = rng.randrange(len(_WORDINGS))
     prompt = _WORDINGS[wording].format(time=f"{start:%H:%M}", source=source_city, target=" and in ".join(cities))
     return Draft(
-        group=f"{signature.name}.{'two-zones' if answers[1:] else 'one-zone'}",
+        group=f"{signature.name}.{'two-zones' if answers[1:] else 'one-zone'}.wording-{wording + 1}",
         prompt=prompt,
         meaning=prompt,
         calls=tuple(result.call for result in results),
