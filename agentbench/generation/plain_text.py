@@ -57,7 +57,7 @@ def _pairs(line: str) -> list[tuple[str, str]]:
 def _parse_labelled(lines: list[str]) -> Any:
     rows: list[dict[str, Any]] = []
     for line in lines:
-        if rows and {"author", "date"} <= rows[-1].keys() and line.startswith("    "):  # a message has no label
+        if rows and "author" in rows[-1] and line.startswith("    "):  # a message has no label
             rows[-1].setdefault("message", line.strip())
             continue
         for label, value in _pairs(line):

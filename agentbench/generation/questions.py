@@ -78,7 +78,7 @@ def choose_form(name: Words, value: Any, description: str) -> QuestionForm | Non
             return QuestionForm(f"number of {plural}", direct, prep="for")
     if (noun := noun_for(name, description)) is None:
         return None
-    if noun.split()[-1] in english.PEOPLE and isinstance(value, str) and not re.search(r"\d", value):
+    if noun.split()[-1] in english.PEOPLE and isinstance(value, str) and re.fullmatch(r"[^\da-z]\D*", value):
         return QuestionForm(noun, f"Who is the {noun} of {{}}?")
     if noun in ("city", "country"):
         return QuestionForm(noun, f"Which {noun} is {{}} in?")

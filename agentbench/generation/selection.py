@@ -71,7 +71,8 @@ class Selection:
             groups[draft.group].append(draft)
         self._max_changes = _CHANGE_SHARE * self.count
         workflows = [group for group in groups.values() if group[0].by_user]
-        await self._take(workflows, len(workflows), max(self.count // 2, min(len(workflows), self.count)))
+        quarters = 3 if any(draft.keeps for draft in drafts) else 2  # variations of the user's tasks get more
+        await self._take(workflows, len(workflows), max(self.count * quarters // 4, min(len(workflows), self.count)))
         proposed = [group for group in groups.values() if group and group[0].proposed]
         await self._take(proposed, len(proposed), min(self.count // 4, self.count - len(self.chosen)))
         restrained = [g for g in groups.values() if g and not g[0].by_user and any(d.no_change for d in g)]
@@ -110,8 +111,7 @@ class Selection:
             draft = group.pop()
             answer = _answer(draft)
             if self._is_enough(draft):
-                group.clear()
-                return
+                continue
             if _is_change(draft) and sum(_is_change(d) for d, _ in self.chosen) >= self._max_changes:
                 group.append(draft)
                 self._waiting.append(group[:])
@@ -159,7 +159,7 @@ def _is_change(draft: Draft) -> bool:
 
 
 def _answer(draft: Draft) -> str:
-    return "" if draft.no_change else (draft.expected or "").casefold()
+    return (draft.expected or "").casefold()
 
 
 def _max_repeats(count: int) -> int:

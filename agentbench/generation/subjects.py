@@ -148,6 +148,7 @@ def _describe_result(survey: Survey, result: ToolResult, arguments: Stated, reco
     # get_order(order_id) is about the order, and get_stock(sku) -> {stock} about the product.
     is_key = bool(key.kind) and (noun == key.kind or (key.concept[-1] in english.IMPLIED_KINDS and ("name",) in record))
     is_key |= strip_id(key.concept) == noun_words and not is_scalar
+    is_key |= key.concept == (*noun_words, "name") and arguments[key] is not None and not is_scalar
     has_own_id = (*noun_words, "id") in (words("_".join(keys)) for keys in record)
     is_aspect = not noun or (noun_words[-1] in fields and not is_scalar and not has_own_id)
     is_place = not key.kind and key.concept[-1] in ("city", "location") and not has_own_id and ("id",) not in record

@@ -55,7 +55,8 @@ async def verify_draft(survey: Survey, draft: Draft, grader: Grader, started: fl
     must_work = results[:-1] if draft.no_change and expected else results  # "there is no such order" is an answer
     if refusal := next((result for result in must_work if result.refused), None):
         return f"{REFUSED}: {refusal.tool} said: {refusal.text[:120]}"
-    tolerated = set() if draft.by_user and expected and expected not in results[-1].text else survey.unstable
+    is_worked_out = draft.by_user and expected and results and expected not in results[-1].text
+    tolerated = set() if is_worked_out else survey.unstable
     if any(differing_fields(old, new) - tolerated for old, new in zip(draft.results, results, strict=False)):
         return "its results differ from one run to the next"
     texts = [result.text for result in results]
