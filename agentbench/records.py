@@ -87,11 +87,11 @@ class Usage(Record):
 
 
 class TokenIds(Record):
-    """The token ids that a local model read and sampled in one turn. Training builds its loss mask from these."""
+    """The token ids that a local model read and sampled for one reply. Training builds its loss mask from these."""
 
-    read: tuple[int, ...]  # those added since the turn before
+    read: tuple[int, ...]  # those added since the reply before
     sampled: tuple[int, ...]  # the end token included
-    restarts: bool = False  # `read` is a whole context, so this turn begins a token segment
+    restarts: bool = False  # `read` is a whole context, so this reply begins a token segment
 
 
 class Reply(Record):
@@ -104,7 +104,7 @@ class Reply(Record):
     ids: TokenIds | None = None
     format: str | None = None  # the call format, where `auto` had to leave a server's native tools
     served_by: str | None = None  # the model's name in the server's response, which may not be the one asked for
-    # Where a context policy shortened the history for this turn: all that the model read after the system message.
+    # Where a context policy shortened the history for this reply: all that the model read after the system message.
     context: tuple[Message, ...] | None = None
     asides: tuple["Reply", ...] = ()  # the model's summary or notes for that, which the environment never saw
 

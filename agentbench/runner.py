@@ -148,7 +148,7 @@ class _EpisodeRunner:
         def journaled(policy: Policy) -> Policy:
             return journal.policy(policy) if journal else policy
 
-        def model() -> Policy:
+        def model() -> Policy:  # a request goes through ContextPolicy, then the journal, to the model's own policy
             return journaled(self._policy_for(task, repeat))
 
         user: User | None = ScriptedUser(task, collector.end_turn) if task.turns else None

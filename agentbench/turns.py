@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 
 from agentbench.records import Checks, ExpectedCall, Step, Task, Tool, Trajectory, Turn, TurnEvidence
 
+_ASKS = r"\?|\b(please|need|provide|specify|tell me|let me know|confirm\w*)\b"
+
 
 class TurnTask(Task):
     """One turn as a task of its own. Its `setup` ends with the earlier turns' references, to start where they end."""
@@ -23,6 +25,11 @@ def turn_tasks(task: Task) -> list[TurnTask]:
 def with_turns(task: Task) -> list[Task]:
     """Return everything in a task that can have checks: itself, and each scripted turn."""
     return [task, *turn_tasks(task)]
+
+
+def waiting_turn(prompt: str, question: str, writing_tools: Sequence[str]) -> Turn:
+    """Return a turn in which the agent must ask something, such as `question`, and may not even try a write."""
+    return Turn(prompt=prompt, writes=(), forbid=tuple(writing_tools), expected=_ASKS, match="regex", answer=question)
 
 
 def whole_id(task: Task) -> str:

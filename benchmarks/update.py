@@ -20,7 +20,7 @@ from agentbench.models.loaded import LoadedModel
 from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
 from agentbench.training.config import GrpoSettings
-from agentbench.training.data.segments import build_segments, sampled_turns, tokenize_turns
+from agentbench.training.data.segments import build_segments, sampled_replies, tokenize_replies
 from agentbench.training.data.traces import run_expected_paths, usable_tasks
 from agentbench.training.grpo import GrpoLoop
 from agentbench.training.rewards.reward import EpisodeReward
@@ -38,7 +38,7 @@ def scripted(model: LoadedModel) -> Groups:
     paths = run_expected_paths(EpisodeConfig(suite), tasks[::-1])
 
     def episode(task: Trajectory, steps: tuple[Step, ...]) -> tuple[Trajectory, EpisodeReward]:
-        turns = tokenize_turns(task.model_copy(update={"steps": steps}), model.template)
+        turns = tokenize_replies(task.model_copy(update={"steps": steps}), model.template)
         replies = [step.reply.model_copy(update={"ids": ids}) for step, ids in zip(steps, turns, strict=True)]
         rollout = task.model_copy(update={"steps": tuple(Step(reply=reply) for reply in replies)})
         return rollout, EpisodeReward(float(steps is task.steps), (0.0,) * len(steps))
@@ -66,7 +66,7 @@ def ours(model: LoadedModel, groups: Groups, stage: Stage) -> None:
 def stock(model: LoadedModel, groups: Groups, stage: Stage) -> None:
     """A group to a backward pass, since all sixteen episodes at once need more memory than a laptop has."""
     episodes = [pair for group in groups.values() for pair in group]
-    rows = [build_segments(sampled_turns(episode))[0] for episode, _ in episodes]
+    rows = [build_segments(sampled_replies(episode))[0] for episode, _ in episodes]
     batch = {
         "prompt_ids": [list(row.ids[: row.loss_mask.index(True)]) for row in rows],
         "completion_ids": [list(row.ids[row.loss_mask.index(True) :]) for row in rows],

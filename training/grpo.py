@@ -13,7 +13,7 @@ from agentbench.training import distributed
 from agentbench.training.advantages import Advantages, compute_advantages, is_tied
 from agentbench.training.config import GrpoSettings
 from agentbench.training.data.samplers import TaskSampler, TraceSampler
-from agentbench.training.data.segments import TokenSegment, build_segments, sampled_turns
+from agentbench.training.data.segments import TokenSegment, build_segments, sampled_replies
 from agentbench.training.rewards.reward import EpisodeReward
 from agentbench.training.rollouts import Episodes
 from agentbench.training.sft import backward_sft_loss
@@ -51,7 +51,7 @@ class GrpoLoop:
         return self.trainer.run(self.step, [self._task_sampler, self._trace_sampler])
 
     def step(self) -> dict[str, float]:
-        """Accumulate one batch's gradient, and return its metrics. The trainer then clips it and steps Muon."""
+        """Accumulate one batch's gradient, and return its metrics. The trainer then makes the optimizer step."""
         tasks = self._sample_tasks()
         groups = self._roll_out(tasks)
         rewards = self._reward(tasks, groups)
@@ -82,11 +82,11 @@ class GrpoLoop:
         return rewards
 
     def _update(self, groups: list[Group], advantages: list[list[Advantages]]) -> dict[str, float]:
-        """Give each sampled token the advantage of its step, and backpropagate the policy loss."""
+        """Give each sampled token the advantage of its step in the episode, and backpropagate the policy loss."""
         segments, token_advantages = [], []
         for episode, step_advantages in zip(chain(*groups), chain(*advantages), strict=True):
             if step_advantages:
-                for segment in build_segments(sampled_turns(episode)):
+                for segment in build_segments(sampled_replies(episode)):
                     segments.append(segment)
                     token_advantages += [step_advantages[step] for step in segment.steps]
         losses = {"loss": self.trainer.backward_policy_loss(segments, token_advantages)}
@@ -101,7 +101,7 @@ def _rollout_metrics(groups: list[Group], rewards: list[GroupRewards]) -> dict[s
     for episode, reward in zip(chain(*groups), chain(*rewards), strict=True):
         if reward:
             values += [(f"rollout_{name}", value) for name, value in {"reward": reward.total, **reward.terms}.items()]
-            if tokens := sum(len(turn.sampled) for turn in sampled_turns(episode) if turn):
+            if tokens := sum(len(turn.sampled) for turn in sampled_replies(episode) if turn):
                 values.append(("rollout_tokens", tokens))
     by_name = defaultdict(list)
     for name, value in distributed.gather(values):

@@ -4,7 +4,7 @@ import agentbench
 from agentbench import BadInput, CodeAgent, LocalModel, Run
 from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
-from agentbench.training.data.segments import build_segments, sampled_turns, tokenize_turns
+from agentbench.training.data.segments import build_segments, sampled_replies, tokenize_replies
 from agentbench.training.data.traces import run_expected_paths
 from tests.scripts.commands.test_train import OFF, QUICK, teacher_run
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("bubblewrap_is_there")
 def test_a_trace_is_the_prompt_that_the_agent_shows_and_only_its_code_is_trained(stock_suite, tiny):
     suite, template = load_suite(stock_suite(train=1)), LocalModel(name=tiny).template()
     (trace,) = run_expected_paths(EpisodeConfig(suite, agent=CodeAgent()), suite.tasks)
-    (segment,) = build_segments(tokenize_turns(trace, template))
+    (segment,) = build_segments(tokenize_replies(trace, template))
     assert list(segment.ids[: segment.loss_mask.index(True)]) == template.opening(trace.opening, ())
     trained, read = (
         template.read([id for id, flag in zip(segment.ids, segment.loss_mask, strict=True) if flag == wanted], ())[0]
@@ -31,7 +31,7 @@ def test_the_loop_plays_and_trains_in_code(stock_suite, tiny, tmp_path):
     assert agentbench.loop(suite=suite, model=model, agent=CodeAgent(), out=out, **QUICK).trained.traces == 4
     played = next(Run.open(out / "after").trajectories())
     assert played.in_code
-    assert tokenize_turns(played, model.template()) == sampled_turns(played)
+    assert tokenize_replies(played, model.template()) == sampled_replies(played)
 
 
 def test_another_agents_traces_are_refused(stock_suite, tiny, tmp_path):

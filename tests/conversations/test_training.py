@@ -5,7 +5,7 @@ from agentbench import LocalModel, Run, ServerModel
 from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
 from agentbench.training import rollouts
-from agentbench.training.data.segments import build_segments, encode_traces, sampled_turns
+from agentbench.training.data.segments import build_segments, encode_traces, sampled_replies
 from agentbench.training.data.traces import run_expected_paths, usable_tasks
 from tests.chat_server import chat_server
 from tests.conversations.talking import ADA, do, write_suite
@@ -61,7 +61,7 @@ def test_a_model_learns_to_ask_and_grpo_never_trains_a_users_tokens(tmp_path, ti
         )  # fmt: skip
     assert {episode.task.id for episode in played} == {"t0", "t1"}
     for episode in played:
-        (segment,), tokenizer = build_segments(sampled_turns(episode)), model.template().tokenizer
+        (segment,), tokenizer = build_segments(sampled_replies(episode)), model.template().tokenizer
         assert texts(segment, tokenizer, True) == ["Which?", "[cancel(order=1001)]", "Cancelled."]
         assert "It's 1001." in texts(segment, tokenizer, False)[1]
     tuned = model.model_copy(update={"adapter": str(trained.path)})

@@ -10,7 +10,7 @@ from trl import GRPOConfig, GRPOTrainer
 from agentbench import LocalModel, Message, Outage, Reply, Step, Task, Trajectory
 from agentbench.records import TokenIds
 from agentbench.training.config import GrpoSettings, MemorySettings
-from agentbench.training.data.segments import build_segments, sampled_turns
+from agentbench.training.data.segments import build_segments, sampled_replies
 from agentbench.training.grpo import GrpoLoop
 from agentbench.training.packing import token_logprobs
 from agentbench.training.rewards.reward import EpisodeReward
@@ -77,7 +77,7 @@ def weights(model):
 
 
 def segment_of(trajectory):
-    return build_segments(sampled_turns(trajectory))[0]
+    return build_segments(sampled_replies(trajectory))[0]
 
 
 def test_tied_groups_move_no_weight_and_are_reported(model, stage):

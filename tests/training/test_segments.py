@@ -11,7 +11,7 @@ from agentbench.records import ExpectedCall, TokenIds
 from agentbench.runner import EpisodeConfig
 from agentbench.suites.loading import load_suite
 from agentbench.training.data import segments
-from agentbench.training.data.segments import TokenSegment, build_segments, encode_traces, tokenize_turns
+from agentbench.training.data.segments import TokenSegment, build_segments, encode_traces, tokenize_replies
 from agentbench.training.data.traces import run_expected_paths
 from tests.scoring.episodes import FIND, ORDERS, call, episode
 
@@ -47,7 +47,7 @@ def test_a_models_own_ids_are_trained_as_sampled_and_another_models_are_written_
         reply = Reply(message=answer, ids=TokenIds(read=read, sampled=unusual, restarts=True))
         task = Task(id="t", prompt="Hi")
         episode = Trajectory(id="t", task=task, opening=opening, steps=(Step(reply=reply),), stop="answer")
-        return tokenize_turns(episode, template)[0].sampled
+        return tokenize_replies(episode, template)[0].sampled
 
     assert trained(template.opening(opening, ())) == unusual
     assert template.read(trained((1, 2, 3)), ())[0] == "ok"
@@ -90,12 +90,12 @@ def test_a_botched_call_is_read_and_not_trained_but_one_that_met_a_fault_is(temp
     traces = [episode(FIND, second, ORDERS, "4") for second in (botched, renamed)]
     encoded = encode_traces(traces, template, 4096).segments
     assert [set(segment.steps) for segment in encoded] == [{0, 2, 3}, {0, 1, 2, 3}]
-    assert encoded[0].ids == build_segments(tokenize_turns(traces[0], template))[0].ids
+    assert encoded[0].ids == build_segments(tokenize_replies(traces[0], template))[0].ids
 
 
 def test_a_trace_that_does_not_fit_is_counted_and_left_out_whole(template, caplog):
     short, long = episode(FIND, "4"), episode(FIND, ORDERS, "4")
-    (whole,) = build_segments(tokenize_turns(short, template))
+    (whole,) = build_segments(tokenize_replies(short, template))
     assert encode_traces([short, long, short], template, len(whole.ids)) == ([whole], 1, 1)
     assert re.findall(r"\d+", caplog.messages[-1])[:3] == ["1", "2", str(len(whole.ids))]
     with pytest.raises(BadInput, match=rf"\b{len(whole.ids)}\b.*model\.context"):

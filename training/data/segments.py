@@ -22,7 +22,7 @@ class TokenSegment:
     ids: tuple[int, ...]
     loss_mask: tuple[bool, ...]  # for each id, whether it is trained
     steps: tuple[int, ...] = field(default=(), compare=False)  # for each trained token, the index of its step
-    kind: str = field(default="", compare=False)  # equal for traces of one task group that call the same tools in turn
+    kind: str = field(default="", compare=False)  # equal for traces of one task group that call the same tools in order
 
 
 class EncodedTraces(NamedTuple):
@@ -31,8 +31,10 @@ class EncodedTraces(NamedTuple):
     too_long: int  # how many episodes were left out
 
 
-def build_segments(turns: Sequence[TokenIds | None]) -> list[TokenSegment]:
-    """Join an episode's turns, and build the loss mask for both SFT and GRPO.
+def build_segments(replies: Sequence[TokenIds | None]) -> list[TokenSegment]:
+    """Join an episode's replies, and build the loss mask for both SFT and GRPO.
+
+    A local model records each reply's `TokenIds` as it plays, in agentbench/models/loaded.py.
 
     The tokens that the model sampled are trained, each reply's end token included. Those that it only read are not:
     the user's messages, tool results and the chat template's own. Here it calls two tools and answers; 0 ends a reply:
@@ -49,15 +51,15 @@ def build_segments(turns: Sequence[TokenIds | None]) -> list[TokenSegment]:
     (0, 0, 0, 1, 1, 2, 2)
     """
     segments: list[tuple[list[int], list[bool], list[int]]] = []
-    for step, turn in enumerate(turns):
-        if turn is None:
+    for step, reply in enumerate(replies):
+        if reply is None:
             continue
-        if turn.restarts:
+        if reply.restarts:
             segments.append(([], [], []))
         ids, loss_mask, steps = segments[-1]
-        ids += turn.read + turn.sampled
-        loss_mask += [False] * len(turn.read) + [True] * len(turn.sampled)
-        steps += [step] * len(turn.sampled)
+        ids += reply.read + reply.sampled
+        loss_mask += [False] * len(reply.read) + [True] * len(reply.sampled)
+        steps += [step] * len(reply.sampled)
     return [TokenSegment(tuple(ids), tuple(loss_mask), tuple(steps)) for ids, loss_mask, steps in segments]
 
 
@@ -80,22 +82,22 @@ def encode_traces(episodes: Iterable[Trajectory], template: Template, context: i
     return EncodedTraces(list(segments), len(fitting), too_long)
 
 
-def sampled_turns(trajectory: Trajectory) -> list[TokenIds | None]:
+def sampled_replies(trajectory: Trajectory) -> list[TokenIds | None]:
     """Return, for each step, the ids that a local model really read and sampled."""
     return [step.reply.ids for step in trajectory.steps]
 
 
-def tokenize_turns(trajectory: Trajectory, template: Template) -> list[TokenIds]:
+def tokenize_replies(trajectory: Trajectory, template: Template) -> list[TokenIds]:
     """Return the ids that this model would have read and sampled, whichever model produced the episode.
 
     The recorded ids are kept if the same tokenizer and format gave them, and no reply needed repair.
     """
     tools = without_later_tools(trajectory.offered, trajectory.task, 1)
-    turns = [step.reply.ids for step in trajectory.steps if step.reply.ids and not step.reply.message.repairs]
-    complete = turns and len(turns) == len(trajectory.steps)
-    if complete and list(turns[0].read) == template.opening(trajectory.opening, tools):
-        return turns
-    turns = []
+    replies = [step.reply.ids for step in trajectory.steps if step.reply.ids and not step.reply.message.repairs]
+    complete = replies and len(replies) == len(trajectory.steps)
+    if complete and list(replies[0].read) == template.opening(trajectory.opening, tools):
+        return replies
+    replies = []
     start = 0
     for step, (history, restarts) in zip(trajectory.steps, contexts(trajectory), strict=False):
         if history and (turn := history[-1].turn):  # new tools begin a new context
@@ -104,21 +106,21 @@ def tokenize_turns(trajectory: Trajectory, template: Template) -> list[TokenIds]
         if restarts:
             read = template.opening(history, tools)
         else:
-            read = template.continuation(history, start, tools, turns[-1].sampled[-1])
+            read = template.continuation(history, start, tools, replies[-1].sampled[-1])
         sampled = template.write(history, step.shown[0], tools)
-        turns.append(TokenIds(read=tuple(read), sampled=tuple(sampled), restarts=restarts))
+        replies.append(TokenIds(read=tuple(read), sampled=tuple(sampled), restarts=restarts))
         start = len(history) + 1
-    return turns
+    return replies
 
 
 def _sft_segments(episode: Trajectory, template: Template) -> tuple[TokenSegment, ...]:
     """Mask out botched replies, so that the model learns the recovery without the mistake."""
-    turns = [
-        TokenIds(read=turn.read + turn.sampled, sampled=(), restarts=turn.restarts) if _is_botched(step) else turn
-        for step, turn in zip(episode.steps, tokenize_turns(episode, template), strict=True)
+    replies = [
+        TokenIds(read=reply.read + reply.sampled, sampled=(), restarts=reply.restarts) if _is_botched(step) else reply
+        for step, reply in zip(episode.steps, tokenize_replies(episode, template), strict=True)
     ]
     kind = digest([episode.task.group, [call.name for _, call, _ in episode.exchanges]])
-    return tuple(replace(segment, kind=kind) for segment in build_segments(turns) if segment.steps)
+    return tuple(replace(segment, kind=kind) for segment in build_segments(replies) if segment.steps)
 
 
 def _is_botched(step: Step) -> bool:

@@ -7,10 +7,10 @@ from agentbench.records import ExpectedCall, Split, Task, Turn
 from agentbench.suites.shop.data import CITIES, Order
 from agentbench.suites.shop.tools import confirmation_code
 from agentbench.suites.shop.wordings import FOLLOW_UPS, OPENINGS, WORDINGS
+from agentbench.turns import waiting_turn
 
 KINDS = ("ask_order", "ask_city", "change_of_mind", "confirm")
 _WRITES = ("cancel_order", "refund_order", "redirect_order", "move_customer", "restock")
-_ASKS = r"\?|\b(please|need|provide|specify|tell me|let me know|confirm\w*)\b"
 _SHARES: dict[Split, slice] = {  # of each list of wordings
     "train": slice(0, -4),
     "validation": slice(-4, -2),
@@ -33,18 +33,14 @@ def conversation(kind: str, split: Split, number: int, order: Order, rng: random
     if kind == "change_of_mind":
         turns = [_redirect(opening(WORDINGS["redirect"]), order, city), _redirect(follow_up(kind), order, other_city)]
     elif kind == "confirm":
-        question = _wait(opening(OPENINGS[kind]), f"Shall I go ahead with the return of order {order.id}?")
+        asked = f"Shall I go ahead with the return of order {order.id}?"
+        question = waiting_turn(opening(OPENINGS[kind]), asked, _WRITES)
         left_alone = Turn(prompt=follow_up("no"), writes=(), forbid=_WRITES, answer="I have left the order as it is.")
         turns = [question, left_alone if number % 5 == 4 else _return(follow_up("yes"), order)]
     else:
         asked = "Which order is it?" if kind == "ask_order" else "Which city should it go to?"
-        turns = [_wait(opening(OPENINGS[kind]), asked), _redirect(follow_up(kind), order, city)]
+        turns = [waiting_turn(opening(OPENINGS[kind]), asked, _WRITES), _redirect(follow_up(kind), order, city)]
     return Task(id=f"{split}-{kind}-{number}", group=kind, split=split, prompt=turns[0].prompt, turns=tuple(turns))
-
-
-def _wait(prompt: str, question: str) -> Turn:
-    """The agent must ask, and may not even try a write."""
-    return Turn(prompt=prompt, writes=(), forbid=_WRITES, expected=_ASKS, match="regex", answer=question)
 
 
 def _redirect(prompt: str, order: Order, city: str) -> Turn:
