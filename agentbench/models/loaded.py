@@ -33,7 +33,7 @@ class LoadedModel:
     template: Template
     context: int
     max_tokens: int  # for one reply
-    episode_tokens: int = sys.maxsize  # the most to sample before the context restarts
+    episode_tokens: int = sys.maxsize  # the most to sample in one context, which is usually an episode
     proposer: NgramProposer | None = field(default_factory=NgramProposer)  # speculative decoding; None turns it off
     server: VllmServer | None = None  # generates in the module's place
 

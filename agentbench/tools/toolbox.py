@@ -220,8 +220,9 @@ async def _start_python(
             name, python = getattr(source, key, None) or "", source if isinstance(source, PythonSource) else None
             is_tool = not python and any(tool.name == name for tool in connections[index].tools)
             if python if key == "python" else ":" in name and not is_tool:
-                groups.setdefault(python and python.find_interpreter(folder), {})[index, key] = Target(name, source)
-    places = {}
+                interpreter = python.find_interpreter(folder) if python else None
+                groups.setdefault(interpreter, {})[index, key] = Target(name, source)
+    places: dict[tuple[int, str], _InWorker] = {}
     for interpreter, targets in groups.items():
         host = await stack.enter_async_context(PythonHost(list(targets.values()), interpreter, folder).open())
         places |= {key: _InWorker(host, number) for number, key in enumerate(targets)}

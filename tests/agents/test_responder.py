@@ -43,6 +43,15 @@ def test_a_history_that_grows_keeps_its_policy_and_the_models_own_words():
     assert policies == [[(ASKED,), (ASKED, own, result)]]
 
 
+def test_a_reply_keeps_its_providers_fields_in_a_history_that_the_agent_shortened():
+    signed, summary = SAID.model_copy(update={"attached": '{"seal":"s"}'}), Message(role="user", content="A summary.")
+    _, policies = converse(
+        (ChatRequest((ASKED,)), Reply(message=signed)),
+        (ChatRequest((summary, Message(role="assistant", content=SAID.content), HEARD)), Reply(message=SAID)),
+    )
+    assert policies[1] == [(summary, signed, HEARD)]
+
+
 @pytest.mark.parametrize(
     "second",
     [

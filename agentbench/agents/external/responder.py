@@ -19,11 +19,12 @@ class ChatResponder:
         self._sent: list[Message] = []  # the last request and its reply, as the agent has them
         self._history: list[Message] = []  # the same, as the policy has them
         self._ids: list[int] = []  # the same, as a local model has them
+        self._signed: dict[str, Message] = {}  # replies with a provider's fields, by the form that the agent has
 
     async def reply(self, chat: ChatRequest) -> Reply:
         if self._policy is None or chat.tools != self._tools or not extends(chat.messages, self._sent):
             self._policy, self._tools, self._history = self._new_policy(), chat.tools, []
-        self._history += chat.messages[len(self._history) :]
+        self._history += map(self._as_signed, chat.messages[len(self._history) :])
         self._sent = list(chat.messages)
         reply = self._with_cached_usage(await self._policy.reply(tuple(self._history), self._tools))
         if not chat.tools and reply.message.calls and reply.raw is not None:  # code such as [f(x=1)] is no call here
@@ -39,6 +40,12 @@ class ChatResponder:
         """Note the reply with its calls' ids, and the form in which the agent got it."""
         self._history.append(reply)
         self._sent.append(as_sent)
+        if reply.attached:
+            self._signed[repr(_normalized(as_sent))] = reply
+
+    def _as_signed(self, message: Message) -> Message:
+        """Give a reply that survives in a rewritten history its provider's fields, which the agent never saw."""
+        return self._signed.get(repr(_normalized(message)), message) if message.role == "assistant" else message
 
     def _with_cached_usage(self, reply: Reply) -> Reply:
         """Count as cached only the prefix that was really read before, where a new local policy would assume more."""

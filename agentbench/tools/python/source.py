@@ -38,7 +38,9 @@ class PythonSource(ToolSource):
             return None
         path = folder / Path(self.interpreter).expanduser()
         program = shutil.which(path / "bin" / "python" if path.is_dir() else path)
-        if program := program or ("/" not in self.interpreter and shutil.which(self.interpreter)):
+        if not program and "/" not in self.interpreter:
+            program = shutil.which(self.interpreter)
+        if program:
             return str(Path(program).absolute())
         raise BadInput(
             f"{self.label}: interpreter: there is no Python at {path}; give one, as in .venv/bin/python, "

@@ -426,3 +426,18 @@ async def test_a_file_named_like_a_library_shadows_it_only_for_its_siblings(tmp_
     write(tmp_path, f"{package}calendar.py", code)
     async with opened(tmp_path, {"python": f"{package}calendar.py"}) as toolbox, toolbox.session() as session:
         assert await result_of(session, "days") == "[29,3]"
+
+
+@in_loop
+async def test_a_tool_may_close_standard_output_itself(tmp_path, capsys):
+    code = "import os, sys\ndef shut(): sys.stdout.close(); os.close(1); return 1\ndef say(): print('hi'); return 2"
+    async with module(tmp_path, code) as (_, session):
+        assert [await result_of(session, "shut"), await result_of(session, "say")] == ["1", "2"]
+    assert capsys.readouterr().err == "hi\n"
+
+
+@in_loop
+async def test_running_out_of_memory_is_an_outage(tmp_path):
+    async with module(tmp_path, "def grow(): return bytearray(2**60)") as (_, session):
+        with pytest.raises(Outage):
+            await call(session, "grow")

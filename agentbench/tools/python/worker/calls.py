@@ -1,6 +1,7 @@
 """Runs a tool's code on the worker's main thread, where a signal can interrupt it at the time limit."""
 
 import inspect
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -19,11 +20,17 @@ class CallRunner:
     def __init__(self) -> None:
         self._running = self._stopped = False
         self._loop: Any = None  # one for all of an episode's coroutines, so that they can share clients and locks
+        self._output = os.dup(1)  # a spare, for a tool that closes standard output
         signal.signal(STOP_SIGNAL, self._stop)
 
     @property
     def has_loop(self) -> bool:
         return self._loop is not None
+
+    def redirect_output(self, fd: int) -> None:
+        """Send all that this process prints to `fd`."""
+        os.dup2(fd, self._output, inheritable=False)
+        self._reopen_output()
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Call a function. Raise `Overtime` if it was told to stop, even if it caught that and went on."""
@@ -34,7 +41,7 @@ class CallRunner:
             return function()
         finally:
             self._running = False
-            _reopen_output()
+            self._reopen_output()
             if self._stopped:
                 raise Overtime
 
@@ -65,9 +72,9 @@ class CallRunner:
             self._stopped = True
             raise Overtime
 
-
-def _reopen_output() -> None:
-    """Undo a tool's closing of standard output, so that the next call can print."""
-    for name, fd in ("stdout", 1), ("stderr", 2):
-        if getattr(getattr(sys, name), "closed", False):
-            setattr(sys, name, open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False))  # noqa: SIM115
+    def _reopen_output(self) -> None:
+        """Undo a tool's closing of standard output, so that the next call can print."""
+        for name, fd in ("stdout", 1), ("stderr", 2):
+            os.dup2(self._output, fd)
+            if getattr(getattr(sys, name), "closed", False):
+                setattr(sys, name, open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False))  # noqa: SIM115

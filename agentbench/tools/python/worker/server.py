@@ -74,9 +74,12 @@ class _Server:
     def _answer(self, command: str, arguments: list[Any]) -> None:
         began = time.monotonic()
         try:
-            reply = "ok", self._close() if command == "close" else getattr(self._sources, command)(*arguments)
+            method: Any = self._close if command == "close" else getattr(self._sources, command)
+            reply = "ok", method(*arguments)
         except Overtime:
             reply = "raised", TimeoutError(threading.active_count() > 1)  # whether another thread may carry it on
+        except MemoryError:  # which may depend on what else is running
+            reply = "raised", Outage("a Python tool ran out of memory; a lower concurrency leaves it more")
         except ToolError as error:
             reply = "raised", ToolError(str(error), error.argument)
         except (BadInput, Outage) as error:  # as the base class, since agentbench cannot import the user's subclass
@@ -105,8 +108,7 @@ class _Server:
         os.setpgid(0, 0)
         self._children, self._is_base = {}, False
         atexit._clear()  # the parent runs its own handlers
-        os.dup2(output, 1)
-        os.dup2(output, 2)
+        self._sources.runner.redirect_output(output)
         os.close(output)
         self._connect(channel)
         self._channel.send("pid", os.getpid())
