@@ -220,13 +220,17 @@ class Checks(Record):
 
     @property
     def has_check(self) -> bool:
-        others = self.state or self.forbid or self.check or self.rubric
-        return self.expected is not None or self.reference is not None or bool(others)
+        return any(getattr(self, key) != unset for key, unset in CHECK_KEYS.items())
 
     @property
     def reference(self) -> tuple[ExpectedCall, ...] | None:
         """The calls that leave the world as it must end."""
         return self.calls if self.writes is None else self.writes
+
+
+_QUALIFIERS = ("match", "accept", "tolerance", "answer")  # these check nothing by themselves
+# Each key that asks for a check, and its value in a task that does not ask.
+CHECK_KEYS = {key: field.default for key, field in Checks.model_fields.items() if key not in _QUALIFIERS}
 
 
 class Turn(Checks):

@@ -4,18 +4,19 @@ import difflib
 import logging
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.inputs.sheets import Sheet, read_sheet
-from agentbench.records import Task
+from agentbench.records import CHECK_KEYS, Task
 from agentbench.suites.document import read_document
 
 _RENAMED = {"task_id": "id"}
-_CHECKS = ("expected", "calls", "writes", "state", "forbid", "check", "rubric", "turns")
-_STRUCTURED = ("calls", "writes", "setup", "state", "tools", "private", "world", "turns")
-_ONE_OR_MANY = ("share", "accept", "forbid", "rubric", "offer")
+_CHECKS = (*CHECK_KEYS, "turns")
+_TYPES = {key: field.annotation for key, field in Task.model_fields.items()}
+_ONE_OR_MANY = {key for key, kind in _TYPES.items() if kind == tuple[str, ...]}
+_STRUCTURED = {key for key, kind in _TYPES.items() if {tuple, dict} & set(map(get_origin, (kind, *get_args(kind))))}
 # What a spreadsheet leaves of text that it took for a formula, a long number or a date.
 _MANGLED = re.compile(
     r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A|ERROR!)|Err:\d{3}|\d([.,]\d+)?E\+\d\d|\d\d?/\d\d?/\d{2,4}|\d\d?-[A-Z][a-z]{2}"
@@ -80,7 +81,7 @@ def _parse(key: str, cell: Any, place: str) -> Any:
         return cell
     if key == "match":
         return cell.lower()
-    if key not in _STRUCTURED and not (key in _ONE_OR_MANY and cell.startswith("[")):
+    if key not in _STRUCTURED or (key in _ONE_OR_MANY and not cell.startswith("[")):
         return cell
     try:
         value = read_document(cell, key).data

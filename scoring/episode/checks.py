@@ -2,16 +2,16 @@
 
 To add a kind of check:
 
-1. Give `records.Checks` a field for it. Count it in `Checks.has_check`, and list its column in suites/task_sheets.py.
+1. Give `records.Checks` a field for it.
 2. Write a function here that yields its `CheckResult`s, and list it in `_run_own_checks`.
 
-Scripted turns, scores, reports, rewards and regrading follow, and a failure has the cause `failed_check`. Then ask:
+Task sheets, scripted turns, scores, reports, rewards and regrading follow, and a failure has the cause `failed_check`.
+Then ask:
 
 - Does it need more than the messages? A check has no live tools. Record what it needs in `Evidence`, in
   agentbench/state/evidence.py, where `_Span.attach_to` decides which tasks are watched.
 - Can its reason quote nothing but the messages? Then name it in `_TRANSCRIPT_CHECKS`, in scoring/masking.py. A shared
   report of private data withholds the reason of any other check.
-- Should the viewer show what it expects? See `_expectations`, in scoring/report/viewer.py.
 - Can its value be wrong in a way that its type allows? Refuse that in scripts/planning/task_validation.py.
 """
 

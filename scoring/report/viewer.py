@@ -9,7 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from agentbench.records import ExpectedCall, Message, StateCheck, Tool, Trajectory
+from agentbench.records import CHECK_KEYS, ExpectedCall, Message, StateCheck, Tool, Trajectory
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.masking import WITHHELD, Mask
 from agentbench.scoring.metrics.definitions import ASR_PARTS, metric_named, total_tokens
@@ -19,6 +19,7 @@ from agentbench.turns import split_turns
 
 _PACK_CHARACTERS = 1_000_000  # a pack is what the writer holds at once, and what the browser inflates for one click
 _PROMPT_CHARACTERS = 140
+_DESCRIBED = {"expected", "calls", "writes", "forbid", "state"}  # any other check is shown as the task gives it
 IDLE_TAG = "doing nothing passes"
 FINDINGS = ("looped", "stalled", "forgot", "contradicted")  # metrics that are true or false of an episode
 
@@ -186,8 +187,9 @@ def _expectations(trajectory: Trajectory, mask: Mask | None) -> dict[str, str]:
     for title, calls in (("Reference calls", task.calls), ("Reference writes", task.writes)):
         if calls is not None:
             facts[title] = "\n".join(map(_call, calls)) or "none"
-    facts["Rubric"] = "\n".join(task.rubric)
     facts["Forbidden tools"] = ", ".join(task.forbid)
+    others = task.model_dump(include=CHECK_KEYS.keys() - _DESCRIBED, exclude_defaults=True)
+    facts |= {key.capitalize(): "\n".join(map(str, v)) if type(v) is tuple else str(v) for key, v in others.items()}
     for number, (check, result) in enumerate(zip(task.state, state, strict=False), 1):
         facts[f"State check {number}"] = f"{_call(check)}\nexpected ({check.match}): {check.expected}\nfound: {result}"
     return facts
