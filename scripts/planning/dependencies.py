@@ -49,8 +49,10 @@ def _on_path(module: str) -> list[Path]:
         spec = importlib.util.find_spec(module.partition(".")[0])  # a top-level name is found without being run
     except (ImportError, ValueError):
         return []
-    places = spec.submodule_search_locations or [spec.origin] * spec.has_location if spec else []
-    paths = (Path(place).resolve() for place in places if place)
+    if spec is None:
+        return []
+    module_file = [spec.origin] if spec.origin and spec.has_location else []
+    paths = (Path(place).resolve() for place in spec.submodule_search_locations or module_file)
     return [path.parent for path in paths if not _is_installed(path)]
 
 
