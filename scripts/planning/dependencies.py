@@ -45,8 +45,10 @@ def _is_installed(file: Path) -> bool:
 
 def _on_path(module: str) -> list[Path]:
     """Return the folders of a user's own package that PYTHONPATH or an editable install makes importable."""
+    if (top := module.partition(".")[0]) == "agentbench":  # which may itself be an editable install
+        return []
     try:
-        spec = importlib.util.find_spec(module.partition(".")[0])  # a top-level name is found without being run
+        spec = importlib.util.find_spec(top)  # a top-level name is found without being run
     except (ImportError, ValueError):
         return []
     if spec is None:

@@ -31,9 +31,10 @@ from agentbench.tools.toolbox import Toolbox
 Fingerprints = dict[str, Any]  # by a file's name, or a setting's dotted key
 Inputs = dict[str, Fingerprints]  # by kind, as `store.py` names them
 
-# In a checkout, the last three lie beside the package.
+# In a checkout, all but the first lie beside the package.
 _OWN_CODE = [
-    Path(str(resources.files(f"agentbench{part}"))).resolve() for part in ("", ".scoring", ".scripts", ".training")
+    Path(str(resources.files(f"agentbench{part}"))).resolve()
+    for part in ("", ".conf", ".scoring", ".scripts", ".training")
 ]
 # These permit, pace, sign or score work, and change no episode. Descriptions are in the hash of the declarations.
 _NO_EFFECT = ("allow_writes", "parallel", "secrets", "descriptions", "auth", "keys_from", "startup_timeout",

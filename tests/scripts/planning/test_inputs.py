@@ -79,7 +79,7 @@ def test_imports_are_followed_through_packages(tmp_path):
 
 def test_imports_are_followed_to_the_user_s_code_elsewhere_and_not_into_libraries(tmp_path, monkeypatch):
     files = {
-        "suite/a.py": "import yaml, email, sys\ndef f():\n import shop_app.db, late",
+        "suite/a.py": "import yaml, email, sys, agentbench\ndef f():\n import shop_app.db, late",
         "src/shop_app/__init__.py": "",
         "src/shop_app/db.py": "",
         "added/early.py": "",
