@@ -1,0 +1,87 @@
+"""Each shape of data gives its kinds of task. Answers are compared with ones worked out here, from the data."""
+
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from agentbench.generation import flaws
+from agentbench.generation.tasks import make_tasks
+from agentbench.runner import run_sync
+from agentbench.scripts.checking.grader import suite_grader
+from agentbench.suites.loading import load_suite
+from tests.generation.toolsets import shapes
+
+
+def made_from(folder, name, count=40, **keys):
+    source = {"python": f"{Path(shapes.__file__)}:{name}", **keys}
+    (folder / "suite.yaml").write_text(json.dumps({"tools": [source]}))
+    return run_sync(make_tasks(load_suite(folder / "suite.yaml"), count, 0, 1000, suite_grader()))
+
+
+def of_group(made, pattern):
+    tasks = [task for task in made.tasks if re.fullmatch(pattern, task.group.removeprefix("unseen."))]
+    assert tasks
+    return tasks
+
+
+def named(task, options):
+    (name,) = [option for option in options if option in task.prompt]
+    return name
+
+
+def test_a_sql_tool_gives_counts_and_joins_and_a_repeated_title_names_no_row(tmp_path):
+    made = made_from(tmp_path, "Database", 150, read_only=True)
+    for task in of_group(made, r"employees\.count\.by-city"):
+        assert int(task.expected) == sum(row[3] == named(task, shapes.CITIES) for row in shapes.STAFF)
+    for task in of_group(made, r"sales\.sum\.amount\.of-employees"):
+        employee = shapes.PEOPLE.index(named(task, shapes.PEOPLE)) + 1
+        assert float(task.expected) == sum(row[3] for row in shapes.SALES if row[1] == employee)
+    assert {task.expected for task in of_group(made, r"employees\.(highest|lowest).*")} <= set(shapes.PEOPLE)
+    assert all(call.arguments["sql"].startswith("SELECT") for task in made.tasks for call in task.calls)
+
+
+def test_files_are_asked_about_by_their_contents_and_hidden_ones_are_left_alone(tmp_path):
+    made = made_from(tmp_path, "Drive")
+    for task in of_group(made, r"field-amount.*"):
+        assert int(task.expected) == 40 + 13 * int(re.search(r"b(\d)\.txt", task.prompt)[1])
+    assert any(len(task.calls) > 1 for task in made.tasks)
+    assert made.writing
+    assert not any(re.search(r"\[DIR|\d B\b|644|Hidden|\.env", task.model_dump_json()) for task in made.tasks)
+
+
+def test_a_graph_gives_questions_over_two_relations(tmp_path):
+    made, target = made_from(tmp_path, "Graph", read_only=True), {a: b for a, _, b in shapes.EDGES}
+    for task in of_group(made, "target-located_in-after-works_at"):
+        assert (task.expected, len(task.calls)) == (target[target[named(task, shapes.PEOPLE)]], 2)
+
+
+def test_records_with_uuids_are_named_by_number_and_some_requests_need_no_change(tmp_path):
+    made, desk = made_from(tmp_path, "Desk", 60), shapes.Desk()
+    assert not any(re.search("[0-9a-f]{8}-|fetched", f"{task.prompt} {task.expected}") for task in made.tasks)
+    tickets = {str(ticket["number"]): ticket for ticket in desk.tickets.values()}
+    conditional = of_group(made, r".*close_ticket\.if-status")
+    for task in conditional:
+        ticket = tickets[named(task, tickets)]
+        closes = [call.arguments["ticket_id"] for call in task.reference if call.tool == "close_ticket"]
+        assert closes == [ticket["id"]] * (ticket["status"] in task.prompt)
+    assert {task.writes for task in conditional} == {(), None}
+
+
+def test_a_breakdown_gives_its_figures_and_its_best_month(tmp_path):
+    made = made_from(tmp_path, "Figures", read_only=True)
+    for task in of_group(made, r".*\.(highest|lowest)\.revenue"):
+        figures = shapes.monthly(named(task, shapes.CITIES))
+        assert task.expected == (max if "highest" in task.prompt else min)(figures, key=figures.get)
+        assert f"{datetime.fromisoformat(task.expected + '-01'):%B}" in task.accept
+
+
+def test_no_answer_rests_on_the_clock_or_the_season(tmp_path):
+    made = made_from(tmp_path, "Clock", 20, read_only=True)
+    assert made.dropped[flaws.CLOCK]
+    assert {call.tool for task in made.tasks for call in task.calls} == {"convert_time"}
+    for task, day in ((task, day) for task in made.tasks for day in ("2025-01-10", "2025-07-10")):
+        for source, time, target in (call.arguments.values() for call in task.calls):
+            start = datetime.fromisoformat(f"{day}T{time}").replace(tzinfo=ZoneInfo(source))
+            assert f"{start.astimezone(ZoneInfo(target)):%H:%M}" in task.expected
