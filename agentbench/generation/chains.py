@@ -184,6 +184,8 @@ class ChainSearch:
             return None
         is_id = bool(english.kind_of(survey.concept(field))) or survey.feeds_an_id(field)
         phrase, name = subject.phrase, _field_name(field, subject)
+        if phrase and phrase.head in english.PEOPLE and name[:1] in (("created",), ("updated",)):
+            return None  # that is said of a record, and not of a person
         if len(name) > max(len(field.name), 2):  # names of nested fields, strung together
             return None
         if field.key:

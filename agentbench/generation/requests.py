@@ -1,6 +1,7 @@
 """Drafts tasks that ask for a change, for the tools that write on fresh state."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -176,6 +177,8 @@ def _word_command(signature: Signature, arguments: Arguments) -> str:
     if verb in SETTERS and target and others:
         names = {p: unused if len(others) == 1 and unused and not p.kind else _attribute(p) for p in others}
         first, *more = [(humanize(names[p]), named[p] if p.kind else _value(arguments[p][0])) for p in others]
+        if type(arguments[others[0]][0]) is int and english.is_plural(first[0]) and not others[0].kind:
+            first = (f"number of {first[0]}", first[1])
         verb = "set" if verb == "set" else "change"
         further = "".join(f" and its {name} to {value}" for name, value in more)
         return f"{verb} the {first[0]} of {named[target]} to {first[1]}{further}"
@@ -185,6 +188,10 @@ def _word_command(signature: Signature, arguments: Arguments) -> str:
     elif itself := next((p for p in others if _is_object(p, unused, target)), None):
         head = f"{verb} the {humanize(itself.concept)} {_value(arguments[itself][0])}"
         others = [p for p in arguments if p != itself]
+    elif target and not unused and (said := _described_preposition(signature, verb, target)):
+        objects = [p for p in others[:1] if said[1]]  # "Mention users in a post", or only "Comment on a post"
+        head = " ".join(map(str, (verb, *(named[p] for p in objects), said[2], named[target])))
+        others = others[len(objects) :]
     elif target and (not unused or verb == "mark"):
         head = f"{verb} {named[target]} as {humanize(unused)}" if unused else f"{verb} {named[target]}"
     else:
@@ -196,6 +203,13 @@ def _word_command(signature: Signature, arguments: Arguments) -> str:
     listed = [phrase for prep, phrase in parts if prep == "with"]
     details = [f"with {' and '.join(filter(None, (', '.join(listed[:-1]), listed[-1])))}"] if listed else []
     return " ".join([head, *(f"{prep} {phrase}" for prep, phrase in parts if prep != "with"), *details])
+
+
+def _described_preposition(signature: Signature, verb: str, target: Param) -> re.Match[str] | None:
+    """Match a description that ties its verb to the target by a preposition. Group 1 is the words between them."""
+    between = rf"((?:(?!{re.escape(target.entity)})\w+ ){{0,3}}?)"
+    pattern = rf"(?i){re.escape(verb)}s? {between}(on|in|to|from|for) (?:an?|the) {re.escape(target.entity)}\b"
+    return re.match(pattern, signature.tool.description) if target.entity else None
 
 
 def _is_object(parameter: Param, noun: english.Words, target: Param | None) -> bool:
@@ -225,7 +239,7 @@ def _word_argument(
         return into.get(verb, "for") if is_first else "for", str(named)
     if is_number(value):
         return "with", f"{value} {name}" if english.is_plural(name) else f"{english.with_article(name)} of {value}"
-    if name in ("body", "text", "content"):
+    if name.rpartition(" ")[2] in ("body", "text", "content"):
         return "saying", _value(value)
     return (
         ("named", _value(value))

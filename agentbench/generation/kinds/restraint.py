@@ -18,7 +18,7 @@ _DENIAL = (
 )
 _EACH = 8  # drafts of a template
 _MAX_TEMPLATES = 8  # of each of the two kinds
-_CONDITIONALS = ("{command}, but only if {test}.", "If {test}, {command}. Otherwise leave it as it is.")
+_CONDITIONALS = ("{command}, but only if {test}.", "{command} if {test}. Otherwise leave it as it is.")
 
 
 async def draft(survey: Survey, drafts: Sequence[Draft]) -> list[Draft]:

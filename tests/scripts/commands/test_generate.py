@@ -242,7 +242,7 @@ def test_workflows_are_filled_in(tmp_path):
 @pytest.mark.parametrize(
     ("source", "keys", "carried"),
     [
-        ({"python": "airline.py"}, {}, "booking.*read_only"),
+        ({"python": "lamps.py"}, {}, "get_lamp.*read_only"),
         (AIRLINE | {"include": ["loyalty_tier"]}, {}, "loyalty_tier.*passphrase.*examples"),
         (AIRLINE, {"examples": {"pasphrase": "x"}}, '"pasphrase".*"passphrase"'),
         (TRACKER, {"examples": {"team_id": "red"}}, "'red'.*team_id.*integer"),
@@ -250,6 +250,7 @@ def test_workflows_are_filled_in(tmp_path):
     ],
 )
 def test_what_is_missing_is_named_and_nothing_is_written(tmp_path, source, keys, carried):
+    (tmp_path / "lamps.py").write_text(LAMPS)
     with pytest.raises(BadInput, match=carried):
         generate_from(tmp_path, source, **keys)
     assert not (tmp_path / "elsewhere").exists()
