@@ -174,7 +174,7 @@ def compare_runs(
     longer, shorter = max(scores, key=len), min(scores, key=len)
     names = dict.fromkeys([*metric_names(longer), *metric_names(shorter), *added[0], *added[1]])
     samples = [_samples(runs[n], scores[n], added[n], names) for n in (0, 1)]
-    metrics = _changes(*samples, timed=not time_warning(runs))
+    metrics = _changes(samples[0], samples[1], timed=not time_warning(runs))
     old, new = (task_means(by_name["success"].seen) for by_name in samples)
     flips = [
         Flip(task_id=task, before=old[task], after=new[task]) for task in old if old[task] != new.get(task, old[task])
