@@ -1,4 +1,8 @@
-"""Runs a toolbox's Python sources in worker processes, one for each episode. `worker/server.py` shows the processes."""
+"""Runs a toolbox's Python sources in worker processes, one for each episode. `worker/server.py` shows the processes.
+
+A call goes from `ToolSession.call` to `Worker._call`, over a socket to `Sources.call` in worker/sources.py, and so to
+the user's function. Each request's command, such as "call" or "snapshot", is the name of a method of `Sources`.
+"""
 
 import asyncio
 import logging
