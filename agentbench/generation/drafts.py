@@ -29,3 +29,4 @@ class Draft:
     split: Split | None = None  # forces the split, for a task that is made from a held-out one
     keeps: Task | None = None  # a user's task whose other keys, such as `setup`, the new task copies
     kind: str = ""  # the kind of request, which a split may hold out; by default, the tools that it calls
+    question: str | None = None  # makes a conversation: the agent asks this, and the prompt's last line answers it

@@ -104,7 +104,7 @@ def word_question(form: QuestionForm, subject: Phrase | None, rng: random.Random
         rest = replace(subject, inner=inner)
     elif subject:
         opening, rest = split_phrase(subject, rng)
-    direct_rate = 0.9 if "many" in form.direct else 0.4
+    direct_rate = 0.9 if "many" in form.direct else 0 if " in " in str(rest) else 0.4  # "… in staff.csv in?"
     if rest and form.direct and (not form.noun or (len(rest.levels) < 3 and rng.random() < direct_rate)):
         return opening + form.direct.format(rest.possessive() if opening else rest)
     whole = form.about(rest)

@@ -77,6 +77,9 @@ class Selection:
         await self._take(proposed, len(proposed), min(self.count // 4, self.count - len(self.chosen)))
         restrained = [g for g in groups.values() if g and not g[0].by_user and any(d.no_change for d in g)]
         await self._take(restrained, len(restrained), min(self.count // 10, self.count - len(self.chosen)))
+        asking = [groups.pop(name) for name, group in list(groups.items()) if group and group[0].question]
+        wanted = min(self.count // 10, self.count - len(self.chosen))
+        await self._take(asking, math.ceil(wanted / _PER_GROUP), wanted)
         ranked, goal = {}, 0.0
         for length, share in _SHARES.items():
             of_length = [g for g in groups.values() if g and _length(g[0]) == length and not g[0].by_user]

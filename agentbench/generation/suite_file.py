@@ -7,7 +7,7 @@ from agentbench.suites.loading import FORMAT
 from agentbench.suites.suite import Suite
 from agentbench.tools.source import moved
 
-_TASK_KEYS = ("id", "group", "split", "prompt", "expected", "match", "accept", "tolerance", "answer", "calls")  # first
+_TASK_KEYS = ("id", "group", "split", "prompt", "turns", "expected", "match", "accept", "tolerance", "answer", "calls")
 
 
 def suite_text(suite: Suite, folder: Path, comment: str) -> str:
@@ -19,5 +19,9 @@ def suite_text(suite: Suite, folder: Path, comment: str) -> str:
     for entry in data.get("private", ()):
         if "file" in entry:
             entry["file"] = moved(entry["file"], suite.folder, folder)
+    for task in data["tasks"]:
+        if "turns" in task:  # the first of them is the prompt
+            del task["prompt"]
+            task["turns"] = [{"prompt": turn["prompt"]} | turn for turn in task["turns"]]
     data["tasks"] = [{key: task[key] for key in (*_TASK_KEYS, *task) if key in task} for task in data["tasks"]]
     return f"# {comment}\nformat: {FORMAT}\n{write_yaml(data, compact=True)}"

@@ -14,7 +14,7 @@ from agentbench.generation.caller import ToolCaller
 from agentbench.generation.chains import ChainSearch
 from agentbench.generation.drafts import Draft
 from agentbench.generation.flaws import find_flaw
-from agentbench.generation.kinds import files, lists, relations, restraint, sql, time_zones
+from agentbench.generation.kinds import conversations, files, lists, relations, restraint, sql, time_zones
 from agentbench.generation.requests import draft_requests
 from agentbench.generation.selection import Selection, drop_ambiguous
 from agentbench.generation.signatures import read_signatures
@@ -97,6 +97,7 @@ async def make_tasks(
     for draft, task in selection.chosen:
         numbers[draft.group] += 1
         name, group = f"{draft.group}-{numbers[draft.group]}", _UNSEEN * (draft in unseen) + draft.group
+        task = conversations.as_script(task, draft) if draft.question else task
         tasks.append(task.model_copy(update={"id": name, "group": group, "split": splits[draft]}))
     survey.rng("order").shuffle(tasks)  # so that `limit` takes a fair sample
 
@@ -163,7 +164,7 @@ async def _draft(survey: Survey, width: int, started: float) -> list[Draft]:
     for name, signature in survey.signatures.items():
         if caller.may_call(name) and name not in caller.readers | survey.covered:
             drafts += draft_requests(chains, signature)
-    return drafts + await restraint.draft(survey, drafts)
+    return drafts + await restraint.draft(survey, drafts) + conversations.draft(survey, drafts)
 
 
 def _mark_sources(suite: Suite, toolbox: Toolbox, writers: set[str]) -> Iterator[ToolSource]:

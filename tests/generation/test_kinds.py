@@ -14,9 +14,9 @@ from agentbench.suites.loading import load_suite
 from tests.generation.toolsets import shapes
 
 
-def made_from(folder, name, count=40, **keys):
+def made_from(folder, name, count=40, examples=None, **keys):
     source = {"python": f"{Path(shapes.__file__)}:{name}", **keys}
-    (folder / "suite.yaml").write_text(json.dumps({"tools": [source]}))
+    (folder / "suite.yaml").write_text(json.dumps({"tools": [source], "examples": examples or {}}))
     return run_sync(make_tasks(load_suite(folder / "suite.yaml"), count, 0, 1000, suite_grader()))
 
 
@@ -85,3 +85,9 @@ def test_no_answer_rests_on_the_clock_or_the_season(tmp_path):
         for source, time, target in (call.arguments.values() for call in task.calls):
             start = datetime.fromisoformat(f"{day}T{time}").replace(tzinfo=ZoneInfo(source))
             assert f"{start.astimezone(ZoneInfo(target)):%H:%M}" in task.expected
+
+
+def test_a_setting_goes_in_the_system_prompt_and_a_verb_takes_its_descriptions_preposition(tmp_path):
+    made = made_from(tmp_path, "Board", 20, examples={"root_dir": "/srv/board"})
+    assert all("/srv/board" in task.system and "/srv/board" not in task.request for task in made.tasks)
+    assert all(f"to post {task.calls[0].arguments['post_id']} " in task.prompt for task in of_group(made, "reply"))

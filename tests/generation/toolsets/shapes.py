@@ -111,3 +111,15 @@ class Clock:
     def convert_time(self, source_timezone: str, time: str, target_timezone: str):
         start = datetime.fromisoformat(f"{datetime.now(UTC):%F}T{time}").replace(tzinfo=ZoneInfo(source_timezone))
         return {"datetime": start.astimezone(ZoneInfo(target_timezone)).isoformat(), "difference": "+9.0h"}
+
+
+class Board:
+    def __init__(self):
+        self.posts = {n + 1: {"author": name, "replies": []} for n, name in enumerate(PEOPLE)}
+
+    def get_post(self, root_dir: str, post_id: int):
+        return self.posts[post_id]
+
+    def reply(self, root_dir: str, post_id: int, text: str):
+        """Reply to a post."""
+        self.posts[post_id]["replies"].append(text)

@@ -86,7 +86,7 @@ def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_n
 
 def test_tasks_are_distinct_often_long_and_cannot_be_guessed(generated):
     tasks = generated.tasks
-    assert len({task.prompt for task in tasks}) == len({task.id for task in tasks}) == 120
+    assert len({task.request for task in tasks}) == len({task.id for task in tasks}) == 120
     assert sum(len(task.calls) >= 3 for task in tasks) >= 40
     assert not any(task.expected.lower() in task.prompt.lower() for task in tasks if task.expected)
     assert Counter(task.expected for task in tasks if task.expected).most_common(1)[0][1] <= 6
