@@ -326,6 +326,9 @@ def _echoes(context: MentionContext, question: ParsedPrompt) -> bool:
     """Tell whether it repeats what the prompt gave, as the 7 of "ticket 7" does."""
     mention = context.mention
     if not mention.number:
+        # One time in the prompt is a given. Two may be the choices.
+        if mention.kind != "expected" and regex.findall(r"\b\d\d?:\d\d\b", question.text) == [mention.value]:
+            return True
         return mention.kind in ("lookalike", "other_field") and question.mentions(mention.value)
     if mention.kind != "expected":
         return mention.number.value in question.numbers and not _RESULT.search(context.before)

@@ -256,3 +256,11 @@ def test_an_odd_result_leaves_a_plain_answer_passing(result, expected, match):
 )
 def test_separators_and_short_forms_make_no_difference(expected, right, wrong):
     assert (passes(right, expected), passes(wrong, expected)) == (True, False)
+
+
+def test_a_time_that_the_prompt_gave_is_no_rival_answer():
+    prompt = "What time is it in Lagos when it is 12:45 in Singapore?"
+    assert passes("When it is 12:45 in Singapore, it is 05:45 in Lagos.", "05:45", prompt=prompt)
+    assert not passes("When it is 12:45 in Singapore, it is 06:45 in Lagos.", "05:45", prompt=prompt)
+    assert not passes("It starts at 13:45.", "12:45", prompt="Does it start at 12:45 or 13:45?")
+    assert not passes("It starts at 13:45. Lunch is at 12:45.", "12:45", prompt="Does it start at 12:45 or 13:45?")
