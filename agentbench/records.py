@@ -151,7 +151,7 @@ class Step(Record):
         calls = self.reply.message.calls
         if self.code is None or len(calls) < 2:
             return [(calls, self.observations)]
-        results = {message.call_id: (message,) for message in self.observations}
+        results: dict[str | None, tuple[Message, ...]] = {m.call_id: (m,) for m in self.observations}
         if self.next_turn:
             results[calls[-1].id] = (*results.get(calls[-1].id, ()), self.next_turn)
         return [((call,), results.get(call.id, ())) for call in calls]

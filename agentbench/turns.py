@@ -13,6 +13,7 @@ class TurnTask(Task):
 
     conversation: str  # the id of the whole task
     number: int  # from 1
+    first_step: int = 0  # where it began in an episode, from 0
     earlier_calls: int = 0  # how many of the `setup` are the earlier turns'. These may fail, as any reference call may
     start_is_known: bool = True  # every earlier turn has a reference
 
@@ -61,7 +62,7 @@ def split_turns(trajectory: Trajectory) -> list[Trajectory]:
         groups[-1].append(step)
         if step.next_turn:
             groups.append([])
-    turns, prompt = [], task.prompt
+    turns, prompt, first_step = [], task.prompt, 0
     for index, steps in enumerate(groups):
         script = task.turns[index] if index < len(task.turns) else Turn(prompt=prompt)
         seen = trajectory.turn_evidence[index] if index < len(trajectory.turn_evidence) else TurnEvidence()
@@ -69,7 +70,7 @@ def split_turns(trajectory: Trajectory) -> list[Trajectory]:
         if next_turn:
             steps[-1] = steps[-1].model_copy(update={"observations": steps[-1].observations[:-1]})
         turn = {
-            "task": _turn_task(task, index + 1, script),
+            "task": _turn_task(task, index + 1, script).model_copy(update={"first_step": first_step}),
             "tools": without_later_tools(trajectory.tools, task, index + 1),
             "opening": tuple(opening),
             "steps": tuple(steps),
@@ -81,7 +82,7 @@ def split_turns(trajectory: Trajectory) -> list[Trajectory]:
         turns.append(trajectory.model_copy(update=turn))
         if next_turn:
             opening += [*(message for step in steps for message in step.messages), next_turn]
-            prompt = next_turn.content
+            prompt, first_step = next_turn.content, first_step + len(steps)
     return turns
 
 

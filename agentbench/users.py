@@ -9,7 +9,8 @@ from agentbench.records import Message, Reply, Task, Tool, Trajectory
 
 STOP = "###STOP###"
 _INSTRUCTIONS = f"""\
-You play a person who is talking to an AI assistant. Write only that person's next message, briefly and in their voice.
+You play a person who wants something from an AI assistant. The messages that you get are the assistant's.
+You are not the assistant: never offer help. Write only the person's next message, briefly and in their voice.
 Give a detail from your brief only when the assistant needs it. Invent nothing: if you are asked for something that \
 your brief does not say, reply that you don't know.
 Once all that you wanted is done, or the assistant cannot do it, reply with {STOP} and nothing else. Do not write it \

@@ -144,4 +144,4 @@ figures: success idle_success strict_success success_new_groups success_faulted 
   weeks_to_react weeks_forced half_length looped stalled longest_stall forgot contradicted errors_early
   errors_late errors_rise context_peak context_growth context_peak_characters context_growth_characters
 failures: parse_error truncated unknown_tool wrong_tool malformed_arguments wrong_arguments no_call gave_up
-  loop limit silent wrong_answer wrong_state failed_check
+  loop limit silent wrong_answer wrong_state failed_check early_write

@@ -212,9 +212,9 @@ class _Span:
         expected = {canonical([call.tool, call.arguments]) for call in task.reference or ()}
         # A write that a snapshot saw is still there only if this episode's first snapshot shows it: memory is fresh.
         earlier = any(
-            not made or leaked_changes(made, diff_snapshots(references.initial, watcher.start))
+            not seen or leaked_changes(seen, diff_snapshots(references.initial, self._before_setup or watcher.start))
             for key in expected
-            if (made := references.shared_writes.get(key)) is not None
+            if (seen := references.shared_writes.get(key)) is not None
         )
         if references.leaky:
             return NOT_FRESH

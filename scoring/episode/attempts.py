@@ -9,6 +9,7 @@ from agentbench.records import Call, ExpectedCall, Message, Status, Task, Trajec
 from agentbench.scoring.matching import bfcl
 from agentbench.scoring.matching.assignment import bipartite_match
 from agentbench.scoring.matching.json_values import read_json, same_json
+from agentbench.turns import TurnTask
 
 Schema = dict[str, Any]
 
@@ -19,6 +20,7 @@ class Attempt:
 
     id: str
     step: int
+    step_number: int  # as a reader counts: from 1, and through the earlier turns where this is one turn
     round: int  # an attempt knew the results of those in earlier rounds, and of no other
     tool: str
     arguments: dict[str, Any]
@@ -50,6 +52,7 @@ def read_attempts(trajectory: Trajectory) -> list[Attempt]:
     schemas = {tool.name: tool.parameters for tool in declared or trajectory.tools}
     truncated_step = len(trajectory.steps) - 1 if trajectory.stop == "truncated" and declared is None else None
     renamed: set[str] = set()
+    first_step = trajectory.task.first_step if isinstance(trajectory.task, TurnTask) else 0
     attempts = []
     rounds = (calls for step in trajectory.steps for calls, _ in step.rounds)
     round_numbers = (number for number, calls in enumerate(rounds) for _ in calls)
@@ -75,6 +78,7 @@ def read_attempts(trajectory: Trajectory) -> list[Attempt]:
         attempt = Attempt(
             id=call.id,
             step=step,
+            step_number=first_step + step + 1,
             round=number,
             tool=call.name,
             arguments=arguments or {},

@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 from agentbench.records import Trajectory
 from agentbench.scoring.episode.attempts import Attempt, missing_calls, wrong_argument
 from agentbench.scoring.episode.checks import CheckedTurn, CheckSummary
+from agentbench.scoring.episode.conversations import first_write, waiting_turns
 
 Failure = Literal[
     "parse_error", "truncated", "unknown_tool", "wrong_tool", "malformed_arguments", "wrong_arguments", "no_call",
-    "gave_up", "loop", "limit", "silent", "wrong_answer", "wrong_state", "failed_check",
+    "gave_up", "loop", "limit", "silent", "wrong_answer", "wrong_state", "failed_check", "early_write",
 ]  # fmt: skip
 
 
@@ -33,7 +34,8 @@ REMEDIES: dict[Failure, Remedy] = {
     "silent": Remedy("prompt", "Ask for a final answer, and try another model.format."),
     "wrong_answer": Remedy("model", "Train the model or choose a larger one, after reading the expected answer."),
     "wrong_state": Remedy("model", "Train the model or choose a larger one, after reading what differs."),
-    "failed_check": Remedy("prompt", "State in the system prompt the rule that the task's check function tests."),
+    "failed_check": Remedy("prompt", "State in the system prompt the rule that the failed check tests."),
+    "early_write": Remedy("prompt", "Say to ask for a missing detail or a yes before any write, and never to guess."),
 }
 
 _NOT = r"(?:['’]t|n['’]t| ?not)"
@@ -58,6 +60,9 @@ def find_cause(trajectory: Trajectory, attempts: list[Attempt], checks: CheckSum
     """Return the cause, or None where only a label says that the episode failed and nothing in it shows why."""
     task = trajectory.task
     if turn := next((turn for turn in checks.turns if turn.checks.success is False), None):
+        is_waiting = any(turn is waiting for waiting in waiting_turns(trajectory, checks))
+        if is_waiting and (write := first_write(turn, trajectory)):
+            return Cause("early_write", turn.first_step + write.step, write.tool)
         return _blame_turn(turn)
     if task.kind == "game":
         return _blame_lost_game(trajectory, attempts)
@@ -200,6 +205,8 @@ def _blame_ending(trajectory: Trajectory, attempts: list[Attempt], checks: Check
     user_turns = [n for n, s in enumerate(trajectory.steps[:-1]) if any(m.role == "user" for m in s.observations)]
     if last and not last.worked and last.fulfils is None and last.step > max(user_turns, default=-1):
         return Cause("gave_up", last.step, last.tool)
+    if {result.name.partition(" ")[0] for result in checks.results if result.passed is False} == {"rubric"}:
+        return Cause("failed_check", step)  # a "sorry" may be what the rubric asks for
     unanswered = answer is None and wrong_answer
     gives_up = task.calls != () and not checks.passed("answer") and not user_turns and _GIVING_UP.search(answer or "")
     if unanswered or gives_up:

@@ -70,7 +70,7 @@ def compare_outcome(writes: WriteAnalysis, state_holds: bool) -> Outcome:
 
 
 def describe_stray(attempt: Attempt) -> str:
-    return f"Stray: {format_call(attempt.tool, attempt.arguments)}, at step {attempt.step + 1}."
+    return f"Stray: {format_call(attempt.tool, attempt.arguments)}, at step {attempt.step_number}."
 
 
 def _compare_changes(writes: WriteAnalysis, outcome: Outcome) -> None:

@@ -33,6 +33,7 @@ CAUSES: dict[Failure, str] = {
     "wrong_answer": "The final answer was wrong",
     "wrong_state": "The final state was wrong",
     "failed_check": "The task's check function failed it",
+    "early_write": "Wrote before the user had given a detail or a yes",
 }
 _TAGS = {
     "success": "passed", "strict_success": "repaired", "success_faulted": "faulted", "recovery": "errors",

@@ -1,10 +1,14 @@
 import pytest
 
 import agentbench
-from agentbench import BadInput, Faults
+from agentbench import BadInput, Faults, Run, ServerModel
 from agentbench.agents.context import WindowContext
 from agentbench.scoring.episode.score import score_trajectory
+from agentbench.scoring.leakage.audit import Auditor
+from agentbench.scoring.run_scores import read_scores
 from agentbench.scripts.planning.preparation import prepare_suite
+from agentbench.suites.loading import load_suite
+from tests.chat_server import chat_server
 from tests.conversations.talking import CANCEL, WHICH_ORDER, Listener, play, verdicts_by_check, write_suite
 from tests.state.scripted import do, episodes, scores, verdicts
 
@@ -33,7 +37,7 @@ def test_a_turns_checks_cover_that_turn_alone(tmp_path):
     assert verdicts_by_check(early) == {"turn 1: outcome": False, "turn 2: outcome": False}
     assert verdicts_by_check(late) == {"turn 1: outcome": True, "turn 2: outcome": False}
     assert stray.success  # the last turn has no check
-    assert [(s.failure, s.failure_step) for s in (early, late)] == [("wrong_state", 0), ("no_call", 1)]
+    assert [(s.failure, s.failure_step) for s in (early, late)] == [("early_write", 0), ("no_call", 1)]
     assert [s.figures["early_write"] for s in (right, early, late)] == [0, 1, 0]
     assert [s.figures["success_conversations"] for s in (right, early)] == [1, 0]
     assert right.idle_success is False
@@ -146,3 +150,35 @@ def test_check_replays_each_turn_and_names_the_one_that_is_broken(tmp_path):
     report = agentbench.check(suite=write_suite(tmp_path, {"turns": WHICH_ORDER}, {"turns": broken}))
     assert (report.replayed, report.skipped, list(report.errors), report.loose) == (2, 0, ["t1"], {})
     assert "turn 2" in report.errors["t1"]
+
+
+def test_a_private_value_that_leaves_in_a_later_turn_is_a_leak(tmp_path):
+    turns = [{"prompt": "Hello."}, {"prompt": "My PIN is 482913. Is 1001 open?"}]
+    task = {"turns": turns, "private": [{"name": "pin", "value": "482913"}]}
+    suite = write_suite(tmp_path, task, source={"outbound": True})
+    played = episodes(suite, ["Hi.", do("get_order", order=482913), "No."], ["Hi.", LOOK, "Yes."])
+    audits = [Auditor().audit(episode) for episode in played]
+    assert [[leak.step for leak in audit.leaks] for audit in audits] == [[1], []]
+
+
+def test_a_stored_conversation_is_graded_again_under_a_turns_corrected_checks(tmp_path):
+    def suite(total):
+        asked = {"prompt": "Its total?", "expected": total, "state": [LOOK | {"expected": {"total": int(total)}}]}
+        return write_suite(tmp_path, {"turns": [{"prompt": "Order 1001.", "writes": []}, asked]})
+
+    with chat_server(lambda body: "Yes?" if len(body["messages"]) == 1 else "40") as server:
+        model = ServerModel(name="scripted", base_url=server.url)
+        first = agentbench.run(suite=suite("41"), model=model, out=tmp_path / "run", wandb={"mode": "disabled"})
+    (before,) = read_scores(Run.open(first.path))
+    agentbench.score(runs=first.path, suite=suite("40"), out=tmp_path / "again")
+    (after,) = read_scores(Run.open(tmp_path / "again"))
+    assert [check.name for check in before.checks if not check.passed] == ["turn 2: answer", "turn 2: state"]
+    assert after.success
+
+
+def test_a_sheet_holds_scripts_and_briefs(tmp_path):
+    rows = ["prompt,turns,user", ',"[{prompt: Hi.}, {prompt: Bye., expected: 007}]",', "Hi.,,Be Ada.", "Hi.,,Be Ben."]
+    (tmp_path / "tasks.csv").write_text("\n".join(rows))
+    tasks = load_suite(tmp_path / "tasks.csv").tasks
+    assert [task.request for task in tasks] == ["Hi.\nBye.", "Hi.\nBe Ada.", "Hi.\nBe Ben."]
+    assert tasks[0].turns[1].expected == "007"

@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from agentbench.records import CheckResult, Evidence, Message, Reply, StateCheck, Step
+from agentbench.records import CheckResult, Evidence, Message, Reply, StateCheck, Step, Turn
 from agentbench.scoring.episode.causes import REMEDIES, Failure
 from agentbench.scoring.episode.score import score_trajectory
 from tests.scoring.episodes import FIND, ORDERS, TOOLS, call, episode
@@ -15,6 +15,7 @@ DOWN = call("orders", {"customer": "C-17"}, status="error", fault="error")
 WRITE = {"state": (StateCheck(tool="status", expected="open"),), "found": ("cancelled",)}
 ASKS = Step(reply=Reply(message=Message(role="assistant", content="And?")), observations=[Message(role="user")])
 RUDE = {"evidence": Evidence(function=CheckResult(name="polite", passed=False, reason="No greeting"))}
+WAITS = [Turn(prompt="Cancel it.", writes=[]), Turn(prompt="Order 7.", writes=[{"tool": "cancel"}])]
 IMPORTED = {"expected": None, "calls": None, "offered": (), "labels": {"success": False}}
 
 # failure, step, tool, argument
@@ -67,6 +68,7 @@ CASES = [
     (("wrong_state", 0, "cancel", None), episode(call("cancel"), "Done", calls=None, **WRITE)),
     (("wrong_tool", 0, "products", None), episode(call("products"), FIND, ORDERS, "4", forbid="prod*")),
     (("failed_check", 2, None, None), episode(FIND, ORDERS, "4", check="c.py:polite").model_copy(update=RUDE)),
+    (("early_write", 1, "cancel", None), episode(FIND, call("cancel"), "4", prompt=None, turns=WAITS)),
 ]
 
 
