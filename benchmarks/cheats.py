@@ -67,11 +67,17 @@ def oddities_data(calls: Calls) -> Any:
     return after(Oddities(), calls).history()
 
 
+def without_conversations(name: str | Path) -> Suite:
+    """Load a suite's single-prompt tasks, since a cheat here is one turn's script."""
+    suite = load_suite(name)
+    return suite.model_copy(update={"tasks": tuple(task for task in suite.tasks if not task.turns)})
+
+
 def suites(folder: Path, url: str, count: int) -> Iterator[tuple[str, Suite, World | None]]:
-    shop = load_suite("shop")
+    shop = without_conversations("shop")
     sample = random.Random(0).sample(shop.tasks, min(count, len(shop.tasks)))
     yield "shop", shop.model_copy(update={"tasks": tuple(sample)}), shop_data
-    yield "from shop", load_suite(generate("shop", folder / "shop.yaml", count).path), shop_data
+    yield "from shop", without_conversations(generate("shop", folder / "shop.yaml", count).path), shop_data
     shutil.copytree(Path(museum.__file__).parent, folder, dirs_exist_ok=True)
     (folder / "spec.json").write_text(json.dumps(museum.SPEC))
     sources: dict[str, tuple[dict[str, Any], World | None]] = {
@@ -82,7 +88,7 @@ def suites(folder: Path, url: str, count: int) -> Iterator[tuple[str, Suite, Wor
     }
     for name, (source, world) in sources.items():
         (tools := folder / f"{name}.yaml").write_text(yaml.safe_dump({"tools": [source]}))
-        yield f"from {name}", load_suite(generate(tools, folder / f"{name}-tasks.yaml", count).path), world
+        yield f"from {name}", without_conversations(generate(tools, folder / f"{name}-tasks.yaml", count).path), world
 
 
 def reference(task: Task) -> Script:

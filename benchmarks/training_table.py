@@ -27,6 +27,7 @@ OFF = {"mode": "disabled"}
 GRPO = {"steps": 16, "tasks": 8, "group": 4, "temperature": 1.1, "learning_rate": 1e-3, "rehearse": 6}
 TRAINING_FAULTS = ("timeout", "error", "empty", "stale")  # the tests draw from all six kinds
 MORE_SFT = {"steps": 136, "learning_rate": 7e-4}  # takes as long as GRPO does
+TRAIN_TASKS, TEST_TASKS = 784, 140  # the table leaves out the conversations, which come last
 SEEDS = ("grpo-0", "grpo-1", "grpo-2")
 TRAININGS: dict[str, dict[str, Any]] = {
     "more-sft": {"sft": MORE_SFT, "grpo": {"steps": 0}, "seed": 1},
@@ -49,6 +50,7 @@ def with_examples(out: Path) -> Path:
             arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in json.loads(call.arguments).items())
             lines += [f"You: [{call.name}({arguments})]", f"Result: {result.content}"]
         lines.append(f"You: {episode.answer}")
+    suite = suite.model_copy(update={"tasks": tuple(task for task in suite.tasks if not task.turns)})
     content = suite.model_dump(mode="json", exclude_defaults=True) | {"system": "\n".join(lines)}
     out.mkdir(parents=True, exist_ok=True)
     (out / "suite.yaml").write_text(json.dumps(content))
@@ -60,12 +62,13 @@ def make(row: str, demo: Path, out: Path) -> None:
     if row in ("sft", *TRAININGS):
         model = model.model_copy(update={"adapter": str(demo / "adapter" / "checkpoints" / "sft")})
     if row in TRAININGS:
-        settings = TRAININGS[row] | {"validation_limit": 0, "wandb": OFF}
+        settings = TRAININGS[row] | {"limit": TRAIN_TASKS, "validation_limit": 0, "wandb": OFF}
         trained = agentbench.train(suite="shop", model=model, out=out / "adapter", **settings)
         model = model.model_copy(update={"adapter": str(trained.path)})
-    suite, limit = with_examples(out) if row == "examples" else "shop", LARGEST_TASKS if row == "largest" else None
+    suite = with_examples(out) if row == "examples" else "shop"
+    limit = LARGEST_TASKS if row == "largest" else TEST_TASKS
     if model.adapter:  # an untrained model seldom gets as far as a fault
-        agentbench.run(suite=suite, model=model, out=out / "faults", faults=Faults(), wandb=OFF)
+        agentbench.run(suite=suite, model=model, out=out / "faults", faults=Faults(), limit=TEST_TASKS, wandb=OFF)
     if row not in SEEDS[1:]:
         agentbench.run(suite=suite, model=model, out=out / "clean", limit=limit, wandb=OFF)
 

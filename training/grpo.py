@@ -21,6 +21,7 @@ from agentbench.training.trl_adapter import CurveRow, PackedGrpoTrainer, Stage
 
 Group = list[Trajectory]  # the rollouts of one task
 GroupRewards = list[EpisodeReward | None]  # None for an episode that could not run, or cannot be scored
+RunRollouts = Callable[[Episodes], list[Trajectory]]  # `RolloutRunner.run`, with its sampling settings bound
 
 
 def grpo_steps(settings: GrpoSettings, tasks: int) -> int:
@@ -34,7 +35,7 @@ class GrpoLoop:
         self,
         model: LoadedModel,
         tasks: Sequence[Task],
-        run_rollouts: Callable[[Episodes], list[Trajectory]],
+        run_rollouts: RunRollouts,
         rewarder: Callable[[Group], GroupRewards],
         settings: GrpoSettings,
         stage: Stage,

@@ -208,7 +208,7 @@ class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
         """
         self.model.train()  # rollouts leave it in eval mode
         row = torch.tensor([advantages], device=self.args.device)  # DAPO's loss ignores rows, so one needs no padding
-        ones = torch.ones_like(row, dtype=torch.long)
+        ones = torch.ones_like(row, dtype=torch.long)  # not the loss mask: the row has only the trained tokens
         inputs = dict.fromkeys(("prompt_ids", "prompt_mask", "completion_ids", "completion_mask"), ones)
         inputs |= {"advantages": row, "num_items_in_batch": self.accelerator.gather(ones.sum()).sum()}
         if self.beta:

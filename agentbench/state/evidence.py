@@ -38,6 +38,7 @@ class EvidenceCollector:
 
     @asynccontextmanager
     async def session(self, box: Box | None) -> AsyncIterator[Session]:
+        """Yield the collector itself in place of the session, so that `Watcher.observe` sees every call."""
         spans = (self._whole, *self._turns)
         for span in spans:
             await span.replay_reference()
