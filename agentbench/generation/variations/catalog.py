@@ -91,7 +91,7 @@ class Catalog:
             for statement in filter(is_sql, result.arguments.values()):
                 columns = (name for field in result.columns for name in field.key)
                 self.tool_words |= stems(" ".join([without_literals(statement), *columns]))
-            asked = {(p.name,): v for p, v in bound if p.required and not p.is_search and isinstance(v, str | int)}
+            asked: Row = {(p.name,): v for p, v in bound if p.required and not p.is_search and isinstance(v, str | int)}
             for table in result.tables:
                 self._add_table(table, asked if table.shape == "record" else {})
                 if table.shape == "list":

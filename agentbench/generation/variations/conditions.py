@@ -34,7 +34,7 @@ class Conditions:
     def facts(self, scope: Scope, calls: Sequence[ExpectedCall], is_request: bool) -> dict[Any, Any]:
         """Return what must be the same in the example and in a variation."""
         cells = self._cells(scope)
-        facts = {place: value for place, value in cells.items() if self._must_equal(*place, is_request)}
+        facts: dict[Any, Any] = {at: value for at, value in cells.items() if self._must_equal(*at, is_request)}
         if is_request or not self._is_question:
             facts |= dict(self._amount_sides(scope, cells)) | dict(self._date_sides(cells, calls))
         if self._is_explicit:
