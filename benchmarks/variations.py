@@ -11,7 +11,6 @@ import argparse
 import random
 import re
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
@@ -67,7 +66,7 @@ def workbench_calls(template: str, named: dict[str, str]) -> list[tuple[str, dic
     if "mail" in template:
         emails = sorted(read_rows(Path("data/processed/emails.csv")), key=lambda email: email["sent_datetime"])
         if template.startswith("Send"):
-            body = named["body"]
+            body = named["body"].replace("\\n", "\n")  # its prompts spell out line breaks
             return [("email_send_email", {"recipient": address["name"], "subject": named["subject"], "body": body})]
         if " all " in template:
             raise LookupError(template)
@@ -96,7 +95,7 @@ def workbench_calls(template: str, named: dict[str, str]) -> list[tuple[str, dic
         raise LookupError(template)
     events = [event for event in events if event["event_start"][:10] == day or (not day and event["event_start"] > NOW)]
     events = [event for event in events if address.get("name") in (None, event["participant_email"])]
-    events = [event for event in events if day or named.get("event_name") in (None, event["event_name"])]
+    events = [e for e in events if day or named.get("event_name", e["event_name"]).lower() == e["event_name"].lower()]
     if "future" in template:
         return [("calendar_delete_event", {"event_id": event["event_id"]}) for event in events]
     event = events[-1 if "last" in template else 0]
@@ -122,7 +121,7 @@ def workbench_oracle(domain: str, tasks: Iterable[Task]) -> Oracle:
             return None
         return None, writes_of(ExpectedCall(tool=tool, arguments=arguments) for tool, arguments in calls)
 
-    verdicts = Counter(o == (None, writes_of(t.writes or ())) for t in tasks if (o := solve(t.id, t.prompt)))
+    verdicts = Counter(o[1] == writes_of(t.writes or ()) for t in tasks if (o := solve(t.id, t.prompt)))
     print(f"{domain}: the rules give the published answer to {verdicts[True]} of {verdicts.total()} tasks")
     return solve
 
@@ -137,12 +136,13 @@ def without_path(task: Task) -> Task:
 def measure(name: str, seed: int, count: int, strip: bool, verbose: bool) -> None:
     suite = load_suite(name if name == "shop" else f"{name}.yaml")
     oracle = shop_oracle if name == "shop" else workbench_oracle(name, suite.tasks)
-    shuffled = random.Random(seed).sample(suite.tasks, len(suite.tasks))
+    plain = [task for task in suite.tasks if not task.is_conversation]
+    shuffled = random.Random(seed).sample(plain, len(plain))
     kinds = list({task.group: task for task in shuffled}.values())  # one of each kind first
     examples = [*kinds, *(task for task in shuffled if task not in kinds)][:10]
     ten = suite.model_copy(update={"tasks": tuple(map(without_path, examples) if strip else examples)})
     with tempfile.TemporaryDirectory() as temporary:
-        folder, began = Path(temporary), time.process_time()
+        folder = Path(temporary)
         (folder / "ten.yaml").write_text(suite_text(ten, folder, "Ten examples"), encoding="utf-8")
         made = generate(folder / "ten.yaml", folder / "more.yaml", count, seed)
     own = {task.prompt for task in examples}
@@ -164,7 +164,7 @@ def measure(name: str, seed: int, count: int, strip: bool, verbose: bool) -> Non
     paths = sum(task.prompt in own for task in made.tasks)
     print(
         f"{name} seed={seed}: {len(variations)} variations from {len(sizes)} of 10 examples, {dict(verdicts)}; "
-        f"{paths} examples gained a path; {time.process_time() - began:.0f} CPU seconds"
+        f"{paths} examples gained a path"
     )
     for task in examples if verbose else ():
         print(f"  {sizes[task.id]:3} {task.prompt[:110]!r} {made.unvaried.get(task.id, '')}")
