@@ -86,7 +86,8 @@ def test_the_agent_reads_a_sources_error_or_timeout(cli, body, status, content):
 
 
 def test_a_generated_suite_finds_the_source_from_another_folder(cli):
-    edit("suite.yaml", "tasks:", "examples: {id: [A1, B2]}\nmax_steps: 3\nsandbox: {read: [shop.db]}\ntasks:")
+    tools = Path("suite.yaml").read_text().partition("tasks:")[0]
+    Path("suite.yaml").write_text(tools + "examples: {id: [A1, B2]}\nmax_steps: 3\nsandbox: {read: [shop.db]}\n")
     assert cli("generate", "suite=suite.yaml", "out=elsewhere/tasks.yaml", "count=2")[0] == 0
     assert agentbench.check(suite="elsewhere/tasks.yaml").replayed == 2
     written = load_suite("elsewhere/tasks.yaml")

@@ -202,7 +202,8 @@ def show(generated: Generated) -> int:
     _print_list("Left out", _by_reason(generated.left_out))
     if generated.excluded:
         print_line(f"The file excludes {', '.join(generated.excluded)}, so that no model can change real data.")
-    print_line(f"Next: agentbench run {shlex.quote(f'suite={generated.path}')} model=… out=…")
-    if splits["test"] < len(tasks):
+    suite, split = shlex.quote(f"suite={generated.path}"), "" if splits["test"] else " split=all"
+    print_line(f"Next: agentbench run {suite}{split} model=… out=…")
+    if 0 < splits["test"] < len(tasks):
         print_line(f"That plays the {splits['test']} test tasks. Where nothing is trained, split=all plays every one.")
     return 0

@@ -120,7 +120,7 @@ def test_the_same_seed_gives_the_same_file(tmp_path):
 def test_variations_keep_their_examples_split_and_no_request_is_in_two(tmp_path):
     prompt = "Hana Okafor's latest loan is off, cancel it"
     held_out = {"id": "off", "prompt": prompt, "split": "test", "writes": [EXAMPLES["latest"][1](prompt)]}
-    generated = vary(tmp_path, [example("latest"), held_out, example("phone", split=None)], count=30)
+    generated = vary(tmp_path, [example("latest"), held_out, example("phone", split="validation")], count=30)
     own = load_suite(tmp_path / "ten.yaml").tasks
     for task in own:
         assert {made.split for made in made_from(generated, task.id)} == {split_of(task)}
@@ -131,6 +131,15 @@ def test_variations_keep_their_examples_split_and_no_request_is_in_two(tmp_path)
     assert max(map(len, splits.values())) == 1
     assert not any("hana okafor" in task.prompt.lower() for task in made_from(generated, "latest"))
     assert {generated.held_out[task.id] for task in made_from(generated, "off")} == {"example"}
+
+
+def test_examples_with_no_split_leave_no_split_empty_and_one_held_out_by_its_id_stays_so(tmp_path):
+    tasks = [example("fee", id="fee-0", split=None), example("phone", id="phone-3", split=None)]
+    generated = vary(tmp_path, tasks, 60, LOOK_UPS)
+    assert list(map(split_of, load_suite(tmp_path / "ten.yaml").tasks)) == ["train", "calibration"]
+    assert {task["prompt"] for task in tasks} <= {task.prompt for task in generated.tasks}  # each gained its path
+    assert {task.split for task in made_from(generated, "fee-0")} == {"train", "validation", "test"}
+    assert {task.split for task in made_from(generated, "phone-3")} == {"calibration"}
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,12 @@
 """Drafts variations of a suite's own tasks: completes each one's path, learns its template, and fills that in."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
 from agentbench.generation.drafts import Draft
+from agentbench.generation.splitting import SHARES
 from agentbench.generation.survey import Survey
 from agentbench.generation.variations.catalog import Catalog
 from agentbench.generation.variations.claims import LEAKS, Claims
@@ -13,7 +15,7 @@ from agentbench.generation.variations.mentions import Swaps, fold, substitute
 from agentbench.generation.variations.paths import complete_path
 from agentbench.generation.variations.sampling import Sampler
 from agentbench.generation.variations.template import Template, as_draft
-from agentbench.records import Task
+from agentbench.records import Split, Task
 from agentbench.suites.splits import split_of
 
 _MIN_EXAMPLES = 50  # a larger suite is sampled, down to this many or half of `count`
@@ -74,7 +76,8 @@ class Variations:
         claims.claim(completed, split_of(task))
         if calls and calls != task.calls and (is_apart or split_of(task) != "train"):
             # As a group of one, it is selected before any example's second variation.
-            drafts.append(replace(completed, group=f"{task.id}.path", keeps=task))
+            keeps = task.model_copy(update={"split": split_of(task)})
+            drafts.append(replace(completed, group=f"{task.id}.path", keeps=keeps))
             self._groups[task.prompt] = completed.group
             self.prompts[task.prompt] = task.id
         return Template(example, path)
@@ -89,6 +92,16 @@ def _choose_examples(survey: Survey, limit: int) -> list[Task]:
     return sorted(chosen, key=lambda task: split_of(task) == "train")
 
 
+def _split_shares(example: Task, tasks: Sequence[Task]) -> dict[Split, float]:
+    """Return where an example's variations go: to its own split, and if it may spare some, to those that are empty.
+
+    The ids of ten tasks with no `split` often put none in validation or test. Their training tasks make up for it.
+    """
+    own, used = split_of(example), set(map(split_of, tasks))
+    lent = {split: share for split, share in SHARES.items() if split not in used}
+    return {own: 1} if example.split or own != "train" else {own: 1 - sum(lent.values()), **lent}
+
+
 class _Maker:
     """Makes one example's variations, one at a time."""
 
@@ -96,6 +109,7 @@ class _Maker:
         self._template, self._claims, self._taken = template, claims, taken
         self._survey, self.task = template.example.survey, template.example.task
         self.sampler = Sampler(template, self._survey.rng("variations", self.task.id))
+        self._shares, self._rng = _split_shares(self.task, self._survey.suite.tasks), self._survey.rng(self.task.id)
         self.made = 0
         self.obstacle = "no other value is known for what it names"
 
@@ -116,7 +130,7 @@ class _Maker:
         return None
 
     async def _make(self, swaps: Swaps) -> Draft:
-        split, template = split_of(self.task), self._template
+        (split,), template = self._rng.choices(list(self._shares), list(self._shares.values())), self._template
         is_read = self._survey.caller.readers.__contains__
         subjects = {
             mention: fold(swap.new)
@@ -127,7 +141,7 @@ class _Maker:
         plentiful = [f"thing {text}" for mention, text in subjects.items() if self.sampler.size(mention) >= _MANY_ROWS]
         if any(self._claims.is_held_out_elsewhere(text, split) for text in list(subjects.values())[:1]):
             raise Uncertain(LEAKS)
-        draft = await template.fill(swaps)
+        draft = replace(await template.fill(swaps), split=split)
         if not self._claims.allows(draft, split, plentiful):
             raise Uncertain(LEAKS)
         self._claims.claim(draft, split, plentiful)
