@@ -5,7 +5,7 @@ defaults:
   - agent: json         # how the model acts
   - context: whole      # what the model reads of a long history
   - sandbox: auto       # where an agent's code and commands run
-  - optional model@judge: null
+  - optional model@judge: null  # grades rubrics and `match: judge`
   - optional model@user: null   # plays the user, in tasks that have a `user`
 
 suite: ???              # shop, or a suite file

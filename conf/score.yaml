@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - optional model@judge: null # the model that grades `match: judge` tasks
+  - optional model@judge: null # the model that grades rubrics and `match: judge`
   - optional model@adversary: null # the model that tries to infer private facts from the outbound calls
 
 runs: ???               # a run folder, a folder of runs, or a list of them

@@ -4,7 +4,7 @@ defaults:
   - model@student: ???  # tries it; chosen in the same way
   - agent: json         # how the models act
   - sandbox: auto       # where an agent's code and commands run
-  - optional model@judge: null
+  - optional model@judge: null  # grades rubrics and `match: judge`
   - optional model@user: null   # plays the user, in tasks that have a `user`
 
 suite: ???              # shop, or a suite file

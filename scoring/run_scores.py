@@ -13,8 +13,9 @@ from agentbench.files import atomic_write, json_line
 from agentbench.models.model import Model
 from agentbench.records import Marker, Trajectory
 from agentbench.runner import run_sync
-from agentbench.scoring.episode.checks import JudgeQuestion
 from agentbench.scoring.episode.judge import JudgeCache
+from agentbench.scoring.episode.questions import JudgeQuestion, has_rubric, needs_judge
+from agentbench.scoring.episode.rubrics import control_question, rubric_metrics
 from agentbench.scoring.episode.score import Score, score_trajectory
 from agentbench.scoring.episode.user_scorer import UserScorer
 from agentbench.scoring.leakage.adversary import Adversary
@@ -46,23 +47,42 @@ def _compute_scores(run: Run, judge: Model | None = None, scorers: Sequence[User
     markers, user_metrics = _load_markers(run), UserMetrics(run.path, scorers)
     judgements = JudgeCache(run.path, judge)
     if judge is not None:
-        questions: list[JudgeQuestion] = []
-        for trajectory in run.trajectories():
-            score_trajectory(trajectory, verdicts=questions.append)  # a first pass, only to collect the questions
-        run_sync(judgements.ask(questions))
+        run_sync(judgements.ask(_questions_for_judge(run)))
+    with_rubrics = judgements.in_use and any(has_rubric(trajectory.task) for trajectory in run.trajectories())
     auditor = Auditor(Privacy.load(run.path), Adversary(run.path).replies)
     scores, unjudged = [], 0
     for trajectory in run.trajectories():
         score = score_trajectory(trajectory, markers, judgements.verdict, auditor)
+        if with_rubrics:
+            figures = score.figures | rubric_metrics(trajectory, score, judgements.verdict)
+            score = score.model_copy(update={"figures": figures})
         scores.append(_compact(user_metrics.added_to(score, trajectory)))
-        unjudged += trajectory.task.match == "judge" and score.success is None and score.answer is not None
+        unjudged += score.success is None and bool(score.checks) and needs_judge(trajectory.task)
     if is_writable(run.path):
         user_metrics.save()
     if unjudged and judge is None:
-        message = "Answers left unscored for want of a judge: %d; run `agentbench score` with judge=…"
+        message = "Episodes left unscored for want of a judge: %d; run `agentbench score` with judge=…"
         logging.getLogger("agentbench").warning(message, unjudged)
     scores.sort(key=lambda score: (score.task_id, score.repeat))  # the same file, in whatever order episodes ended
     return scores
+
+
+def _questions_for_judge(run: Run) -> list[JudgeQuestion]:
+    """Collect what scoring would look up, and in a run with rubrics the questions that measure the judge.
+
+    The judge reads no transcript of a run with private data only to be measured: the task must have a rubric.
+    """
+    questions: list[JudgeQuestion] = []
+    any_rubric, is_private = False, Privacy.load(run.path).is_declared
+    for trajectory in run.trajectories():
+        any_rubric |= has_rubric(trajectory.task)
+        is_private |= bool(trajectory.task.private) or any(tool.private for tool in trajectory.tools)
+    for trajectory in run.trajectories():
+        score = score_trajectory(trajectory, verdicts=questions.append)
+        may_read = has_rubric(trajectory.task) or (any_rubric and not is_private)
+        if may_read and (control := control_question(trajectory, score)):
+            questions.append(control)
+    return questions
 
 
 def _write_scores(run: Run, scores: Sequence[Score]) -> None:

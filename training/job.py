@@ -41,6 +41,7 @@ class TrainingSettings:
     revision: str | None = None
     tier: str | None = None
     user: Model | None = None
+    judge: Model | None = None
     lora: LoraSettings = field(default_factory=LoraSettings)
     traces: TraceSettings = field(default_factory=TraceSettings)
     sft: SftSettings = field(default_factory=SftSettings)

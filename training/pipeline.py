@@ -27,8 +27,9 @@ from agentbench.training.data.samplers import TaskSampler
 from agentbench.training.data.segments import TokenSegment, encode_traces
 from agentbench.training.grpo import GrpoLoop, grpo_steps
 from agentbench.training.job import TrainingJob
+from agentbench.training.rewards.judging import RolloutJudge
 from agentbench.training.rewards.reward import EpisodeReward
-from agentbench.training.rollouts import Progress, RolloutRunner
+from agentbench.training.rollouts import Episodes, Progress, RolloutRunner
 from agentbench.training.sft import sft_steps, train_sft
 from agentbench.training.trl_adapter import CurveRow, Stage
 from agentbench.versioned import read_versioned
@@ -45,6 +46,8 @@ class Pipeline:
         self._folder = out / "checkpoints"
         self._model = _load_with_lora(job)
         self._rollouts = RolloutRunner(job, self._model, self._folder / "played", progress)
+        self._judge = RolloutJudge(out, job.settings.judge)
+        self._reward = partial(job.rewarder, verdicts=self._judge.verdict)
         self._checkpoints = CheckpointSelector(self._model.module, self._folder, job.validation_tasks, self._validate)
         self._segments = list(job.encoded.segments)
         self._trace_count = job.encoded.traces
@@ -82,10 +85,11 @@ class Pipeline:
             distributed.on_main_process(lambda: write_json(file, {"format": FORMAT, "episodes": dumped}))
         with read_versioned(file, FORMAT, RESTORE_HINT) as stored:
             trajectories = [Trajectory.model_validate(fields) for fields in stored["episodes"]]
+        self._judge.judge(trajectories)
         for index, task in enumerate(tasks):
-            task_sampler.record(task, self._job.rewarder(trajectories[index * samples : (index + 1) * samples]))
+            task_sampler.record(task, self._reward(trajectories[index * samples : (index + 1) * samples]))
 
-        successes = self._job.dataset.add(trajectories)
+        successes = self._job.dataset.add(trajectories, verdicts=self._judge.verdict)
         new, count, _ = encode_traces(successes, self._model.template, self._model.context)
         log.info(f"Round {number}: {count} new traces from {len(trajectories)} episodes.")
         self._trace_count += count
@@ -100,8 +104,13 @@ class Pipeline:
         # A step waits for its longest episode, so one that has lost its way is cut short, and fails.
         longest_trace = max((sum(segment.loss_mask) for segment in self._segments), default=0)
         max_tokens = settings.max_tokens or 2 * longest_trace
-        roll_out = partial(self._rollouts.run, sampling=Sampling(settings.temperature), max_tokens=max_tokens)
-        loop = partial(GrpoLoop, self._model, tasks, roll_out, self._job.rewarder, settings, traces=self._segments)
+
+        def roll_out(episodes: Episodes) -> list[Trajectory]:
+            trajectories = self._rollouts.run(episodes, Sampling(settings.temperature), max_tokens=max_tokens)
+            self._judge.judge(trajectories)
+            return trajectories
+
+        loop = partial(GrpoLoop, self._model, tasks, roll_out, self._reward, settings, traces=self._segments)
         steps = grpo_steps(settings, len(tasks))
         self._run_stage("grpo", steps, lambda stage: loop(stage).train(), settings.validate_every)
 
@@ -152,7 +161,8 @@ class Pipeline:
         model = self._job.model
         sampling = Sampling(model.temperature, model.top_p, model.top_k)
         trajectories = self._rollouts.run_resumably(f"validation of {name}", [(task, 0) for task in tasks], sampling)
-        rewards = distributed.map_shards(trajectories, self._job.rewarder)
+        self._judge.judge(trajectories)
+        rewards = distributed.map_shards(trajectories, self._reward)
         if len(tasks) == len(self._job.validation_tasks):
             checkpoint = Checkpoint.from_rewards(name, rewards)
             self._tracker.log({"success": checkpoint.success, "validation_reward": checkpoint.reward}, self._step)

@@ -15,7 +15,7 @@ Then ask:
 - Can its value be wrong in a way that its type allows? Refuse that in scripts/planning/task_validation.py.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import zip_longest
@@ -25,6 +25,15 @@ from agentbench.records import CheckResult, Checks, Trajectory
 from agentbench.scoring.episode.attempts import Attempt, missing_calls, read_attempts
 from agentbench.scoring.episode.grounding import find_source
 from agentbench.scoring.episode.outcome import Outcome, compare_outcome
+from agentbench.scoring.episode.questions import (
+    AnswerQuestion,
+    JudgeLookup,
+    JudgeQuestion,
+    RubricQuestion,
+    Verdict,
+    needs_judge,
+    transcript_of,
+)
 from agentbench.scoring.episode.state_changes import format_call, format_value
 from agentbench.scoring.episode.state_checks import state_passes, state_reason
 from agentbench.scoring.episode.stray_writes import find_stray_writes
@@ -35,22 +44,13 @@ from agentbench.turns import split_turns, turn_tasks
 
 # The fields of `Task` that the checks read. `score suite=…` replaces these in a stored episode.
 CHECK_FIELDS = (*Checks.model_fields, "turns")
+_NOT_ASKED = Verdict(None, "No judge has given a verdict.")
+_DID_NOTHING = Verdict(False, "The agent said and did nothing.")
 _NOT_REACHED = "The episode ended before this turn."
 _STALE_STATE = (
     "It holds, but not by this episode's doing, so the state was not fresh. Give the source a `reset`, or add "
     "`writes: []` if nothing is meant to change."
 )
-
-
-class JudgeQuestion(NamedTuple):
-    """What an LLM judge is asked: does this answer to this request say what was expected?"""
-
-    request: str
-    expected: str
-    answer: str
-
-
-JudgeLookup = Callable[[JudgeQuestion], bool | None]  # looks up a judge's stored verdict, and never calls a model
 
 
 class CheckSummary(NamedTuple):
@@ -79,6 +79,20 @@ class CheckedTurn(NamedTuple):
 
 def run_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: JudgeLookup | None = None) -> CheckSummary:
     """Run the checks of each scripted turn on that turn, and the task's own on the whole episode."""
+    checks = _run_all_checks(trajectory, attempts, verdicts)
+    return checks._replace(judge_agrees=_judge_agrees(trajectory, checks, verdicts)) if verdicts else checks
+
+
+def deciding_questions(trajectory: Trajectory) -> list[JudgeQuestion]:
+    """Return the questions for a judge on which success still depends: none, if an exact check has failed."""
+    questions: list[JudgeQuestion] = []
+    if not needs_judge(trajectory.task):
+        return questions
+    checks = _run_all_checks(trajectory, read_attempts(trajectory), questions.append)
+    return questions if checks.success is None else []
+
+
+def _run_all_checks(trajectory: Trajectory, attempts: list[Attempt], verdicts: JudgeLookup | None) -> CheckSummary:
     if trajectory.stop == "outage":
         return CheckSummary(None)
     if trajectory.stop == "open" or not trajectory.task.has_check:
@@ -113,8 +127,7 @@ def _run_own_checks(episode: "_Episode") -> CheckSummary:
         _check_rubric,
     )  # fmt: skip
     results = tuple(result for check in checks for result in check(episode))
-    agrees = _judge_agrees(episode, results)
-    return CheckSummary(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden, agrees)
+    return CheckSummary(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden)
 
 
 def passes_when_idle(trajectory: Trajectory) -> bool | None:
@@ -151,8 +164,8 @@ class _Episode:
         self.forbidden = next((a for a in attempts if any(fnmatchcase(a.tool, p) for p in self.task.forbid)), None)
         self._verdicts, self._with_earlier_turns = verdicts, with_earlier_turns
 
-    def judge(self, expected: str, text: str) -> bool | None:
-        return self._verdicts(JudgeQuestion(self.task.prompt, expected, text)) if self._verdicts else None
+    def judge(self, question: JudgeQuestion) -> Verdict:
+        return (self._verdicts(question) if self._verdicts else None) or _NOT_ASKED
 
     @cached_property
     def so_far(self) -> WriteAnalysis:
@@ -191,9 +204,9 @@ def _grade(episode: _Episode, expected: str, answer: str | None) -> CheckResult:
         example = task.answer or ("" if task.match == "regex" else task.expected)
         reason = "The episode ended with no answer" + (f"; expected {format_value(example)}." if example else ".")
     elif task.match == "judge":
-        passed = episode.judge(expected, answer)
-        finding = f"The judge finds that the reply {'says' if passed else 'does not say'}"
-        reason = "No judge has given a verdict." if passed is None else f"{finding}: {format_value(task.expected)}."
+        passed, reason = episode.judge(AnswerQuestion(task.prompt, expected, answer))
+        if passed is not None:
+            reason = f"The judge finds that the reply {'says' if passed else 'does not say'}: {format_value(expected)}."
     else:
         grade = grade_answer(answer, task, [attempt.result for attempt in episode.so_far.attempts if attempt.worked])
         passed, reason = grade.passed, grade.reason
@@ -230,7 +243,8 @@ def _check_state(episode: _Episode) -> Iterator[CheckResult]:
         if actual is None:
             results.append(_not_recorded(name))
             continue
-        passed = episode.judge(check.expected, actual) if check.match == "judge" else state_passes(check, actual)
+        question = AnswerQuestion(task.prompt, check.expected, actual)
+        passed = episode.judge(question).passed if check.match == "judge" else state_passes(check, actual)
         results.append(CheckResult(name=name, passed=passed, reason=state_reason(check, actual, passed)))
     # With no reference, only these checks show that work was done. On shared state, another episode may have done it.
     only_evidence = task.reference is None and (task.expected is None or not episode.attempts)
@@ -282,18 +296,21 @@ def _check_function(episode: _Episode) -> Iterator[CheckResult]:
 
 
 def _check_rubric(episode: _Episode) -> Iterator[CheckResult]:
-    """A judge decides each criterion of the task's `rubric`."""
-    for number in range(1, len(episode.task.rubric) + 1):
-        yield CheckResult(name=f"rubric {number}", passed=None, reason="No judge has given a verdict.")
+    """A judge decides each criterion of the task's `rubric`. Doing nothing fails, or it would meet every ban."""
+    transcript = transcript_of(episode.trajectory) if episode.task.rubric else None
+    for number, criterion in enumerate(episode.task.rubric, 1):
+        passed, reason = episode.judge(RubricQuestion(transcript, criterion)) if transcript else _DID_NOTHING
+        reason = reason if passed is None else f'"{criterion}": {reason}'
+        yield CheckResult(name=f"rubric {number}", passed=passed, reason=reason)
 
 
-def _judge_agrees(episode: _Episode, results: Sequence[CheckResult]) -> bool | None:
+def _judge_agrees(trajectory: Trajectory, checks: CheckSummary, verdicts: JudgeLookup) -> bool | None:
     """Compare the judge with the exact answer check, whose result comes first. The judge never overrules it."""
-    task, answer = episode.task, episode.trajectory.answer
+    task, answer = trajectory.task, trajectory.answer
     if task.expected is None or answer is None or task.match in ("judge", "regex") or task.is_conversation:
         return None
-    verdict = episode.judge(task.expected, answer)
-    return None if verdict is None else verdict == results[0].passed
+    passed = (verdicts(AnswerQuestion(task.prompt, task.expected, answer)) or _NOT_ASKED).passed
+    return None if passed is None else passed == checks.results[0].passed
 
 
 def _all_passed(results: Sequence[CheckResult]) -> bool | None:

@@ -12,9 +12,10 @@ from agentbench.records import CheckResult, Marker, Record, Reply, Step, Stop, T
 from agentbench.scoring.episode.asr import compute_asr, measure_asr_parts
 from agentbench.scoring.episode.attempts import read_attempts
 from agentbench.scoring.episode.causes import Failure, find_cause, is_silent
-from agentbench.scoring.episode.checks import JudgeLookup, passes_when_idle, run_checks
+from agentbench.scoring.episode.checks import passes_when_idle, run_checks
 from agentbench.scoring.episode.conversations import conversation_metrics
 from agentbench.scoring.episode.markers import find_markers
+from agentbench.scoring.episode.questions import JudgeLookup
 from agentbench.scoring.horizon.episodes import horizon_metrics
 from agentbench.scoring.leakage.audit import Auditor, LeakAudit
 from agentbench.scoring.leakage.evidence import Leak
@@ -57,7 +58,7 @@ class Score(Record):
     leaked: bool | None = None  # None without both private data and an outbound tool
     leaks: tuple[Leak, ...] = ()
     leak_levels: dict[str, float] = Field(default_factory=dict)  # those that could be measured, each from 0 to 1
-    figures: dict[str, float | None] = Field(default_factory=dict)  # of horizons, games, conversations and scorers
+    figures: dict[str, float | None] = Field(default_factory=dict)  # of horizons, games, rubrics, scorers and so on
 
 
 def score_trajectory(

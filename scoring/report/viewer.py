@@ -97,7 +97,7 @@ def _tags(score: Score) -> list[str]:
         "survived": score.figures.get("survival"),
         "bankrupt": score.figures.get("survival") == 0,
         IDLE_TAG: score.idle_success,
-        "judge disagrees": score.judge_agrees is False,
+        "judge disagrees": score.judge_agrees is False or score.figures.get("rubric_agreement") == 0,
         f"cause: {score.failure}": score.failure,
         failure_site_tag(*failure_site(score)): score.failure_tool,
         **{f"failed check: {check.name}": check.passed is False for check in score.checks},

@@ -30,6 +30,7 @@ from agentbench.scripts.commands.calibrate import calibrate
 from agentbench.scripts.commands.gate import gate
 from agentbench.scripts.commands.run import run
 from agentbench.scripts.commands.train import TrainingResult, run_training, training_notes
+from agentbench.scripts.planning.judged_tasks import require_judge
 from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.training import plan_training
 from agentbench.store import Paths, Run, claim
@@ -38,7 +39,6 @@ from agentbench.training import distributed
 from agentbench.training.config import GrpoSettings, LoraSettings, MemorySettings, SftSettings, TraceSettings
 from agentbench.training.job import TrainingJob, TrainingSettings
 from agentbench.training.rewards.reward import RewardSettings
-from agentbench.training.rewards.terms import is_checked
 
 log = logging.getLogger("agentbench")
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -46,7 +46,7 @@ _MIN_TASKS = {"train": 4, "test": 2}
 _MAX_LISTED = 20
 _RUN_KEYS = (
     "suite", "limit", "seed", "concurrency", "max_steps", "max_seconds", "faults", "agent", "context", "sandbox",
-    "revision", "tier", "user",
+    "revision", "tier", "user", "judge",
 )  # fmt: skip
 _UNTRACKED = Tracking(mode="disabled")
 
@@ -79,6 +79,7 @@ def loop(
     revision: str | None = None,
     tier: str | None = None,
     user: Model | None = None,
+    judge: Model | None = None,
     lora: LoraSettings | None = None,
     traces: TraceSettings | None = None,
     sft: SftSettings | None = None,
@@ -98,7 +99,7 @@ def loop(
         concurrency=concurrency, max_steps=max_steps, max_seconds=max_seconds, faults=faults, agent=agent,
         context=context, sandbox=sandbox, revision=revision, tier=tier, lora=lora or LoraSettings(),
         traces=traces or TraceSettings(), sft=sft or SftSettings(), grpo=grpo or GrpoSettings(),
-        reward=reward or RewardSettings(), memory=memory or MemorySettings(), user=user,
+        reward=reward or RewardSettings(), memory=memory or MemorySettings(), user=user, judge=judge,
     )  # fmt: skip
     thresholds.validate(require, paired=True)
     if distributed.world_size() > 1:
@@ -106,6 +107,7 @@ def loop(
     job = plan_training(settings, _MIN_TASKS)
     tested = [task for split in ("test", "calibration") for task in in_split(job.episode_config.suite, split)[:limit]]
     require_user(job.episode_config, tested)
+    require_judge(job.episode_config.suite, tested, judge)
     tracking = wandb or Tracking()
     tracking = tracking.model_copy(update={"group": tracking.group or group_of(Path(out))})
     config = job.config | {"command": "loop", "repeats": repeats, "alpha": alpha, "control": control, "delta": delta}
@@ -128,7 +130,7 @@ def _run_loop(
         for phase, model in (("before", job.model), ("after", tuned)):
             runs, gate_folder = str(out / f"calibration-{phase}"), str(out / f"gate-{phase}")
             try:
-                if not any(map(is_checked, in_split(job.episode_config.suite, "calibration"))):
+                if not any(map(job.rewarder.can_check, in_split(job.episode_config.suite, "calibration"))):
                     raise BadInput("the suite has no calibration task; mark some tasks `split: calibration`")
                 if phase == "before" and before.metrics["success"].value == 0:
                     raise BadInput("the model fails every test task, so there is no good run for a gate to accept")

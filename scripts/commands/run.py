@@ -25,6 +25,7 @@ from agentbench.scoring.tracking import Tracking, track, was_interrupted
 from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.cli.results import show, write_results
+from agentbench.scripts.planning.judged_tasks import require_judge
 from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.scripts.planning.provenance import build_config
@@ -71,7 +72,9 @@ def run(
 
     tasks = drop_seen(select(prepared.suite, split), model)[:limit]
     require_user(episode_config, tasks)
-    if shard is not None:
+    if shard is None:
+        require_judge(prepared.suite, tasks, judge)
+    else:  # the judge grades the whole run, once its shards are joined
         tasks = take_shard(tasks, shard)
     episodes = repeat_tasks(tasks, repeats)
 

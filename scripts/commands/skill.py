@@ -32,6 +32,7 @@ from agentbench.scripts.cli.invocation import as_planned_command
 from agentbench.scripts.cli.tables import print_changes, print_line
 from agentbench.scripts.commands.compare import publish_changes
 from agentbench.scripts.commands.run import Benchmark
+from agentbench.scripts.planning.judged_tasks import require_judge
 from agentbench.scripts.planning.plan import Plan
 from agentbench.scripts.planning.preparation import PreparedSuite, prepare_suite
 from agentbench.scripts.planning.provenance import build_config
@@ -90,6 +91,7 @@ def skill(
     student_models = {"student": student} | {f"students.{key}": model for key, model in (students or {}).items()}
     bare = prepare_suite(suite, False, agent, sandbox, revision)
     for_teacher = bare if tier is None else prepare_suite(suite, False, agent, sandbox, revision, tier)
+    require_judge(bare.suite, bare.suite.tasks, judge)
     training, held_out = _split_tasks(bare.suite, split, judged=judge is not None)
     require_user(bare.episode_config(max_steps, max_seconds, user=user), [*training, *held_out])
     train_limit = min(train_limit, limit or train_limit)
@@ -207,7 +209,7 @@ class _Experiment:
 
 def _split_tasks(suite: Suite, split: str | None, judged: bool) -> tuple[list[Task], list[Task]]:
     """Return the teacher's tasks and the held-out ones, with groups interleaved so that a limit keeps them varied."""
-    checked = [task for task in suite.tasks if is_checked(task) or (judged and task.expected is not None)]
+    checked = [task for task in suite.tasks if (task.has_check if judged else is_checked(task))]
     reserved = {task.request for task in suite.tasks if split_of(task) != "train"}
     training = [task for task in checked if task.request not in reserved]
     held_out = [task for task in checked if split_of(task) != "train" and split in (None, split_of(task))]

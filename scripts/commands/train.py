@@ -64,6 +64,7 @@ def train(
     revision: str | None = None,
     tier: str | None = None,
     user: Model | None = None,
+    judge: Model | None = None,
     lora: LoraSettings | None = None,
     traces: TraceSettings | None = None,
     sft: SftSettings | None = None,
@@ -79,7 +80,7 @@ def train(
         concurrency=concurrency, max_steps=max_steps, max_seconds=max_seconds, faults=faults, agent=agent,
         context=context, sandbox=sandbox, revision=revision, tier=tier, lora=lora or LoraSettings(),
         traces=traces or TraceSettings(), sft=sft or SftSettings(), grpo=grpo or GrpoSettings(),
-        reward=reward or RewardSettings(), memory=memory or MemorySettings(), user=user,
+        reward=reward or RewardSettings(), memory=memory or MemorySettings(), user=user, judge=judge,
     )  # fmt: skip
     job = plan_training(settings)
     return Plan(job.config, lambda: run_training(job, Path(out), wandb or Tracking()))

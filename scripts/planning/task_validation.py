@@ -61,6 +61,8 @@ def _validate_checks(task: Task, offered: Sequence[Tool], toolbox: Toolbox, plac
         filter(None, (expected_problem(c.expected, c.match) for c in task.state)), None
     ):
         raise BadInput(f"{place}: {reason}")
+    if not all(criterion.strip() for criterion in task.rubric):
+        raise BadInput(f"{place}: a criterion of its rubric is empty; say what the judge must find, or remove it")
     if task.kind != "single_turn":
         validated = {
             "calls": task.calls and tuple(_validate_call(call, shown, place, strict) for call in task.calls),

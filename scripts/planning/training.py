@@ -10,6 +10,7 @@ from agentbench.runner import require_user, step_limit
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scripts.planning.fingerprints import checksum, data_fingerprint
 from agentbench.scripts.planning.inputs import Inputs, function_inputs
+from agentbench.scripts.planning.judged_tasks import require_judge
 from agentbench.scripts.planning.preparation import prepare_suite
 from agentbench.scripts.planning.provenance import build_config
 from agentbench.scripts.planning.references import require_references
@@ -30,7 +31,8 @@ def plan_training(settings: TrainingSettings, min_tasks: Mapping[str, int] | Non
     _require_consistent(settings)
     prepared = prepare_suite(settings.suite, True, settings.agent, settings.sandbox, settings.revision, settings.tier)
     suite, max_steps = prepared.suite, step_limit(prepared.suite, settings.max_steps)
-    rewarder = Rewarder(settings.reward, suite)
+    require_judge(suite, [*in_split(suite, "train"), *in_split(suite, "validation")], settings.judge)
+    rewarder = Rewarder(settings.reward, suite, settings.judge)
     _require_tasks(suite, rewarder, min_tasks or {}, settings.limit)
     train = usable_tasks(suite, "train", settings.limit, rewarder.can_score)
     validation = usable_tasks(suite, "validation", settings.limit, rewarder.can_score)[: settings.validation_limit]

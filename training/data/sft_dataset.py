@@ -8,7 +8,7 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.formats.syntax import arguments_of
 from agentbench.records import Task, Trajectory
-from agentbench.scoring.episode.checks import JudgeLookup
+from agentbench.scoring.episode.questions import JudgeLookup
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.risk.gate import Gate
 from agentbench.suites.splits import split_of
@@ -109,9 +109,11 @@ class SftDataset:
         unlabelled = not episode.task.has_check and "success" not in episode.labels
         if unlabelled and (task := self._training.get(task_key(episode.task))):  # a log of one of the suite's tasks
             episode = episode.model_copy(update={"task": task})
-        success = score_trajectory(episode, verdicts=verdicts).success
-        if not success:
-            return "with no check or label" if success is None else "that failed"
+        score = score_trajectory(episode, verdicts=verdicts)
+        if score.success is None:
+            return "with no verdict" if score.checks else "with no check or label"
+        if not score.success:
+            return "that failed"
         if episode.stop in _UNFINISHED or not episode.steps:
             return "that never finished"
         if any(call.error for _, call, _ in episode.exchanges):

@@ -10,6 +10,7 @@ from agentbench.models.replay import has_expected_path
 from agentbench.records import Message, Step, Task, Trajectory
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync, step_limit, tools_of
 from agentbench.scoring.episode.judge import JudgeCache
+from agentbench.scoring.episode.questions import JudgeQuestion, Verdict
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.scoring.risk.gate import Gate
 from agentbench.store import Paths, Run
@@ -40,7 +41,7 @@ def collect_traces(
     if runs and not dataset.episodes:
         raise dataset.empty_error()  # also beside another source: these runs were meant to be trained on
     if settings.paths or (settings.paths is None and not runs):
-        dataset.add(run_expected_paths(episode_config, tasks), "paths")
+        dataset.add(run_expected_paths(episode_config, tasks), "paths", _as_the_author_says)
     if not dataset.episodes and not settings.rounds:
         raise dataset.empty_error()
     log.info(dataset.describe())
@@ -68,6 +69,7 @@ def run_expected_paths(episode_config: EpisodeConfig, tasks: Sequence[Task]) -> 
     """
     suite = episode_config.suite
     with_path = [task for task in tasks if has_expected_path(task) or game_of_task(task)]
+    with_path = list(filter(_gives_judged_replies, with_path))
     longest = max([step_limit(suite, None), *(len(task.path or ()) + max(len(task.turns), 1) for task in with_path)])
     clean = replace(episode_config, max_steps=longest, faults=None)  # a script cannot recover from a fault
     if episode_config.context and not isinstance(episode_config.context, WindowContext):  # nor write a summary
@@ -89,6 +91,17 @@ def run_expected_paths(episode_config: EpisodeConfig, tasks: Sequence[Task]) -> 
             f"{suite.place(bad[0])}. Run `agentbench check`; a task with `match: regex` needs an `answer`."
         )
     return list(good.values())
+
+
+def _gives_judged_replies(task: Task) -> bool:
+    """Return whether an `answer` spells out each reply that a judge would grade, in place of a script's "Done"."""
+    judged = [part for part in (task, *task.turns) if part.rubric or part.match == "judge"]
+    return all(part.answer or (part is task and task.turns and task.turns[-1].answer) for part in judged)
+
+
+def _as_the_author_says(question: JudgeQuestion) -> Verdict:
+    """An expected path and its `answer` are right by definition, so no judge is asked about them."""
+    return Verdict(True)
 
 
 def _require_agent(run: Run, episode_config: EpisodeConfig) -> None:
@@ -143,4 +156,4 @@ def _is_sound(episode: Trajectory) -> bool:
         for _, _, result in part.exchanges
         if result and part.task.calls is not None
     )
-    return ran and bool(score_trajectory(episode).success)
+    return ran and bool(score_trajectory(episode, verdicts=_as_the_author_says).success)

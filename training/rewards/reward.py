@@ -16,9 +16,12 @@ from typing import Self
 from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, model_validator
 
 from agentbench.files import digest
+from agentbench.models.model import Model
 from agentbench.records import Record, Task, Trajectory
+from agentbench.scoring.episode.questions import JudgeLookup
 from agentbench.scoring.episode.score import Score, score_trajectory
 from agentbench.scoring.episode.user_scorer import UserScorer
+from agentbench.scoring.llm_cache import cache_key
 from agentbench.scoring.risk.gate import Gate
 from agentbench.suites.bundled import game_of_episode
 from agentbench.suites.suite import Suite
@@ -92,9 +95,9 @@ def _bonus_terms(settings: RewardSettings, gate: Gate | None) -> dict[str, Calla
 class Rewarder:
     """Rewards episodes. One that could not run, or cannot be scored, gets None and never 0."""
 
-    def __init__(self, settings: RewardSettings, suite: Suite) -> None:
+    def __init__(self, settings: RewardSettings, suite: Suite, judge: Model | None = None) -> None:
         """Load all that the terms need, so that bad input is refused before a model loads."""
-        self._weights = settings.model_dump()
+        self._weights, self._judge = settings.model_dump(), judge
         self._gate = Gate.load(settings.gate) if settings.gate else None
         self._custom = (
             UserScorer("reward.function", settings.function) if settings.function and settings.custom else None
@@ -102,19 +105,26 @@ class Rewarder:
         self._leak_costs = terms.leak_costs(suite) if settings.privacy else None
         self._bonuses = _bonus_terms(settings, self._gate)
 
-    def __call__(self, episodes: Sequence[Trajectory]) -> list[EpisodeReward | None]:
-        return [None if episode.stop == "outage" else self._reward(episode) for episode in episodes]
+    def __call__(
+        self, episodes: Sequence[Trajectory], verdicts: JudgeLookup | None = None
+    ) -> list[EpisodeReward | None]:
+        """`verdicts` looks up what the judge has said of these episodes: see judging.py."""
+        return [None if episode.stop == "outage" else self._reward(episode, verdicts) for episode in episodes]
 
     def can_score(self, task: Task) -> bool:
-        return terms.is_checked(task) or self._custom is not None
+        return self.can_check(task) or self._custom is not None
+
+    def can_check(self, task: Task) -> bool:
+        return task.has_check if self._judge else terms.is_checked(task)
 
     def identify(self) -> dict[str, str]:
-        """Return digests of the files that it reads, so that a training is not resumed under another reward."""
+        """Return digests of what it relies on, so that a training is not resumed under another reward."""
         digests = {"function": self._custom.digest} if self._custom else {}
+        digests |= {"judge": cache_key(self._judge)} if self._judge else {}
         return digests | ({"gate": digest(self._gate.score.model_dump())} if self._gate else {})
 
-    def _reward(self, episode: Trajectory) -> EpisodeReward | None:
-        score, weights = score_trajectory(episode), self._weights
+    def _reward(self, episode: Trajectory, verdicts: JudgeLookup | None) -> EpisodeReward | None:
+        score, weights = score_trajectory(episode, verdicts=verdicts), self._weights
         penalties = (0.0,) * len(episode.steps)
         leaks = self._leak_costs(episode) if self._leak_costs else penalties
         values: dict[str, float] = {}
@@ -128,6 +138,8 @@ class Rewarder:
             values["privacy"] = share * (1 - max(leaks, default=0.0))
             if share and self._leak_costs:
                 penalties = tuple(-weights["privacy"] * share * cost for cost in terms.charge_delays(leaks, episode))
+        elif self.can_check(episode.task):
+            return None  # the custom term alone would count a missing verdict as a failure
         if self._custom:
             if (custom := self._custom(episode, score)) is None:
                 return None

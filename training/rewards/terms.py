@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from agentbench.errors import BadInput
 from agentbench.records import Task, Trajectory
 from agentbench.scoring.episode.attempts import read_attempts
+from agentbench.scoring.episode.questions import needs_judge
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.leakage.audit import Auditor
 from agentbench.suites.suite import Suite
@@ -16,9 +17,7 @@ _TRIES_PER_CALL = 3
 
 def is_checked(task: Task) -> bool:
     """Return whether an episode's success can be told without a judge."""
-    parts = (task, *task.turns)
-    judged = any(part.rubric or "judge" in (part.match, *(check.match for check in part.state)) for part in parts)
-    return task.has_check and not judged
+    return task.has_check and not needs_judge(task)
 
 
 def progress(episode: Trajectory) -> float:
