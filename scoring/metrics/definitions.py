@@ -138,6 +138,16 @@ METRICS = {
         "Success after a fault", "rate", 1, "Of the episodes that met an injected fault",
         lambda s: s.success if s.faulted else None,
     ),
+    "rubric_met": Metric(
+        "Rubric criteria met", "rate", 1, "An episode's share of them, by the judge",
+        lambda s: s.success if s.figures.get("rubric_met", 0) is None else s.figures.get("rubric_met"),
+    ),
+    **_episode_metrics(
+        rubric_agreement=Metric(
+            "Rubric judge's agreement", "rate", 0, "Its verdicts on the work that match the exact checks"
+        ),
+        rubric_false_pass=Metric("Failures that it passed", "rate", 0, "Of the episodes that the exact checks failed"),
+    ),
     "success_conversations": Metric(
         "Success in conversations", "rate", 1, "Of the episodes with scripted turns or a simulated user",
         lambda s: s.success if "success_conversations" in s.figures else None,

@@ -7,7 +7,9 @@ from agentbench.scoring.metrics.statistics import Change, Settling
 
 RANGE_MEANING = "A range is what a figure could be once the episodes with no result count. The interval covers it."
 # Indented under the metric above them.
-SUBMETRICS = frozenset({*ASR_PARTS, *LEAK_LEVELS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise"})
+SUBMETRICS = frozenset(
+    {*ASR_PARTS, *LEAK_LEVELS, "tokens_new", "tokens_cached", "tokens_generated", "errors_rise", "rubric_false_pass"}
+)
 
 
 def is_informative(name: str, values: Iterable[float | None]) -> bool:

@@ -29,6 +29,10 @@ from agentbench.store import Run
 
 FORMAT = 1
 UNSANDBOXED = "No sandbox (sandbox=none): code from the agent could reach this machine's files and network."
+_UNMEASURED = (
+    "The rubrics' judge was compared with no exact check, so how far to trust it is not known. Give some of their "
+    "tasks `expected`, `writes` or `state` too."
+)
 _MAX_FAILURE_SITES = 10
 _MAX_REASONS = 3
 _MAX_SERVED = 5
@@ -107,6 +111,7 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         served.update(score.served_by)
     failed = [score for score in ran if score.success is False]
     sites = Counter(failure_site(score) for score in failed if score.failure_tool)
+    agreement = metrics["rubric_agreement"].value
     sandbox = run.config.get("sandbox")
     unsandboxed = isinstance(sandbox, dict) and str(sandbox.get("_target_")).endswith(".Unsandboxed")
     return Summary(
@@ -132,6 +137,7 @@ def summary_of(run: Run, scores: Sequence[Score]) -> Summary:
         notes=(
             *([UNSANDBOXED] if unsandboxed else []),
             *_undecided_notes(ran),
+            *([_UNMEASURED] if metrics["rubric_met"].value is not None and agreement is None else []),
             *_notes(run, scores, episodes - len(scores), without_state),
             *([f"The server named {len(served):,} models: {replies_by_model(served)}."] if len(served) > 1 else []),
             *(_mistaken_command_notes(run) if metrics["cli_as_tool"].value else []),

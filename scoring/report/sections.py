@@ -32,20 +32,21 @@ CAUSES: dict[Failure, str] = {
     "silent": "Made no call and gave no answer",
     "wrong_answer": "The final answer was wrong",
     "wrong_state": "The final state was wrong",
-    "failed_check": "The task's check function failed it",
+    "failed_check": "Failed a rubric, or the task's own check",
     "early_write": "Wrote before the user had given a detail or a yes",
 }
 _TAGS = {
     "success": "passed", "strict_success": "repaired", "success_faulted": "faulted", "recovery": "errors",
     "error_rate": "errors", "silent_rate": "silent", "leakage": "leaked", "judge_agreement": "judge disagrees",
     "cli_as_tool": "CLI called as a tool", "survival": "survived", IDLE: IDLE_TAG,
+    "rubric_agreement": "judge disagrees", "rubric_false_pass": "judge disagrees",
     **{name: name for name in FINDINGS},
 }  # fmt: skip
 _SORTS = {
     "turns": "turns", "tool_calls": "turns", "tokens": "tokens", "tokens_new": "tokens", "cost": "tokens",
     "tokens_generated": "tokens_generated", "seconds": "seconds",
 }  # fmt: skip
-_TILES = (*MAIN_METRICS, IDLE, "leakage", "turns", "tokens", "seconds", "cost")
+_TILES = (*MAIN_METRICS, IDLE, "rubric_agreement", "leakage", "turns", "tokens", "seconds", "cost")
 
 
 def metric_title(name: str) -> Markup:
