@@ -101,18 +101,19 @@ class Pipeline:
 
     def _grpo(self) -> None:
         settings, tasks = self._settings.grpo, self._job.train_tasks
-        # A step waits for its longest episode, so one that has lost its way is cut short, and fails.
+        # A step waits for its longest episode, so one that has lost its way is cut short.
         longest_trace = max((sum(segment.loss_mask) for segment in self._segments), default=0)
-        max_tokens = settings.max_tokens or 2 * longest_trace
+        max_tokens = settings.max_tokens or 2 * longest_trace  # 0, where there is no trace, means no cap
 
         def roll_out(episodes: Episodes) -> list[Trajectory]:
             trajectories = self._rollouts.run(episodes, Sampling(settings.temperature), max_tokens=max_tokens)
             self._judge.judge(trajectories)
             return trajectories
 
-        loop = partial(GrpoLoop, self._model, tasks, roll_out, self._reward, settings, traces=self._segments)
-        steps = grpo_steps(settings, len(tasks))
-        self._run_stage("grpo", steps, lambda stage: loop(stage).train(), settings.validate_every)
+        def train(stage: Stage) -> list[CurveRow]:
+            return GrpoLoop(self._model, tasks, roll_out, self._reward, settings, stage, self._segments).train()
+
+        self._run_stage("grpo", grpo_steps(settings, len(tasks)), train, settings.validate_every)
 
     def _run_stage(
         self, name: str, steps: int, train: Callable[[Stage], list[CurveRow]], validate_every: int = 0

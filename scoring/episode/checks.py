@@ -2,14 +2,16 @@
 
 To add a kind of check:
 
-1. Give `records.Checks` a field for it.
+1. Give `records.Checks` a field for it. List one that only modifies another check in `records._QUALIFIERS`.
 2. Write a function here that yields its `CheckResult`s, and list it in `_run_own_checks`.
 
 Task sheets, scripted turns, scores, reports, rewards and regrading follow, and a failure has the cause `failed_check`.
 Then ask:
 
-- Does it need more than the messages? A check has no live tools. Record what it needs in `Evidence`, in
-  agentbench/state/evidence.py, where `_Span.attach_to` decides which tasks are watched.
+- Does it need more than the messages? A check has no live tools. Add what it needs to `records.Evidence`, and record
+  that in agentbench/state/evidence.py, where `_Span.attach_to` decides which tasks are watched. If it depends on the
+  task's value, `_still_valid` in scoring/regrading.py must drop it when that changes.
+- Does it ask a judge? Count it in `questions.needs_judge`, so that training asks the judge too.
 - Can its reason quote nothing but the messages? Then name it in `_TRANSCRIPT_CHECKS`, in scoring/masking.py. A shared
   report of private data withholds the reason of any other check.
 - Can its value be wrong in a way that its type allows? Refuse that in scripts/planning/task_validation.py.
@@ -285,7 +287,7 @@ def _check_forbid(episode: _Episode) -> Iterator[CheckResult]:
     """No tool that matches the task's `forbid` may be tried."""
     if episode.task.forbid:
         tried = episode.forbidden
-        reason = f"It tried {tried.tool}, at step {tried.step + 1}." if tried else "It tried no forbidden tool."
+        reason = f"It tried {tried.tool}, at step {tried.step_number}." if tried else "It tried no forbidden tool."
         yield CheckResult(name="forbid", passed=not tried, reason=reason)
 
 
