@@ -86,11 +86,12 @@ def test_the_agent_reads_a_sources_error_or_timeout(cli, body, status, content):
 
 
 def test_a_generated_suite_finds_the_source_from_another_folder(cli):
-    tools = Path("suite.yaml").read_text().partition("tasks:")[0]
-    Path("suite.yaml").write_text(tools + "examples: {id: [A1, B2]}\nmax_steps: 3\nsandbox: {read: [shop.db]}\n")
+    edit("suite.yaml", "tasks:", "examples: {id: [A1, B2]}\nmax_steps: 3\nsandbox: {read: [shop.db]}\ntasks:")
+    edit("suite.yaml", "id: a1,", "id: a1, split: test,")
     assert cli("generate", "suite=suite.yaml", "out=elsewhere/tasks.yaml", "count=2")[0] == 0
-    assert agentbench.check(suite="elsewhere/tasks.yaml").replayed == 2
+    assert agentbench.check(suite="elsewhere/tasks.yaml").replayed == 1
     written = load_suite("elsewhere/tasks.yaml")
+    assert [(task.prompt, task.expected) for task in written.tasks] == [("How many B2 are in stock?", "42")]
     assert (written.max_steps, written.sandbox.read) == (3, (Path("shop.db").resolve(),))
 
 
