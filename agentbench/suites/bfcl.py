@@ -1,24 +1,23 @@
-"""A single-turn file of the Berkeley Function Calling Leaderboard, read as a suite."""
+"""A file of the Berkeley Function Calling Leaderboard, read as a suite. Multi-turn files go to bfcl_multi_turn.py."""
 
-import json
 import logging
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from agentbench import limits
-from agentbench.errors import BadInput
-from agentbench.inputs.json_text import check_depth
-from agentbench.inputs.text import read_text
-from agentbench.records import ExpectedCall, Task, Tool
+from agentbench.errors import BadInput, suggest
+from agentbench.records import ExpectedCall, Task
+from agentbench.suites.bfcl_multi_turn import load_multi_turn
 from agentbench.suites.suite import Suite
+from agentbench.tools.bfcl.layout import installed_package
+from agentbench.tools.bfcl.rows import Function, legal_name, read_rows
 
+PREFIX = "bfcl:"  # before a category, it names that file of the installed package
 OMITTED = ""  # among an argument's accepted values: it may be left out
-_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
-_OTHER_CHECKERS = ("java", "multi_turn", "memory", "web_search", "format_sensitivity", "live_relevance", "exec_")
-_SUPPORTED = "simple_python, multiple, parallel, parallel_multiple or irrelevance"
+_OTHER_CHECKERS = ("java", "memory", "web_search", "format_sensitivity", "live_relevance", "exec_")
+_SUPPORTED = "simple_python, multiple, parallel, parallel_multiple, irrelevance or a multi_turn category"
 
 
 class _Turn(BaseModel, defer_build=True):
@@ -26,24 +25,15 @@ class _Turn(BaseModel, defer_build=True):
     content: str
 
 
-class _Function(BaseModel, defer_build=True):
-    name: str
-    description: str = ""
-    parameters: dict[str, Any]
-
-
 class _Question(BaseModel, defer_build=True):
     id: str
     question: list[list[_Turn]] = Field(min_length=1)
-    function: list[_Function]
+    function: list[Function]
 
 
 class _Answer(BaseModel, defer_build=True):
     id: str
     ground_truth: list[dict[str, dict[str, list[Any]]]]
-
-
-Row = TypeVar("Row", _Question, _Answer)
 
 
 def is_bfcl(path: Path) -> bool:
@@ -52,10 +42,24 @@ def is_bfcl(path: Path) -> bool:
         return False
     if path.name.lower().startswith("bfcl_v"):
         return True
-    with path.open("rb") as file:
-        first = file.read(limits.MB).lstrip(b"\xef\xbb\xbf \r\n").partition(b"\n")[0]
+    first = _first_line(path)
     is_our_format = b'"tasks"' in first or (b'"prompt"' in first.lower() and b'"question"' not in first)
-    return not is_our_format and (b'"ground_truth"' in first or (b'"question"' in first and b'"function"' in first))
+    is_question = b'"question"' in first and (b'"function"' in first or b'"involved_classes"' in first)
+    return not is_our_format and (is_question or b'"ground_truth"' in first)
+
+
+def _first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(limits.MB).lstrip(b"\xef\xbb\xbf \r\n").partition(b"\n")[0]
+
+
+def load_installed(name: str) -> Suite:
+    """Load a category of the installed `bfcl-eval`, named as in bfcl:multi_turn_base."""
+    data = installed_package(f"suite={name}") / "data"
+    files = {PREFIX + file.stem.split("_", 2)[2]: file for file in sorted(data.glob("BFCL_v*_*.json"))}
+    if name not in files:
+        raise BadInput(f"suite={name}: {data} has no such category; {suggest(name, files)}")
+    return load_bfcl(files[name]).model_copy(update={"name": name})
 
 
 def load_bfcl(path: Path) -> Suite:
@@ -63,9 +67,11 @@ def load_bfcl(path: Path) -> Suite:
         raise BadInput(f"{path}: these are BFCL's answers; give the questions, {path.parent.parent / path.name}")
     if any(category in path.stem.lower() for category in _OTHER_CHECKERS) and path.name.lower().startswith("bfcl_v"):
         raise BadInput(f"{path}: this BFCL category needs a checker that agentbench lacks; choose {_SUPPORTED}")
-    questions = list(_read_rows(path, _Question))
+    if b'"involved_classes"' in _first_line(path) or path.match("BFCL_v*_multi_turn_*"):
+        return load_multi_turn(path)
+    questions = list(read_rows(path, _Question))
     answer_file = path.parent / "possible_answer" / path.name
-    answers = {answer.id: answer for _, answer in _read_rows(answer_file, _Answer)} if answer_file.is_file() else None
+    answers = {answer.id: answer for _, answer in read_rows(answer_file, _Answer)} if answer_file.is_file() else None
     tasks = []
     for place, question in questions:
         calls: tuple[ExpectedCall, ...] = ()
@@ -84,61 +90,19 @@ def load_bfcl(path: Path) -> Suite:
     return Suite(name=str(path), folder=path.resolve().parent, tasks=tuple(tasks))
 
 
-def _read_rows(path: Path, kind: type[Row]) -> Iterator[tuple[str, Row]]:
-    lines = read_text(path, "a BFCL file").split("\n")
-    first_lines: dict[str, int] = {}
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        place = f"{path}:{number}"
-        try:
-            row = kind.model_validate(check_depth(json.loads(line)))
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"])) or "the line"
-            raise BadInput(f"{place}: {where}: {first['msg']}; restore the line from BFCL's file") from None
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise BadInput(f"{place}: this is not JSON ({reason}); a BFCL file has one whole record a line") from None
-        if first_lines.setdefault(row.id, number) != number:
-            raise BadInput(f'{place}: the id "{row.id}" is also on line {first_lines[row.id]}; remove one of them')
-        yield place, row
-
-
 def _task(place: str, question: _Question, calls: tuple[ExpectedCall, ...]) -> Task | None:
     turns = question.question[0]
     if len(question.question) > 1 or [turn.role for turn in turns] not in (["user"], ["system", "user"]):
         return None
-    tools = tuple(
-        Tool(name=_legal(tool.name), description=tool.description, parameters=_json_schema(tool.parameters))
-        for tool in question.function
-    )
+    tools = tuple(function.to_tool() for function in question.function)
     if unknown := {call.tool for call in calls} - {tool.name for tool in tools}:
         raise BadInput(f'{place}: its answer calls "{min(unknown)}", which it lacks; take both files from one release')
     system = turns[0].content if len(turns) == 2 else None
     return Task(id=question.id, prompt=turns[-1].content, system=system, tools=tools, calls=calls)
 
 
-def _legal(name: str) -> str:
-    return name.replace(".", "_")
-
-
-def _json_schema(node: Any) -> Any:
-    """Translate BFCL's Python type names to JSON Schema's."""
-    if not isinstance(node, dict):
-        return node
-    schema = dict(node)
-    if isinstance(node.get("type"), str):
-        schema["type"] = _TYPES.get(node["type"], node["type"])
-    if isinstance(node.get("properties"), dict):
-        schema["properties"] = {name: _json_schema(inner) for name, inner in node["properties"].items()}
-    if "items" in node:
-        schema["items"] = _json_schema(node["items"])
-    return schema
-
-
 def _to_call(name: str, accepted: dict[str, list[Any]]) -> ExpectedCall:
-    return ExpectedCall(tool=_legal(name), arguments=_first_accepted(accepted), accepted=accepted)
+    return ExpectedCall(tool=legal_name(name), arguments=_first_accepted(accepted), accepted=accepted)
 
 
 def _first_accepted(accepted: Any) -> Any:

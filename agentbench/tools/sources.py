@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Tag
 
+from agentbench.tools.bfcl.source import BfclSource
 from agentbench.tools.mcp.source import McpSource
 from agentbench.tools.openapi.source import OpenApiSource
 from agentbench.tools.own import OwnSource
@@ -11,7 +12,7 @@ from agentbench.tools.python.source import PythonSource
 from agentbench.tools.source import ToolSource
 from agentbench.tools.workspace import WorkspaceSource
 
-KINDS = tuple(source.kind for source in (PythonSource, McpSource, OpenApiSource, WorkspaceSource, OwnSource))
+KINDS = tuple(source.kind for source in (PythonSource, McpSource, OpenApiSource, WorkspaceSource, BfclSource, OwnSource))
 
 
 def _kind(entry: Any) -> str | None:
@@ -26,6 +27,7 @@ Source = Annotated[
     | Annotated[McpSource, Tag("mcp")]
     | Annotated[OpenApiSource, Tag("openapi")]
     | Annotated[WorkspaceSource, Tag("workspace")]
+    | Annotated[BfclSource, Tag("bfcl")]
     | Annotated[OwnSource, Tag("source")],
     Discriminator(
         _kind,
