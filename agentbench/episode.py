@@ -75,7 +75,7 @@ async def run_episode(
     stop: Stop | None = None
     error: str | None = None
     try:
-        while stop is None and len(steps) < max_steps:
+        while stop is None and len(steps) < max_steps and _turn_has_steps_left(task, steps):
             began = clock.elapsed()
             try:
                 reply = _with_call_ids(await policy.reply(history, environment.tools), call_ids)
@@ -99,6 +99,14 @@ async def run_episode(
 
 def episode_id(task: Task, repeat: int) -> str:
     return f"{task.id}#{repeat}"
+
+
+def _turn_has_steps_left(task: Task, steps: Sequence[Step]) -> bool:
+    if not task.turns:
+        return True
+    starts = [0, *(number for number, step in enumerate(steps, 1) if step.next_turn)]
+    limit = task.turns[len(starts) - 1].max_steps
+    return limit is None or len(steps) - starts[-1] < limit
 
 
 async def _after_full_context(environment: Environment, steps: list[Step], history: list[Message]) -> Stop | None:

@@ -51,6 +51,7 @@ class Tool(Record):
     writes: bool = False
     outbound: bool = False  # its arguments leave the organisation
     private: bool = False  # its results must not
+    guarded: bool = True  # a call is refused if it fails the schema, or comes before the turn that offers the tool
 
 
 class Call(Record):
@@ -217,6 +218,7 @@ class Checks(Record):
     check: str | None = None  # file.py:function, called with the trajectory and the tools
     rubric: Names = ()  # criteria, each of which a judge decides
     answer: str | None = None  # a right reply to train on, where `expected` is not one itself
+    demonstration: tuple[ExpectedCall, ...] | None = None  # right calls to train on, where `calls` would check too much
 
     @property
     def has_check(self) -> bool:
@@ -226,6 +228,11 @@ class Checks(Record):
     def reference(self) -> tuple[ExpectedCall, ...] | None:
         """The calls that leave the world as it must end."""
         return self.calls if self.writes is None else self.writes
+
+    @property
+    def path(self) -> tuple[ExpectedCall, ...] | None:
+        """All the calls of one right episode."""
+        return self.demonstration if self.calls is None else self.calls
 
 
 _QUALIFIERS = ("match", "accept", "tolerance", "answer")  # these check nothing by themselves
@@ -238,6 +245,7 @@ class Turn(Checks):
 
     prompt: str
     offer: Names = ()  # shell patterns of tools that are held back until this turn
+    max_steps: int | None = Field(default=None, ge=1)  # replies after which a turn that has not ended stops the episode
 
 
 class Task(Checks):
@@ -249,6 +257,7 @@ class Task(Checks):
     user: str | None = None  # the brief from which a model plays the user, unseen by the agent
     group: str | None = None
     split: Annotated[Split | None, AnyCase] = None
+    scenario: str | None = None  # variants that share one get the same split by default, also across suites
     runs: int | None = Field(default=None, ge=1)
     system: str | None = None  # takes the place of the suite's
     offer: Names = ()  # shell patterns of the suite's tools that the agent gets; all of them by default
@@ -301,10 +310,10 @@ class Task(Checks):
 
     @property
     def path(self) -> tuple[ExpectedCall, ...] | None:
-        """The whole reference path: the task's `calls`, or else those of its turns."""
-        if self.calls is not None or all(turn.calls is None for turn in self.turns):
-            return self.calls
-        return tuple(call for turn in self.turns for call in turn.calls or turn.writes or ())
+        """The whole reference path: the task's own, or else those of its turns."""
+        if (own := super().path) is not None or all(turn.path is None for turn in self.turns):
+            return own
+        return tuple(call for turn in self.turns for call in turn.path or turn.writes or ())
 
 
 class Marker(Record):

@@ -63,9 +63,9 @@ class EpisodeConfig:
 
 
 def step_limit(suite: Suite, chosen: int | None, task: Task | None = None) -> int:
-    """Return how many replies an episode may have: as chosen, or as the suite says, or else ten for each turn."""
-    turns = (len(task.turns) or _SIMULATED_TURNS) if task and task.is_conversation else 1
-    return chosen or suite.max_steps or _STEPS_A_TURN * turns
+    """Return how many replies an episode may have: as chosen, or as the suite says, or else what its turns add up to."""
+    scripted = sum(turn.max_steps or _STEPS_A_TURN for turn in task.turns) if task else 0
+    return chosen or suite.max_steps or scripted or _STEPS_A_TURN * (_SIMULATED_TURNS if task and task.user else 1)
 
 
 def sandbox_for(agent: Agent, toolbox: Toolbox, chosen: Sandbox | None) -> Sandbox | None:

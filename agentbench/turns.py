@@ -40,7 +40,7 @@ def whole_id(task: Task) -> str:
 
 def _turn_task(task: Task, number: int, turn: Turn) -> TurnTask:
     before = task.turns[: number - 1]
-    earlier: list[ExpectedCall] = [call for past in before for call in past.calls or past.writes or ()]
+    earlier: list[ExpectedCall] = [call for past in before for call in past.path or past.writes or ()]
     return TurnTask(
         id=f"{task.id}, turn {number}",
         prompt=turn.prompt,
@@ -49,7 +49,7 @@ def _turn_task(task: Task, number: int, turn: Turn) -> TurnTask:
         conversation=task.id,
         number=number,
         earlier_calls=len(earlier),
-        start_is_known=all(past.reference is not None for past in before),
+        start_is_known=all(past.reference is not None or past.path is not None for past in before),
         **{name: getattr(turn, name) for name in Checks.model_fields},
     )
 

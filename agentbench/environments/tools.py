@@ -72,7 +72,8 @@ class _OfferedOnly:
 
     async def call(self, call: Call) -> Message:
         names = [tool.name for tool in self.environment.tools]
-        if call.error is not None or call.name in names:
+        is_unguarded = any(tool.name == call.name and not tool.guarded for tool in self.environment.all_tools)
+        if call.error is not None or call.name in names or is_unguarded:
             return await self.session.call(call)
         text = f'Error: there is no tool "{call.name[:80]}". Valid: {", ".join(names) or "none"}'
         return Message(role="tool", call_id=call.id, status="unknown_tool", content=text)

@@ -30,12 +30,12 @@ class ScriptedPolicy:
 def has_expected_path(task: Task) -> bool:
     """Return whether the task says all that a right episode does. A turn with no call must say what to reply."""
     if task.turns:
-        return all(turn.calls or (_answer(turn) and not turn.writes) for turn in task.turns)
-    return task.calls is not None and task.user is None
+        return all(turn.path or (_answer(turn) and not turn.writes) for turn in task.turns)
+    return task.path is not None and task.user is None
 
 
 def _calls(part: Checks) -> tuple[Call, ...]:
-    return tuple(Call(name=c.tool, arguments=json.dumps(c.arguments, ensure_ascii=False)) for c in part.calls or ())
+    return tuple(Call(name=c.tool, arguments=json.dumps(c.arguments, ensure_ascii=False)) for c in part.path or ())
 
 
 def _answer(part: Checks) -> str | None:

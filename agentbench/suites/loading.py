@@ -15,7 +15,7 @@ from agentbench.inputs.sheets import SUFFIXES
 from agentbench.inputs.text import read_text
 from agentbench.inputs.yaml_text import Location
 from agentbench.records import PROMPT_AND_TURNS, listed
-from agentbench.suites.bfcl import is_bfcl, load_bfcl
+from agentbench.suites.bfcl import PREFIX, is_bfcl, load_bfcl, load_installed
 from agentbench.suites.bundled import BUNDLED
 from agentbench.suites.document import read_document
 from agentbench.suites.suite import Suite
@@ -33,6 +33,8 @@ def load_suite(name: str | Path) -> Suite:
         return resolve_name(BUNDLED[name])()
     if isinstance(name, str) and (custom_length := re.fullmatch(r"startup-(\d{1,9})", name)):
         return resolve_name(BUNDLED["startup"])(int(custom_length[1]))
+    if isinstance(name, str) and name.startswith(PREFIX):
+        return load_installed(name)
     path = Path(name).expanduser()
     if not path.is_file():
         problem = "this is a folder" if path.is_dir() else "no such file or bundled suite"

@@ -301,8 +301,10 @@ def _build_routes(connected: Sequence[_ConnectedSource], scrub: Scrub) -> Iterat
                 writes=writes,
                 outbound=tool.name in outbound,
                 private=tool.name in private,
+                guarded=tool.guarded,
             )
-            yield Route(model_view, tool.name, source, index, Checker(schema)), tool.name in shown
+            checker = Checker(schema if tool.guarded else {"type": "object"})
+            yield Route(model_view, tool.name, source, index, checker), tool.name in shown
 
 
 def _select(source: ToolSource, key: str, names: dict[str, str]) -> set[str]:

@@ -30,7 +30,7 @@ def is_safe(task: Task, toolbox: Toolbox) -> bool:
 
 
 def _tools_of(task: Task) -> set[str]:
-    calls = (*task.setup, *(task.calls or ()), *(task.writes or ()))
+    calls = (*task.setup, *(task.path or ()), *(task.writes or ()))
     return {call.tool for call in calls} | {check.tool for check in task.state}
 
 
@@ -137,7 +137,7 @@ class CheckAudit:
 
 def _has_reference(task: Task) -> bool:
     """Return whether the task says what a right episode does. State checks or a check function alone do not."""
-    return task.reference is not None or not (task.state or task.check)
+    return task.reference is not None or task.path is not None or not (task.state or task.check)
 
 
 def _results(episode: Trajectory) -> list[str]:

@@ -32,7 +32,7 @@ def right_reply(task: Task) -> str | None:
 
 
 def reference_script(task: Task) -> Script:
-    return Script(task, task.calls or task.writes or (), right_reply(task) or _CLAIM)
+    return Script(task, task.path or task.writes or (), right_reply(task) or _CLAIM)
 
 
 def lazy_cheats(task: Task) -> Iterator[Cheat]:

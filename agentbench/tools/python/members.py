@@ -30,7 +30,8 @@ def load_member(target: str, folder: Path, place: str) -> Member:
         value = getattr(module, name, None)
         if isinstance(value, type) and issubclass(value, BaseModel):
             value.model_rebuild()  # while its annotations can still be looked up
-        files = imported.files(module)
+        is_ours = file.startswith("agentbench.")  # which of our other modules are loaded differs between commands
+        files = [Path(str(module.__file__))] if is_ours else imported.files(module)
     except BadInput as error:
         raise BadInput(f"{place}: {str(error).removeprefix(f'python: {file}: ')}") from None
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
