@@ -19,7 +19,7 @@ from agentbench.tools.bfcl.source import HIDDEN, LOAD, BfclSource, ToolClass, re
 _CHECK = "agentbench.suites.bfcl_check:bfcl"
 # These two are BFCL's: what its user says when held-back tools arrive, and the replies after which it ends a turn.
 _NEW_TOOLS = "I have updated some more functions you can choose from. What about now?"
-_STEPS_A_TURN = 21
+STEPS_A_TURN = 21
 _MAX_OUTPUT = 1_000_000  # characters. BFCL cuts no result, and long ones are the point of `long_context`
 _ONE_RELEASE = "take all of BFCL's files from one release"
 
@@ -81,7 +81,7 @@ def _task(
         turn = Turn(
             prompt="\n\n".join(message.content for message in messages) or _NEW_TOOLS,
             offer=new_tools,
-            max_steps=_STEPS_A_TURN,
+            max_steps=STEPS_A_TURN,
             demonstration=calls,
             check=_CHECK if is_checked else None,
         )
