@@ -63,7 +63,7 @@ class EpisodeConfig:
 
 
 def step_limit(suite: Suite, chosen: int | None, task: Task | None = None) -> int:
-    """Return how many replies an episode may have: as chosen, or as the suite says, or else what its turns add up to."""
+    """Return how many replies an episode may have: as chosen, or as the suite says, or else the sum over its turns."""
     scripted = sum(turn.max_steps or _STEPS_A_TURN for turn in task.turns) if task else 0
     return chosen or suite.max_steps or scripted or _STEPS_A_TURN * (_SIMULATED_TURNS if task and task.user else 1)
 

@@ -114,9 +114,9 @@ def parse_call(text: str, parameters: Mapping[str, list[str]]) -> ExpectedCall:
     try:
         match ast.parse(text.strip(), mode="eval").body:
             case ast.Call(func=ast.Name(id=tool), args=values, keywords=keywords) if tool in parameters:
-                pairs = [*zip(parameters[tool][: len(values)], values, strict=True)]
-                pairs += [(str(keyword.arg), keyword.value) for keyword in keywords]
-                arguments = {name: ast.literal_eval(value) for name, value in pairs}
+                names = [*parameters[tool][: len(values)], *(keyword.arg for keyword in keywords if keyword.arg)]
+                literals = map(ast.literal_eval, (*values, *(keyword.value for keyword in keywords)))
+                arguments = dict(zip(names, literals, strict=True))
                 return ExpectedCall(tool=tool, arguments=json.loads(json.dumps(arguments, allow_nan=False)))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass

@@ -12,7 +12,9 @@ from agentbench.tools.python.source import PythonSource
 from agentbench.tools.source import ToolSource
 from agentbench.tools.workspace import WorkspaceSource
 
-KINDS = tuple(source.kind for source in (PythonSource, McpSource, OpenApiSource, WorkspaceSource, BfclSource, OwnSource))
+KINDS = tuple(
+    source.kind for source in (PythonSource, McpSource, OpenApiSource, WorkspaceSource, BfclSource, OwnSource)
+)
 
 
 def _kind(entry: Any) -> str | None:

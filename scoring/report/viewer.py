@@ -184,7 +184,7 @@ def _expectations(trajectory: Trajectory, mask: Mask | None) -> dict[str, str]:
         margin = "" if task.tolerance is None else f" ± {task.tolerance:g}"
         facts[f"Expected ({task.match})"] = "\nor ".join([task.expected + margin, *task.accept])
     facts["Setup"] = "\n".join(map(_call, task.setup))
-    for title, calls in (("Reference calls", task.path if task.demonstration else task.calls), ("Reference writes", task.writes)):
+    for title, calls in (("Reference calls", task.demonstration or task.calls), ("Reference writes", task.writes)):
         if calls is not None:
             facts[title] = "\n".join(map(_call, calls)) or "none"
     facts["Forbidden tools"] = ", ".join(task.forbid)

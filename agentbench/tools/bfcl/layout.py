@@ -26,7 +26,9 @@ def tool_files(package: Path) -> dict[Path, Path]:
     """Return each Python file that holds a class of tools, with the file that declares those tools."""
     declarations = sorted((package / _DECLARATIONS).glob("*.json"))
     files = {package / CODE / f"{file.stem}.py": file for file in declarations}
-    files = {code: file for code, file in files.items() if code.is_file() and not file.name.startswith(_OTHER_CATEGORIES)}
+    files = {
+        code: file for code, file in files.items() if code.is_file() and not file.name.startswith(_OTHER_CATEGORIES)
+    }
     if package.name != PACKAGE or not (package / "__init__.py").is_file() or not files:
         raise BadInput(f"{package}: this is not a whole {PACKAGE} package; it needs {CODE} and {_DECLARATIONS}")
     return files
