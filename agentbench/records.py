@@ -235,7 +235,7 @@ class Checks(Record):
         return self.demonstration if self.calls is None else self.calls
 
 
-_QUALIFIERS = ("match", "accept", "tolerance", "answer")  # these check nothing by themselves
+_QUALIFIERS = ("match", "accept", "tolerance", "answer", "demonstration")  # these check nothing by themselves
 # Each key that asks for a check, and its value in a task that does not ask.
 CHECK_KEYS = {key: field.default for key, field in Checks.model_fields.items() if key not in _QUALIFIERS}
 

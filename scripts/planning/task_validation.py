@@ -40,7 +40,8 @@ def validate_tasks(suite: Suite, toolbox: Toolbox, strict: bool = False) -> Suit
         for turn, part in zip(task.turns, turn_tasks(task), strict=True):
             shown = without_later_tools(offered, task, part.number)
             checks = _validate_checks(part.model_copy(update={"setup": ()}), shown, toolbox, suite.place(part), strict)
-            turns.append(turn.model_copy(update={key: getattr(checks, key) for key in ("calls", "writes", "state")}))
+            keys = ("calls", "demonstration", "writes", "state")
+            turns.append(turn.model_copy(update={key: getattr(checks, key) for key in keys}))
         task = _validate_checks(task, offered, toolbox, suite.place(task), strict)
         tasks.append(task.model_copy(update={"turns": tuple(turns)}))
     return suite.model_copy(update={"tasks": tuple(tasks), "started": toolbox.tools})
@@ -67,6 +68,8 @@ def _validate_checks(task: Task, offered: Sequence[Tool], toolbox: Toolbox, plac
         validated = {
             "calls": task.calls and tuple(_validate_call(call, shown, place, strict) for call in task.calls),
             "writes": task.writes and tuple(_validate_call(call, reachable, place, strict) for call in task.writes),
+            "demonstration": task.demonstration
+            and tuple(_validate_call(call, reachable, place, strict=True) for call in task.demonstration),
             "setup": tuple(_validate_call(call, reachable, place, strict=True) for call in task.setup),
             "state": tuple(_validate_call(check, reachable, place, strict) for check in task.state),
         }
@@ -97,6 +100,8 @@ def _contradiction(task: Task, toolbox: Toolbox) -> str | None:
 def _validate_call(call: ExpectedCall | StateCheck, tools: Mapping[str, Tool], place: str, strict: bool) -> Any:
     if call.tool not in tools:
         raise BadInput(f'{place} calls "{call.tool}"; {suggest(call.tool, tools)}')
+    if not tools[call.tool].guarded:
+        return call
     schema = tools[call.tool].parameters
     arguments = _restore_strings(call.arguments, schema, f"{place}: {call.tool}")
     if isinstance(call, ExpectedCall) and not strict:  # the arguments that it does not list are free

@@ -39,6 +39,7 @@ TITLE, COPIES = {"title": {"type": "string"}}, {"copies": {"type": "integer"}}
 TOOLS = {"shelf": {"count": TITLE, "lend": COPIES | TITLE}, "bell": {"ring": {}}, "web_search": {}}
 COUNT, LEND = ("count", {"title": "Emma"}), ("lend", {"title": "Emma", "copies": 2})
 REFERENCE = [["count(title='Emma')"], ["lend('Emma', 2)"]]
+DONE = [Message(role="assistant", content="Done")]
 
 
 def write_rows(path, rows):
@@ -214,3 +215,12 @@ def test_a_broken_record_is_refused_at_its_line(tmp_path, fields, place):
 def test_a_reference_is_read_as_data_and_never_run(text):
     with pytest.raises(ValueError, match="plain values"):
         parse_call(text, {"lend": ["title", "copies"]})
+
+
+def test_a_demonstration_gives_a_path_to_train_on_and_checks_nothing(write_suite):
+    task = "tasks: [{id: a, prompt: Sell one., expected: Done, demonstration: [{tool: sell, arguments: {%s}}]}]"
+    suite = write_suite(task % "sku: A1, units: 1")
+    shown, idle = play(suite, ScriptedPolicy.expected_path(load_suite(suite).tasks[0]), ScriptedPolicy(DONE))
+    assert (results(shown), verdicts(shown), verdicts(idle)) == (["sold"], [True], [True])
+    with pytest.raises(BadInput, match="units"):
+        play(write_suite(task % "sku: A1"))
