@@ -29,13 +29,14 @@ from agentbench.models.model import Model, Policies
 from agentbench.models.replay import ScriptedPolicy
 from agentbench.records import Call, Message, Task
 from agentbench.runner import seeded_policies
+from agentbench.scoring.tracking import Tracking
 from agentbench.suites.bfcl_multi_turn import STEPS_A_TURN, parse_call
 from agentbench.suites.loading import load_suite
 from agentbench.tools.bfcl.source import read_classes
 
 VARIANTS = ("base", "miss_func", "miss_param", "long_context")
 Turns = list[list[list[str]]]  # each turn's replies, each a list of calls as Python text
-SCRIPTS: dict[int, list[Message]] = {}  # by an episode's seed
+SCRIPTS: dict[int, ScriptedPolicy] = {}  # by the seed of each of an episode's contexts
 
 
 class Output(NamedTuple):
@@ -47,7 +48,7 @@ class Output(NamedTuple):
 class Replay(Model):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Policies]:
-        yield lambda seed: ScriptedPolicy(SCRIPTS[seed])
+        yield lambda seed: SCRIPTS[seed]
 
 
 def read_rows(path: Path) -> dict[str, Any]:
@@ -141,9 +142,11 @@ def compare(package: Path, variant: str, options: argparse.Namespace, left_out: 
     for name, task in tasks.items():
         for repeat, output in enumerate(random.Random(name).sample(outputs[name], options.each)):
             drawn[f"{name}#{repeat}"] = output
-            SCRIPTS[seed_of(task, repeat)] = output.messages  # type: ignore[index]
+            seeds = [seed_of(task, repeat) for _ in task.turns]  # a turn that brings tools begins a new context
+            SCRIPTS.update(dict.fromkeys(seeds, ScriptedPolicy(output.messages)))  # type: ignore[arg-type]
     out = options.out / variant
-    agentbench.run(suite=file, model=Replay(name="replay"), out=out, repeats=options.each, limit=options.limit)
+    settings = {"repeats": options.each, "limit": options.limit, "wandb": Tracking(mode="disabled")}
+    agentbench.run(suite=file, model=Replay(name="replay"), out=out, **settings)
     for episode, score in read_rows(out / "scores.jsonl").items():
         name, output = score["task_id"], drawn[episode]
         theirs = bfcl_verdict(output.turns, questions[name], answers[name]["ground_truth"])
