@@ -257,7 +257,7 @@ class Task(Checks):
     user: str | None = None  # the brief from which a model plays the user, unseen by the agent
     group: str | None = None
     split: Annotated[Split | None, AnyCase] = None
-    scenario: str | None = None  # variants that share one get the same split by default, also across suites
+    split_key: str | None = None  # hashed in place of the id, so that variants of one task fall in one split
     runs: int | None = Field(default=None, ge=1)
     system: str | None = None  # takes the place of the suite's
     offer: Names = ()  # shell patterns of the suite's tools that the agent gets; all of them by default

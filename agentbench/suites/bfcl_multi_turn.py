@@ -95,7 +95,7 @@ def _task(
         id=question.id,
         prompt=turns[0].prompt,
         turns=tuple(turns),
-        scenario=f"bfcl {number}",  # the variants of one number share a starting state and most of a solution
+        split_key=f"bfcl {number}",  # the variants of one number share a starting state and most of a solution
         offer=tuple(tool.name for each in classes.values() for tool in each.tools),
         setup=(ExpectedCall(tool=LOAD, arguments=scenario),),
     )

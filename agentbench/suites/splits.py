@@ -13,8 +13,8 @@ _SHARES: tuple[Split, ...] = ("train",) * 10 + ("validation",) * 2 + ("calibrati
 
 
 def split_of(task: Task) -> Split:
-    """Return the task's split, or else one from a hash of its scenario or id: the same in every process."""
-    return task.split or _SHARES[int(digest(task.scenario or task.id), 16) % len(_SHARES)]
+    """Return the task's split, or else one from a hash of its `split_key` or id: the same in every process."""
+    return task.split or _SHARES[int(digest(task.split_key or task.id), 16) % len(_SHARES)]
 
 
 def in_split(suite: Suite, split: str) -> list[Task]:
