@@ -36,10 +36,14 @@ def has_rubric(task: Task) -> bool:
     return any(part.rubric for part in (task, *task.turns))
 
 
+def has_judged_match(task: Task) -> bool:
+    """Return whether an answer or a state check has `match: judge`."""
+    return any("judge" in (part.match, *(check.match for check in part.state)) for part in (task, *task.turns))
+
+
 def needs_judge(task: Task) -> bool:
     """Return whether a judge decides any of the task's checks."""
-    parts = (task, *task.turns)
-    return has_rubric(task) or any(check.match == "judge" for part in parts for check in (part, *part.state))
+    return has_rubric(task) or has_judged_match(task)
 
 
 def transcript_of(trajectory: Trajectory) -> str | None:

@@ -7,7 +7,7 @@ criterion, `CONTROL`, on episodes that exact checks have decided. Its verdict on
 import re
 
 from agentbench.records import Trajectory
-from agentbench.scoring.episode.questions import JudgeLookup, RubricQuestion, transcript_of
+from agentbench.scoring.episode.questions import JudgeLookup, RubricQuestion, has_judged_match, transcript_of
 from agentbench.scoring.episode.score import Score
 
 CONTROL = (
@@ -45,7 +45,7 @@ def _exact_verdict(trajectory: Trajectory, score: Score) -> bool | None:
     parts = (trajectory.task, *trajectory.task.turns)
     if not any(p.expected is not None or p.reference is not None or p.state or p.check for p in parts):
         return trajectory.labels.get("success") if trajectory.stop not in ("outage", "open") else None
-    if any(check.match == "judge" for part in parts for check in (part, *part.state)):
+    if has_judged_match(trajectory.task):
         return None
     others = [check.passed for check in score.checks if not _CRITERION.fullmatch(check.name)]
     return False if False in others else True if others and None not in others else None

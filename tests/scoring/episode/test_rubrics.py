@@ -68,6 +68,7 @@ def stored(tmp_path):
         (says(True) + says(False), None),
         (says(True)[:-1], None),
         (says(True, " "), None),
+        (says(True, "one or two sentences of evidence from the transcript"), None),
         ('{"reason": "a", "verdict": "fail", "verdict": "pass"}', None),
         ('{"reason": "a", "verdict": "pass", "but": "not really"}', None),
         ('{"reason": "a", "verdict": "pass or fail"}', None),
