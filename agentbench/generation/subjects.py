@@ -196,6 +196,10 @@ def _pick_rows(
     def subject(step: str, cost: float, phrase: Phrase, row: Row, **changes: Any) -> Subject:
         return Subject(chain.then(f"{step} {label}".strip(), cost, **changes), phrase, table.path, row)
 
+    own = [p for p in arguments if p.kind == group.head and result.arguments[p.name] in rows[0].values()]
+    if len(rows) == len(own) == len(arguments) == 1:  # a record that comes as a list of one row
+        yield subject("only", 0, arguments[own[0]] or mention(own[0].concept, result.arguments[own[0].name]), rows[0])
+        return
     if len(rows) == 1:
         is_named = any(p.is_search or p.concept[-1] in ("name", "title", "email") for p in arguments)
         if arguments and _is_exact(result, arguments, rows[0]) and (is_named or is_complete(survey, result, table)):

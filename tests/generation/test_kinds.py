@@ -91,3 +91,8 @@ def test_a_setting_goes_in_the_system_prompt_and_a_verb_takes_its_descriptions_p
     made = made_from(tmp_path, "Board", 20, examples={"root_dir": "/srv/board"})
     assert all("/srv/board" in task.system and "/srv/board" not in task.request for task in made.tasks)
     assert all(f"to post {task.calls[0].arguments['post_id']} " in task.prompt for task in of_group(made, "reply"))
+
+
+def test_a_record_may_come_as_a_list_of_one_row(tmp_path):
+    for task in of_group(made_from(tmp_path, "Rows", 5, read_only=True), r".*units"):
+        assert int(task.expected) == 5 * int(re.search(r"product (\d)", task.prompt)[1])

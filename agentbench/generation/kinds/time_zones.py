@@ -32,7 +32,7 @@ async def draft(survey: Survey, width: int) -> list[Draft]:
         times = [p for p in signature.required if p not in zones and "time" in p.concept]
         if len(zones) == 2 and len(times) == 1 and len(signature.required) == 3:
             zones.sort(key=lambda parameter: not {"from", "source", "src"}.intersection(parameter.concept))
-            found = [await _draft(survey, signature, (zones[0], times[0], zones[1]), n) for n in range(3 * width // 2)]
+            found = [await _draft(survey, signature, (zones[0], times[0], zones[1]), n) for n in range(3 * width)]
             drafts += filter(None, found)
             survey.covered |= {name} if any(found) else set()
     return drafts

@@ -123,3 +123,8 @@ class Board:
     def reply(self, root_dir: str, post_id: int, text: str):
         """Reply to a post."""
         self.posts[post_id]["replies"].append(text)
+
+
+class Rows:
+    def products(self, id: int):
+        return [{"id": n, "units": 5 * n} for n in range(1, 9) if n == id]
