@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agentbench.generation import vocabulary as english
@@ -56,8 +56,10 @@ def draft_requests(chains: ChainSearch, signature: Signature) -> Iterator[Draft]
         if not all(nearest.values()):
             survey.dropped[OPAQUE] += 1
             return
-        ways = list(references[named[0]].items()) if named else []
-        for way, starts in [*([] if named[:1] == opaque[:1] != [] else [((), [None] * chains.width)]), *ways]:
+        ways: list[tuple[tuple[str, ...], Sequence[Reference | None]]] = []
+        if not (named and named[0] in opaque):  # the prompt may give it outright
+            ways.append(((), [None] * chains.width))
+        for way, starts in [*ways, *(references[named[0]].items() if named else ())]:
             for number, start in enumerate(starts):
                 rng = survey.rng(step, way, number)
                 chosen = {p: rng.choice(nearest[p]) for p in opaque} | ({named[0]: start} if start else {})

@@ -39,7 +39,9 @@ def assign_splits(
     Unseen kinds go to calibration as they do to test, since the gate's guarantee needs those two to be alike.
     """
     share = len(unseen) / max(len(drafts), 1)
-    held = {split: size / (1 - SHARES["train"]) for split, size in SHARES.items() if split != "train"}
+    held: dict[Split, float] = {
+        split: size / (1 - SHARES["train"]) for split, size in SHARES.items() if split != "train"
+    }
     rest = {split: (size - share * held.get(split, 0)) / (1 - share) for split, size in SHARES.items()}
     splits, shared = _deal([d for d in drafts if d not in unseen and not d.split], rest, rng)
     splits |= _deal([draft for draft in drafts if draft in unseen], held, rng)[0]

@@ -169,7 +169,7 @@ class _Tree:
         results = (*self.opening, *results)
         calls = (*(result.call for result in results), *writes)
         kind = " ".join(("files", template.split()[0], "found" * template.endswith("found"))).strip()
-        fields = {"kind": kind, "cost": 0.3 * bool(writes)} | fields
+        fields = {"kind": kind, "cost": 0.3 * bool(writes), **fields}
         return Draft(group_name((template,)), prompt, prompt, calls, results, (("file", str(path)),), **fields)
 
     def record(self, path: Path) -> Row:

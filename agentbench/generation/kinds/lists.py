@@ -22,7 +22,7 @@ _TOTALS = (("total",), ("total_count",), ("totalCount",), ("count",))
 
 
 def draft(chains: ChainSearch) -> list[Draft]:
-    survey, drafts, seen = chains.survey, [], Counter[tuple[str, ...]]()
+    survey, drafts, seen = chains.survey, list[Draft](), Counter[tuple[str, ...]]()
     population: dict[tuple[str, Keys], list[Row]] = defaultdict(list)  # one short list does not show a column's role
     for _, _, table in chains.lists:
         known = population[table.tool, table.path]

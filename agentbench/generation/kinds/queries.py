@@ -142,8 +142,10 @@ def propose(columns: Sequence[Column], rows: Sequence[Row], rng: random.Random, 
         ):
             yield Query("highest", roles["date"][0], where, label)
         yield from (Query("commonest", column) for column in roles["category"] if not where and len(rows) > 9)
-    named = [row for row in rows if label and label.key in row]
-    for row in rng.sample(named, min(len(named), each)) if label and label.key else ():
+    if not (label and label.key):
+        return
+    named = [row for row in rows if label.key in row]
+    for row in rng.sample(named, min(len(named), each)):
         asked = (column for column in columns if column.role not in ("name", "id", "reference"))
         yield from (Query("look_up", column, (Condition(label, "=", row[label.key]),)) for column in asked)
 
@@ -176,7 +178,7 @@ def evaluate(query: Query, rows: Sequence[Row]) -> list[Any]:
         counts = Counter(values)
         return [value for value in counts if counts[value] == max(counts.values())]
     if query.label:
-        order = list(map(parse_datetime, values)) if query.column.role == "date" else values
+        order: list[Any] = list(map(parse_datetime, values)) if query.column.role == "date" else values
         best = max(order) if query.operation == "highest" else min(order)
         return [row.get(query.label.key) for row, value in zip(rows, order, strict=True) if value == best]
     return [sum(values) / (len(values) if query.operation == "average" else 1)]

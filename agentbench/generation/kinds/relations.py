@@ -130,10 +130,10 @@ class _Graph:
             holders = [
                 other for other, notes in self.notes.items() if any(note.casefold() in n.casefold() for n in notes)
             ]
-            verb = note.split()[0].lower() if note.strip() else ""
-            is_verb = english.is_plural(verb) and 1 < len(note.split()) < 7 and note.split()[1] not in ("is", "are")
+            first = note.split()[0].lower() if note.strip() else ""
+            is_verb = english.is_plural(first) and 1 < len(note.split()) < 7 and note.split()[1] not in ("is", "are")
             if is_verb and all(self._noun(other) in english.PEOPLE for other in holders):
-                yield f"who {verb}", f"Who {note[0].lower()}{note[1:].rstrip('.')}? Name everyone.", note, (), holders
+                yield f"who {first}", f"Who {note[0].lower()}{note[1:].rstrip('.')}? Name everyone.", note, (), holders
 
     def _questions(
         self, name: str, mention: _Mention, rng: random.Random

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from agentbench.generation import vocabulary as english
 from agentbench.generation.drafts import Draft
@@ -119,8 +120,14 @@ async def _missing(survey: Survey, original: Draft) -> Draft | None:
                 return None
             prompt = whole.sub(absent, original.prompt)
             reply = f"I couldn't find {absent}, so I can't {'answer that' if original.expected else 'do that'}."
-            fields = {"expected": _DENIAL, "match": "regex", "answer": reply, "no_change": True, "derived": True}
+            fields: dict[str, Any] = {
+                "expected": _DENIAL,
+                "match": "regex",
+                "answer": reply,
+                "no_change": True,
+                "derived": True,
+            }
             return Draft(
                 f"{first.tool}.missing", prompt, prompt, (result.call,), (result,), (), kind="missing", **fields
-            )  # type: ignore[arg-type]
+            )
     return None

@@ -25,7 +25,7 @@ _WORDINGS = (
 
 
 async def draft(survey: Survey, width: int) -> list[Draft]:
-    drafts = []
+    drafts: list[Draft] = []
     for name in sorted(survey.caller.readers):
         signature = survey.signatures[name]
         zones = [p for p in signature.required if {"timezone", "zone", "tz"}.intersection(p.concept)]
