@@ -198,7 +198,7 @@ def as_stored(config: Mapping[str, Any]) -> dict[str, Any]:
 def _resolve_config(path: Path, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Return the config to store and the stored one. Refuse settings other than those the run began with."""
     settings = as_stored(config)
-    stored = _read_config(path) if (path / "config.yaml").exists() else None
+    stored = stored_config(path)
     if stored is not None and not (stored.get("command") == settings.get("command") and _is_empty_run(path)):
         if changes := resume_changes(Run(path, stored), settings):
             raise BadInput(
@@ -346,6 +346,10 @@ def _runs_under(root: Path) -> list[Path]:
 def _write_config(path: Path, config: Mapping[str, Any]) -> None:
     with atomic_write(path / "config.yaml") as file:
         file.write(write_yaml(config))
+
+
+def stored_config(path: Path) -> dict[str, Any] | None:
+    return _read_config(path) if (path / "config.yaml").exists() else None
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def show(name: str, speed: float, ours: float | None = None, note: str = "") -> 
 
 def prompts(loaded: LoadedModel) -> list[list[int]]:
     """Return prompts with a shared prefix and a question from `shop`. A distinct token keeps the rest unshared."""
-    tasks, inputs = [task for task in load_suite("shop").tasks if not task.turns], []
+    tasks, inputs = load_suite("shop-v1").tasks, []
     for number, task in enumerate(tasks[:: len(tasks) // BATCH][:BATCH]):
         messages = [Message(role="system", content=SYSTEM), Message(role="user", content=task.prompt)]
         ids = loaded.template.opening(messages, ())
@@ -116,8 +116,7 @@ def measure_batch(loaded: LoadedModel, plain: Any, llama: str | None, others: bo
 def measure_run(plain: Any, adapter: str | None) -> None:
     """Time the whole command, from its start to its report, against `generate` alone on some of the same turns."""
     with tempfile.TemporaryDirectory() as out:
-        settings = ["suite=shop", "model=smollm2-135m", "model.device=cpu", f"model.adapter={adapter or 'null'}"]
-        settings.append("limit=140")  # the test tasks of one prompt, which come before the conversations
+        settings = ["suite=shop-v1", "model=smollm2-135m", "model.device=cpu", f"model.adapter={adapter or 'null'}"]
         line = [str(Path(sys.executable).with_name("agentbench")), "run", *settings, f"out={out}"]
         _, seconds = timed(lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL))
         rows = [row for file in Path(out).glob("trajectories/*.jsonl") for row in file.read_bytes().splitlines()]
@@ -143,7 +142,7 @@ def measure_run(plain: Any, adapter: str | None) -> None:
 
 def measure_speculative(loaded: LoadedModel) -> None:
     """Run `shop` with and without speculative decoding, and compare forward passes and CPU time."""
-    suite = load_suite("shop")
+    suite = load_suite("shop-v1")
     tasks, passes = select(suite, "test"), []
     hook = loaded.module.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
 

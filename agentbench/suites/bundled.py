@@ -7,6 +7,7 @@ from agentbench.suites.startup.game import CompanyGame
 # A suite's name → the function that builds it, which is imported only when the suite is asked for.
 BUNDLED = {
     "shop": "agentbench.suites.shop.tasks:build",
+    "shop-v1": "agentbench.suites.shop.tasks:build_single_prompts",
     "research": "agentbench.suites.research.tasks:build",
     "chain": "agentbench.suites.chain:build",
     "startup": "agentbench.suites.startup.tasks:build",

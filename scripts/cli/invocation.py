@@ -45,13 +45,20 @@ def as_command(function: Callable[P, T]) -> Callable[P, T]:
 def as_planned_command(planner: Callable[P, Plan[T]]) -> Callable[P, T]:
     """Make a command of a function that returns a `Plan`. Calling the command plans, and then executes."""
 
+    from agentbench.scripts.planning.migration import as_begun
+
+    @wraps(planner)
+    def plan(**arguments: Any) -> Plan[T]:
+        plain: Callable[..., Plan[T]] = planner
+        return plain(**as_begun(arguments))
+
     @wraps(planner)
     def executing(*args: P.args, **kwargs: P.kwargs) -> T:
-        return as_command(planner)(*args, **kwargs).execute()
+        return as_command(plan)(*args, **kwargs).execute()
 
     (result,) = get_args(planner.__annotations__["return"])
     executing.__annotations__ = planner.__annotations__ | {"return": result}
-    vars(executing).update(plan=planner, __signature__=inspect.signature(planner).replace(return_annotation=result))
+    vars(executing).update(plan=plan, __signature__=inspect.signature(planner).replace(return_annotation=result))
     return executing
 
 

@@ -58,6 +58,12 @@ def build() -> Suite:
     return Suite.model_validate(fields)
 
 
+def build_single_prompts() -> Suite:
+    """The shop without its conversations, which is all that runs from 0.1.0 had."""
+    suite = build()
+    return suite.model_copy(update={"tasks": tuple(task for task in suite.tasks if not task.turns)})
+
+
 def _fits(kind: str, number: int, wordings: int, order: Order) -> bool:
     """Pick orders so that each branch of a conditional task comes in turn, in every split and wording."""
     low = kind.startswith("restock") and (number + number // wordings) % 2 == 0

@@ -1,0 +1,41 @@
+import pytest
+import yaml
+
+import agentbench
+from agentbench import BadInput, LocalModel, ServerModel
+from tests.chat_server import chat_server
+
+UNTRACKED = {"mode": "disabled"}
+
+
+def test_a_run_on_the_first_shop_resumes_on_its_own_tasks(tmp_path):
+    with chat_server(lambda _: "No.") as server:
+        settings = {
+            "model": ServerModel(name="m", base_url=server.url),
+            "limit": 2,
+            "out": tmp_path,
+            "wandb": UNTRACKED,
+        }
+        agentbench.run(suite="shop-v1", **settings)
+        episodes = tmp_path / "trajectories" / "episodes.jsonl"
+        episodes.write_text(episodes.read_text().splitlines(keepends=True)[0])
+        assert agentbench.run(suite="shop", **settings).episodes == 2
+
+
+def test_a_training_keeps_the_steps_that_were_the_default_when_it_began(tmp_path, tiny, monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    def train(**settings):
+        agentbench.train(model=LocalModel(name=tiny), limit=1, out=tmp_path, wandb=UNTRACKED, **settings)
+
+    monkeypatch.setattr(LocalModel, "load", stop)
+    with pytest.raises(KeyboardInterrupt):
+        train(suite="shop-v1", sft={"steps": 112})
+    with pytest.raises(BadInput, match=r"sft\.steps"):
+        train(suite="shop", sft={"steps": 50})
+    file = tmp_path / "config.yaml"
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train(suite="shop")
+    assert yaml.safe_load(file.read_text())["sft"]["steps"] == 112
