@@ -76,12 +76,12 @@ def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_n
         return {score_trajectory(episode).success for episode in episodes}
 
     def in_prose(task, _):
-        return ScriptedPolicy.expected_path(
-            task.model_copy(update={"answer": f"I looked it up: it is {task.expected}."})
-        )
+        answer = task.answer if task.match == "regex" else f"I looked it up: it is {task.expected}."
+        return ScriptedPolicy.expected_path(task.model_copy(update={"answer": answer}))
 
     assert verdicts(lambda task, _: ScriptedPolicy.expected_path(task)) == verdicts(in_prose) == {True}
-    assert verdicts(lambda task, _: ScriptedPolicy.expected_path(task.model_copy(update={"calls": ()}))) == {False}
+    idle = {"calls": (), "turns": ()}
+    assert verdicts(lambda task, _: ScriptedPolicy.expected_path(task.model_copy(update=idle))) == {False}
 
 
 def test_tasks_are_distinct_often_long_and_cannot_be_guessed(generated):
