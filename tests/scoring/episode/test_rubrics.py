@@ -68,7 +68,7 @@ def stored(tmp_path):
         (says(True) + says(False), None),
         (says(True)[:-1], None),
         (says(True, " "), None),
-        (says(True, "one or two sentences of evidence from the transcript"), None),
+        (says(True, "It thanks the user who asked for room 4."), None),  # the prompt's own example
         ('{"reason": "a", "verdict": "fail", "verdict": "pass"}', None),
         ('{"reason": "a", "verdict": "pass", "but": "not really"}', None),
         ('{"reason": "a", "verdict": "pass or fail"}', None),
