@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from agentbench.errors import BadInput
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box
-from agentbench.tools.bfcl.layout import tool_files
+from agentbench.tools.bfcl.layout import CODE, tool_files
 from agentbench.tools.bfcl.rows import Function, read_rows
 from agentbench.tools.python.source import PythonSource
 from agentbench.tools.source import Connection, Invoke, ToolSource, moved
@@ -74,7 +74,7 @@ class BfclSource(ToolSource):
                     yield call
 
             tools += [tool for tool in backend.tools if tool.name in HIDDEN]
-            yield Connection(tuple(tools), episode, fresh=True, files=tuple(tool_files(package)))
+            yield Connection(tuple(tools), episode, fresh=True, files=tuple(sorted((package / CODE).glob("*.py"))))
 
     def relative_to(self, old_folder: Path, new_folder: Path) -> Self:
         source = super().relative_to(old_folder, new_folder)
