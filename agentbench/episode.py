@@ -36,10 +36,12 @@ async def run_episode(
     clock: EpisodeClock,
     before_action: BeforeAction | None = None,
     user: User | None = None,
+    limit_turns: bool = True,
 ) -> Trajectory:
     """Alternate the policy's replies and the environment's steps until one stops. An outage is a stop too.
 
-    With a `user`, an answer ends only the turn, unless the user has no more to say.
+    With a `user`, an answer ends only the turn, unless the user has no more to say. With `limit_turns`, each
+    scripted turn's own `max_steps` applies as well.
     """
     history = list(environment.opening)
     steps: list[Step] = []
@@ -75,7 +77,7 @@ async def run_episode(
     stop: Stop | None = None
     error: str | None = None
     try:
-        while stop is None and len(steps) < max_steps and _turn_has_steps_left(task, steps):
+        while stop is None and len(steps) < max_steps and not (limit_turns and _is_turn_used_up(task, steps)):
             began = clock.elapsed()
             try:
                 reply = _with_call_ids(await policy.reply(history, environment.tools), call_ids)
@@ -101,12 +103,12 @@ def episode_id(task: Task, repeat: int) -> str:
     return f"{task.id}#{repeat}"
 
 
-def _turn_has_steps_left(task: Task, steps: Sequence[Step]) -> bool:
+def _is_turn_used_up(task: Task, steps: Sequence[Step]) -> bool:
     if not task.turns:
-        return True
+        return False
     starts = [0, *(number for number, step in enumerate(steps, 1) if step.next_turn)]
     limit = task.turns[len(starts) - 1].max_steps
-    return limit is None or len(steps) - starts[-1] < limit
+    return limit is not None and len(steps) - starts[-1] >= limit
 
 
 async def _after_full_context(environment: Environment, steps: list[Step], history: list[Message]) -> Stop | None:

@@ -164,8 +164,9 @@ class _EpisodeRunner:
                 inner = await self._environment(task, session, clock, journal)
                 policy, environment = await config.agent.start(lambda: ContextPolicy(model, config.context), inner, box)
                 max_steps = step_limit(config.suite, config.max_steps, task)
+                limit_turns = config.max_steps is None  # a chosen limit takes the place of the turns' own
                 trajectory = await run_episode(
-                    task, repeat, policy, environment, max_steps, clock, config.before_action, user
+                    task, repeat, policy, environment, max_steps, clock, config.before_action, user, limit_turns
                 )
                 trajectory = await collector.attach(trajectory)
         except Outage as outage:  # in opening or closing the episode's tools, or in its checks

@@ -19,6 +19,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -129,7 +130,8 @@ def compare(package: Path, variant: str, options: argparse.Namespace, left_out: 
     parameters = {name: names for each in read_classes(package).values() for name, names in each.parameters.items()}
     outputs: defaultdict[str, list[Output]] = defaultdict(list)
     for name, task in tasks.items() if not options.results else ():
-        turns = [[[call] for call in turn] for turn in answers[name]["ground_truth"]]
+        # One call a reply. A turn that is too long for BFCL's limit that way has them all in one reply.
+        turns = [[[c] for c in turn] if len(turn) < STEPS_A_TURN else [turn] for turn in answers[name]["ground_truth"]]
         outputs[name].append(to_output("reference", turns, task, parameters))
     for model, row in published(options.results, variant):
         try:
@@ -140,15 +142,18 @@ def compare(package: Path, variant: str, options: argparse.Namespace, left_out: 
             left_out[str(reason)] += 1
     drawn, seed_of = {}, seeded_policies(lambda seed: seed, 0)  # type: ignore[arg-type, return-value]
     for name, task in tasks.items():
-        for repeat, output in enumerate(random.Random(name).sample(outputs[name], options.each)):
-            drawn[f"{name}#{repeat}"] = output
+        sample = random.Random(name).sample(outputs[name], min(options.each, len(outputs[name])))
+        for repeat, output in zip_longest(range(options.each), sample):
+            drawn[f"{name}#{repeat}"] = output  # None where too few are published: that episode is idle and not counted
             seeds = [seed_of(task, repeat) for _ in task.turns]  # a turn that brings tools begins a new context
-            SCRIPTS.update(dict.fromkeys(seeds, ScriptedPolicy(output.messages)))  # type: ignore[arg-type]
+            SCRIPTS.update(dict.fromkeys(seeds, ScriptedPolicy(output.messages if output else ())))  # type: ignore
     out = options.out / variant
     settings = {"repeats": options.each, "limit": options.limit, "wandb": Tracking(mode="disabled")}
     agentbench.run(suite=file, model=Replay(name="replay"), out=out, **settings)
     for episode, score in read_rows(out / "scores.jsonl").items():
         name, output = score["task_id"], drawn[episode]
+        if output is None:
+            continue
         theirs = bfcl_verdict(output.turns, questions[name], answers[name]["ground_truth"])
         if score["success"] != theirs:
             failed = [check["reason"] for check in score["checks"] if not check["passed"]]

@@ -85,10 +85,10 @@ class Agent(ScriptedPolicy):
         return await super().reply(history, tools)
 
 
-def play(suite, *agents):
+def play(suite, *agents, max_steps=None):
     prepared, episodes = prepare_suite(suite, training=True), {}
     planned = [(prepared.suite.tasks[0], repeat) for repeat in range(len(agents))]
-    config = prepared.episode_config(None, 600)
+    config = prepared.episode_config(max_steps, 600)
     run_sync(run_episodes(config, planned, lambda _, n: agents[n], 2, lambda t: episodes.update({t.repeat: t})))
     return [episodes[repeat] for repeat in range(len(agents))]
 
@@ -146,6 +146,7 @@ def test_a_turn_that_never_ends_stops_the_episode_and_fails_it(tmp_path):
     longest, endless = play(suite, Agent([COUNT] * 20, [COUNT] * 20), Agent([COUNT] * 30, []))
     assert (longest.stop, verdicts(longest)) == ("answer", [True, True])
     assert (endless.stop, len(endless.steps), verdicts(endless)) == ("max_steps", 21, [True, False])
+    assert verdicts(*play(suite, Agent([COUNT] * 30, []), max_steps=40)) == [True, True]
 
 
 def test_a_long_context_is_not_cut_and_the_reference_never_touches_the_agents_state(tmp_path):
