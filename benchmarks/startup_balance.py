@@ -16,13 +16,13 @@ from typing import Any
 
 from scipy.stats import t as student
 
+from agentbench.errors import ToolError
 from agentbench.suites.startup.baselines import PLAYERS, Move, Player, rules, simulate
 from agentbench.suites.startup.briefing import Briefing
 from agentbench.suites.startup.business import START_CASH, Settings
 from agentbench.suites.startup.market import CHANNELS, FEATURES, WEEK
 from agentbench.suites.startup.tasks import SEEDS
 from agentbench.suites.startup.tools import HIGHEST_PRICE, LOWEST_PRICE, Company
-from agentbench.tools.source import ToolError
 
 Levers = dict[str, Any]
 TOOLS = {"basic": "set_prices", "pro": "set_prices", **dict.fromkeys(CHANNELS, "set_marketing")}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agentbench.errors import BadInput, Outage, suggest
+from agentbench.errors import BadInput, Outage, ToolError, suggest
 from agentbench.records import CheckResult, Trajectory
 from agentbench.state.threads import on_a_thread
 from agentbench.state.watch import shorten
@@ -16,7 +16,6 @@ from agentbench.tools.python.members import load_member
 from agentbench.tools.python.worker.modules import described, failure_place
 from agentbench.tools.results import result_to_value
 from agentbench.tools.session import ToolSession
-from agentbench.tools.source import ToolError
 
 _TIMEOUT = 300
 

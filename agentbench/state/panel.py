@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentbench.errors import ToolError
 from agentbench.identifiers import name_words
 from agentbench.records import ExpectedCall, Task
 from agentbench.state.ids import is_id
 from agentbench.tools.effects import call_effect, effect
 from agentbench.tools.session import Route
-from agentbench.tools.source import ToolError
 
 _MAX_READS = 16
 _READS = ("reads", "probably reads")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from agentbench.errors import BadInput, Outage
+from agentbench.errors import BadInput, Outage, ToolError
 from agentbench.inputs.json_text import json_or_text, leaves
 from agentbench.records import Call, ExpectedCall, Message, Task
 from agentbench.state.diff import Difference, Path, diff_snapshots
@@ -15,7 +15,7 @@ from agentbench.tools.effects import Effect, call_effect, effect
 from agentbench.tools.results import reports_failure
 from agentbench.tools.session import Route, ToolSession
 from agentbench.tools.snapshots import snapshot_of_result
-from agentbench.tools.source import Snapshot, ToolError
+from agentbench.tools.source import Snapshot
 from agentbench.turns import TurnTask
 
 _MAX_QUOTED = 200  # characters of a result in a message

@@ -11,11 +11,11 @@ import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 
+from agentbench.errors import ToolError
 from agentbench.inputs.json_text import TOO_DEEP, check_depth
 from agentbench.inputs.patterns import compiled
 from agentbench.limits import PATTERN_SECONDS
 from agentbench.tools.schemas import Schema
-from agentbench.tools.source import ToolError
 
 _MAX_REASON = 300
 # A brace that opens no count is text in JavaScript, where the regex package reads {s} or {e} as a fuzzy match.

@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, ValidationError
 
-from agentbench.errors import BadInput, Outage
+from agentbench.errors import BadInput, Outage, ToolError
 from agentbench.sandboxes.box import Box
 from agentbench.tools.python.members import load_member, require_subclass
 from agentbench.tools.python.worker.modules import described, failure_place
 from agentbench.tools.results import result_to_text
-from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, moved
+from agentbench.tools.source import Connection, Invoke, ToolSource, moved
 from agentbench.validation import explain_error
 
 

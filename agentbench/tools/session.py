@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentbench.errors import BadInput, Outage, suggest
+from agentbench.errors import BadInput, Outage, ToolError, suggest
 from agentbench.records import Call, Message, Status, Tool
 from agentbench.tools.arguments import Checker, parse_arguments
-from agentbench.tools.source import Invoke, Snapshot, ToolError, ToolSource, ToolTimeout
+from agentbench.tools.source import Invoke, Snapshot, ToolSource, ToolTimeout
 
 _MAX_NAMES = 30  # tools listed in the error for an unknown tool
 

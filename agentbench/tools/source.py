@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
-from agentbench.errors import ToolError as ToolError
+from agentbench.errors import ToolError
 from agentbench.limits import RESULT_CHARACTERS
 from agentbench.records import Names, Record, Tool, listed
 from agentbench.sandboxes.box import Box

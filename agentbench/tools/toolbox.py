@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentbench.errors import BadInput, Outage, suggest
+from agentbench.errors import BadInput, Outage, ToolError, suggest
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box
 from agentbench.secrets import Scrub, environment_secrets, mark_secret_variable, tool_scrubber
@@ -22,7 +22,7 @@ from agentbench.tools.python.source import PythonSource
 from agentbench.tools.schemas import inline_refs, lean
 from agentbench.tools.session import Route, ToolSession
 from agentbench.tools.snapshots import snapshot_of_result
-from agentbench.tools.source import HOOKS, Connection, Invoke, ObservableInvoke, Snapshot, ToolError, ToolSource
+from agentbench.tools.source import HOOKS, Connection, Invoke, ObservableInvoke, Snapshot, ToolSource
 
 if TYPE_CHECKING:
     from agentbench.tools.python.host import PythonHost

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import field_validator
 
-from agentbench.errors import BadInput
+from agentbench.errors import BadInput, ToolError
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box
-from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource, ToolTimeout
+from agentbench.tools.source import Connection, Invoke, ToolSource, ToolTimeout
 
 _NOTE_CHARACTERS = 100  # characters kept free for a note on what was left out
 

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from agentbench.errors import BadInput, Outage
 from agentbench.secrets import redact
-from agentbench.terminal import escape_controls as escape_controls
+from agentbench.terminal import escape_controls
 
 EXPECTED_ERRORS = (BadInput, Outage, OSError)  # shown with no traceback. OSError: a full disk, or a read-only folder
 

@@ -13,7 +13,7 @@ from agentbench.scoring.horizon.curve import Curve
 from agentbench.scoring.metrics.definitions import IDLE, MAIN_METRICS, main_metric, metric_named
 from agentbench.scoring.metrics.display import RANGE_MEANING, SUBMETRICS, metrics_to_show
 from agentbench.scoring.metrics.summary import UNSANDBOXED, Summary, counted
-from agentbench.scripts.cli.console import escape_controls
+from agentbench.terminal import escape_controls
 
 _STYLES = {"better": "green", "worse": "red", "helps": "green", "hurts": "red", "mixed": "yellow"}
 _MAX_FLIPS = 5

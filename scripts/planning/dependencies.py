@@ -4,10 +4,11 @@ import ast
 import importlib.util
 import os
 import sysconfig
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
+
+from agentbench.tools.python.imports import imported_names, module_files, parse_python
 
 _DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".xml", ".parquet", ".xlsx", ".sql",
                   ".txt", ".md")  # fmt: skip
@@ -25,7 +26,7 @@ def with_local_imports(files: Iterable[Path], folder: Path) -> set[Path]:
         found.add(file)
         if _is_installed(file) or not (tree := parse_python(file)):
             continue
-        for level, module in _imports(tree):
+        for level, module in imported_names(tree):
             if level:
                 queue += module_files(module, file.parents[level - 1 : level])
             else:
@@ -56,36 +57,6 @@ def _on_path(module: str) -> list[Path]:
     module_file = [spec.origin] if spec.origin and spec.has_location else []
     paths = (Path(place).resolve() for place in spec.submodule_search_locations or module_file)
     return [path.parent for path in paths if not _is_installed(path)]
-
-
-def module_files(module: str, roots: Sequence[Path]) -> list[Path]:
-    """Return the files that importing a dotted name would run, from the first root that has any."""
-    parts = [part for part in module.split(".") if part]
-    for root in roots:
-        stems = [root.joinpath(*parts[:end]) for end in range(1, len(parts) + 1)]
-        candidates = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
-        if files := [file.resolve() for file in candidates if file.is_file()]:
-            return files
-    return []
-
-
-def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
-    """Yield each import's number of leading dots, and the module that it may name."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from ((0, alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from ((node.level, f"{node.module or ''}.{alias.name}") for alias in node.names)
-
-
-def parse_python(file: Path) -> ast.Module | None:
-    if file.suffix != ".py":
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError):  # perhaps written for a newer Python
-        return None
 
 
 def name_of(node: ast.AST | None) -> str:

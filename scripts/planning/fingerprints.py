@@ -13,8 +13,9 @@ import yaml
 from agentbench.files import digest
 from agentbench.identifiers import name_words
 from agentbench.limits import MB
-from agentbench.scripts.planning.dependencies import name_of, parse_python
+from agentbench.scripts.planning.dependencies import name_of
 from agentbench.secrets import REDACTED, find_secrets, scrubber
+from agentbench.tools.python.imports import parse_python
 
 _MAX_READ = 64 * MB  # a larger file is sampled
 _SAMPLES, _SAMPLE_BYTES = 2048, 4096

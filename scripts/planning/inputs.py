@@ -16,7 +16,7 @@ from agentbench.files import digest
 from agentbench.models.local import LocalModel
 from agentbench.models.model import Model
 from agentbench.sandboxes.grants import Grants
-from agentbench.scripts.planning.dependencies import data_files, module_files, with_local_imports
+from agentbench.scripts.planning.dependencies import data_files, with_local_imports
 from agentbench.scripts.planning.fingerprints import (
     checksum,
     code_fingerprint,
@@ -25,6 +25,7 @@ from agentbench.scripts.planning.fingerprints import (
     without_secrets,
 )
 from agentbench.suites.suite import Suite
+from agentbench.tools.python.imports import module_files
 from agentbench.tools.source import ToolSource
 from agentbench.tools.toolbox import Toolbox
 

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from agentbench.errors import BadInput, suggest
+from agentbench.errors import BadInput, ToolError, suggest
 from agentbench.records import ExpectedCall, StateCheck, Task, Tool
 from agentbench.scoring.matching.answers import answer_key_problem
 from agentbench.scoring.matching.values import expected_problem
 from agentbench.suites.suite import Suite
 from agentbench.tools.arguments import Checker
-from agentbench.tools.source import ToolError
 from agentbench.tools.toolbox import Toolbox
 from agentbench.turns import tools_of_task, turn_tasks, without_later_tools
 

@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from agentbench.errors import BadInput
+from agentbench.errors import BadInput, ToolError
 from agentbench.files import json_line
 from agentbench.inputs.yaml_text import as_json, read_yaml, write_yaml
 from agentbench.records import Trajectory
@@ -21,7 +21,6 @@ from agentbench.tools.arguments import Checker
 from agentbench.tools.openapi.document import parsed, read_document
 from agentbench.tools.openapi.operations import read_operations
 from agentbench.tools.schemas import lean
-from agentbench.tools.source import ToolError
 from tests.fuzz.damage import SEEDED, changed, misshapen, soup, spliced
 from tests.suites.test_task_sheets import CSV, EXCEL, FIRST
 from tests.tools.test_openapi import SHOP, SWAGGER

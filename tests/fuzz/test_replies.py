@@ -6,12 +6,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agentbench.environments.code.blocks import fenced, find_code
+from agentbench.errors import ToolError
 from agentbench.formats.registry import NAMES, get_format, recover
 from agentbench.scoring.leakage.views import views_of
 from agentbench.scoring.matching.values import matches
 from agentbench.suites.startup.books import Books
 from agentbench.tools.arguments import Checker, parse_arguments
-from agentbench.tools.source import ToolError
 from tests.formats.examples import HARD, NOTE, TOOLS, call
 from tests.fuzz.damage import SEEDED, soup, spliced
 from tests.scoring.leakage.leaky import SUPPLIER, auditor, searching

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 from agentbench.environments.code.blocks import find_code
-from agentbench.errors import BadInput
+from agentbench.errors import BadInput, ToolError
 from agentbench.formats.registry import get_format
 from agentbench.limits import MB
 from agentbench.records import Tool
@@ -20,7 +20,6 @@ from agentbench.tools.arguments import Checker, parse_arguments
 from agentbench.tools.openapi.document import read_document
 from agentbench.tools.openapi.operations import read_operations
 from agentbench.tools.results import result_to_text
-from agentbench.tools.source import ToolError
 from agentbench.traces.labels import read_labels
 from agentbench.traces.reading import read_trajectories
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from pydantic import BaseModel
 
+from agentbench.errors import ToolError
 from agentbench.tools.arguments import Checker
 from agentbench.tools.schemas import inline_refs, lean
-from agentbench.tools.source import ToolError
 
 
 class Leaf(BaseModel):

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from agentbench.agents.external.endpoint import StepReport
 from agentbench.environments.environment import StepResult
+from agentbench.errors import ToolError
 from agentbench.inputs.json_text import json_or_text
 from agentbench.records import Call, Message, Stop, Tool
 from agentbench.tools.arguments import Checker, parse_arguments
-from agentbench.tools.source import ToolError
 
 
 class StepLog:

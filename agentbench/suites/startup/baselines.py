@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
+from agentbench.errors import ToolError
 from agentbench.suites.startup.briefing import Briefing, read_briefing
 from agentbench.suites.startup.business import TICKETS_PER_PERSON
 from agentbench.suites.startup.market import CHANNELS, FEATURES, TOPICS, WEEK
 from agentbench.suites.startup.tools import Company
-from agentbench.tools.source import ToolError
 
 Move = tuple[str, dict[str, Any]]  # a tool and its arguments
 Player = Callable[[Briefing, int], list[Move]]  # also takes the episode's seed

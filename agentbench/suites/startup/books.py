@@ -4,7 +4,7 @@ import math
 import sqlite3
 from typing import Any
 
-from agentbench.tools.source import ToolError
+from agentbench.errors import ToolError
 
 TABLES = {
     "ledger": "day, account, amount",

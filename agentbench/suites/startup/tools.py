@@ -6,12 +6,11 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from agentbench.errors import BadInput
+from agentbench.errors import BadInput, ToolError
 from agentbench.records import Record
 from agentbench.suites.startup.briefing import write_briefing
 from agentbench.suites.startup.business import START_CASH, Business, Settings
 from agentbench.suites.startup.market import WEEK, Feature, Topic, draw_market
-from agentbench.tools.source import ToolError
 from agentbench.validation import explain_error
 
 FORMAT = 1  # of an outcome, and of the rules that led to it

@@ -13,14 +13,14 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import METHOD_NOT_FOUND
 from pydantic import ValidationError
 
-from agentbench.errors import BadInput, Outage
+from agentbench.errors import BadInput, Outage, ToolError
 from agentbench.records import Tool
 from agentbench.secrets import redact
 from agentbench.tools.mcp import transports
 from agentbench.tools.mcp.results import result_text
 from agentbench.tools.mcp.transports import HttpTarget, Refused, StdioTarget
 from agentbench.tools.results import result_to_text
-from agentbench.tools.source import ToolError, ToolSource
+from agentbench.tools.source import ToolSource
 from agentbench.tools.traffic.call_queue import CallQueue
 from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat, with_retries
 

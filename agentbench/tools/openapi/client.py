@@ -15,7 +15,7 @@ import aiohttp
 from yarl import URL
 
 from agentbench import limits
-from agentbench.errors import BadInput, Outage
+from agentbench.errors import BadInput, Outage, ToolError
 from agentbench.records import Tool
 from agentbench.sandboxes.box import Box
 from agentbench.secrets import redact
@@ -25,7 +25,7 @@ from agentbench.tools.openapi.document import parsed, read_document, require_ope
 from agentbench.tools.openapi.operations import Operation, api_key_locations, read_operations
 from agentbench.tools.openapi.requests import build_request
 from agentbench.tools.results import result_to_text
-from agentbench.tools.source import Connection, Invoke, ToolError, ToolSource
+from agentbench.tools.source import Connection, Invoke, ToolSource
 from agentbench.tools.traffic.call_queue import CallQueue
 from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat, with_retries
 

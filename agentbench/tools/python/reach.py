@@ -6,11 +6,12 @@ hook stops a call that proves it wrong.
 
 import ast
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from agentbench.identifiers import word_set
+from agentbench.tools.python.imports import imported_names, module_files, parse_python
 from agentbench.tools.python.worker.audit import is_memory_database
 from agentbench.tools.python.worker.modules import LIBRARIES
 
@@ -46,37 +47,20 @@ def read_reach(files: Sequence[Path], roots: Sequence[Path]) -> Reach:
         if str(file).startswith(LIBRARIES) or not any(file.is_relative_to(root) for root in roots):
             in_memory = False
             continue
-        try:
-            nodes = list(ast.walk(ast.parse(file.read_bytes())))
-        except (SyntaxError, ValueError, OSError):  # such as the syntax of a later Python
+        if (tree := parse_python(file)) is None:
             in_memory = False
             continue
-        for name, folders in _imports(nodes, file, roots):
-            local = _local_files(name, folders)
+        nodes = list(ast.walk(tree))
+        for level, name in imported_names(tree):
+            local = module_files(name, file.parents[level - 1 : level] if level else roots)
             found += [path for path in local if path not in found]
             top = name.partition(".")[0]
-            is_local = folders is not roots or any((root / top).is_dir() for root in roots) or bool(local)
+            is_local = level > 0 or any((root / top).is_dir() for root in roots) or bool(local)
             in_memory &= is_local or top in _IN_MEMORY_MODULES or name.startswith("urllib.parse")
             self_contained &= is_local or top in _STATELESS_MODULES
         self_contained &= not any(isinstance(node, ast.Name) and node.id in _RUNS_ANY_CODE for node in nodes)
         in_memory &= not any(_reaches_outside(node) for node in nodes if isinstance(node, ast.Call))
     return Reach(tuple(found), in_memory, in_memory and self_contained and len(found) == len(files))
-
-
-def _imports(nodes: list[ast.AST], file: Path, roots: Sequence[Path]) -> Iterator[tuple[str, Sequence[Path]]]:
-    """Yield each imported name, and the folders in which it would be one of the user's files."""
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from ((alias.name, roots) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            folders = file.parents[node.level - 1 : node.level] if node.level else roots
-            yield from ((f"{node.module or ''}.{alias.name}".lstrip("."), folders) for alias in node.names)
-
-
-def _local_files(name: str, folders: Sequence[Path]) -> list[Path]:
-    parts = name.split(".")
-    stems = [folder.joinpath(*parts[: end + 1]) for folder in folders for end in range(len(parts))]
-    return [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()]
 
 
 def _reaches_outside(call: ast.Call) -> bool:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbench import Call, Message, Reply
-from agentbench.errors import BadInput
+from agentbench.errors import BadInput, ToolError
 from agentbench.files import digest
 from agentbench.models.replay import ScriptedPolicy
 from agentbench.runner import EpisodeConfig, run_episodes, run_sync
@@ -24,7 +24,6 @@ from agentbench.suites.startup.briefing import read_briefing
 from agentbench.suites.startup.business import START_CASH
 from agentbench.suites.startup.market import CHANNELS, FEATURES, TOPICS
 from agentbench.suites.startup.tools import HIDDEN, Company
-from agentbench.tools.source import ToolError
 
 
 def begun(**world):
