@@ -129,7 +129,7 @@ def _run_own_checks(episode: "_Episode") -> CheckSummary:
         _check_rubric,
     )  # fmt: skip
     results = tuple(result for check in checks for result in check(episode))
-    return CheckSummary(_all_passed(results), results, episode.outcome, episode.writes, episode.forbidden)
+    return CheckSummary(_all_passed(results), results, episode.outcome, episode.write_analysis, episode.forbidden)
 
 
 def passes_when_idle(trajectory: Trajectory) -> bool | None:
@@ -162,7 +162,7 @@ class _Episode:
         with_earlier_turns: Trajectory | None = None,
     ) -> None:
         self.trajectory, self.task, self.attempts = trajectory, trajectory.task, attempts
-        self.writes = WriteAnalysis(trajectory, attempts)
+        self.write_analysis = WriteAnalysis(trajectory, attempts)
         self.forbidden = next((a for a in attempts if any(fnmatchcase(a.tool, p) for p in self.task.forbid)), None)
         self._verdicts, self._with_earlier_turns = verdicts, with_earlier_turns
 
@@ -173,7 +173,7 @@ class _Episode:
     def so_far(self) -> WriteAnalysis:
         """The calls of this turn and those before it. What the agent has looked up once, it need not look up again."""
         earlier = self._with_earlier_turns
-        return WriteAnalysis(earlier, read_attempts(earlier)) if earlier else self.writes
+        return WriteAnalysis(earlier, read_attempts(earlier)) if earlier else self.write_analysis
 
     @cached_property
     def answers(self) -> list[str]:
@@ -186,9 +186,10 @@ class _Episode:
         if self.task.kind != "tools":
             return None
         if self.task.writes is not None or self.task.calls:
-            return compare_outcome(self.writes, bool(self.task.state and _all_passed(list(_check_state(self)))))
+            return compare_outcome(self.write_analysis, bool(self.task.state and _all_passed(list(_check_state(self)))))
         has_reference = any(part.reference is not None for part in (self.task, *self.task.turns))
-        return find_stray_writes(self.writes) if self.writes.evidence.state_before and not has_reference else None
+        is_watched = self.write_analysis.evidence.state_before
+        return find_stray_writes(self.write_analysis) if is_watched and not has_reference else None
 
 
 def _check_answer(episode: _Episode) -> Iterator[CheckResult]:
@@ -238,7 +239,7 @@ def _check_outcome(episode: _Episode) -> Iterator[CheckResult]:
 
 def _check_state(episode: _Episode) -> Iterator[CheckResult]:
     """Each of the task's `state` calls, made after the episode, must return what it expects."""
-    task, evidence = episode.task, episode.writes.evidence
+    task, evidence = episode.task, episode.write_analysis.evidence
     results = []
     for number, (check, actual) in enumerate(zip_longest(task.state, episode.trajectory.state[: len(task.state)]), 1):
         name = f"state {number}" if len(task.state) > 1 else "state"
@@ -252,7 +253,7 @@ def _check_state(episode: _Episode) -> Iterator[CheckResult]:
     only_evidence = task.reference is None and (task.expected is None or not episode.attempts)
     if only_evidence and not evidence.fresh and evidence.state_before and _all_passed(results):
         held_before = all(map(state_passes, task.state, evidence.state_before))
-        if held_before or not episode.writes.made:
+        if held_before or not episode.write_analysis.made:
             results = [result.model_copy(update={"passed": None, "reason": _STALE_STATE}) for result in results]
     yield from results
 
@@ -269,7 +270,7 @@ def _check_calls(episode: _Episode) -> Iterator[CheckResult]:
         passed = bool(trajectory.steps) and (unparsed or not trajectory.exchanges)
         tried = f"it tried {trajectory.exchanges[0][1].name or 'one'}" if trajectory.exchanges else "there was no reply"
         reason = "It made no call, as it should." if passed else f"No call was needed, and {tried}."
-    elif not single_turn and (episode.writes.reference or task.expected is not None):
+    elif not single_turn and (episode.write_analysis.reference or task.expected is not None):
         return  # the outcome check or the source check decides
     elif task.expected is not None or task.state or task.check or task.writes is not None:  # any path may do
         passed = any(attempt.worked or attempt.fulfils is not None for attempt in episode.so_far.attempts)
@@ -294,7 +295,7 @@ def _check_forbid(episode: _Episode) -> Iterator[CheckResult]:
 def _check_function(episode: _Episode) -> Iterator[CheckResult]:
     """The user's `check` function needs live tools, so it ran as the episode ended. This is its stored result."""
     if episode.task.check:
-        yield episode.writes.evidence.function or _not_recorded(episode.task.check.rpartition(":")[2])
+        yield episode.write_analysis.evidence.function or _not_recorded(episode.task.check.rpartition(":")[2])
 
 
 def _check_rubric(episode: _Episode) -> Iterator[CheckResult]:

@@ -83,6 +83,7 @@ def test_a_new_field_of_a_task_is_listed_as_a_check_or_known_to_be_none():
         "id",
         "prompt",
         "group",
+        "split_key",
         "split",
         "runs",
         "system",
