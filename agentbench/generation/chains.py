@@ -95,7 +95,7 @@ class ChainSearch:
             return replace(phrase, head=noun)
         prep = "in" if noun in english.GOODS else subject.prep
         kind = "person" if noun in english.PEOPLE and noun != parameter.kind else parameter.kind
-        return Phrase(noun, prep=prep if phrase else "", inner=phrase, kind=kind)
+        return Phrase(noun, prep=prep if phrase else "", inner=phrase, kind=kind, is_role=True)
 
     def _is_known(self, chain: Chain, concept: Words, value: Any) -> bool:
         """Tell whether the prompt, or a call before the last, already gave this value."""

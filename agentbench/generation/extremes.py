@@ -57,7 +57,8 @@ def find_extremes(
             ):
                 if group.head in english.PEOPLE:  # nobody picks a person by the age of their record
                     continue
-                phrase = replace(group, before="the most recent" if high else "the earliest")
+                latest = "the most recent" if dated == [key] else "the most recently created"
+                phrase = replace(group, before=latest if high else "the earliest")
             elif form and form.noun in _SUPERLATIVES:
                 phrase = replace(group, before=f"the {_SUPERLATIVES[form.noun][high]}")
             elif form and form.noun:

@@ -16,7 +16,8 @@ _GARBLE = re.compile(
     r"|\b([a-z]+) \4\b|\bthe (\w+) (?:of|for) the \5 (?:of|for)\b"  # a stutter
     r"|\b(the|an?) (of|for|to|with|in|from|by)\b|  | [,?]|\bthe[.?]"  # a missing word
     r"|\bwith .*\b(true|false)\b|\w (\[|\{)"  # a flag or a structure, as a program passes it
-    r"|(\bof the\b[^.?]*){4}"  # too deep to follow
+    r"|(\bof the\b[^.?]*){4}|( of the \w+( \w+)?){2} of "  # too deep to follow
+    r"|^(Please |Can you |I need you to )?\w+[.?](?! )"  # a verb alone
 )
 _RAW = re.compile(
     r"[\[\]{}<>|=\\\t]|\w: |^[*#•]|^- |, .+, "

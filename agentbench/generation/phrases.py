@@ -27,6 +27,7 @@ class Phrase:
     inner: "Phrase | None" = None
     after: str = ""
     kind: str = ""  # what it is, where the head is only a role: an origin is an airport
+    is_role: bool = False  # a field of `inner` refers to it, as an order does to its customer
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.before, self.head, self.prep, str(self.inner or ""), self.after)))
@@ -37,13 +38,13 @@ class Phrase:
 
     @property
     def is_name(self) -> bool:
-        """Tell whether it is short enough to take 's: "order 1042", "that customer"."""
-        return (
-            self.inner is None
-            and not self.before.startswith("the")
-            and not self.after.endswith('"')
-            and len(self.after) < 20
-        )
+        """Tell whether it is short enough to take 's: "order 1042", "the customer"."""
+        is_short = self.before == "" or (self.before == "the" and not self.after)
+        return self.inner is None and is_short and not self.after.endswith('"') and len(self.after) < 25
+
+    @property
+    def is_person(self) -> bool:
+        return self.head.rpartition(" ")[2] in english.PEOPLE
 
     def possessive(self) -> "Phrase":
         """Rewrite the innermost "the customer of order 7" as "order 7's customer"."""

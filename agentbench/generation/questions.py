@@ -11,11 +11,13 @@ from agentbench.generation.results import is_number, parse_datetime
 from agentbench.generation.vocabulary import Words, humanize
 
 _WORDINGS = ("What is {}?", "What is {}?", "What's {}?", "Tell me {}.", "Can you look up {}?", "I need {}.", "Find {}.")
-_OPENINGS = ("Find {}.", "Look up {}.", "First find {}.")
-_ROLES = {("ship", "to"): "destination", ("deliver", "to"): "destination", ("to",): "destination", ("from",): "origin"}
-_ROLES |= {("assigned", "to"): "assignee", ("reports", "to"): "manager", ("created", "by"): "creator"}
-_ROLES |= {("owned", "by"): "owner", ("managed", "by"): "manager", ("borrowed", "by"): "borrower"}
-_ROLES |= {("written", "by"): "author", ("reported", "by"): "reporter", ("approved", "by"): "approver"}
+_CONTEXTS = ("I'm looking at {}.", "I have a question about {}.", "I'm following up on {}.")
+_MEETINGS = ("I'm about to call {}.", "I have a meeting with {}.")
+ROLES = {("ship", "to"): "destination", ("deliver", "to"): "destination", ("to",): "destination", ("from",): "origin"}
+ROLES |= {("assigned", "to"): "assignee", ("reports", "to"): "manager", ("created", "by"): "creator"}
+ROLES |= {("owned", "by"): "owner", ("managed", "by"): "manager", ("borrowed", "by"): "borrower"}
+ROLES |= {("written", "by"): "author", ("reported", "by"): "reporter", ("approved", "by"): "approver"}
+ROLES |= {("works", "at"): "employer", ("works", "for"): "employer"}
 _AMOUNTS = {("in", "stock"), ("on", "hand"), ("available",), ("remaining",), ("left",), ("free",)}
 
 
@@ -36,8 +38,8 @@ class QuestionForm:
 
 def noun_for(name: Words, description: str = "") -> str | None:
     """Return a field's name as a noun, or None if it is not one."""
-    if name in _ROLES:
-        return _ROLES[name]
+    if name in ROLES:
+        return ROLES[name]
     if not name or name[0] in english.PREPOSITIONS | {"is", "has", "can"} or name[-1] in english.PREPOSITIONS:
         return None
     if english.is_participle(name[-1]) or not all(word[:1].isalpha() for word in name) or len(name) > 3:
@@ -86,30 +88,33 @@ def choose_form(name: Words, value: Any, description: str) -> QuestionForm | Non
 
 
 def split_phrase(subject: Phrase, rng: random.Random) -> tuple[str, Phrase]:
-    """Split a long phrase into an opening sentence for its inner half, and a remainder about "that order"."""
+    """Word a join as people do: "I'm looking at order 7. " sets the scene, and "the customer" is what remains."""
     levels = subject.levels
-    nested = [depth for depth, level in enumerate(levels) if level.head and level.before.startswith("the")]
-    if len(nested) < 2 or (len(nested) == 2 and not levels[nested[0]].after and rng.random() < 0.5):
-        return "", subject
-    depth = nested[(len(nested) - 1) // 2 if not levels[nested[0]].after else 1]
-    inner = levels[depth].possessive() if rng.random() < 0.5 else levels[depth]
-    reference = Phrase(levels[depth].kind or levels[depth].head, "that")
-    return rng.choice(_OPENINGS).format(inner) + " ", subject.with_level(depth, reference)
+    roles = [depth for depth, level in enumerate(levels) if level.is_role and level.inner]
+    if not roles:
+        return "", subject.possessive()
+    depth = 1 if 1 in roles else roles[0]
+    role, scene = levels[depth], levels[depth + 1]
+    if depth == 0 and scene.is_person and scene.is_name:  # "Ada's manager" needs no scene
+        return "", subject.possessive()
+    rest = subject.with_level(depth, replace(role, prep="", inner=None))
+    return rng.choice(_CONTEXTS).format(scene.possessive()) + " ", rest.possessive()
 
 
 def word_question(form: QuestionForm, subject: Phrase | None, rng: random.Random) -> str:
-    opening, rest = "", subject
-    if subject and subject.inner and not form.noun and form.direct in ("", "Who is {}?"):  # the subject is the answer
-        opening, inner = split_phrase(subject.inner, rng)
-        rest = replace(subject, inner=inner)
-    elif subject:
-        opening, rest = split_phrase(subject, rng)
-    direct_rate = 0.9 if "many" in form.direct else 0 if " in " in str(rest) else 0.4  # "… in staff.csv in?"
-    if rest and form.direct and (not form.noun or (len(rest.levels) < 3 and rng.random() < direct_rate)):
-        return opening + form.direct.format(rest.possessive() if opening else rest)
+    opening, rest = split_phrase(subject, rng) if subject else ("", None)
+    is_who = form.direct.startswith("Who")
+    is_loose = " in " in str(rest) or (is_who and opening)  # "Which city is … in staff.csv in?"
+    direct_rate = 1 if "many" in form.direct or not form.noun else 0 if is_loose else 0.4
+    if rest and form.direct and rng.random() < direct_rate:
+        return opening + form.direct.format(rest)
     whole = form.about(rest)
-    whole = whole.possessive() if opening or rng.random() < (0.3 if len(whole.levels) < 3 else 0.8) else whole
-    wording = rng.choice(_WORDINGS[:4] if opening else _WORDINGS)
+    is_contact = opening and subject and subject.is_person and subject.is_role and form.noun not in ("", "name", "ID")
+    if is_contact and subject and subject.inner and subject.inner.is_name and rng.random() < 0.5:
+        opening, whole = rng.choice(_MEETINGS).format(replace(subject, prep="on")) + " ", Phrase(form.noun, "their")
+    whole = whole.possessive() if opening or rng.random() < 0.3 else whole
+    wording = rng.choice(_WORDINGS[:3] if opening else _WORDINGS)
+    wording = wording.replace("What", "Who") if is_who else wording
     if english.is_plural(whole.head.rpartition(" ")[2]) and " of " not in whole.head:
         wording = wording.replace("What is", "What are").replace("What's", "What are")
     return opening + wording.format(f"{whole}, in {form.unit}" if form.unit else whole)

@@ -11,8 +11,7 @@ from agentbench.generation.chains import MAX_CALLS, ChainSearch, goes_round, gro
 from agentbench.generation.drafts import Draft
 from agentbench.generation.flaws import OPAQUE
 from agentbench.generation.phrases import Phrase, attach_argument, format_value, literal, mention
-from agentbench.generation.questions import split_phrase
-from agentbench.generation.results import is_number, is_opaque
+from agentbench.generation.results import FieldPath, is_number, is_opaque
 from agentbench.generation.signatures import SETTERS, Param, Signature
 from agentbench.generation.subjects import Subject
 from agentbench.generation.survey import Survey
@@ -24,7 +23,8 @@ _TITLES = ("Spring review", "Quarterly audit", "Winter backlog", "Pilot project"
 _BRANDS = ("Bluebird", "Harborview", "Kestrel", "Larkspur", "Northstar", "Redwood")
 _NOTES = ("Confirmed by phone", "Needs a second look", "Requested by email", "Entered twice", "Waiting for a reply")
 _NAMES = ("Nora Quist", "Ibrahim Sow", "Clara Whitford", "Mateo Ruiz", "Yuna Park", "Theo Lindgren", "Asha Verma")
-_TEXTS = english.word_set("note text comment reason body message description content memo")
+_CHANGES = ("Apply review feedback", "Fix typos", "Tidy up before the release", "Save work so far", "Small fixes")
+_FINISHED = english.word_set("closed solved resolved done completed cancelled canceled archived deleted")
 _MOVES = english.word_set("move assign reassign redirect rename transfer send ship reschedule lend")
 _MAKES = english.word_set(
     "create add place open register send issue book pay schedule submit append insert write log record make start"
@@ -82,9 +82,15 @@ def _references(chains: ChainSearch, parameter: Param) -> dict[tuple[str, ...], 
             if phrase and parameter.accepts(value) and not goes_round(phrase) and len(phrase.levels) <= 2:
                 if deletes and phrase.inner and not subject.chain.has_superlative:
                     continue  # people name what they delete
+                if subject.chain.has_superlative and _FINISHED.intersection(map(_status, subject.fields)):
+                    continue  # the user may not know that "the latest ticket" is closed, so asking first is right
                 via = field.key[-1:] if phrase is not subject.phrase else ()
                 ways[*subject.chain.template, *via].append((subject, value, phrase))
     return dict(sorted(ways.items(), key=lambda way: len(way[1][0][2].levels) - (way[1][0][2] is way[1][0][0].phrase)))
+
+
+def _status(cell: tuple[FieldPath, Any]) -> str:
+    return str(cell[1]).lower() if cell[0].name[-1:] in (("status",), ("state",)) else ""
 
 
 def _is_new(signature: Signature, parameter: Param) -> bool:
@@ -126,7 +132,7 @@ def values_for(survey: Survey, parameter: Param) -> list[Any]:
         is_slug = similar and not any(" " in str(value) or not str(value).islower() for value in similar)
         titles = _BRANDS if last == "name" and not is_slug else _TITLES
         return [title.lower().replace(" ", "-") if is_slug else title for title in titles]
-    return list(_NOTES) if last in _TEXTS else similar
+    return list(_CHANGES if signature.verb == "commit" else _NOTES) if last in english.TEXTS else similar
 
 
 def _sample_arguments(parameters: list[Param], options: dict[Param, list[Any]], rng: random.Random) -> Arguments:
@@ -139,17 +145,15 @@ def _draft(
     call = ExpectedCall(tool=tool.name, arguments={p.name: value for p, (value, _) in arguments.items()})
     results = tuple(dict.fromkeys(result for subject in subjects for result in subject.chain.results))
     in_prompt = {parameter: given for parameter, given in arguments.items() if parameter.name not in chains.settings}
-    meaning, opening = _word_command(tool, in_prompt), ""
-    for parameter, (value, phrase) in in_prompt.items():
-        if phrase and not opening:
-            opening, rest = split_phrase(phrase, rng)
-            in_prompt[parameter] = (value, rest.possessive() if opening or rng.random() < 0.4 else rest)
-    text = rng.choice(("Then {}.",) if opening else _WORDINGS).format(_word_command(tool, in_prompt))
+    meaning = _word_command(
+        tool, {p: (value, phrase and phrase.possessive()) for p, (value, phrase) in in_prompt.items()}
+    )
+    text = rng.choice(_WORDINGS).format(meaning)
     entities = [(p.entity, str(value)) for p, (value, _) in arguments.items() if p.kind]
     repeats = max(Counter(repr(value) for p, (value, _) in arguments.items() if p.kind).values(), default=1) > 1
     return Draft(
         group=group,
-        prompt=opening + text[0].upper() + text[1:],
+        prompt=text[0].upper() + text[1:],
         meaning=meaning,
         calls=(*(result.call for result in results), call),
         results=results,
@@ -234,7 +238,12 @@ def _word_argument(
     name = humanize(_attribute(parameter))
     if prep in ("from", "to", "on"):
         return prep, str(named)
-    if is_first and verb in _MOVES and (parameter.kind or not is_number(value)) and parameter.concept[-1] not in _TEXTS:
+    if (
+        is_first
+        and verb in _MOVES
+        and (parameter.kind or not is_number(value))
+        and parameter.concept[-1] not in english.TEXTS
+    ):
         return "to", str(named if parameter.kind or named.before == "" else literal(value))
     if parameter.kind:
         into = {"add": "to", "attach": "to", "deposit": "into", "remove": "from", "withdraw": "from", "enroll": "in"}

@@ -92,7 +92,9 @@ def find_lists(survey: Survey, result: ToolResult, arguments: Stated) -> Iterato
     for table in result.tables:
         if table.shape != "list" or not (noun := _row_noun(survey, table)):
             continue
-        if survey.is_main(table) or not result.record or not whole:
+        if noun == "commit" and not arguments:  # other branches have other commits
+            yield Phrase(noun, after="on the current branch"), table
+        elif survey.is_main(table) or not result.record or not whole:
             yield _describe_filter(noun, result, arguments, table.rows[0]), table
         else:
             yield Phrase(noun, prep="in" if noun.split()[-1] in english.LINE_ITEMS else "of", inner=whole), table

@@ -14,7 +14,7 @@ from agentbench.generation.caller import ToolCaller
 from agentbench.generation.chains import ChainSearch
 from agentbench.generation.drafts import Draft
 from agentbench.generation.flaws import find_flaw
-from agentbench.generation.kinds import conversations, files, lists, relations, restraint, sql, time_zones
+from agentbench.generation.kinds import comparisons, conversations, files, lists, relations, restraint, sql, time_zones
 from agentbench.generation.requests import draft_requests
 from agentbench.generation.selection import Selection, drop_ambiguous
 from agentbench.generation.signatures import read_signatures
@@ -160,7 +160,7 @@ async def _draft(survey: Survey, width: int, started: float) -> list[Draft]:
     chains = ChainSearch(survey, width)
     await chains.follow()
     caller.budget += reserve
-    drafts += chains.questions() + lists.draft(chains)
+    drafts += chains.questions() + lists.draft(chains) + comparisons.draft(chains)
     for name, signature in survey.signatures.items():
         if caller.may_call(name) and name not in caller.readers | survey.covered:
             drafts += draft_requests(chains, signature)

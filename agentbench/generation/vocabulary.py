@@ -58,6 +58,7 @@ PLACES = word_set(
     "city country region state zone area room warehouse store location department category project genre building "
     "folder directory playlist branch district currency language"
 )
+TEXTS = word_set("note text comment reason body message description content memo")
 STATES = word_set("status state type kind priority mode level")
 _EXPANSIONS = {"qty": "quantity", "dept": "department", "addr": "address", "desc": "description", "avg": "average"}
 _EXPANSIONS |= {"temp": "temperature", "dob": "date of birth", "amt": "amount", "repo": "repository", "pct": "percent"}

@@ -2,11 +2,14 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from agentbench.generation import flaws
+from agentbench.generation.kinds import restraint
 from agentbench.generation.tasks import make_tasks
 from agentbench.runner import run_sync
 from agentbench.scripts.checking.grader import suite_grader
@@ -39,6 +42,8 @@ def test_a_sql_tool_gives_counts_and_joins_and_a_repeated_title_names_no_row(tmp
         employee = shapes.PEOPLE.index(named(task, shapes.PEOPLE)) + 1
         assert float(task.expected) == sum(row[3] for row in shapes.SALES if row[1] == employee)
     assert {task.expected for task in of_group(made, r"employees\.(highest|lowest).*")} <= set(shapes.PEOPLE)
+    for task in of_group(made, r"sales\.sum\.amount\.of-employees"):  # a total of one row is no total
+        assert sum(shapes.PEOPLE[row[1] - 1] in task.prompt for row in shapes.SALES) > 1
     assert all(call.arguments["sql"].startswith("SELECT") for task in made.tasks for call in task.calls)
 
 
@@ -52,9 +57,11 @@ def test_files_are_asked_about_by_their_contents_and_hidden_ones_are_left_alone(
 
 
 def test_a_graph_gives_questions_over_two_relations(tmp_path):
-    made, target = made_from(tmp_path, "Graph", read_only=True), {a: b for a, _, b in shapes.EDGES}
+    made, target = made_from(tmp_path, "Graph", 100, read_only=True), {a: b for a, _, b in shapes.EDGES}
     for task in of_group(made, "target-located_in-after-works_at"):
         assert (task.expected, len(task.calls)) == (target[target[named(task, shapes.PEOPLE)]], 2)
+    counted = {call.arguments["names"][0] for task in of_group(made, "count-source-works_at") for call in task.calls}
+    assert "Initech" not in counted  # its own note gives another number
 
 
 def test_records_with_uuids_are_named_by_number_and_some_requests_need_no_change(tmp_path):
@@ -82,9 +89,14 @@ def test_no_answer_rests_on_the_clock_or_the_season(tmp_path):
     assert made.dropped[flaws.CLOCK]
     assert {call.tool for task in made.tasks for call in task.calls} == {"convert_time"}
     for task, day in ((task, day) for task in made.tasks for day in ("2025-01-10", "2025-07-10")):
-        for source, time, target in (call.arguments.values() for call in task.calls):
-            start = datetime.fromisoformat(f"{day}T{time}").replace(tzinfo=ZoneInfo(source))
-            assert f"{start.astimezone(ZoneInfo(target)):%H:%M}" in task.expected
+        times = [
+            datetime.fromisoformat(f"{day}T{time}").replace(tzinfo=ZoneInfo(source)).astimezone(ZoneInfo(target))
+            for source, time, target in (call.arguments.values() for call in task.calls)
+        ]
+        kind = task.group.rpartition(".")[2]
+        moment = (min if kind == "first" else max)(times) + timedelta(minutes={"end": 90, "before": -30}.get(kind, 0))
+        assert task.expected == f"{moment:%H:%M}"
+    assert {len(task.calls) for task in made.tasks} == {1, 2}
 
 
 def test_a_setting_goes_in_the_system_prompt_and_a_verb_takes_its_descriptions_preposition(tmp_path):
@@ -96,3 +108,29 @@ def test_a_setting_goes_in_the_system_prompt_and_a_verb_takes_its_descriptions_p
 def test_a_record_may_come_as_a_list_of_one_row(tmp_path):
     for task in of_group(made_from(tmp_path, "Rows", 5, read_only=True), r".*units"):
         assert int(task.expected) == 5 * int(re.search(r"product (\d)", task.prompt)[1])
+
+
+def test_two_named_records_are_compared(tmp_path):
+    for task in of_group(made_from(tmp_path, "Support", 60), r".*difference\.budget"):
+        high, low = sorted((name for name in shapes.PEOPLE if name in task.prompt), key=task.prompt.index)
+        assert int(task.expected) == shapes.budget(high) - shapes.budget(low) > 0
+
+
+def test_a_change_is_not_asked_of_a_closed_latest_record_and_free_text_is_not_held_back(tmp_path):
+    made = made_from(tmp_path, "Support", 100)
+    for task in of_group(made, r".*highest-created_at\.escalate_case"):
+        assert shapes.Support().cases[task.calls[-1].arguments["case_id"]]["status"] == "open"
+    assert {task.group.rpartition(".ask-")[2] for task in made.tasks if task.turns} == {"case_id"}
+
+
+def test_commits_are_counted_on_a_named_branch(tmp_path):
+    (task,) = of_group(made_from(tmp_path, "History", read_only=True), r".*commit\.count")
+    assert (task.expected, "branch" in task.prompt) == ("7", True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "denies"),
+    [("There's no order 940790.", True), ("I see no order 940790.", True), ("Order 940790 has shipped.", False)],
+)
+def test_a_missing_record_may_be_denied_in_other_words(reply, denies):
+    assert suite_grader().matches(reply, restraint._DENIAL, "regex") == denies

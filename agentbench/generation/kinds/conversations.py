@@ -8,11 +8,11 @@ from agentbench.generation.drafts import Draft
 from agentbench.generation.phrases import format_value, mention
 from agentbench.generation.signatures import Param
 from agentbench.generation.survey import Survey
-from agentbench.generation.vocabulary import humanize, plural
+from agentbench.generation.vocabulary import TEXTS, humanize, plural
 from agentbench.records import Task, Turn
 from agentbench.turns import waiting_turn
 
-_FOLLOW_UPS = ("{}.", "It's {}.", "Sorry, I mean {}.")
+_FOLLOW_UPS = ("{}.", "It's {}.")
 
 
 def draft(survey: Survey, drafts: Sequence[Draft]) -> list[Draft]:
@@ -60,8 +60,10 @@ def _without_id(prompt: str, parameter: Param, value: object) -> tuple[str, str,
 
 def _without_value(prompt: str, parameter: Param, value: object) -> tuple[str, str, str] | None:
     """Drop the last clause where it gives the value, as "to 12" does in "Set the price of product A1 to 12."."""
+    if TEXTS.intersection(parameter.concept[-1:]):  # an agent may rightly write a message itself
+        return None
     name = humanize(parameter.concept)
-    lead = rf"to|named|saying|(?:with|and) (?:the {re.escape(name)}|an? {re.escape(name)} of)"
+    lead = rf"to|named|(?:with|and) (?:the {re.escape(name)}|an? {re.escape(name)} of)"
     clause = re.compile(rf' (?P<lead>{lead}) "?{re.escape(str(value))}"?(?=[.?](?: |$))')
     found = clause.search(prompt)
     # An optional value would not be missed, unless the request is to change it.

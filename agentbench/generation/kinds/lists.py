@@ -12,9 +12,11 @@ from agentbench.generation.extremes import is_complete
 from agentbench.generation.kinds import queries
 from agentbench.generation.kinds.queries import Column, Condition, Query
 from agentbench.generation.phrases import Phrase, format_value, month_name
+from agentbench.generation.questions import choose_form
 from agentbench.generation.results import Keys, Row, Table, ToolResult
 from agentbench.generation.subjects import Breakdown, Chain, read_breakdown
 from agentbench.generation.survey import Survey
+from agentbench.generation.vocabulary import plural
 
 MAX_ADDED = 25  # rows that an agent is asked to add up in its head
 _MAX_COUNTED = 60
@@ -35,25 +37,32 @@ def draft(chains: ChainSearch) -> list[Draft]:
             continue
         rng = survey.rng("lists", str(group))
         if breakdown := read_breakdown(survey, table):
-            drafts += _about_breakdown(survey, chain, group, table, breakdown)
+            if len(chain.results) == 1:  # people name what they want a report on
+                drafts += _about_breakdown(survey, chain, group, table, breakdown)
             continue
         if (key := (table.tool, table.path, group.head)) not in columns:
             found = queries.read_columns(group.head, population[table.tool, table.path])
             columns[key] = [column for column in found if table.field(column.key) not in survey.unstable]
         for query, values in _answered(survey, chain, table, columns[key]):
+            if query == Query("count") and _states_count(chain, group.head):
+                continue
             if (fields := queries.answer_key(query, values)) and (prompt := queries.word(query, group, rng)):
                 drafts.append(_draft(survey, chain, group, query, prompt, fields))
     return drafts
+
+
+def _states_count(chain: Chain, noun: str) -> bool:
+    """Tell whether a record on the way gives such a count itself, in a field like `employee_count`. It may differ."""
+    names = {field.name for result in chain.results for field, _, value in result.cells if type(value) is int}
+    forms = (choose_form(name, 2, "") for name in names)
+    return any(form and form.noun == f"number of {plural(noun)}" for form in forms)
 
 
 def _about_breakdown(survey: Survey, chain: Chain, group: Phrase, table: Table, by: Breakdown) -> Iterator[Draft]:
     """Ask for one figure of a breakdown, and for the label of the highest."""
     rng = survey.rng("breakdown", str(group))
     label, figure = Column(by.label, "name", by.label_noun), Column(by.figure, "measure", by.figure_noun)
-    opening, rest = "", group.inner
-    if rest and rest.inner:
-        opening, rest = f"Look up {rest}. ", Phrase(rest.head, "that")
-    scope = str(replace(group, before="", head=by.figure_noun, inner=rest))
+    scope = str(replace(group, before="", head=by.figure_noun))
     row = rng.choice(table.rows)
     month = month_name(row[by.label])
     part = f"in {month}" if month else f"for the {format_value(row[by.label])} {by.label_noun}"
@@ -65,7 +74,7 @@ def _about_breakdown(survey: Survey, chain: Chain, group: Phrase, table: Table, 
     for query, prompt in asked.items():
         if fields := queries.answer_key(query, queries.evaluate(query, table.rows)):
             fields |= {"accept": (name, name.split()[0])} if (name := month_name(fields["expected"])) else {}
-            yield _draft(survey, chain, group, query, opening + prompt, fields)
+            yield _draft(survey, chain, group, query, prompt, fields)
 
 
 def _answered(

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from agentbench.generation import vocabulary as english
 from agentbench.generation.chains import format_answer
 from agentbench.generation.phrases import Phrase, format_value, month_name, plural
-from agentbench.generation.questions import choose_form, word_question
+from agentbench.generation.questions import choose_form, split_phrase, word_question
 from agentbench.generation.results import Keys, Row, is_number, is_opaque, parse_datetime
 from agentbench.generation.vocabulary import Words, humanize, word_set, words
 
@@ -20,10 +20,11 @@ Operation = Literal["count", "sum", "average", "which", "highest", "lowest", "co
 # A sum of prices or ratings means nothing, and a zip code has no average: only these are worked out.
 _SUMMED = word_set(
     "amount total revenue sales cost fee spend budget balance profit quantity qty stock units points views seats "
-    "hours minutes days nights salary weight distance duration size capacity population copies count"
+    "hours minutes days nights salary weight distance duration size capacity population copies count quota"
 )
 _AVERAGED = word_set("price rating score age salary total amount cost duration rate temperature")
 _NO_MEASURE = word_set("lat lon lng latitude longitude zip postcode phone port version year timestamp index position")
+_EVENTS = {"hire date": "hired", "order date": "placed", "ship date": "shipped", "release date": "released"}
 _MAX_CATEGORIES = 12
 _MAX_MEMBERS = 6  # of an answer that is a set
 
@@ -67,6 +68,11 @@ class Query(NamedTuple):
     @property
     def kind(self) -> str:
         return " ".join((self.operation, *(condition.column.role for condition in self.conditions)))
+
+
+def is_amount(name: Words) -> bool:
+    """Tell whether a field's name says that its values can be added or subtracted."""
+    return not (_SUMMED | _AVERAGED).isdisjoint(name) and _NO_MEASURE.isdisjoint(name) and not english.kind_of(name)
 
 
 def read_columns(noun: str, rows: Sequence[Row]) -> list[Column]:
@@ -124,8 +130,8 @@ def propose(columns: Sequence[Column], rows: Sequence[Row], rng: random.Random, 
         yield Query("count", None, where)
         if label and len(where) + (label.key == ()) > 0:
             yield Query("which", None, where, label)
-        if len(where) > 1 or any(condition.column.role == "measure" for condition in where):
-            continue
+        if len(where) > 1 or any(c.column.role != "category" and not _is_creation(c.column) for c in where):
+            continue  # nobody totals salaries by the month of hiring
         for column in roles["measure"]:
             if not _SUMMED.isdisjoint(column.name) and {"per", "unit", "average", "avg"}.isdisjoint(column.name):
                 yield Query("sum", column, where)
@@ -210,11 +216,21 @@ def word(query: Query, group: Phrase, rng: random.Random) -> str | None:
         )
         subject = name_row(group, where[0].column, where[0].value) if where else group
         return word_question(form, subject, rng) if form else None
-    if column is None:
-        return _word_selection(query, group, rng)
+    if query.operation == "count" and group.inner and group.head.split()[-1] in ("item", "line"):
+        return None  # "how many items" may mean rows or units
+    opening, owner = split_phrase(group.inner, rng) if group.inner else ("", None)
+    group = replace(group, inner=owner)
+    return opening + (_word_summary(query, column, group, rng) if column else _word_selection(query, group, rng))
+
+
+def _word_summary(query: Query, column: Column, group: Phrase, rng: random.Random) -> str:
+    """Word a total, an average or a superlative."""
+    where = query.conditions
     many, rows = english.plural(group.head), _narrow(plural(group), where)
     rows = rows if where or _tail(group) else f"all {many}"
     noun = column.noun.removeprefix("total ")
+    if query.operation == "commonest" and noun.split()[-1] in english.PEOPLE | english.PLACES and not group.inner:
+        return f"Which {noun} has the most {replace(plural(group), before='')}?"
     if query.operation == "commonest":
         return rng.choice(
             (f"What is the most common {noun} among {rows}?", f"Which {noun} comes up most often among {rows}?")
@@ -226,9 +242,9 @@ def word(query: Query, group: Phrase, rng: random.Random) -> str | None:
         return question.format(f"{what} {'for' if ' of ' in noun else 'of'} {rows}") + note
     one = _narrow(replace(group, before=""), where)
     give = f" Give its {query.label.noun}." if query.label and query.label.noun in ("subject", "message") else ""
-    give = " Give its ID." if query.label and query.label.role == "id" and query.label.name[-1] == "id" else give
+    give = " Give me the ID." if query.label and query.label.role == "id" and query.label.name[-1] == "id" else give
     if column.role == "date":
-        return f"What is the most recent {one}?{give}"
+        return f"What is the most {f'recently {noun}' if english.is_participle(noun) else 'recent'} {one}?{give}"
     counted = noun.removeprefix("number of ")
     degree = query.operation if counted == noun else {"highest": "most", "lowest": "fewest"}[query.operation]
     which = f"Which {one}" if len(one.split()) < 7 else f"Of {rows}, which"
@@ -283,11 +299,11 @@ def _describe(condition: Condition) -> _Description | None:
     column, operator, value = condition
     noun, shown = column.noun, format_value(value)
     if operator == "in":
-        month = f"in {month_name(value)}"
+        month, noun = f"in {month_name(value)}", _EVENTS.get(noun, noun)
         if english.is_participle(noun) and noun != "due":
             return _Description("", f"{noun} {month}", f"were {noun} {month}")
         if _is_creation(column) and len(column.name) == 1:
-            return _Description("", f"dated {month}", f"are dated {month}")
+            return _Description("", f"from {month_name(value)}", f"are from {month_name(value)}")
         modifier = f"with {english.with_article(noun)} {month}" if noun.endswith(" date") else ""
     elif operator != "=":
         counted = noun.removeprefix("number of ")
@@ -307,6 +323,8 @@ def _describe(condition: Condition) -> _Description | None:
         )
     elif noun in ("author", "artist", "director"):
         modifier = f"by {value}"
+    elif noun in ("vendor", "supplier", "sender"):
+        modifier = f"from {value}"
     elif noun.split()[-1] in english.PLACES | {"segment"}:
         is_proper = noun.split()[-1] in ("city", "country", "state", "location", "currency", "language")
         modifier = f"in {value}" if is_proper else f"in the {shown} {noun}"
@@ -321,7 +339,7 @@ def _narrow(group: Phrase, conditions: Sequence[Condition]) -> str:
     described = [description for condition in conditions if (description := _describe(condition))]
     head = " ".join([*(d.adjective for d in described if d.adjective), group.head])
     modifiers = " ".join(d.modifier for d in described if not d.adjective)
-    if modifiers and _tail(group) and english.is_plural(group.head.split()[-1]):  # or they would attach to the customer
+    if modifiers and group.inner and english.is_plural(group.head.split()[-1]):  # or they would attach to the customer
         modifiers = "that " + " and ".join(d.predicate for d in described if not d.adjective)
     return f"{replace(group, head=head)} {modifiers}".strip()
 

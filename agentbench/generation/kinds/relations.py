@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from agentbench.generation import vocabulary as english
 from agentbench.generation.chains import group_name
 from agentbench.generation.drafts import Draft
+from agentbench.generation.questions import ROLES
 from agentbench.generation.results import ToolResult
 from agentbench.generation.signatures import Param, Signature
 from agentbench.generation.survey import Survey
@@ -23,6 +25,7 @@ _ENDS = (
 )
 _ADDS, _REMOVES = word_set("create add insert save"), word_set("delete remove")
 _MAX_MEMBERS = 6
+_HEADCOUNT = re.compile(r"\d (\w+ )?(\w+s|people|staff)\b")  # a note such as "Has 810 employees"
 
 
 class _Edge(NamedTuple):
@@ -112,18 +115,22 @@ class _Graph:
 
     def requests(self, name: str, rng: random.Random) -> Iterator[_Request]:
         mentions = [_Mention(name, None, name)]
+        shared = {edge.relation for edge in self.edges if len(self._sources(edge)) > 1}  # these single nobody out
         for edge in self.edges:
-            if (verb := _verb(edge.relation)) and edge.source == name and self._sources(edge) == [name]:
+            if (verb := _verb(edge.relation)) and edge.source == name and edge.relation not in shared:
                 who = "who" if self._noun(name) in english.PEOPLE else "that"
                 mentions.append(_Mention(f"the {self._noun(name)} {who} {verb.one} {edge.target}", edge, edge.target))
             elif verb and edge.target == name and self._targets(edge) == [name]:
-                mentions.append(_Mention(f"the {self._noun(name)} that {edge.source} {verb.one}", edge, edge.source))
+                role = ROLES.get(words(edge.relation))
+                alike = {e.target for e in self.edges if e.source == edge.source and self._is_like(e.target, name)}
+                if role or (alike == {name} and not self._is_like(edge.source, name) and verb.one[:3] != "is "):
+                    mentions.append(_Mention(f"{edge.source}'s {role or self._noun(name)}", edge, edge.source))
         for mention in [mentions[0], *rng.sample(mentions[1:], min(2, len(mentions) - 1))]:
             via = [mention.via] if mention.via else []
             suffix = f" after {mention.via.relation}" if mention.via else ""
             for template, prompt, edges, outcome in (
-                *self._questions(name, mention, rng),
-                *self._changes(name, mention, rng),
+                *self._questions(name, mention),
+                *(() if mention.via else self._changes(name, rng)),  # people name what they change
             ):
                 yield template + suffix, prompt[0].upper() + prompt[1:], mention.start, [*via, *edges], outcome
         for note in self.notes[name]:  # "Who speaks German?"
@@ -135,9 +142,7 @@ class _Graph:
             if is_verb and all(self._noun(other) in english.PEOPLE for other in holders):
                 yield f"who {first}", f"Who {note[0].lower()}{note[1:].rstrip('.')}? Name everyone.", note, (), holders
 
-    def _questions(
-        self, name: str, mention: _Mention, rng: random.Random
-    ) -> Iterator[tuple[str, str, list[_Edge], Any]]:
+    def _questions(self, name: str, mention: _Mention) -> Iterator[tuple[str, str, list[_Edge], Any]]:
         used = mention.via.relation if mention.via else ""
         for edge in {(e.relation, e.source == name): e for e in self.edges if name in (e.source, e.target)}.values():
             if not (verb := _verb(edge.relation)) or edge.relation == used:
@@ -147,47 +152,41 @@ class _Graph:
             noun = self._noun(others[0])
             if mention.start in others or any(self._noun(other) != noun for other in others):
                 continue
-            many, lead, subject = english.plural(noun), "", mention.text
-            if mention.via and (is_forward or rng.random() < 0.5):
-                lead, subject = f"{rng.choice(('Find', 'Look up'))} {mention.text}. ", f"that {self._noun(name)}"
-            which = "Who" if noun in english.PEOPLE else f"Which {noun}"
             step = f"{'target' if is_forward else 'source'} {edge.relation}"
+            asked = verb.question(mention.text)
             if len(others) == 1:
-                yield (
-                    step,
-                    f"{lead}{which} {verb.question(subject) if is_forward else f'{verb.one} {subject}'}?",
-                    [edge],
-                    others[0],
-                )
+                is_agent = noun in english.PEOPLE or (is_forward and verb.one.endswith(" by"))
+                clause = asked if is_forward else f"{verb.one} {mention.text}"
+                yield step, f"{'Who' if is_agent else f'Which {noun}'} {clause}?", [edge], others[0]
                 continue
-            clause = verb.question(subject) if is_forward else f"{verb.many} {subject}"
+            rivals = {e.source for e in self.edges if e.target == name and self._is_like(e.source, others[0])}
+            if not is_forward and rivals != set(others):  # does the one who leads a project contribute to it?
+                continue
+            clause = f"{english.plural(noun)} {asked if is_forward else f'{verb.many} {mention.text}'}"
             edges = [edge._replace(target=other) if is_forward else edge._replace(source=other) for other in others]
-            yield f"all {step}", f"{lead}Which {many} {clause}?", edges, others
-            yield f"count {step}", f"{lead}How many {many} {clause}?", edges, len(others)
+            yield f"all {step}", f"Which {clause}?", edges, others
+            if not any(map(_HEADCOUNT.search, self.notes[name])):
+                yield f"count {step}", f"How many {clause}?", edges, len(others)
 
-    def _changes(self, name: str, mention: _Mention, rng: random.Random) -> Iterator[tuple[str, str, list[_Edge], Any]]:
+    def _changes(self, name: str, rng: random.Random) -> Iterator[tuple[str, str, list[_Edge], Any]]:
         """Yield requests for each writing tool that takes a list of relations, of notes on a node, or of names."""
         alike = [other for other in self.types if self.types[other] == self.types[name] and other != name]
         for signature, items in self._writers():
             adds, keys = signature.verb in _ADDS, items.schema.get("properties", {})
             item: Any = None
             edges: list[_Edge] = []
-            if mention.via and not (adds and len(keys) == 2):  # people name what they relate or remove
-                continue
             if set(keys) == set(self.edge_keys):
-                own = [edge for edge in self.edges if edge.source == name and edge != mention.via]
+                own = [edge for edge in self.edges if edge.source == name]
                 new = [e._replace(source=name) for e in self.edges if e.source in alike and e.target != name]
                 new = [e for e in new if not self._targets(e) and len(self._sources(e)) > 1]  # that contradict nothing
                 options = [edge for edge in (new if adds else own) if _verb(edge.relation)]
                 if options and (verb := _verb((edge := rng.choice(options)).relation)):
-                    fact, item = (
-                        f"{mention.text} {verb.one} {edge.target}",
-                        dict(zip(self.edge_keys, edge, strict=True)),
-                    )
+                    item = dict(zip(self.edge_keys, edge, strict=True))
+                    ended = f"is no longer {verb.one[3:]}" if verb.one.startswith("is ") else f"no longer {verb.one}"
                     prompt = (
-                        f'Record that {fact}, as a "{edge.relation}" relation.'
+                        f'Record that {name} {verb.one} {edge.target}, as a "{edge.relation}" relation.'
                         if adds
-                        else f"It is no longer true that {fact}. Remove that relation."
+                        else f"{name} {ended} {edge.target}. Please remove that link."
                     )
                     edges = [] if adds else [edge]
             elif len(keys) == 2 and len(lists := [key for key in keys if keys[key].get("type") == "array"]) == 1:
@@ -199,9 +198,9 @@ class _Graph:
                     note = rng.choice(texts)
                     item = {key: [note] if key in lists else name for key in keys}
                     action, prep = ("Add", "to") if adds else ("Remove", "from")
-                    prompt = f'{action} the {self.note_noun} "{note}" {prep} {mention.text}.'
+                    prompt = f'{action} the {self.note_noun} "{note}" {prep} {name}.'
             elif items.type == "string" and items.concept[-1] == "name" and not adds:
-                item, prompt = name, f"Delete the whole entry for {mention.text}."
+                item, prompt = name, f"Delete the whole entry for {name}."
             if item:
                 yield signature.name, prompt, edges, ExpectedCall(tool=signature.name, arguments={items.name: [item]})
 
@@ -260,6 +259,9 @@ class _Graph:
 
     def _noun(self, name: str) -> str:
         return humanize(words(self.types[name]))
+
+    def _is_like(self, one: str, other: str) -> bool:
+        return self.types[one] == self.types[other]
 
     def _sources(self, edge: _Edge) -> list[str]:
         return [other.source for other in self.edges if other[1:] == edge[1:]]

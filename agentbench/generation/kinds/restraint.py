@@ -14,7 +14,7 @@ from agentbench.generation.survey import Survey
 
 _DENIAL = (
     r"(?i)(not|n['’]t|unable to)( \w+){0,3} (find|found|exists?|locate|see|valid)\b"
-    r"|\b(no (such|record|result|match)|(is|was|are|found) no\b"
+    r"|['’](s|re) no\b|\b(no (such|record|result|match)|(is|was|are|were|found|find|see|have|has) no\b"
     r"|no( \S+){1,6} (found|exists)|unknown|invalid|nonexistent)"
 )
 _EACH = 8  # drafts of a template
@@ -98,7 +98,11 @@ async def _find_status(
 async def _missing(survey: Survey, original: Draft) -> Draft | None:
     """Ask about a record that does not exist, by changing the number that the prompt starts from."""
     first = original.calls[0]
-    if not original.results or original.kind.startswith(("list", "sql", "zones")) or not survey.may_guess(first.tool):
+    if (
+        not original.results
+        or original.kind.startswith(("list", "sql", "zones", "difference"))
+        or not survey.may_guess(first.tool)
+    ):
         return None
     for parameter, value in survey.bind(first).items():
         number = re.fullmatch(r"(\D{0,12})(\d{1,9})", str(value))

@@ -141,15 +141,14 @@ class _Database:
 
     def _plans(self, table: _Table, each: int) -> Iterator[_Plan]:
         rng, group = self.survey.rng("sql", table.name), Phrase(table.noun)
-        if (
-            table.role("name")
-            or sum(column.role == "reference" for column in table.columns) < 2
-            or len(table.columns) > 4
-        ):
+        keys = [column for column in table.columns if column.role == "reference"]
+        is_link = len(keys) > 1 and len(table.columns) <= 4
+        is_line = bool(keys) and table.noun.split()[-1] in ("item", "line") and not table.role("name")
+        if table.role("name") or not (is_link or is_line):
             yield from (_Plan(table, query, group) for query in queries.propose(table.columns, table.rows, rng, each))
-        for key in (column for column in table.columns if column.role == "reference"):
+        for key in keys:
             parent = next((other for other in self.tables if other.noun == key.noun and other.role("id")), None)
-            if parent is None:
+            if parent is None or (is_line and parent.noun in english.GOODS):
                 continue
             own_id, label = table.role("id"), parent.role("name") or parent.role("id")
             assert label
@@ -157,10 +156,8 @@ class _Database:
                 if label.key in row:
                     owner = queries.name_row(Phrase(parent.noun), label, row[label.key])
                     prep = "for" if parent.noun in english.GOODS else "of"
-                    rows, joined = (
-                        replace(group, prep=prep, inner=owner),
-                        (parent, key, Condition(label, "=", row[label.key])),
-                    )
+                    rows = Phrase("item", prep="in", inner=owner) if is_line else replace(group, prep=prep, inner=owner)
+                    joined = (parent, key, Condition(label, "=", row[label.key]))
                     found = [q for q in queries.propose(table.columns, table.rows, rng, 1) if len(q.conditions) < 2]
                     found = [
                         q
@@ -169,13 +166,12 @@ class _Database:
                     ]
                     yield from (_Plan(table, query, rows, joined, (f"of {parent.name}",)) for query in found)
             named = own_id if not table.role("name") else table.role("name")
-            is_link = sum(column.role == "reference" for column in table.columns) > 1 and len(table.columns) <= 4
-            for row in rng.sample(table.rows, min(each, len(table.rows))) if named and not is_link else ():
+            for row in rng.sample(table.rows, min(each, len(table.rows))) if named and not (is_link or is_line) else ():
                 if named and named.key in row:  # "the city of the customer of order 1042"
                     child = queries.name_row(group, named, row[named.key])
                     joined = (table, key, Condition(named, "=", row[named.key]))
                     for column in (c for c in parent.columns if c.role not in ("id", "reference")):
-                        subject = Phrase(parent.noun, prep="of", inner=child)
+                        subject = Phrase(parent.noun, prep="of", inner=child, is_role=True)
                         yield _Plan(parent, Query("look_up", column), subject, joined, (f"from {table.name}",))
 
     async def _draft(self, plan: _Plan) -> Draft | None:
@@ -187,6 +183,10 @@ class _Database:
             other, _, condition = plan.joined
             if (await self.values(f"SELECT COUNT(*) FROM {_quote(other.name)} WHERE {_test(condition)}"))[1] != [1]:
                 self.survey.dropped["its name fits several rows"] += 1
+                return None
+        if query.column and query.operation != "look_up":
+            counting = replace(plan, query=Query("count", None, query.conditions))
+            if (await self.values(_select(counting)))[1] == [1]:  # one row has no total, and no highest
                 return None
         result, values = await self.values(_select(plan))
         if not result or result.truncated or not (fields := queries.answer_key(query, values)):

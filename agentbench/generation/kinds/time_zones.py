@@ -3,11 +3,12 @@
 Only zones with no daylight saving are used: for any other, the answer would depend on the day of the run.
 """
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from agentbench.generation.drafts import Draft
-from agentbench.generation.results import ToolResult
 from agentbench.generation.signatures import Param, Signature
 from agentbench.generation.survey import Survey
 
@@ -16,11 +17,32 @@ _ZONES = (
     "Asia/Karachi Asia/Dubai Asia/Riyadh Europe/Istanbul Africa/Nairobi Africa/Johannesburg Africa/Lagos "
     "Atlantic/Reykjavik America/Bogota America/Lima America/Phoenix Pacific/Honolulu Australia/Brisbane Australia/Perth"
 )
-_WORDINGS = (
-    "It's {time} in {source}. What time is it in {target}?",
-    "What time is it in {target} when it is {time} in {source}?",
-    "Our call is at {time} {source} time. What time is that in {target}?",
-    "Convert {time} in {source} to the local time in {target}.",
+
+
+class _Kind(NamedTuple):
+    """A question with one time of day for its answer. A reply with two could swap them unnoticed."""
+
+    name: str
+    wording: str  # {0} and {1} are the times given, in the cities {a} and {b}
+    pick: Callable[[list[datetime]], datetime] = min
+    minutes: int = 0  # added to the converted time
+
+
+_KINDS = (
+    _Kind("convert", "It's {0} in {a}. What time is it in {target}?"),
+    _Kind("convert", "Our call is at {0} {a} time. What time is that in {target}?"),
+    _Kind("end", "A 90-minute webinar starts at {0} {a} time. What time does it end in {target}?", minutes=90),
+    _Kind(
+        "before", "I'm in {target}, with a call at {0} {a} time. What's my local time half an hour before?", min, -30
+    ),
+    _Kind("first", "I have calls at {0} {a} time and {1} {b} time. What time is the earlier one for me in {target}?"),
+    _Kind("last", "Two reports are due, at {0} {a} time and {1} {b} time. When is the later one in {target}?", max),
+    _Kind(
+        "both",
+        "Our {a} office is free from {0} and our {b} office from {1}, their local times. "
+        "What's the earliest I can call both, in {target} time?",
+        max,
+    ),
 )
 
 
@@ -32,42 +54,46 @@ async def draft(survey: Survey, width: int) -> list[Draft]:
         times = [p for p in signature.required if p not in zones and "time" in p.concept]
         if len(zones) == 2 and len(times) == 1 and len(signature.required) == 3:
             zones.sort(key=lambda parameter: not {"from", "source", "src"}.intersection(parameter.concept))
-            found = [await _draft(survey, signature, (zones[0], times[0], zones[1]), n) for n in range(3 * width)]
+            found = [await _draft(survey, signature, (zones[0], times[0], zones[1]), n) for n in range(2 * width)]
             drafts += filter(None, found)
             survey.covered |= {name} if any(found) else set()
     return drafts
 
 
 async def _draft(survey: Survey, signature: Signature, parameters: tuple[Param, ...], number: int) -> Draft | None:
-    """Convert a time to one zone. Every other draft converts it to two, and asks for both."""
-    rng, known = survey.rng("zones", number), available_timezones()
+    kind, rng, known = _KINDS[number % len(_KINDS)], survey.rng("zones", number), available_timezones()
     if len(zones := [zone for zone in _ZONES.split() if zone in known]) < 3:
         return None
-    source, *targets = rng.sample(zones, 2 + number % 2)
-    start = datetime(2025, 1, 15, 7, tzinfo=ZoneInfo(source)) + timedelta(minutes=15 * rng.randrange(52))
-    results: list[ToolResult] = []
-    answers = [f"{start.astimezone(ZoneInfo(target)):%H:%M}" for target in targets]
-    for target, answer in zip(targets, answers, strict=True):
+    for _ in range(20):  # until every time falls in the waking hours of one day
+        target, *sources = rng.sample(zones, 2 + ("{b}" in kind.wording))
+        starts = [
+            datetime(2025, 1, 15, 7, tzinfo=ZoneInfo(s)) + timedelta(minutes=15 * rng.randrange(52)) for s in sources
+        ]
+        local = [start.astimezone(ZoneInfo(target)) for start in starts]
+        is_distinct = len({f"{time:%H:%M}" for time in (*starts, *local)}) == 2 * len(starts)
+        if is_distinct and all(time.day == 15 and 6 <= time.hour < 22 for time in local):
+            break
+    else:
+        return None
+    calls = []
+    for source, start, converted in zip(sources, starts, local, strict=True):
         arguments = {p.name: value for p, value in zip(parameters, (source, f"{start:%H:%M}", target), strict=True)}
         result = await survey.caller.explore(signature.name, arguments)
-        if not result or result.refused or answer not in result.text:  # the tool must agree
+        if not result or result.refused or f"{converted:%H:%M}" not in result.text:  # the tool must agree
             return None
-        results.append(result)
-    if len({f"{start:%H:%M}", *answers}) <= len(answers):
-        return None
-    source_city, *cities = (zone.partition("/")[2] for zone in (source, *targets))
-    wording = rng.randrange(len(_WORDINGS))
-    prompt = _WORDINGS[wording].format(time=f"{start:%H:%M}", source=source_city, target=" and in ".join(cities))
+        calls.append(result.call)
+    cities = dict(zip(("target", "a", "b"), (zone.partition("/")[2] for zone in (target, *sources)), strict=False))
+    prompt = kind.wording.format(*(f"{start:%H:%M}" for start in starts), **cities)
+    answer = f"{kind.pick(local) + timedelta(minutes=kind.minutes):%H:%M}"
     return Draft(
-        group=f"{signature.name}.{'two-zones' if answers[1:] else 'one-zone'}.wording-{wording + 1}",
+        group=f"{signature.name}.{kind.name}",
         prompt=prompt,
         meaning=prompt,
-        calls=tuple(result.call for result in results),
+        calls=tuple(calls),
         results=(),  # they hold today's date
-        entities=(("zone", source),),
-        expected=f'["{answers[0]}", "{answers[1]}"]' if answers[1:] else answers[0],
-        match="set" if answers[1:] else "substring",
-        answer=" ".join(f"It is {answer} in {city}." for answer, city in zip(answers, cities, strict=True)),
+        entities=(("zone", sources[0]),),
+        expected=answer,
+        answer=f"It is {answer} in {cities['target']}.",
         derived=True,
-        kind=f"zones {len(answers)}",
+        kind=f"zones {kind.name}",
     )

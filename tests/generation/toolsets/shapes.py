@@ -64,8 +64,11 @@ class Graph:
 
     def open_nodes(self, names: list[str]):
         types = dict.fromkeys(PEOPLE, "person") | dict.fromkeys(FIRMS, "company") | dict.fromkeys(CITIES, "city")
+        notes = {"Initech": ["Has 810 employees"]}
         return {
-            "nodes": [{"name": name, "type": types[name]} for name in names if name in types],
+            "nodes": [
+                {"name": name, "type": types[name], "notes": notes.get(name, [])} for name in names if name in types
+            ],
             "edges": [{"from": a, "relation": r, "to": b} for a, r, b in EDGES if a in names or b in names],
         }
 
@@ -128,3 +131,42 @@ class Board:
 class Rows:
     def products(self, id: int):
         return [{"id": n, "units": 5 * n} for n in range(1, 9) if n == id]
+
+
+def budget(name):
+    return 1000 + 37 * PEOPLE.index(name) ** 2
+
+
+class Support:
+    """Each customer has three cases, and every other customer's latest is closed."""
+
+    def __init__(self):
+        self.cases = {
+            300 + n: {
+                "case_id": 300 + n,
+                "customer": PEOPLE[n // 3],
+                "status": "closed" if n % 6 == 2 else "open",
+                "created_at": f"2024-0{n % 3 + 1}-{n // 3 + 10}",
+            }
+            for n in range(48)
+        }
+
+    def list_customers(self):
+        return list(PEOPLE)
+
+    def get_customer(self, customer: str):
+        return {"customer": customer, "budget": budget(customer)}
+
+    def list_cases(self, customer: str):
+        return [case for case in self.cases.values() if case["customer"] == customer]
+
+    def escalate_case(self, case_id: int):
+        self.cases[case_id]["escalated"] = True
+
+    def flag_case(self, case_id: int, reason: str):
+        self.cases[case_id]["reason"] = reason
+
+
+class History:
+    def list_commits(self):
+        return [{"sha": f"{n}a4f9c1", "author": PEOPLE[n % 2], "message": f"Add {FIRMS[n % 6]} {n}"} for n in range(7)]
