@@ -9,7 +9,7 @@ from pydantic import Field
 from agentbench.errors import BadInput
 from agentbench.files import digest, write_json
 from agentbench.records import Record
-from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning, tool_warning, user_warning
+from agentbench.scoring.compare.conditions import role_warnings, served_notes, shard_warning, time_warning, tool_warning
 from agentbench.scoring.episode.score import Score
 from agentbench.scoring.metrics.definitions import IDLE, UNKNOWN, main_metric, metric_named, metric_names, provenance
 from agentbench.scoring.metrics.display import (
@@ -194,7 +194,7 @@ def compare_runs(
         notes=(
             *_mismatches(prompts, len(shared), settings),
             *tool_warning(runs),
-            *user_warning(runs),
+            *role_warnings(runs),
             *served_notes(summaries),
             *(time_warning(runs) if None not in (metrics["seconds"].before, metrics["seconds"].after) else ()),
             *shard_warning(runs),

@@ -48,14 +48,18 @@ def tool_warning(runs: Sequence[Run]) -> list[str]:
     return [f"These runs had different tools ({listed}), so a difference may be down to those."] if changes else []
 
 
-def user_warning(runs: Sequence[Run]) -> list[str]:
-    """Tell of runs whose simulated users differ, in the model or in its settings."""
-    users = [{"user": run.config["user"]} for run in runs if run.config.get("user")]
-    if not (keys := sorted({key for user in users[1:] for key in config_diff(users[0], user)})):
-        return []
-    names = dict.fromkeys(str(user["user"].get("name")) for user in users)
-    differing = ", ".join(names if len(names) > 1 else keys)
-    return [f"These runs had different simulated users ({differing}), so a difference may be the user's doing."]
+def role_warnings(runs: Sequence[Run]) -> list[str]:
+    """Tell of runs whose simulated users or judges differ, in the model or in its settings."""
+    warnings = []
+    for role, title in (("user", "simulated users"), ("judge", "judges")):
+        models = [{"model": run.config[role]} for run in runs if run.config.get(role)]
+        if keys := sorted({key for model in models[1:] for key in config_diff(models[0], model)}):
+            names = dict.fromkeys(str(model["model"].get("name")) for model in models)
+            differing = ", ".join(names if len(names) > 1 else (key.removeprefix("model.") for key in keys))
+            warnings.append(
+                f"These runs had different {title} ({differing}), so a difference may be their doing."
+            )
+    return warnings
 
 
 def served_notes(summaries: Mapping[str, Summary]) -> list[str]:

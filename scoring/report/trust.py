@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agentbench.scoring.compare.comparison import shared_tasks
-from agentbench.scoring.compare.conditions import served_notes, shard_warning, time_warning, tool_warning, user_warning
+from agentbench.scoring.compare.conditions import role_warnings, served_notes, shard_warning, time_warning, tool_warning
 from agentbench.scoring.metrics.definitions import provenance
 from agentbench.scoring.metrics.statistics import smallest_change
 from agentbench.scoring.metrics.summary import counted
@@ -16,7 +16,7 @@ QUESTION = "Can I trust it?"
 
 def mismatches(runs: Sequence[ReportedRun]) -> list[str]:
     timed = [run for run in runs if run.estimate("seconds").value is not None]
-    notes = tool_warning(runs) + user_warning(runs) + served_notes({run.label: run.summary for run in runs})
+    notes = tool_warning(runs) + role_warnings(runs) + served_notes({run.label: run.summary for run in runs})
     notes += [*(time_warning(timed) if len(timed) > 1 else ()), *shard_warning(runs)]
     tasks = [frozenset(score.task_id for score in run.scores) for run in runs]
     hashes = {provenance(run).get("suite_hash") for run in runs}

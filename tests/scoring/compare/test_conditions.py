@@ -60,6 +60,13 @@ def test_another_simulated_user_is_noted(tmp_path, other, told):
     assert (len(comparison.notes), differing_choices(comparison.settings)) == (told, ["user"] * told)
 
 
+def test_another_judge_is_noted(tmp_path):
+    judges = {"a": SERVER, "b": SERVER | {"name": "stricter"}}
+    runs = (make_run(tmp_path / name, [episode("t")], judge=judge) for name, judge in judges.items())
+    (note,) = compare_runs(*runs).notes
+    assert "stricter" in note
+
+
 def served(path, names, asked="m"):
     def by(name, trajectory):
         replies = (step.reply.model_copy(update={"served_by": name}) for step in trajectory.steps)

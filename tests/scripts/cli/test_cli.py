@@ -91,7 +91,7 @@ def test_a_commands_config_has_its_functions_keys_and_defaults(command, cli):
     roles = [role for role in ("model", "teacher", "student") if role in parameters]
     with initialize_config_module("agentbench.conf", version_base="1.3"):
         config = OmegaConf.to_container(compose(command, [f"model@{role}=hf".replace("@model", "") for role in roles]))
-    optional = {"judge", "adversary"}
+    optional = {"judge", "adversary", "user", "writer"}
     assert set(parameters) - optional == set(config) - optional
     for key, value in config.items():
         if isinstance(value, dict) and "_target_" not in value:
