@@ -56,9 +56,7 @@ def role_warnings(runs: Sequence[Run]) -> list[str]:
         if keys := sorted({key for model in models[1:] for key in config_diff(models[0], model)}):
             names = dict.fromkeys(str(model["model"].get("name")) for model in models)
             differing = ", ".join(names if len(names) > 1 else (key.removeprefix("model.") for key in keys))
-            warnings.append(
-                f"These runs had different {title} ({differing}), so a difference may be their doing."
-            )
+            warnings.append(f"These runs had different {title} ({differing}), so a difference may be their doing.")
     return warnings
 
 

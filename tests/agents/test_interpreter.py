@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from agentbench.clock import EpisodeClock
 from agentbench.environments.code.interpreter import Interpreter
 from agentbench.errors import Outage
 from agentbench.records import Message, Tool
@@ -48,7 +49,10 @@ async def python(calls):
 def run(*pieces, seconds=30, calls=None):
     async def work():
         async with python([] if calls is None else calls) as interpreter:
-            return [await interpreter.run(piece, seconds if n == 0 else 30, 600) for n, piece in enumerate(pieces)]
+            return [
+                await interpreter.run(piece, seconds if n == 0 else 30, EpisodeClock())
+                for n, piece in enumerate(pieces)
+            ]
 
     return asyncio.run(work())
 
@@ -122,7 +126,7 @@ def test_a_background_process_holds_nothing_up_and_ends_with_the_box():
 
     async def work():
         async with python([]) as interpreter:
-            ending = await interpreter.run(f"import os; os.system('sleep {length} &')", 30, 600)
+            ending = await interpreter.run(f"import os; os.system('sleep {length} &')", 30, EpisodeClock())
             async with asyncio.timeout(30):
                 while not sleeping():
                     await asyncio.sleep(0.05)
@@ -187,7 +191,7 @@ def test_a_sandbox_with_no_python_is_an_outage():
     async def work():
         async with python([]) as interpreter:
             interpreter.box.python = "no-such-python"
-            await interpreter.run("1", 30, 600)
+            await interpreter.run("1", 30, EpisodeClock())
 
     with pytest.raises(Outage, match="no-such-python"):
         asyncio.run(work())

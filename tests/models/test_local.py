@@ -112,7 +112,7 @@ def test_a_long_branch_gives_its_slots_back():
 def test_no_token_is_computed_twice_whichever_episodes_share_it(tiny, concurrency):
     loaded = replace(LocalModel(name=tiny, max_tokens=5).load(), proposer=None)
     passes = count_tokens(loaded)
-    conversations = converse(loaded, PROMPTS * 2, turns=3, at_once=concurrency)
+    conversations = converse(loaded, PROMPTS * 2, turns=3, concurrency=concurrency)
     whole = [[token for reply in replies for token in reply.ids.read + reply.ids.sampled] for replies in conversations]
     # An episode's last token is never read.
     assert sum(passes) == len({tuple(ids[:end]) for ids in whole for end in range(1, len(ids))})
@@ -130,7 +130,7 @@ def test_speculation_and_the_prefix_cache_save_passes_and_change_no_sample(tiny,
     assert len(passes) == sum(reply.usage.generated for (reply,) in alone)
     assert len({reply.ids for (reply,) in alone}) == (4 if temperature else 1)
     for concurrency in (1, 4):
-        assert ids_of(converse(loaded, ["Hi"] * 4, 1, temperature, at_once=concurrency)) == ids_of(alone)
+        assert ids_of(converse(loaded, ["Hi"] * 4, 1, temperature, concurrency=concurrency)) == ids_of(alone)
     for _ in range(3):
         passes.clear()
         assert ids_of(converse(loaded, ["Hi"], 1, temperature)) == ids_of(alone[:1])

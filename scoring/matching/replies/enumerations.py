@@ -40,7 +40,7 @@ def is_enumerated(prose: Prose, context: MentionContext, question: ParsedPrompt)
     answer = prose.text[mention.start : mention.end]
     is_similar = partial(_is_similar, answer=answer, question=question)
     layouts = _lines_beside(prose, context, before, after), _items_beside(before, answer, after, context.is_capitalized)
-    return any(len([*takewhile(is_similar, left), *takewhile(is_similar, right)]) > 1 for left, right in layouts)
+    return any(sum(len([*takewhile(is_similar, side[:2])]) for side in sides) > 1 for sides in layouts)
 
 
 def has_alternative(prose: Prose, context: MentionContext) -> bool:
