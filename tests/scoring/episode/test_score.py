@@ -92,7 +92,6 @@ def test_a_new_field_of_a_task_is_listed_as_a_check_or_known_to_be_none():
         "setup",
         "user",
         "offer",
-        "split_key",
         "solution",
     }
     assert Task.model_fields.keys() - others - {"private", "share"} == set(CHECK_FIELDS)
