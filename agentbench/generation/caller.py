@@ -22,8 +22,8 @@ _PAUSES = (0.2, 2.0, 8.0)  # seconds before each further try, when a source does
 
 
 class ToolCaller:
-    def __init__(self, suite: Suite, toolbox: Toolbox, budget: int) -> None:
-        self.toolbox = toolbox
+    def __init__(self, suite: Suite, toolbox: Toolbox, budget: int, on_call: Callable[[], None] = lambda: None) -> None:
+        self.toolbox, self._on_call = toolbox, on_call
         self.readers = {tool.name for tool in toolbox.tools if effect(tool) == "reads"}
         self.writers: set[str] = set()  # seen to write, whatever their marks and names say
         self.budget = budget  # calls left for `explore`
@@ -110,6 +110,7 @@ class ToolCaller:
         self._dirty |= not reads
         self._ever_dirty |= not reads
         self.call_count += 1
+        self._on_call()
         message = await self._session.call(Call(id="1", name=tool, arguments=json.dumps(arguments)))
         if message.status == "timeout":
             self.timed_out.add(tool)

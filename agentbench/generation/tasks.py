@@ -57,6 +57,7 @@ async def make_tasks(
     grader: Grader,
     extensions: Sequence[Extension] = (),
     taken: Callable[[Task], bool] = lambda task: False,
+    on_call: Callable[[], None] = lambda: None,
 ) -> GeneratedTasks:
     """Return up to `count` tasks, leaving out those that are `taken`. Raises `Outage` only if one left no task."""
     started = time.time()
@@ -64,7 +65,7 @@ async def make_tasks(
         operations = [name for name, route in toolbox.routes.items() if route.source.kind == "openapi"]
         signatures = read_signatures(toolbox.tools, operations)
         workflows.check_names(suite, signatures)
-        caller = ToolCaller(suite, toolbox, max_calls)
+        caller = ToolCaller(suite, toolbox, max_calls, on_call)
 
         async def verify(draft: Draft) -> Task | str:
             task = await verify_draft(survey, draft, grader, started)

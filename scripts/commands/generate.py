@@ -12,7 +12,7 @@ from pydantic import Field
 from agentbench.errors import BadInput
 from agentbench.files import atomic_write
 from agentbench.generation.suite_file import suite_text
-from agentbench.generation.tasks import GeneratedTasks, make_tasks
+from agentbench.generation.tasks import Extension, GeneratedTasks, make_tasks
 from agentbench.generation.variations.drafting import Variations
 from agentbench.generation.writer.writer import DATA_SENT, Writer
 from agentbench.models.model import Model
@@ -21,6 +21,7 @@ from agentbench.runner import run_sync
 from agentbench.scoring.leakage.privacy import Privacy
 from agentbench.scripts.checking.grader import suite_grader
 from agentbench.scripts.cli.invocation import as_command
+from agentbench.scripts.cli.progress import progress
 from agentbench.scripts.cli.tables import print_line
 from agentbench.scripts.planning.writer_cache import FILE, WriterCache
 from agentbench.suites.loading import load_suite
@@ -76,9 +77,10 @@ def generate(
     _check_files(source, path)
     variations, written = Variations(), None
     if writer is None:
-        generated = run_sync(
-            make_tasks(source, count, seed, max_calls, suite_grader(), [variations], variations.is_taken)
-        )
+        with progress("Tool calls", None) as advance:
+            generated = run_sync(
+                make_tasks(source, count, seed, max_calls, suite_grader(), [variations], variations.is_taken, advance)
+            )
     else:
         writer.identify()
         log.warning(f"The writer, {writer.name}, is sent {DATA_SENT}. Its replies are kept in {path.parent / FILE}.")
@@ -136,9 +138,9 @@ async def _make_with_writer(
     writer = Writer(cache.ask, [fact.value for entry in entries for fact in privacy.facts(entry)])
     workflows = {workflow.name for workflow in source.workflows}
     async with cache.session:
-        made = await make_tasks(
-            source, count, seed, max_calls, grader, [variations, writer.propose], variations.is_taken
-        )
+        with progress("Tool calls", None) as advance:
+            extensions: list[Extension] = [variations, writer.propose]
+            made = await make_tasks(source, count, seed, max_calls, grader, extensions, variations.is_taken, advance)
         templated = [t for t in made.tasks if t.prompt not in variations.prompts and t.group not in workflows]
         prompts = await writer.reword(templated, grader.matches)
     tasks = tuple(task.model_copy(update={"prompt": prompts.get(task.id, task.prompt)}) for task in made.tasks)
