@@ -43,6 +43,7 @@ def _compare(chains: ChainSearch, one: Subject, other: Subject) -> Iterator[Draf
         else:
             unit = f", in {form.unit}" if form.unit else ""
             prompt = f"How much higher is the {form.noun} of {_name(high)} than that of {_name(low)}{unit}?"
+        fields["answer"] = f"The difference is {fields['expected']}."
         yield Draft(
             group=group_name((*one.chain.template, "difference", *field.key)),
             prompt=prompt,
@@ -53,5 +54,5 @@ def _compare(chains: ChainSearch, one: Subject, other: Subject) -> Iterator[Draf
             cost=one.chain.cost,
             derived=True,
             kind="difference",
-            **fields | {"answer": f"The difference is {fields['expected']}."},
+            **fields,
         )

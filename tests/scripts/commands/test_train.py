@@ -133,7 +133,7 @@ def test_the_loop_refuses_before_any_model_loads(model, stock_suite, write_suite
     assert "8 train and 1 test" in refusal(stock_suite(train=8, test=1))
     tasks = "tasks:\n" + "".join(f"  - {{id: t{n}, prompt: p{n}, expected: x}}\n" for n in range(30))
     assert "traces.rounds=3" in refusal(write_suite(tasks))
-    (tmp_path / "real.py").write_text("def purge(): ...")
+    (tmp_path / "real.py").write_text("import smtplib\ndef purge(): ...")
     assert "allow_writes" in refusal(write_suite(tasks, source="real.py"))
     assert not (tmp_path / "out").exists()
 
@@ -225,7 +225,7 @@ def test_a_full_disk_under_a_checkpoint_is_told_and_the_training_resumes(model, 
 
 
 def outcome_notes(delta, low, high, flipped=()):
-    change = SimpleNamespace(delta=delta, low=low, high=high)
+    change = SimpleNamespace(undecided=False, delta=delta, low=low, high=high)
     return _outcome_notes(SimpleNamespace(metrics={"success": change}, flipped=flipped))
 
 
