@@ -22,7 +22,7 @@ from agentbench.clock import refund
 from agentbench.errors import Outage
 from agentbench.secrets import note_variable, redact
 from agentbench.terminal import escape_controls
-from agentbench.tools.python.worker.calls import STOP_SIGNAL
+from agentbench.tools.python.worker.calls import STOP_SIGNAL, queued_seconds
 from agentbench.tools.python.worker.channel import Channel, pop_message
 
 _BOOT = Path(__file__).parent / "worker" / "boot.py"
@@ -108,23 +108,23 @@ class Process:
 
         Only the process's own time counts, here and on the episode's clock: not its wait for a core, nor for us.
         """
-        began, queued = time.monotonic(), self._queued
+        began = time.monotonic()
         reply = self._reply = self._loop.create_future()
         with suppress(OSError):
             self.channel.send(command, *arguments)
         if not self._has_closed and not await self._answered(reply, seconds):
             os.kill(self._pid, STOP_SIGNAL)
             if not await self._answered(reply, _GRACE):
-                refund(self._queued - queued)
+                refund(time.monotonic() - began - (seconds or 0))
                 raise Unresponsive
         if not reply.done() or reply.result() is None:
             raise Died(await self._post_mortem())
         kind, value, own_seconds = reply.result()
-        if own_seconds > 0.01:
-            self._wait_for_core()
-        refund(time.monotonic() - began - max(own_seconds - (self._queued - queued), 0))
+        refund(time.monotonic() - began - own_seconds)
         if kind == "raised":
             raise value
+        if seconds is not None and own_seconds > seconds:  # it ended before a busy machine let us stop it
+            raise TimeoutError(False)
         return value
 
     def end(self, gently: bool = False, report: tuple[int, ...] = ()) -> None:
@@ -171,8 +171,7 @@ class Process:
     def _wait_for_core(self) -> float:
         """Return the seconds that it has stood in Linux's run queue since this was last asked."""
         before = self._queued
-        with suppress(OSError, IndexError):
-            self._queued = int(Path(f"/proc/{self._pid}/schedstat").read_bytes().split()[1]) / 1e9
+        self._queued = max(queued_seconds(self._pid), before)
         return self._queued - before
 
     async def _post_mortem(self) -> str:

@@ -441,3 +441,10 @@ async def test_running_out_of_memory_is_an_outage(tmp_path):
     async with module(tmp_path, "def grow(): return bytearray(2**60)") as (_, session):
         with pytest.raises(Outage):
             await call(session, "grow")
+
+
+@in_loop
+async def test_a_call_past_its_limit_times_out_even_if_it_ended_before_it_could_be_stopped(tmp_path):
+    code = "import signal, time\ndef nap():\n    signal.signal(signal.SIGUSR1, signal.SIG_IGN)\n    time.sleep(0.3)"
+    async with module(tmp_path, code, timeout=0.1) as (_, session):
+        assert (await call(session, "nap")).status == "timeout"

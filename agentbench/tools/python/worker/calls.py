@@ -16,6 +16,15 @@ class Overtime(BaseException):
     """Raised inside a call that ran past its limit. Not an Exception, so that a tool's own handlers let it by."""
 
 
+def queued_seconds(pid: int) -> float:
+    """Return how long a process has waited for a core in all, where Linux tells."""
+    try:
+        with open(f"/proc/{pid}/schedstat", "rb", buffering=0) as file:  # noqa: PTH123 (quicker, and on every call)
+            return int(file.read(80).split()[1]) / 1e9
+    except (OSError, IndexError):
+        return 0.0
+
+
 class CallRunner:
     def __init__(self) -> None:
         self._running = self._stopped = False

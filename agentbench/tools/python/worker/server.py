@@ -23,7 +23,7 @@ from typing import Any
 
 from agentbench.errors import BadInput, Outage, ToolError
 from agentbench.tools.python.worker.audit import Audit
-from agentbench.tools.python.worker.calls import Overtime
+from agentbench.tools.python.worker.calls import Overtime, queued_seconds
 from agentbench.tools.python.worker.channel import Channel
 from agentbench.tools.python.worker.modules import described
 from agentbench.tools.python.worker.sources import Sources
@@ -72,7 +72,7 @@ class _Server:
         return self._channel.receive()
 
     def _answer(self, command: str, arguments: list[Any]) -> None:
-        began = time.monotonic()
+        began, queued = time.monotonic(), queued_seconds(os.getpid())
         try:
             method: Any = self._close if command == "close" else getattr(self._sources, command)
             reply = "ok", method(*arguments)
@@ -86,7 +86,9 @@ class _Server:
             reply = "raised", (BadInput if isinstance(error, BadInput) else Outage)(str(error))
         except BaseException as error:
             reply = "raised", ToolError(described(error))
-        self._channel.send(*reply, time.monotonic() - began)
+        if (own_seconds := time.monotonic() - began) > 0.01:
+            own_seconds = max(own_seconds - (queued_seconds(os.getpid()) - queued), 0)
+        self._channel.send(*reply, own_seconds)
 
     def _fork(self, number: int, channel: int, output: int) -> None:
         gc.freeze()  # or the child's collector would touch, and so copy, every page
