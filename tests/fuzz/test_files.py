@@ -93,7 +93,7 @@ def read_log(folder, records):
 def read_spec(folder, spec):
     (folder / "api.json").write_text(json.dumps(spec))
     with suppress(BadInput):
-        for operation in read_operations(read_document(folder / "api.json"), "api", []):
+        for operation in read_operations(read_document(folder / "api.json")[0], "api", []):
             assert isinstance(lean(operation.tool.parameters)["properties"], dict)
             for value in ("b", {"a": "b", "b": "[1]"}):
                 with suppress(ToolError):

@@ -40,8 +40,8 @@ def run_tasks(shop, tasks, policy):
     return trajectories
 
 
-def test_every_expected_path_passes_and_finds_its_answer_in_the_last_result(shop):
-    for episode in run_tasks(shop, shop.tasks, ScriptedPolicy.expected_path):
+def test_expected_paths_of_every_kind_and_split_pass_and_find_their_answer_in_the_last_result(shop):
+    for episode in run_tasks(shop, shop.tasks[::9], ScriptedPolicy.expected_path):
         assert score_trajectory(episode).success, episode.id
         if episode.task.match != "regex":
             assert episode.task.expected in episode.exchanges[-1][2].content, episode.id

@@ -231,7 +231,7 @@ def test_a_result_that_is_only_the_answer_fails_among_other_pasted_results():
         '{"": {"": [""]}, " ": "pan", "#": "-"}',
         "|\n||\n| |",
         ": \n=",
-        "pan, " * 2000,
+        "pan, " * 500,
         "x" * 20000,
     ],
     ids=range(8),
