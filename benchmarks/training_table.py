@@ -41,7 +41,7 @@ ROWS = ("base", "examples", "sft", *TRAININGS, "largest")
 
 def with_examples(out: Path) -> Path:
     """The shop, with three training episodes in its system prompt."""
-    suite = load_suite("shop")
+    suite = load_suite("shop-v1")
     tasks = [next(task for task in usable_tasks(suite, "train", None) if task.group == group) for group in SHOWN]
     lines = [f"{suite.system}\n\nExamples:"]
     for episode in run_expected_paths(EpisodeConfig(suite), tasks):
@@ -50,7 +50,6 @@ def with_examples(out: Path) -> Path:
             arguments = ", ".join(f"{key}={json.dumps(value)}" for key, value in json.loads(call.arguments).items())
             lines += [f"You: [{call.name}({arguments})]", f"Result: {result.content}"]
         lines.append(f"You: {episode.answer}")
-    suite = suite.model_copy(update={"tasks": tuple(task for task in suite.tasks if not task.turns)})
     content = suite.model_dump(mode="json", exclude_defaults=True) | {"system": "\n".join(lines)}
     out.mkdir(parents=True, exist_ok=True)
     (out / "suite.yaml").write_text(json.dumps(content))
@@ -63,9 +62,9 @@ def make(row: str, demo: Path, out: Path) -> None:
         model = model.model_copy(update={"adapter": str(demo / "adapter" / "checkpoints" / "sft")})
     if row in TRAININGS:
         settings = TRAININGS[row] | {"limit": TRAIN_TASKS, "validation_limit": 0, "wandb": OFF}
-        trained = agentbench.train(suite="shop", model=model, out=out / "adapter", **settings)
+        trained = agentbench.train(suite="shop-v1", model=model, out=out / "adapter", **settings)
         model = model.model_copy(update={"adapter": str(trained.path)})
-    suite = with_examples(out) if row == "examples" else "shop"
+    suite = with_examples(out) if row == "examples" else "shop-v1"
     limit = LARGEST_TASKS if row == "largest" else TEST_TASKS
     if model.adapter:  # an untrained model seldom gets as far as a fault
         agentbench.run(suite=suite, model=model, out=out / "faults", faults=Faults(), limit=TEST_TASKS, wandb=OFF)
