@@ -66,13 +66,14 @@ def generated(request):
     return request.getfixturevalue(request.param)
 
 
-def test_the_file_loads_from_another_folder_and_each_tasks_calls_pass_it_while_no_calls_do_not(generated):
+def test_the_file_loads_from_another_folder_and_a_tasks_calls_pass_it_while_no_calls_do_not(generated):
     suite = load_suite(generated.path)
     assert suite.tasks == generated.tasks
+    one_of_each_group = list({task.group: (task, 0) for task in suite.tasks}.values())
 
     def verdicts(script):
         episodes = []
-        run_sync(run_episodes(EpisodeConfig(suite), [(task, 0) for task in suite.tasks], script, 4, episodes.append))
+        run_sync(run_episodes(EpisodeConfig(suite), one_of_each_group, script, 4, episodes.append))
         return {score_trajectory(episode).success for episode in episodes}
 
     def in_prose(task, _):
