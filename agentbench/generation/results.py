@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 from agentbench.generation.plain_text import parse_text
 from agentbench.generation.vocabulary import WRAPPERS, Words, words
 from agentbench.records import ExpectedCall
-from agentbench.tools.results import reports_failure, result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
+from agentbench.tools.results import reports_failure
 
 _OPAQUE = re.compile(
     r"(?i:[\da-f]{8}-[\da-f]{4}-)|(?=[A-Z\d]*[a-z])(?=[A-Za-z]*\d)[A-Za-z\d]{14}|(?=[A-Z]*\d)[A-Z\d]{24}"

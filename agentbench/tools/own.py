@@ -14,7 +14,7 @@ from agentbench.errors import BadInput, Outage, ToolError
 from agentbench.sandboxes.box import Box
 from agentbench.tools.python.members import load_member, require_subclass
 from agentbench.tools.python.worker.modules import described, failure_place
-from agentbench.tools.results import result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
 from agentbench.tools.source import Connection, Invoke, ToolSource, moved
 from agentbench.validation import explain_error
 

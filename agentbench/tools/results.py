@@ -5,7 +5,6 @@ import re
 from typing import Any, Literal
 
 from agentbench.inputs.json_text import json_or_text
-from agentbench.tools.python.worker.serialization import result_to_text as result_to_text
 
 _FAILURE = re.compile(
     r"(?P<error>\s*((tool |execution )?(error|exception)( executing| calling| while|\s*[:!]|\s*$)|(?-i:"

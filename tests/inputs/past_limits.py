@@ -19,7 +19,7 @@ from agentbench.suites.loading import load_suite
 from agentbench.tools.arguments import Checker, parse_arguments
 from agentbench.tools.openapi.document import read_document
 from agentbench.tools.openapi.operations import read_operations
-from agentbench.tools.results import result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
 from agentbench.traces.labels import read_labels
 from agentbench.traces.reading import read_trajectories
 

@@ -19,10 +19,10 @@ from agentbench.secrets import redact
 from agentbench.tools.mcp import transports
 from agentbench.tools.mcp.results import result_text
 from agentbench.tools.mcp.transports import HttpTarget, Refused, StdioTarget
-from agentbench.tools.results import result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
 from agentbench.tools.source import ToolSource
 from agentbench.tools.traffic.call_queue import CallQueue
-from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat, with_retries
+from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat
 
 _MAX_PAGES = 1000
 _LAST_LINES = 12
@@ -74,9 +74,8 @@ class McpClient:
 
     async def call(self, episode: object, name: str, arguments: dict[str, Any]) -> str:
         send = partial(self._send, name, _require_encodable(arguments))
-        attempt = partial(self.queue.run, episode, name, send, self.ping, self._source.timeout)
         try:
-            return await with_retries(attempt, self.queue.has_served_others)
+            return await self.queue.run_with_retries(episode, name, send, self.ping, self._source.timeout)
         except Unavailable as refusal:
             raise Outage(f"{self._source.label}: the server is not serving {name} ({refusal})") from None
 

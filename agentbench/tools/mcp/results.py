@@ -7,7 +7,7 @@ from typing import Any
 from mcp.types import CallToolResult
 
 from agentbench.inputs.json_text import json_or_text
-from agentbench.tools.results import result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
 
 
 def result_text(result: CallToolResult) -> str:

@@ -24,10 +24,10 @@ from agentbench.tools.openapi.config import Api
 from agentbench.tools.openapi.document import parsed, read_document, require_openapi
 from agentbench.tools.openapi.operations import Operation, api_key_locations, read_operations
 from agentbench.tools.openapi.requests import build_request
-from agentbench.tools.results import result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
 from agentbench.tools.source import Connection, Invoke, ToolSource
 from agentbench.tools.traffic.call_queue import CallQueue
-from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat, with_retries
+from agentbench.tools.traffic.retries import BUSY, Unavailable, is_safe_to_repeat
 
 _MAX_COMPACTED = 1_000_000
 _MAX_REDIRECTS = 5
@@ -118,9 +118,8 @@ class _Client:
         except UnicodeEncodeError:
             raise ToolError("the arguments are not valid Unicode") from None
         send = partial(self._send, operation, url, headers, body)
-        attempt = partial(self.queue.run, episode, name, send, self._ping, self._source.timeout)
         try:
-            return await with_retries(attempt, self.queue.has_served_others)
+            return await self.queue.run_with_retries(episode, name, send, self._ping, self._source.timeout)
         except Unavailable as refusal:
             raise Outage(f"{label}: {self._root} is not serving {name} ({refusal})") from None
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 from agentbench.errors import ToolError
 from agentbench.files import digest
 from agentbench.tools.openapi.operations import FORM, JSON, MULTIPART, HttpParameter, Operation
-from agentbench.tools.results import result_to_text
+from agentbench.tools.python.worker.serialization import result_to_text
 
 
 @dataclass

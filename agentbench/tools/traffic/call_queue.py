@@ -21,6 +21,7 @@ from agentbench import limits
 from agentbench.clock import refund
 from agentbench.errors import Outage
 from agentbench.tools.traffic.capacity import JITTER, Capacity, Ticket, now
+from agentbench.tools.traffic.retries import with_retries
 from agentbench.tools.traffic.stalls import Stalls
 
 T = TypeVar("T")
@@ -109,6 +110,12 @@ class CallQueue:
     def has_served_others(self, since: float) -> bool:
         """Return whether the server has answered a call since then, or is still at one that it had by then."""
         return self._last_answer > since or any(call.sent < since for call in self._in_flight)
+
+    async def run_with_retries(
+        self, episode: object, tool: str, send: Callable[[], Coroutine[Any, Any, T]], ping: Ping, timeout: float
+    ) -> T:
+        """Do as `run` does, and queue the call again after a refusal. Raise the last `Unavailable`."""
+        return await with_retries(lambda: self.run(episode, tool, send, ping, timeout), self.has_served_others)
 
     async def run(
         self, episode: object, tool: str, send: Callable[[], Coroutine[Any, Any, T]], ping: Ping, timeout: float
