@@ -55,11 +55,9 @@ def plan_training(
     require_user(episode_config, [*train, *validation[: settings.validation_limit]])
     require_references(episode_config, [*train, *validation[: settings.validation_limit]])
     generated = _generated_tasks(settings, prepared, train, out / GENERATED, hold_out)
-    if hold_out and not any(task.split == "test" for task in generated):
-        held_out = _own_groups_to_hold_out(suite, train, settings.seed)
-        train, validation, generated = (
-            [t for t in ts if t.group not in held_out] for ts in (train, validation, generated)
-        )
+    holds_out_own = hold_out and not any(task.split == "test" for task in generated)
+    unseen = _own_groups_to_hold_out(suite, train, settings.seed) if holds_out_own else set()
+    train, validation, generated = ([t for t in ts if t.group not in unseen] for ts in (train, validation, generated))
     more_train, more_validation = ([t for t in generated if t.split == split] for split in ("train", "validation"))
     validation = [*validation, *more_validation][: settings.limit][: settings.validation_limit]
     if not train and not more_train and not settings.runs:
@@ -75,7 +73,7 @@ def plan_training(
     dataset = SftDataset(suite)
     if settings.needs_traces or settings.grpo.rehearse is None:  # GRPO rehearses the traces, and is guided by them
         dataset = collect_traces(
-            settings.traces, episode_config, train, settings.runs, more_train, settings.needs_traces
+            settings.traces, episode_config, train, settings.runs, more_train, settings.needs_traces, unseen
         )
         _warn_of_untaught_tools(suite, train, dataset)
     config["provenance"]["inputs"] |= _training_inputs(settings, suite, dataset)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from agentbench.errors import BadInput
 from agentbench.files import digest
@@ -31,13 +31,13 @@ _SCRIPTED = ("paths", "generated")  # no gate is fit on these
 
 
 class SftDataset:
-    """The distinct successes on training tasks."""
+    """The distinct successes on training tasks, outside the groups that are to stay `unseen`."""
 
-    def __init__(self, suite: Suite, gate: Gate | None = None) -> None:
-        self._suite, self._gate = suite.name, gate
+    def __init__(self, suite: Suite, gate: Gate | None = None, unseen: Collection[str] = ()) -> None:
+        self._suite, self._gate, self._unseen = suite.name, gate, unseen
         self._tasks = {task.id: task for task in suite.tasks}
-        self._held_out = {task_key(task): split_of(task) for task in suite.tasks if split_of(task) != "train"}
-        self._training = {task_key(task): task for task in suite.tasks if split_of(task) == "train"}
+        self._held_out = {task_key(task): split for task in suite.tasks if (split := self._split(task)) != "train"}
+        self._training = {task_key(task): task for task in suite.tasks if self._split(task) == "train"}
         self._episodes: dict[str, Trajectory] = {}
         self.sources: Counter[str] = Counter()  # of those kept
         self.left_out: Counter[str] = Counter()  # by reason
@@ -89,16 +89,19 @@ class SftDataset:
         counts = ", ".join(f"{count} {reason}" for reason, count in self.left_out.most_common())
         return f" Episodes left out: {counts}." if counts else ""
 
+    def _split(self, task: Task) -> str:
+        return "held-out" if split_of(task) == "train" and task.group in self._unseen else split_of(task)
+
     def _held_out_reason(self, episode: Trajectory) -> str | None:
         """Recognise a held-out task by its prompt as well as by its id, since a log has ids of its own."""
         task = episode.task
         split: str | None = self._held_out.get(task_key(task))
         if not split and task.id in self._tasks:
-            split = split_of(self._tasks[task.id])
+            split = self._split(self._tasks[task.id])
         if not split and (task.split or task.has_check):  # another suite's, not a log's
             split = split_of(task)
         if split in (None, "train"):
-            split = self._quoted_split(episode)
+            split = "held-out" if task.group in self._unseen else self._quoted_split(episode)
         return f"of {split} tasks" if split else None
 
     def _quoted_split(self, episode: Trajectory) -> str | None:

@@ -1,7 +1,7 @@
 """Selects the tasks that training may see, and collects the successful episodes (traces) that SFT imitates."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from agentbench.agents.context import WindowContext
@@ -34,9 +34,10 @@ def collect_traces(
     runs: Paths | None,
     generated: Sequence[Task] = (),
     required: bool = True,
+    unseen: Collection[str] = (),
 ) -> SftDataset:
     """Collect traces from `runs` and expected paths. Where they are `required`, there must be some or rounds."""
-    dataset = SftDataset(episode_config.suite, Gate.load(settings.gate) if settings.gate else None)
+    dataset = SftDataset(episode_config.suite, Gate.load(settings.gate) if settings.gate else None, unseen)
     for run in Run.find(runs) if runs else ():
         _require_agent(run, episode_config)
         episodes = run.trajectories()
