@@ -7,7 +7,7 @@ from agentbench.errors import BadInput
 from agentbench.training.costs import Costs, duration
 
 Method = Literal["sft", "grpo"]
-_FIRST_SHARE, _LATER_SHARE = 1 / 2, 1 / 6  # of the budget
+_LEAST_FIRST_SHARE, _LATER_SHARE = 1 / 2, 1 / 6  # of the budget
 
 
 class Outcome(NamedTuple):
@@ -32,15 +32,22 @@ def require_budget(seconds: float, costs: Costs, method: Method, validation_task
 
 
 def slices(
-    seconds: float, step_seconds: Mapping[Method, float], validation_seconds: float, done: Mapping[str, Outcome]
+    seconds: float,
+    step_seconds: Mapping[Method, float],
+    validation_seconds: float,
+    done: Mapping[str, Outcome],
+    sft_seconds: float = 0,
 ) -> Iterator[Slice]:
     """Yield the next stage, each time `done` has the outcome of the one before.
 
-    The first method in `step_seconds` gets half. Then each is tried for a sixth, and every further sixth goes to the
-    one whose last slice gained most for its time. It ends early once neither gains.
+    The first method in `step_seconds` gets half, or up to five sixths where SFT with no budget would take longer
+    (`sft_seconds`): a step of GRPO costs several of SFT, and is wasted on a model that still has traces to learn. Then
+    each is tried for a sixth, and every further sixth goes to the one whose last slice gained most for its time. It
+    ends early once neither gains.
     """
     rates = dict.fromkeys(list(step_seconds)[::-1], float("inf"))  # gain a second; the other method is tried first
-    method, share, counts = next(iter(step_seconds)), _FIRST_SHARE, dict.fromkeys(step_seconds, 0)
+    method, counts = next(iter(step_seconds)), dict.fromkeys(step_seconds, 0)
+    share = min(max(_LEAST_FIRST_SHARE, sft_seconds / seconds), 1 - _LATER_SHARE)
     while True:
         left = seconds - sum(outcome.seconds for outcome in done.values()) - validation_seconds
         is_first = not any(counts.values())

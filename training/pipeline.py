@@ -115,7 +115,8 @@ class Pipeline:
         log.info(f"Training takes at most about {duration(seconds)}. Validation decides how they are divided.")
         if not sft.steps:
             self._after_first_sft()
-        for name, method, share in budget.slices(seconds, step_seconds, len(tasks) * costs.episode, self._outcomes):
+        validation, whole_sft = len(tasks) * costs.episode, sft_steps(sft, len(self._segments)) * costs.sft_step
+        for name, method, share in budget.slices(seconds, step_seconds, validation, self._outcomes, whole_sft):
             untimed = sft.steps if method == "sft" else sys.maxsize  # where there was no trace to time
             steps = self._decide_once(name, max(1, int(share / cost)) if (cost := step_seconds[method]) else untimed)
             if method == "grpo":  # its steps vary in cost, so the clock may end it sooner
@@ -123,7 +124,7 @@ class Pipeline:
                 continue
             rate = sft.learning_rate * (1 if name == "sft" else _REFINING_RATE)
             settings = sft.model_copy(update={"steps": steps, "learning_rate": rate})
-            self._sft(name, self._segments, settings, _OVERRUN * share)
+            self._sft(name, self._segments, settings, min(_OVERRUN * share, seconds))
             if name == "sft":
                 self._after_first_sft()
 

@@ -9,9 +9,9 @@ from agentbench.training.costs import Costs
 STEPS = {"sft": 5, "grpo": 30}
 
 
-def divide(seconds, gains, steps=STEPS):
+def divide(seconds, gains, steps=STEPS, whole_sft=0):
     done = {}
-    for name, _, share in slices(seconds, steps, 20, done):
+    for name, _, share in slices(seconds, steps, 20, done, whole_sft):
         done[name] = Outcome(share + 20, gains.get(name, 0))
     return {name: outcome.seconds for name, outcome in done.items()}
 
@@ -21,6 +21,13 @@ def test_later_slices_go_to_the_method_that_gains_and_stay_within_the_budget():
         spent = divide(3600, gains | {"sft": 0.5})
         assert list(spent) == ["sft", "grpo", "sft-part-2", last]
         assert (spent["sft"], sum(spent.values())) == (1820, 3600)
+
+
+@pytest.mark.parametrize(("whole_sft", "first"), [(900, 1800), (2400, 2400), (9000, 3000)])
+def test_sft_gets_more_of_a_budget_that_would_cut_it_short(whole_sft, first):
+    spent = divide(3600, {"sft": 0.5, "sft-part-2": 0.1}, whole_sft=whole_sft)
+    assert (spent["sft"], sum(spent.values())) == pytest.approx((first + 20, 3600))
+    assert "grpo" in spent
 
 
 def test_it_ends_early_once_no_method_gains():
