@@ -67,6 +67,12 @@ def test_a_kind_that_is_still_wrong_is_read_more_and_a_checkpoint_restores_the_o
     assert resumed.draw(100) == drawn
 
 
+def test_a_checkpoint_from_before_traces_were_pruned_resumes_with_a_fresh_order():
+    sampler = TraceSampler(TRACES, 0)
+    sampler.load_state_dict({"kinds": [[0.5, 3, 0.2]] * 5})
+    assert sampler.draw(8) == TraceSampler(TRACES, 0).draw(8)
+
+
 def test_learnt_last_steps_are_cut_off_but_in_every_third_draw():
     trace = TokenSegment((9, 1, 9, 2, 2, 9, 3), (False, True, False, True, True, False, True), (0, 1, 1, 2))
     sampler = TraceSampler([trace], 0)

@@ -131,6 +131,8 @@ class TraceSampler(AdaptiveSampler):
         return {"kinds": [[self._losses.get(kind), self._drawn[kind], self._credit[kind]] for kind in self._kinds]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if len(state["kinds"]) != len(self._kinds):  # 0.1.0 kept wasted steps, which made other kinds
+            return
         for kind, (losses, drawn, credit) in zip(self._kinds, state["kinds"], strict=True):
             self._drawn[kind], self._credit[kind] = drawn, credit
             if losses is not None:
