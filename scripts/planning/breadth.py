@@ -1,8 +1,9 @@
 """Adds generated tasks to a training, so that the model learns the tools and not only the suite's templates."""
 
+import itertools
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from agentbench.agents.code_agent import CodeAgent
 from agentbench.agents.json_agent import JsonAgent
@@ -42,12 +43,19 @@ def generate_tasks(prepared: PreparedSuite, train: Sequence[Task], count: int, s
     if made.outage:
         raise Outage(f"the tools stopped answering while tasks were generated (generate=0 skips that): {made.outage}")
     varied = [variations.regroup(task) for task in made.tasks if task.prompt in variations.prompts]
+    varied = _balanced(varied, max(_ENOUGH, count // max(1, len({task.group or task.id for task in scarce}))))
     new = [task for task in made.tasks if task.prompt not in variations.prompts]
     known_paths = set(map(tools_called, (*train, *varied)))
     known = {task.group for task in new if tools_called(task) in known_paths}
     candidates = {task.group for task in new if hold_out} - known
     held_out = groups_to_hold_out([*train, *varied, *new], candidates, seed)
     return [_for_training(task, task.group in held_out) for task in (*varied, *new)]
+
+
+def _balanced(tasks: Sequence[Task], most: int) -> list[Task]:
+    """Keep the `most` first of each group, or the request that is easiest to vary would take most of the training."""
+    places: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
+    return [task for task in tasks if next(places[task.group]) < most]
 
 
 def _for_training(task: Task, is_held_out: bool) -> Task:

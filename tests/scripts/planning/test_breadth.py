@@ -7,12 +7,13 @@ from agentbench import LocalModel
 from agentbench.scripts.planning.training import plan_training
 from agentbench.training.data.kinds import tools_called
 from agentbench.training.job import TrainingSettings
+from tests.training.test_traces import imported, log
 
 TRACKER = Path(__file__).parents[2] / "generation" / "toolsets" / "tracker.py"
 
 
-def plan(suite, tiny, hold_out=False, generate=40):
-    settings = TrainingSettings(suite, LocalModel(name=tiny), 0, 60, False, generate=generate)
+def plan(suite, tiny, hold_out=False, generate=40, runs=None):
+    settings = TrainingSettings(suite, LocalModel(name=tiny), 0, 60, False, runs, generate=generate)
     return plan_training(settings, suite.parent / "out", hold_out=hold_out)
 
 
@@ -51,14 +52,34 @@ def test_tools_that_reach_outside_are_never_explored(write_suite, tiny, tmp_path
     assert not calls.exists() or not calls.read_text().replace("A1", "")
 
 
+def test_a_request_that_is_easy_to_vary_gets_no_more_than_its_share(write_suite, tiny):
+    sale = "{id: s, split: train, prompt: Sell 2 units of A1., writes: [{tool: sell, arguments: {sku: A1, units: 2}}]}"
+    fixed = [f"{{id: f{n}, split: train, prompt: Say {word}., expected: {word}}}" for n, word in enumerate("xyz")]
+    job = plan(
+        write_suite(f"system: Never sell without a count.\ntasks: [{', '.join([sale, *fixed])}]"), tiny, generate=100
+    )
+    assert sum("sell" in tools_called(task) for task in job.generated_tasks) == 25
+
+
+SIX_GROUPS = "tasks:\n" + "".join(
+    f"  - {{id: {split}{n}, group: g{n}, split: {split}, prompt: {split} {n}, expected: 107,"
+    " calls: [{tool: stock, arguments: {sku: A1}}]}\n"
+    for n in range(6)
+    for split in ("train", "validation", "test")
+)
+
+
+def test_logs_of_a_held_out_group_are_not_trained_on(write_suite, tiny, tmp_path):
+    by_prompt = [log(f"p{n}", f"Train {n}.", success=True) for n in range(6)]
+    by_group = [log(f"q{n}", f"In other words, {n}", success=True, group=f"g{n}") for n in range(6)]
+    job = plan(write_suite(SIX_GROUPS), tiny, True, 0, imported(tmp_path, *by_prompt, *by_group))
+    kept = {task.group[-1] for task in job.train_tasks}
+    assert len(kept) == 5
+    assert sorted(trace.task.prompt.rstrip(".")[-1] for trace in job.dataset.episodes) == sorted([*kept, *kept])
+
+
 def test_with_nothing_generated_a_loop_holds_out_one_of_the_suites_own_groups(write_suite, tiny):
-    lines = [
-        f"  - {{id: {split}{n}, group: g{n}, split: {split}, prompt: {split} {n}, expected: 107,"
-        " calls: [{tool: stock, arguments: {sku: A1}}]}\n"
-        for n in range(6)
-        for split in ("train", "validation", "test")
-    ]
-    job = plan(write_suite("tasks:\n" + "".join(lines)), tiny, hold_out=True, generate=0)
+    job = plan(write_suite(SIX_GROUPS), tiny, hold_out=True, generate=0)
     assert len(job.train_tasks) == len(job.dataset.episodes) == 5
     assert {task.group for task in job.validation_tasks} == {task.group for task in job.train_tasks}
 
