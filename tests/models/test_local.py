@@ -165,9 +165,13 @@ def test_weights_are_packed_only_while_16_bits_hold_them(tiny):
     assert_greedy(module, conversations, 6)
 
 
+@pytest.mark.parametrize("onednn", [False, torch.backends.mkldnn.is_available()])
 @pytest.mark.parametrize("stored", [16, 32])
 @pytest.mark.parametrize("options", [{"use_rslora": True}, {"use_dora": True}])
-def test_a_trainable_adapter_generates_as_its_own_forward_does_and_is_left_untouched(tiny, options, stored):
+def test_a_trainable_adapter_generates_as_its_own_forward_does_and_is_left_untouched(
+    tiny, options, stored, onednn, monkeypatch
+):
+    monkeypatch.setattr(linear, "_prefers_onednn", lambda _: onednn)
     loaded = LocalModel(name=tiny, max_tokens=6).load()
     if stored == 16:
         round_to_16_bits(loaded.module)

@@ -61,8 +61,8 @@ def test_a_tree_has_the_gradients_of_its_segments_read_alone(tmp_path, architect
     if "plain attention" in options:
         monkeypatch.setattr(kernels, "_kernel", lambda _: "plain")
         monkeypatch.setattr(kernels, "_MAX_SCORES", 500)
-    if "no oneDNN" in options:
-        monkeypatch.setattr(linear, "_has_onednn", lambda _: False)
+    onednn = "no oneDNN" not in options and torch.backends.mkldnn.is_available()
+    monkeypatch.setattr(linear, "_prefers_onednn", lambda _: onednn)
     folder = str(save_tiny(tmp_path, architecture))
     packed, plain = (
         adapted(LocalModel(name=folder).load().module).train(),

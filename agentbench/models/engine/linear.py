@@ -2,8 +2,8 @@
 
 A pass over a few tokens mostly waits for the weights to come from memory. Most checkpoints are stored in 16 bits, so on
 x86 a float32 model reads a float16 copy through FBGEMM, which still computes in 32 bits, and adds any LoRA update.
-A pass over many tokens is bound by arithmetic, and reads a copy in oneDNN's blocked layout. For generation the adapter
-is merged into that copy, never into the weights, since unmerging it would leave rounding errors.
+A pass over many tokens is bound by arithmetic, and with AVX-512 reads a copy in oneDNN's blocked layout. For generation
+the adapter is merged into that copy, never into the weights, since unmerging it would leave rounding errors.
 """
 
 from collections import defaultdict
@@ -41,7 +41,7 @@ def quick_linears(model: Any) -> AbstractContextManager[None]:
         for layer, packed in pack(model).items()
     }
     for_many: dict[Any, _Forward] = {}
-    if onednn := _has_onednn(model):
+    if onednn := _prefers_onednn(model):
         for_many = _copies([layer for layer in model.modules() if layer not in adapted], _block, _BLOCKED_ROOM)
     to_merge = [layer for layer in adapted.values() if onednn or layer not in for_few]
     if to_merge and _has_room(to_merge, _BLOCKED_ROOM):
@@ -54,7 +54,7 @@ def lora_in_place(model: Any) -> AbstractContextManager[None]:
     """Patch the frozen layers for training, and the LoRA layers but for those that need PEFT's dropout or hooks."""
     frozen = [layer for layer in model.modules() if _is_frozen_linear(layer)]
     blocked, transposed = (
-        _copies(frozen, make, _BLOCKED_ROOM) if _has_onednn(model) else {} for make in (_block, _block_transposed)
+        _copies(frozen, make, _BLOCKED_ROOM) if _prefers_onednn(model) else {} for make in (_block, _block_transposed)
     )
     products = {
         layer: (blocked.get(layer) or _product(layer.weight), transposed.get(layer) or _product(layer.weight.T))
@@ -110,9 +110,10 @@ def _pack_fp16(weight: Tensor) -> Any:
     return torch.ops.quantized.linear_prepack_fp16(weight, None) if fits else None
 
 
-def _has_onednn(model: Any) -> bool:
-    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return model.device.type == "cpu" and on_x86 and torch.backends.mkldnn.is_available()
+def _prefers_onednn(model: Any) -> bool:
+    """oneDNN pays only with AVX-512. With AVX2, FBGEMM generates faster at any batch size, and MKL trains faster."""
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return model.device.type == "cpu" and has_avx512 and torch.backends.mkldnn.is_available()
 
 
 def _block(weight: Tensor) -> _Forward:
