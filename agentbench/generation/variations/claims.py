@@ -21,6 +21,12 @@ class Claims:
         self._trained: set[str] = set()  # every call on a training task's path
         self._held_out_text = "\n".join(task.request for task in survey.suite.tasks if split_of(task) != "train")
         self._train_text = "\n".join(task.request for task in survey.suite.tasks if split_of(task) == "train")
+        # What a task with only a `state`, a `check` or a rubric asks for is known by the things that it names.
+        self._unreferenced_text = "\n".join(
+            f"{task.request} {[check.arguments for check in task.state]}"
+            for task in survey.suite.tasks
+            if split_of(task) != "train" and task.expected is None and task.reference is None and not _calls(task)
+        )
         for task in survey.suite.tasks:
             self.claim(task, split_of(task))
 
@@ -34,6 +40,9 @@ class Claims:
         """Tell whether a task can join a split without repeating, or showing the answer of, a task of another."""
         keys = [*self._request_keys(task), *things]
         if split == "train":
+            subjects = (value for call in self._deciding_calls(task) for _, value in self._subject(call))
+            if any(subject and whole(subject).search(self._unreferenced_text) for subject in subjects):
+                return False
             keys += [*self._call_keys(_calls(task), task.expected), f"answer {fold(task.expected)}"]
         elif self._trained.intersection(keys):
             return False
@@ -49,22 +58,26 @@ class Claims:
         keys = self._request_keys(task)
         return any(key in self._requests or key in self._trained for key in keys) or not self.allows(task, "train")
 
-    def _request_keys(self, task: Task | Draft) -> list[str]:
+    def _deciding_calls(self, task: Task | Draft) -> list[ExpectedCall]:
         calls = [call for call in _calls(task) if call.tool in self._survey.signatures]
-        deciding = [call for call in calls if not self._survey.caller.is_read(call)] or calls[-1:]
+        return [call for call in calls if not self._survey.caller.is_read(call)] or calls[-1:]
+
+    def _request_keys(self, task: Task | Draft) -> list[str]:
         has_only_an_answer = isinstance(task, Task) and task.reference is None and task.expected is not None
         answers = [f"answer {fold(task.expected)}"] if has_only_an_answer else []
         text = task.request if isinstance(task, Task) else task.prompt
-        return [f"prompt {fold(text)}", *answers, *self._call_keys(deciding, task.expected)]
+        return [f"prompt {fold(text)}", *answers, *self._call_keys(self._deciding_calls(task), task.expected)]
 
     def _call_keys(self, calls: Sequence[ExpectedCall], expected: str | None) -> list[str]:
-        """Name a write by the record that it changes, and a read with no argument by what is asked of it."""
-        keys = []
-        for call in (call for call in calls if call.tool in self._survey.signatures):
-            ids = {p.name for p in self._survey.signatures[call.tool].parameters if p.kind} & call.arguments.keys()
-            named = sorted(ids if ids and not self._survey.caller.is_read(call) else call.arguments)
-            keys.append(f"{call.tool} {[(name, fold(call.arguments[name])) for name in named] or fold(expected)}")
-        return keys
+        """Name a call by its subject, and a read with no argument by what is asked of it."""
+        known = (call for call in calls if call.tool in self._survey.signatures)
+        return [f"{call.tool} {self._subject(call) or fold(expected)}" for call in known]
+
+    def _subject(self, call: ExpectedCall) -> list[tuple[str, str]]:
+        """Return the arguments that name the record that a write changes, or else all of them."""
+        ids = {p.name for p in self._survey.signatures[call.tool].parameters if p.kind} & call.arguments.keys()
+        named = sorted(ids if ids and not self._survey.caller.is_read(call) else call.arguments)
+        return [(name, fold(call.arguments[name])) for name in named]
 
 
 def _calls(task: Task | Draft) -> list[ExpectedCall]:
