@@ -34,7 +34,7 @@ def require_budget(seconds: float, costs: Costs, method: Method, validation_task
 def slices(
     seconds: float,
     step_seconds: Mapping[Method, float],
-    validation_seconds: float,
+    validation_seconds: float | None,
     done: Mapping[str, Outcome],
     sft_seconds: float = 0,
 ) -> Iterator[Slice]:
@@ -43,21 +43,25 @@ def slices(
     The first method in `step_seconds` gets half, or up to five sixths where SFT with no budget would take longer
     (`sft_seconds`): a step of GRPO costs several of SFT, and is wasted on a model that still has traces to learn. Then
     each is tried for a sixth, and every further sixth goes to the one whose last slice gained most for its time. It
-    ends early once neither gains.
+    ends early once neither gains. With no validation no gain can show, so each runs once, the last for what is left.
     """
+    is_blind = validation_seconds is None
     rates = dict.fromkeys(list(step_seconds)[::-1], float("inf"))  # gain a second; the other method is tried first
-    method, counts = next(iter(step_seconds)), dict.fromkeys(step_seconds, 0)
+    method: Method | None = next(iter(step_seconds))
     share = min(max(_LEAST_FIRST_SHARE, sft_seconds / seconds), 1 - _LATER_SHARE)
-    while True:
-        left = seconds - sum(outcome.seconds for outcome in done.values()) - validation_seconds
-        is_first = not any(counts.values())
-        if not is_first and (left < step_seconds[method] or rates[method] <= 0):
-            return
-        counts[method] += 1
-        name = method if counts[method] == 1 else f"{method}-part-{counts[method]}"
-        yield Slice(name, method, min(share * seconds, left))
-        if name not in done:  # it had nothing to train on
+    tried: list[Method] = []
+
+    def left() -> float:
+        return seconds - sum(outcome.seconds for outcome in done.values()) - (validation_seconds or 0)
+
+    while method:
+        tried.append(method)
+        name = method if tried.count(method) == 1 else f"{method}-part-{tried.count(method)}"
+        is_last = is_blind and len(tried) == len(step_seconds)
+        yield Slice(name, method, left() if is_last else min(share * seconds, left()))
+        if is_blind or name not in done:  # the latter had nothing to train on
             rates[method] = 0
-        elif not is_first:
+        elif len(tried) > 1:
             rates[method] = done[name].gain / done[name].seconds
-        method, share = max(rates, key=rates.__getitem__), _LATER_SHARE
+        worthwhile = (each for each, rate in rates.items() if rate > 0 and step_seconds[each] <= left())
+        method, share = max(worthwhile, key=rates.__getitem__, default=None), _LATER_SHARE

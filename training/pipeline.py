@@ -109,14 +109,16 @@ class Pipeline:
     def _train_within(self, seconds: float, costs: Costs) -> None:
         sft, grpo, tasks = self._settings.sft, self._settings.grpo, self._job.validation_tasks
         step_seconds: dict[budget.Method, float] = {"sft": costs.sft_step} if sft.steps else {}
-        step_seconds |= {"grpo": costs.grpo_step} if grpo.steps else {}
+        step_seconds |= {"grpo": costs.grpo_step} if grpo.steps and (self._job.train_tasks or not sft.steps) else {}
         if not self._checkpoints.in_order():
             budget.require_budget(seconds, costs, next(iter(step_seconds)), len(tasks))
         log.info(f"Training takes at most about {duration(seconds)}. Validation decides how they are divided.")
         if not sft.steps:
             self._after_first_sft()
         validation, whole_sft = len(tasks) * costs.episode, sft_steps(sft, len(self._segments)) * costs.sft_step
-        for name, method, share in budget.slices(seconds, step_seconds, validation, self._outcomes, whole_sft):
+        seconds = max(seconds - validation, 1)  # for that of the untrained model, which belongs to no stage
+        stages = budget.slices(seconds, step_seconds, validation if tasks else None, self._outcomes, whole_sft)
+        for name, method, share in stages:
             untimed = sft.steps if method == "sft" else sys.maxsize  # where there was no trace to time
             steps = self._decide_once(name, max(1, int(share / cost)) if (cost := step_seconds[method]) else untimed)
             if method == "grpo":  # its steps vary in cost, so the clock may end it sooner
@@ -124,7 +126,7 @@ class Pipeline:
                 continue
             rate = sft.learning_rate * (1 if name == "sft" else _REFINING_RATE)
             settings = sft.model_copy(update={"steps": steps, "learning_rate": rate})
-            self._sft(name, self._segments, settings, min(_OVERRUN * share, seconds))
+            self._sft(name, self._segments, settings, min(_OVERRUN * share, seconds - validation))
             if name == "sft":
                 self._after_first_sft()
 

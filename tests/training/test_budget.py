@@ -9,10 +9,10 @@ from agentbench.training.costs import Costs
 STEPS = {"sft": 5, "grpo": 30}
 
 
-def divide(seconds, gains, steps=STEPS, whole_sft=0):
+def divide(seconds, gains, steps=STEPS, whole_sft=0, validation=20):
     done = {}
-    for name, _, share in slices(seconds, steps, 20, done, whole_sft):
-        done[name] = Outcome(share + 20, gains.get(name, 0))
+    for name, _, share in slices(seconds, steps, validation, done, whole_sft):
+        done[name] = Outcome(share + (validation or 0), gains.get(name, 0))
     return {name: outcome.seconds for name, outcome in done.items()}
 
 
@@ -33,6 +33,15 @@ def test_sft_gets_more_of_a_budget_that_would_cut_it_short(whole_sft, first):
 def test_it_ends_early_once_no_method_gains():
     assert list(divide(3600, {"sft": 0.5})) == ["sft", "grpo", "sft-part-2"]
     assert list(divide(3600, {}, {"grpo": 30})) == ["grpo", "grpo-part-2"]
+
+
+def test_with_no_validation_task_the_whole_budget_is_used():
+    assert divide(3600, {}, validation=None) == {"sft": 1800, "grpo": 1800}
+    assert divide(3600, {}, {"sft": 5}, validation=None) == {"sft": 3600}
+
+
+def test_time_that_is_too_short_for_a_step_of_grpo_goes_to_sft():
+    assert list(divide(600, {}, {"sft": 5, "grpo": 400})) == ["sft", "sft-part-2"]
 
 
 def test_a_budget_too_small_for_one_step_names_one_that_is_enough():
