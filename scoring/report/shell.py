@@ -88,7 +88,7 @@ def write_page(
         headline=headline,
         question=question,
         answers=answers,
-        warnings=warnings,
+        warnings=list(map(_with_code, warnings)),
         sections=sections,
         words=WORDS,
         packs=packs(entries, mask),
@@ -98,6 +98,11 @@ def write_page(
     )  # fmt: skip
     with atomic_write(path) as file:
         file.writelines(parts)
+
+
+def _with_code(text: str) -> Markup:
+    """Set what a message has in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _masked(body: Markup, mask: Mask) -> Markup:

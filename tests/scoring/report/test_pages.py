@@ -13,7 +13,7 @@ from agentbench.records import Gating, Stop
 from agentbench.scoring.compare.comparison import compare_runs
 from agentbench.scoring.episode.causes import Failure
 from agentbench.scoring.report.charts import Series, chart
-from agentbench.scoring.report.shell import Section, paragraph, table
+from agentbench.scoring.report.shell import Section, paragraph, table, write_page
 from agentbench.scoring.report.wording import CAUSES, ENDINGS
 from agentbench.scoring.risk.labelling import labelling_order, more_labels_needed
 from agentbench.scripts.commands.compare import publish
@@ -261,6 +261,11 @@ def test_each_warning_is_said_once_and_terms_are_explained(visit):
     expect(page.locator("#training")).to_contain_text("checkpoint")
     terms = page.locator("#terms dt").all_inner_texts()
     assert "α (alpha)" in terms and "AUROC" not in terms
+
+
+def test_a_name_in_a_warning_is_set_as_code_and_stays_text(tmp_path):
+    write_page(tmp_path / "page.html", "t", "h", [], warnings=["Set `<b>` or `limit`."])
+    assert "<li>Set <code>&lt;b&gt;</code> or <code>limit</code>.</li>" in (tmp_path / "page.html").read_text()
 
 
 def test_a_leak_opens_at_its_step_even_when_its_id_is_masked(visit, folder):
