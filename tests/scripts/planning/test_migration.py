@@ -3,6 +3,7 @@ import yaml
 
 import agentbench
 from agentbench import BadInput, LocalModel, ServerModel
+from agentbench.scripts.planning.migration import with_original_defaults
 from tests.chat_server import chat_server
 
 UNTRACKED = {"mode": "disabled"}
@@ -42,3 +43,9 @@ def test_a_training_keeps_the_defaults_of_the_release_that_began_it(tmp_path, ti
         with pytest.raises(KeyboardInterrupt):
             train(suite="shop")
     assert yaml.safe_load(file.read_text())["sft"]["steps"] == 112
+
+
+@pytest.mark.parametrize(("stored", "hold_out"), [("", False), ("generate: null\nhold_out: true", True)])
+def test_a_loop_goes_on_holding_out_kinds_only_if_it_began_so(tmp_path, stored, hold_out):
+    (tmp_path / "config.yaml").write_text(f"format: 1\ncommand: loop\nsft: {{}}\ngrpo: {{}}\n{stored}")
+    assert with_original_defaults({"out": tmp_path, "hold_out": True})["hold_out"] == hold_out
