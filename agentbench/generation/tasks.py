@@ -1,5 +1,6 @@
 """Turns a suite's tools into verified tasks: survey the tools, follow links, draft, verify and select, split."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -123,6 +124,11 @@ async def make_tasks(
         advice=tuple(advise(survey)),
         outage=caller.outage,
     )
+
+
+def request_group(group: str) -> str:
+    """Return the group of the plain request, for a group that adds a condition to it or holds back a detail."""
+    return re.sub(r"\.(if|ask)-[^.]*$", "", group.removeprefix(UNSEEN))
 
 
 def _rule_flaw(draft: Draft, ruled: set[str], caller: ToolCaller) -> str | None:

@@ -1,7 +1,6 @@
 """Compares the stages of one training on the same test tasks, with seen and unseen kinds of request apart."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from pydantic import Field
@@ -15,7 +14,7 @@ from agentbench.scoring.metrics.values import estimate_metric, paired_change, sa
 from agentbench.scoring.run_scores import read_scores
 from agentbench.store import Run
 
-TITLES = {"start": "At the start", "sft": "After SFT", "grpo": "After GRPO"}
+TITLES = {"start": "At the start", "sft": "After SFT", "grpo": "After GRPO", "more-sft": "After more SFT"}
 BY_KIND = {"success_seen": True, "success_unseen": False}
 _ON_ALL_TASKS = ("unasked_write", "needless_write")  # since a request that is new is the likeliest to draw one
 
@@ -28,7 +27,7 @@ class StageRuns(NamedTuple):
 class StageResult(Record):
     name: str  # a key of `TITLES`
     metrics: dict[str, Estimate]
-    gains: dict[str, Change] = Field(default_factory=dict)  # over the stage before
+    gains: dict[str, Change] = Field(default_factory=dict)  # over the stage that it started from
 
     @property
     def sentence(self) -> str:
@@ -37,11 +36,17 @@ class StageResult(Record):
             return ""
         parts = [("success", "success"), ("success_unseen", "success on unseen kinds")]
         clauses = (_describe(words, self.gains[name]) for name, words in parts if name in self.gains)
-        return f"{self.name.upper()} {', and '.join(clauses)}."
+        subject = TITLES[self.name].removeprefix("After ")
+        return f"{subject[0].upper()}{subject[1:]} {', and '.join(clauses)}."
 
 
-def compare_stages(runs: Mapping[str, StageRuns], is_seen: Mapping[str, bool]) -> list[StageResult]:
-    """Return each stage's result. `is_seen` says, by task id, whether training had the task's kind of request."""
+def compare_stages(
+    runs: Mapping[str, StageRuns], starts: Mapping[str, str], is_seen: Mapping[str, bool]
+) -> list[StageResult]:
+    """Return each stage's result, and its gains over the stage that `starts` names for it.
+
+    `is_seen` says, by task id, whether training had the task's kind of request.
+    """
     samples = {stage: _samples(stage_runs, is_seen) for stage, stage_runs in runs.items()}
     names = [name for name in samples["start"] if any(by_name[name].seen for by_name in samples.values())]
 
@@ -49,7 +54,7 @@ def compare_stages(runs: Mapping[str, StageRuns], is_seen: Mapping[str, bool]) -
         paired = {name: paired_change(name, before[name], after[name]) for name in names}
         return {name: change for name, change in paired.items() if change.delta is not None}
 
-    gains = {later: changes(samples[earlier], samples[later]) for earlier, later in pairwise(samples)}
+    gains = {stage: changes(samples[start], samples[stage]) for stage, start in starts.items()}
     return [
         StageResult(name=stage, metrics={n: estimate_metric(n, by_name[n]) for n in names}, gains=gains.get(stage, {}))
         for stage, by_name in samples.items()

@@ -12,6 +12,7 @@ from agentbench.agents.agent import Agent
 from agentbench.agents.context import Context
 from agentbench.environments.faults import Faults
 from agentbench.errors import BadInput, Outage
+from agentbench.message_text import first_few
 from agentbench.models.model import Model
 from agentbench.runner import EpisodeConfig, require_user
 from agentbench.sandboxes.sandbox import Sandbox
@@ -202,8 +203,7 @@ def _outcome_notes(comparison: Comparison) -> list[str]:
 
 def _worse_tasks(comparison: Comparison) -> list[str]:
     worse = comparison.worse_tasks
-    more = f", and {len(worse) - _MAX_LISTED} more in the report" if len(worse) > _MAX_LISTED else ""
-    return [f"Tasks that got worse: {', '.join(worse[:_MAX_LISTED])}{more}."] if worse else []
+    return [f"Tasks that got worse: {first_few(worse, _MAX_LISTED)}."] if worse else []
 
 
 def _gate_metrics(verdict: Verdict | None, test: Summary) -> EpisodeMetrics:

@@ -1,6 +1,7 @@
 """The part of `loop` that benchmarks the model after each stage of training, and on the kinds that were held out."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from agentbench.scoring.metrics.summary import Summary
 from agentbench.scoring.tracking import Tracking
 from agentbench.scripts.commands.train import TrainingResult
 from agentbench.store import Run
-from agentbench.suites.splits import in_split
-from agentbench.training.data.kinds import kind_of
+from agentbench.training.data.kinds import seen_by_task
 from agentbench.training.job import GENERATED, TrainingJob
 
 
@@ -34,21 +34,37 @@ def benchmark_stages(
         return StageRuns(Run.open(out / name), Run.open(out / f"unseen-{name}") if held_out else None)
 
     runs, kept = {"start": play("before", None)}, play("after", trained.path)
-    for stage, name in _best_checkpoints(trained).items():
+    saved = [name for name in trained.validation_reward if (trained.path / "checkpoints" / name).exists()]
+    checkpoints, starts = choose_stages({name: trained.validation_reward[name] for name in saved}, trained.chosen)
+    for stage, name in checkpoints.items():
         runs[stage] = kept if name == trained.chosen else play(f"after-{stage}", trained.path / "checkpoints" / name)
-    taught = {kind_of(task) for task in (*job.train_tasks, *(trace.task for trace in job.dataset.episodes))}
-    tested = [*in_split(job.episode_config.suite, "test"), *held_out]
-    is_seen = {task.id: kind_of(task) in taught for task in tested if kind_of(task)}
-    overall = compare_stages({"start": runs["start"], "grpo": kept}, is_seen)[-1].gains
-    return compare_stages(runs, is_seen), {name: overall[name] for name in BY_KIND if name in overall}
+    is_seen = seen_by_task(job.episode_config.suite.tasks, job.generated_tasks, job.train_tasks, job.dataset.episodes)
+    if job.model.adapter:  # what that was taught is not known
+        is_seen = {}
+    overall = compare_stages({"start": runs["start"], "grpo": kept}, {"grpo": "start"}, is_seen)[-1].gains
+    return compare_stages(runs, starts, is_seen), {name: overall[name] for name in BY_KIND if name in overall}
 
 
-def _best_checkpoints(trained: TrainingResult) -> dict[str, str]:
-    """Name the best checkpoint from before GRPO began, and GRPO's best, of those whose weights were kept."""
-    rewards = trained.validation_reward
-    names = [name for name in rewards if name != "start" and (trained.path / "checkpoints" / name).exists()]
-    stages = {
-        "sft": list(takewhile(lambda name: not name.startswith("grpo"), names)),
-        "grpo": [name for name in names if name.startswith("grpo")],
-    }
-    return {stage: max(reversed(of), key=lambda name: rewards[name] or 0) for stage, of in stages.items() if of}
+def choose_stages(rewards: Mapping[str, float | None], chosen: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the checkpoint that stands for each stage, and the stage that each started from.
+
+    `rewards` are those of validation, in order. GRPO is its best checkpoint, and SFT is the best before that. Each
+    started from the best of those before it, which is the untrained model if SFT made it worse.
+    """
+
+    def reward(name: str) -> float:
+        return (rewards[name] or 0) if name in rewards else -math.inf
+
+    def best(names: Iterable[str]) -> str | None:
+        return max(reversed(list(names)), key=reward, default=None)
+
+    grpo = best(name for name in rewards if name.startswith("grpo"))
+    sft = best(name for name in takewhile(lambda name: name != grpo, rewards) if not name.startswith(("start", "grpo")))
+    later = None if chosen in ("start", sft, grpo) else chosen
+    checkpoints = {stage: name for stage, name in {"sft": sft, "grpo": grpo, "more-sft": later}.items() if name}
+    starts, start, to_beat = {}, "start", reward("start")
+    for stage, name in checkpoints.items():
+        starts[stage] = start
+        if reward(name) >= to_beat:
+            start, to_beat = stage, reward(name)
+    return checkpoints, starts

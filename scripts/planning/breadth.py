@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from agentbench.agents.code_agent import CodeAgent
 from agentbench.agents.json_agent import JsonAgent
 from agentbench.errors import Outage
-from agentbench.generation.tasks import UNSEEN, make_tasks
+from agentbench.generation.tasks import UNSEEN, make_tasks, request_group
 from agentbench.generation.variations.drafting import Variations
 from agentbench.records import Task
 from agentbench.runner import run_sync
@@ -24,11 +24,7 @@ _CALLS_PER_TASK = 8  # for exploring the tools
 
 
 def generate_tasks(prepared: PreparedSuite, train: Sequence[Task], count: int, seed: int, hold_out: bool) -> list[Task]:
-    """Return training and validation tasks made from the tools and from `train`.
-
-    With `hold_out`, some whole groups go to the test split. None of those takes the path of a task in `train`, since it
-    could then be that request in other words.
-    """
+    """Return tasks made from the tools and from `train`. With `hold_out`, some whole kinds go to the test split."""
     if count <= 0 or not (prepared.tools or train) or any(task.kind != "tools" for task in train):
         return []
     if obstacle := _obstacle(prepared):
@@ -45,11 +41,16 @@ def generate_tasks(prepared: PreparedSuite, train: Sequence[Task], count: int, s
     varied = [variations.regroup(task) for task in made.tasks if task.prompt in variations.prompts]
     varied = _balanced(varied, max(_ENOUGH, count // max(1, len({task.group or task.id for task in scarce}))))
     new = [task for task in made.tasks if task.prompt not in variations.prompts]
-    known_paths = set(map(tools_called, (*train, *varied)))
-    known = {task.group for task in new if tools_called(task) in known_paths}
-    candidates = {task.group for task in new if hold_out} - known
-    held_out = groups_to_hold_out([*train, *varied, *new], candidates, seed)
-    return [_for_training(task, task.group in held_out) for task in (*varied, *new)]
+    held_out = _requests_to_hold_out([*train, *varied], new, seed) if hold_out else set()
+    return [_for_training(task, request_group(task.group or "") in held_out) for task in (*varied, *new)]
+
+
+def _requests_to_hold_out(own: Sequence[Task], new: Sequence[Task], seed: int) -> set[str]:
+    """Choose none that takes the path of one of the user's tasks, since it could be that request in other words."""
+    new = [task.model_copy(update={"group": request_group(task.group or "")}) for task in new]
+    own_paths = set(map(tools_called, own))
+    candidates = {task.group for task in new} - {task.group for task in new if tools_called(task) in own_paths}
+    return groups_to_hold_out([*own, *new], candidates, seed)
 
 
 def _balanced(tasks: Sequence[Task], most: int) -> list[Task]:

@@ -54,6 +54,7 @@ def plan_training(
     )
     require_user(episode_config, [*train, *validation[: settings.validation_limit]])
     require_references(episode_config, [*train, *validation[: settings.validation_limit]])
+    hold_out = hold_out and not model.adapter  # which may have learnt any kind
     generated = _generated_tasks(settings, prepared, train, out / GENERATED, hold_out)
     holds_out_own = hold_out and not any(task.split == "test" for task in generated)
     unseen = _own_groups_to_hold_out(suite, train, settings.seed) if holds_out_own else set()
@@ -114,6 +115,8 @@ def _own_groups_to_hold_out(suite: Suite, train: Sequence[Task], seed: int) -> s
         log.info(
             f"To test on unseen kinds, training leaves out {', '.join(sorted(groups))}. hold_out=false keeps them."
         )
+    else:
+        log.info("No kind of request is held out, which takes six groups or more, with tools that others use too.")
     return groups
 
 

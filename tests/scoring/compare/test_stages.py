@@ -1,7 +1,10 @@
+import pytest
+
 import agentbench
 from agentbench import Run, ServerModel
 from agentbench.scoring.compare.comparison import compare_runs
 from agentbench.scoring.compare.stages import StageRuns, compare_stages
+from agentbench.scripts.commands.stages import choose_stages
 from tests.chat_server import calling, chat_server
 
 
@@ -22,7 +25,7 @@ def test_each_stage_is_compared_with_the_one_before_on_seen_and_unseen_kinds(wri
         return StageRuns(Run.open(tmp_path / name), None)
 
     runs = {"start": stage("start", 0), "sft": stage("sft", 8, selling=[9]), "grpo": stage("grpo", 9)}
-    start, sft, grpo = compare_stages(runs, {f"t{n}": n < 8 for n in range(10)})
+    start, sft, grpo = compare_stages(runs, {"sft": "start", "grpo": "sft"}, {f"t{n}": n < 8 for n in range(10)})
     values = {name: estimate.value for name, estimate in sft.metrics.items()}
     assert values == {
         "success": 0.8,
@@ -36,3 +39,19 @@ def test_each_stage_is_compared_with_the_one_before_on_seen_and_unseen_kinds(wri
     headline = comparison.model_copy(update={"metrics": comparison.metrics | grpo.gains}).headline
     assert "from 80.0% to 90.0%" in headline and "from 0.0% to 50.0% (2 tasks)" in headline
     assert (start.gains, sft.gains["success"].is_significant, grpo.gains["success"].is_significant) == ({}, True, False)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "checkpoints", "starts"),
+    [
+        ({"sft": 0.5, "grpo": 0.4}, "sft grpo", "start sft"),
+        ({"start": 0.8, "sft": 0.3, "grpo": 0.8}, "sft grpo", "start start"),
+        ({"start": None, "sft": None, "grpo": None}, "sft grpo", "start sft"),
+        ({"sft": 0.4, "grpo": 0.45, "sft-part-2": 0.8, "grpo-part-2": 0.8}, "sft-part-2 grpo-part-2", "start sft"),
+        ({"sft": 0.4, "grpo": 0.3, "sft-part-2": 0.8}, "sft grpo sft-part-2", "start sft sft"),
+        ({"sft": 0.4, "grpo": 0.5, "sft-part-2": 0.8}, "sft grpo sft-part-2", "start sft grpo"),
+    ],
+)
+def test_a_stage_is_credited_only_with_what_it_added_to_the_checkpoint_it_started_from(rewards, checkpoints, starts):
+    chosen = max(reversed(rewards), key=lambda name: rewards[name] or 0)
+    assert [" ".join(part.values()) for part in choose_stages(rewards, chosen)] == [checkpoints, starts]

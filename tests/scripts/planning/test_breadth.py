@@ -1,11 +1,13 @@
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from peft import LoraConfig, get_peft_model
 
-from agentbench import LocalModel
+from agentbench import LocalModel, Run, Task
 from agentbench.scripts.planning.training import plan_training
-from agentbench.training.data.kinds import tools_called
+from agentbench.training.data.kinds import seen_by_task, tools_called
 from agentbench.training.job import TrainingSettings
 from tests.training.test_traces import imported, log
 
@@ -21,8 +23,12 @@ def test_tools_alone_give_traces_and_kinds_that_training_never_sees(tiny, tmp_pa
     shutil.copy(TRACKER, tmp_path)
     (suite := tmp_path / "suite.yaml").write_text("tools: [{python: 'tracker.py:Tracker'}]")
     job = plan(suite, tiny, hold_out=True)
-    held_out = {task.group for task in job.generated_tasks if task.split == "test"}
-    assert held_out and held_out.isdisjoint(task.group for task in (*job.train_tasks, *job.validation_tasks))
+    held_out, taught = (
+        {re.split(r"\.(ask|if)-", task.group)[0] for task in job.generated_tasks if (task.split == "test") == is_test}
+        for is_test in (True, False)
+    )
+    assert held_out and held_out.isdisjoint(taught)
+    assert not any(task.split == "test" for task in (*job.train_tasks, *job.validation_tasks))
     assert job.dataset.sources == {"generated": len(job.train_tasks)}
 
 
@@ -52,6 +58,30 @@ def test_tools_that_reach_outside_are_never_explored(write_suite, tiny, tmp_path
     assert not calls.exists() or not calls.read_text().replace("A1", "")
 
 
+def test_what_a_test_task_with_only_a_state_check_asks_for_is_not_generated(tiny, tmp_path):
+    shutil.copy(TRACKER, tmp_path)
+    state = "state: [{{tool: get_ticket, arguments: {{ticket_id: {0}}}, expected: shelved}}]"
+    tasks = [f"{{id: t{n}, split: test, prompt: Put ticket {n} aside., {state.format(n)}}}" for n in range(1, 41)]
+    tools = "tools: [{python: 'tracker.py:Tracker', include: [get_ticket, list_tickets, shelve]}]"
+    (suite := tmp_path / "suite.yaml").write_text(f"{tools}\ntasks: [{', '.join(tasks)}]")
+    calls = [call for task in plan(suite, tiny, generate=24).generated_tasks for call in task.path or ()]
+    shelved = {call.arguments["ticket_id"] for call in calls if call.tool == "shelve"}
+    assert shelved and min(shelved) > 40
+
+
+def test_a_kind_is_seen_if_a_generated_task_or_an_ungrouped_log_makes_its_calls(tmp_path):
+    def task(name, tool, group=None, split="test"):
+        return Task(id=name, prompt=name, group=group, split=split, calls=[{"tool": tool}])
+
+    own = [task("bare", "get"), task("grouped", "get", "a"), task("logged", "stock", "b"), task("varied", "put", "c")]
+    own += [task("new", "put", "d"), task("example", "put", "c", "train")]
+    train = [task("explored", "get", "get.city", "train"), task("variation", "put", "c", "train")]
+    generated = [*train, task("sibling", "get", "get.name"), task("in logs", "stock", "stock.units")]
+    traces = list(Run.open(imported(tmp_path, log("log", "How many?"))).trajectories())
+    seen = seen_by_task(own, generated, train, traces)
+    assert {name for name, is_seen in seen.items() if not is_seen} == {"new", "sibling"}
+
+
 def test_a_request_that_is_easy_to_vary_gets_no_more_than_its_share(write_suite, tiny):
     sale = "{id: s, split: train, prompt: Sell 2 units of A1., writes: [{tool: sell, arguments: {sku: A1, units: 2}}]}"
     fixed = [f"{{id: f{n}, split: train, prompt: Say {word}., expected: {word}}}" for n, word in enumerate("xyz")]
@@ -76,6 +106,15 @@ def test_logs_of_a_held_out_group_are_not_trained_on(write_suite, tiny, tmp_path
     kept = {task.group[-1] for task in job.train_tasks}
     assert len(kept) == 5
     assert sorted(trace.task.prompt.rstrip(".")[-1] for trace in job.dataset.episodes) == sorted([*kept, *kept])
+
+
+def test_nothing_is_held_out_from_an_adapter_that_may_know_it_already(write_suite, tiny, tmp_path):
+    get_peft_model(LocalModel(name=tiny).load().module, LoraConfig(target_modules=["q_proj"])).save_pretrained(
+        tmp_path / "a"
+    )
+    model = LocalModel(name=tiny, adapter=str(tmp_path / "a"))
+    settings = TrainingSettings(write_suite(SIX_GROUPS), model, 0, 60, False, generate=0)
+    assert len(plan_training(settings, tmp_path / "out", hold_out=True).train_tasks) == 6
 
 
 def test_with_nothing_generated_a_loop_holds_out_one_of_the_suites_own_groups(write_suite, tiny):
