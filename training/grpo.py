@@ -48,6 +48,9 @@ class GrpoLoop:
             # each of their few tokens many times that, and drown the policy's gradient.
             sampled = sum(distributed.gather([len(advantages)]))
             losses["rehearsal_loss"] = backward_sft_loss(self.trainer, self._trace_sampler, self._rehearsed, sampled)
+        # Muon's step is as long for one group as for eight, and one group's gradient is mostly noise.
+        untied = sum(distributed.gather([not is_tied(group.rewards) for group in batch.groups]))
+        self.trainer.scale_next_step(untied / self._collector.settings.tasks)
         return _rollout_metrics(batch) | losses
 
 

@@ -123,6 +123,11 @@ class PackedTrainer(Trainer):
         self.diverged = True
         return [torch.zeros_like(row) for row in terms]
 
+    def scale_next_step(self, factor: float) -> None:
+        """Multiply the learning rate for one optimizer step. The scheduler then sets it anew."""
+        for group in self.optimizer.param_groups if self.optimizer else ():
+            group["lr"] *= factor
+
     def _after_step(self, control: Any) -> None:
         """Ask for a checkpoint if the last is old, and end the stage if it diverged or validation says so."""
         control.should_save |= distributed.on_main_process(lambda: time.monotonic() - self._saved_at > _MAX_UNSAVED)

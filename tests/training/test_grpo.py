@@ -101,6 +101,18 @@ def test_tied_groups_move_no_weight_and_are_reported(model, stage):
     assert torch.equal(weights(model), before)
 
 
+def test_a_step_shrinks_with_the_share_of_its_groups_that_are_tied_or_missing(model, stage, tmp_path):
+    rollouts, moves = scripted(mixed=["yes", "no"] * 2, tied=["no"] * 4), []
+    start = {name: weight.clone() for name, weight in model.module.state_dict().items()}
+    for wanted in (2, 8):
+        model.module.load_state_dict(start)
+        before, settings = weights(model), GrpoSettings(steps=1, group=4, tasks=wanted)
+        train_grpo(model, TASKS, rollouts, settings, replace(stage, folder=tmp_path / str(wanted)))
+        moves.append(weights(model) - before)
+    assert moves[0].abs().max() > 1e-4
+    torch.testing.assert_close(moves[0], 4 * moves[1], atol=1e-6, rtol=1e-3)
+
+
 @pytest.mark.parametrize("memory", [MemorySettings(tokens=30), MemorySettings(recompute=True)])
 def test_the_gradient_is_that_of_stock_trl(model, stage, tiny, memory, monkeypatch):
     rollouts = scripted(mixed=["yes", "no", "no", "no"], tied=["yes"] * 4)
