@@ -44,7 +44,7 @@ class _Server:
     def __init__(self, fd: int) -> None:
         self._connect(fd)
         self._children: dict[int, int] = {}  # agentbench's number for each, and its process id
-        self._is_base = True
+        self._is_base, self._has_forked = True, False
         self._sources = Sources(Audit(lambda name, value: self._channel.send("variable", name, value)))
         # In any forked child, a tool's too: an inherited channel would hide this process's death.
         os.register_at_fork(after_in_child=lambda: self._channel.socket.close())
@@ -60,7 +60,8 @@ class _Server:
                 self._answer(command, arguments)
         for number in list(self._children):
             self._end(number, self._is_base)
-        gc.unfreeze()
+        if self._has_forked:  # or else all that is frozen is the parent's, and reading it would copy every page
+            gc.unfreeze()
         self._close()
 
     def _connect(self, fd: int) -> None:
@@ -92,6 +93,7 @@ class _Server:
 
     def _fork(self, number: int, channel: int, output: int) -> None:
         gc.freeze()  # or the child's collector would touch, and so copy, every page
+        self._has_forked = True
         try:
             pid = os.fork()
         except OSError as error:
@@ -108,7 +110,7 @@ class _Server:
 
     def _begin_child(self, channel: int, output: int) -> None:
         os.setpgid(0, 0)
-        self._children, self._is_base = {}, False
+        self._children, self._is_base, self._has_forked = {}, False, False
         atexit._clear()  # the parent runs its own handlers
         self._sources.runner.redirect_output(output)
         os.close(output)
