@@ -20,6 +20,9 @@ def step(tool, ticket, result, status="ok", fault=None):
     [
         ([GET, GET, OTHER, GET, CLOSE], [0, 2, 4]),
         ([MISTYPED, MISTYPED, GET, CLOSE], [2, 3]),
+        ([("close_ticket", "the_id", "Ticket not found."), GET, CLOSE], [1, 2]),
+        ([("close_ticket", 1, "Error: read it first", "error"), GET, CLOSE], [0, 1, 2]),
+        ([("get_ticket", 2, "No tickets found."), GET, CLOSE], [0, 1, 2]),  # "if there is no ticket 2, close ticket 1"
         ([GET, CLOSE, GET], [0, 1, 2]),  # a write may have changed it
         ([CLOSE, CLOSE], [0, 1]),  # so may a second write
         ([GET, ("get_ticket", 1, "closed")], [0, 1]),  # polling

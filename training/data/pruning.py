@@ -3,11 +3,11 @@
 from agentbench.records import Step, Tool, Trajectory
 from agentbench.scoring.episode.attempts import Attempt, read_attempts
 from agentbench.tools.effects import call_effect
-from agentbench.tools.results import reports_failure
+from agentbench.tools.results import failure_kind, reports_failure
 
 
 def without_wasted_steps(episode: Trajectory) -> Trajectory:
-    """Drop each step whose calls all repeat a look-up, or all fail and are put right by the tool's next call.
+    """Drop each step whose calls all repeat a look-up, or all fail and are put right by a later call.
 
     What is left tells the model all that the whole did. A look-up that seems unused stays, since it may be what showed
     that nothing was to be done. So do calls that met a fault or broke their schema, which teach recovery.
@@ -19,11 +19,12 @@ def without_wasted_steps(episode: Trajectory) -> Trajectory:
     useful = {index for index, step in enumerate(episode.steps) if not step.reply.message.calls}
     for index, attempt in enumerate(attempts):
         answer = attempt.identity, attempt.result
-        is_wasted = answer in known or _is_put_right(attempt, attempts[index + 1 :])
+        tool = tools.get(attempt.tool) or Tool(name=attempt.tool)
+        reads = call_effect(tool, attempt.arguments) in ("reads", "probably reads")
+        is_wasted = answer in known or _is_put_right(attempt, reads, attempts[index + 1 :])
         if attempt.fault or attempt.fulfils is not None or not is_wasted:
             useful.add(attempt.step)
-        tool = tools.get(attempt.tool) or Tool(name=attempt.tool)
-        if call_effect(tool, attempt.arguments) in ("reads", "probably reads"):
+        if reads:
             known.add(answer)
         elif not _failed(attempt):
             known.clear()
@@ -45,13 +46,18 @@ def _failed(attempt: Attempt) -> bool:
     return attempt.status != "ok" or reports_failure(attempt.result)
 
 
-def _is_put_right(attempt: Attempt, later: list[Attempt]) -> bool:
-    """Tell whether a call failed, and the same tool was called again at once, with other arguments, until it worked."""
-    if not (attempt.well_formed and _failed(attempt)):
+def _is_put_right(attempt: Attempt, reads: bool, later: list[Attempt]) -> bool:
+    """Tell whether a call failed, and the same tool then worked with other arguments.
+
+    A write may be put right after look-ups, as when its id was a guess. A look-up must be put right at once, and must
+    have met an error: that a search found nothing may be the very reason for the next.
+    """
+    found_nothing = reads and attempt.status == "ok" and failure_kind(attempt.result) == "refusal"
+    if found_nothing or not (attempt.well_formed and _failed(attempt)):
         return False
     for retry in later:
-        if retry.tool != attempt.tool or retry.round == attempt.round:
+        if retry.round == attempt.round or (reads and retry.tool != attempt.tool):
             return False
-        if not _failed(retry):
+        if retry.tool == attempt.tool and not _failed(retry):
             return retry.identity != attempt.identity
     return False
