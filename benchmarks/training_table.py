@@ -1,14 +1,15 @@
-"""What each part of GRPO gives SmolLM2-135M on `shop`, from one SFT start, with and without faults.
+"""The demo's GRPO again from its SFT checkpoint: with other seeds, with parts left out, and with more SFT in its place.
 
-    python -m benchmarks.training_table DEMO OUT [--split validation] [ROW ...]
+    python -m benchmarks.training_table DEMO OUT [ROW ...]
 
-DEMO is the folder of a `loop` on `shop`, whose SFT checkpoint is the start. Every row trains for as long as the first
-took. This makes the rows that are named, or all, and prints those that OUT holds. What was stopped resumes.
+DEMO is the folder that scripts/demo.sh wrote. This trains and tests the rows that are named, or all, and prints those
+that OUT holds. What was stopped resumes.
 """
 
-import argparse
-import json
+import sys
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,75 +18,88 @@ from unittest.mock import patch
 import agentbench
 from agentbench import Faults, LocalModel, Run
 from agentbench.scoring.metrics.statistics import paired_rate, rate
+from agentbench.scoring.metrics.values import samples_by_metric
 from agentbench.scoring.run_scores import read_scores
-from agentbench.training import budget, pipeline
-from agentbench.training.budget import slices
+from agentbench.scripts.planning import training
+from agentbench.suites.loading import load_suite
+from agentbench.training import groups, grpo, pipeline
+from agentbench.training.advantages import compute_advantages
 from agentbench.training.groups import GroupCollector
+from agentbench.training.job import GENERATED
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
-OFF = {"mode": "disabled"}
-SEEDS = ("grpo-0", "grpo-1", "grpo-2")
-ABLATIONS: dict[str, dict[str, Any]] = {"no-guide": {"guides": {}}, "no-branch": {"guides": {}, "can_branch": False}}
-ROWS = ("sft", *SEEDS, *ABLATIONS, "more-sft")
+SHARED: dict[str, Any] = {"faults": Faults(rate=0.4), "wandb": {"mode": "disabled"}}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "seed-1": {"seed": 1},
+    "seed-2": {"seed": 2},
+    "no-guide": {},
+    "plain": {},
+    "more-sft": {"seed": 1, "sft": {"steps": 120, "learning_rate": 7e-4}, "grpo": {"steps": 0}},  # about as long
+}
 
 
-def train(row: str, start: LocalModel, out: Path) -> Path:
-    seed = SEEDS.index(row) if row in SEEDS else 0
-    settings: dict[str, Any] = {"sft": {"steps": 0}, "faults": Faults(rate=0.4, seed=seed + 1)}
-    if row not in SEEDS:
-        stage = json.loads((out.parent / SEEDS[0] / "adapter" / "checkpoints" / "grpo" / "stage.json").read_text())
-        settings["minutes"] = 2 * stage["seconds"] / 60  # a budget's first stage gets half
-    if row == "more-sft":
-        settings |= {"sft": {"learning_rate": 7e-4}, "grpo": {"steps": 0}}
-
-    def collector(*arguments: Any) -> GroupCollector:
-        return replace(GroupCollector(*arguments), **ABLATIONS.get(row, {}))
-
-    def first_slice(*arguments: Any) -> list[budget.Slice]:
-        return [next(slices(*arguments))]
-
-    with patch.object(pipeline, "GroupCollector", collector), patch.object(budget, "slices", first_slice):
-        return agentbench.train(
-            suite="shop", model=start, out=out / "adapter", seed=seed, validation_limit=0, wandb=OFF, **settings
-        ).path
+def collector(**changes: Any) -> Any:
+    return patch.object(pipeline, "GroupCollector", lambda *given: replace(GroupCollector(*given), **changes))
 
 
-def make(row: str, demo: Path, out: Path, split: str) -> None:
-    model = LocalModel(name=BASE, max_tokens=128, adapter=str(demo / "adapter" / "checkpoints" / "sft"))
-    if row != "sft":
-        model = model.model_copy(update={"adapter": str(train(row, model, out))})
-    for name, faults in (("clean", None), ("faults", Faults())):
-        agentbench.run(suite="shop", model=model, out=out / f"{split}-{name}", split=split, faults=faults, wandb=OFF)
+PATCHES = {
+    "no-guide": [collector(guides={})],
+    "plain": [
+        collector(guides={}, can_branch=False),
+        patch.object(groups, "_can_improve", lambda probe: True),  # no refill
+        patch.object(grpo, "compute_advantages", lambda rewards, episodes: compute_advantages(rewards)),  # by episode
+    ],
+}
 
 
-def by_task(folders: list[Path]) -> dict[str, list[float]]:
-    values = defaultdict(list)
-    for score in (score for folder in folders for score in read_scores(Run.open(folder))):
-        values[score.task_id].append(score.success)
+def make(row: str, demo: Path, out: Path) -> None:
+    generated = demo / "adapter" / GENERATED
+    start = LocalModel(name=BASE, max_tokens=128, adapter=str(demo / "adapter" / "checkpoints" / "sft"))
+    same_tasks = patch.object(training, "_generated_tasks", lambda *_: list(load_suite(generated).tasks))
+    with ExitStack() as stack:
+        for each in same_tasks, *PATCHES.get(row, ()):
+            stack.enter_context(each)
+        settings = {"sft": {"steps": 0}, "validation_limit": 0} | SETTINGS[row]
+        agentbench.train(suite="shop", model=start, out=out / "adapter", **settings, **SHARED)
+    model = start.model_copy(update={"adapter": str(out / "adapter")})
+    agentbench.run(suite=generated, model=model, out=out / "unseen-after", **SHARED)
+    agentbench.run(suite="shop", model=model, out=out / "after", **SHARED)
+
+
+def by_task(runs: Sequence[Path], metric: str = "success") -> dict[str, list[float]]:
+    values: dict[str, list[float]] = defaultdict(list)
+    for run in map(Run.open, runs):
+        for task, seen in dict(samples_by_metric(run, read_scores(run), [metric]))[metric].seen.items():
+            values[task] += seen
     return values
 
 
-def show(out: Path, split: str) -> None:
-    for rows in [*([row] for row in ROWS), SEEDS]:
-        for name in (f"{split}-clean", f"{split}-faults"):
-            folders = [out / row / name for row in rows]
-            if not all((folder / "summary.json").exists() for folder in folders):
-                continue
-            success = rate(by_task(folders))
-            line = f"{'+'.join(rows):22}{name:19}{success.value:.1%} ({success.low:.1%} to {success.high:.1%})"
-            if rows[0] != "sft" and (out / "sft" / name / "summary.json").exists():
-                gain = paired_rate(by_task([out / "sft" / name]), by_task(folders))
-                line += f", over SFT {gain.delta:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})"
-            print(line)
+def share(runs: Sequence[Path], metric: str = "success") -> str:
+    estimate = rate(by_task(runs, metric))
+    return f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
+
+
+def lead(runs: Sequence[Path], baseline: Path) -> str:
+    if not (baseline / "summary.json").exists():
+        return ""
+    gain = paired_rate(by_task([baseline]), by_task(runs))
+    return f"{100 * gain.delta:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+
+
+def show(demo: Path, out: Path) -> None:
+    rows = {"seed-0": [demo]} | {row: [out / row] for row in SETTINGS if (out / row / "after/summary.json").exists()}
+    rows["all seeds"] = [folders[0] for row, folders in rows.items() if row.startswith("seed")]
+    print("| | Success | Over SFT | Over more SFT | Unseen kinds | Early writes |\n|---|---|---|---|---|---|")
+    for row, folders in rows.items():
+        seen, unseen = ([folder / name for folder in folders] for name in ("after", "unseen-after"))
+        leads = (lead(seen, baseline) for baseline in (demo / "after-sft", out / "more-sft" / "after"))
+        print(f"| {' | '.join([row, share(seen), *leads, share(unseen), share(seen, 'early_write')])} |")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("demo", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("rows", nargs="*")
-    parser.add_argument("--split", default="test")
-    given = parser.parse_intermixed_args()
-    for row in given.rows or ROWS:
-        make(row, given.demo.resolve(), given.out.resolve() / row, given.split)
-    show(given.out, given.split)
+    if len(sys.argv) < 3 or not set(sys.argv[3:]) <= SETTINGS.keys():
+        sys.exit(f"{__doc__}\nRows: {', '.join(SETTINGS)}")
+    demo_folder, out_folder = (Path(name).resolve() for name in sys.argv[1:3])
+    for name in sys.argv[3:] or SETTINGS:
+        make(name, demo_folder, out_folder / name)
+    show(demo_folder, out_folder)
