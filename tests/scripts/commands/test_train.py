@@ -276,14 +276,14 @@ def test_a_time_budget_is_spent_on_both_methods_with_guided_groups_and_generated
 ):
     monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(sft_step=600, grpo_step=1, episode=0))
     settings = {
-        "suite": stock_suite(train=2), "model": model, "generate": 8, "grpo": {"tasks": 2, "group": 2, "epochs": 0.1},
-        "wandb": OFF,
+        "suite": stock_suite(train=2, validation=1), "model": model, "generate": 8, "wandb": OFF,
+        "grpo": {"tasks": 2, "group": 2, "epochs": 0.1},
     }  # fmt: skip
     with pytest.raises(BadInput, match="minutes=10"):
         agentbench.train(**settings, out=tmp_path / "a", minutes=5)
     trained = agentbench.train(**settings, out=tmp_path / "a", minutes=60)
-    assert [row["stage"] for row in trained.curve] == ["sft"] * 3 + ["grpo", "sft-part-2"]
-    assert (trained.curve[3]["guided_share"], trained.curve[3]["tied_share"]) == (1, 0)
+    assert [row["stage"] for row in trained.curve] == ["sft"] * 5 + ["grpo", "sft-part-2"]
+    assert (trained.curve[5]["guided_share"], trained.curve[5]["tied_share"]) == (1, 0)
     assert trained.traces > 2
     assert agentbench.train(**settings, out=tmp_path / "a", minutes=60) == trained
 
