@@ -38,9 +38,8 @@ def benchmark_stages(
     checkpoints, starts = choose_stages({name: trained.validation_reward[name] for name in saved}, trained.chosen)
     for stage, name in checkpoints.items():
         runs[stage] = kept if name == trained.chosen else play(f"after-{stage}", trained.path / "checkpoints" / name)
-    is_seen = seen_by_task(job.episode_config.suite.tasks, job.generated_tasks, job.train_tasks, job.dataset.episodes)
-    if job.model.adapter:  # what that was taught is not known
-        is_seen = {}
+    tasks = job.episode_config.suite.tasks, job.generated_tasks, job.train_tasks
+    is_seen = {} if job.model.adapter else seen_by_task(*tasks, job.dataset.episodes)  # an adapter's kinds are unknown
     overall = compare_stages({"start": runs["start"], "grpo": kept}, {"grpo": "start"}, is_seen)[-1].gains
     return compare_stages(runs, starts, is_seen), {name: overall[name] for name in BY_KIND if name in overall}
 

@@ -19,9 +19,9 @@ def with_original_defaults(arguments: dict[str, Any]) -> dict[str, Any]:
     if arguments.get("suite") == "shop" and (stored.get("provenance") or {}).get("suite_hash") == _FIRST_SHOP_HASH:
         earlier["suite"] = "shop-v1"
     if stored.get("command") in ("train", "loop") and stored.get("generate") is None:
-        earlier |= {"generate": None} | (
-            {"hold_out": bool(stored.get("hold_out"))} if stored["command"] == "loop" else {}
-        )
+        earlier["generate"] = None
+        if stored["command"] == "loop":
+            earlier["hold_out"] = bool(stored.get("hold_out"))
         for key, defaults in (("sft", SftSettings()), ("grpo", GrpoSettings())):
             given = arguments.get(key) or defaults
             unset = {

@@ -30,8 +30,8 @@ def seen_by_task(
     own_groups = {task.group for task in own}
     explored = {tools_called(task) for task in generated if task.split == "train" and task.group not in own_groups}
     return {
-        task.id: kind_of(task) in kinds or tools_called(task) in paths - {()}
-        for tasks, paths in ((own, ungrouped | explored), (generated, ungrouped))
+        task.id: kind_of(task) in kinds or tools_called(task) in paths
+        for tasks, paths in ((own, (ungrouped | explored) - {()}), (generated, ungrouped - {()}))
         for task in tasks
         if kind_of(task)
     }

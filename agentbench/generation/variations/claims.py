@@ -41,7 +41,7 @@ class Claims:
         keys = [*self._request_keys(task), *things]
         if split == "train":
             subjects = (value for call in self._deciding_calls(task) for _, value in self._subject(call))
-            if any(subject and whole(subject).search(self._unreferenced_text) for subject in subjects):
+            if any(subject and _names(self._unreferenced_text, subject) for subject in subjects):
                 return False
             keys += [*self._call_keys(_calls(task), task.expected), f"answer {fold(task.expected)}"]
         elif self._trained.intersection(keys):
@@ -50,8 +50,7 @@ class Claims:
 
     def is_held_out_elsewhere(self, thing: str, split: Split) -> bool:
         """Tell whether one of the user's tasks names a thing, and the two would be on both sides of training."""
-        others = self._held_out_text if split == "train" else self._train_text
-        return thing.casefold() in others.casefold() and bool(whole(thing).search(others))
+        return _names(self._held_out_text if split == "train" else self._train_text, thing)
 
     def is_taken(self, task: Task) -> bool:
         """Tell whether a task could clash with a claimed one, in some split that it may be given."""
@@ -78,6 +77,10 @@ class Claims:
         ids = {p.name for p in self._survey.signatures[call.tool].parameters if p.kind} & call.arguments.keys()
         named = sorted(ids if ids and not self._survey.caller.is_read(call) else call.arguments)
         return [(name, fold(call.arguments[name])) for name in named]
+
+
+def _names(text: str, thing: str) -> bool:
+    return thing.casefold() in text.casefold() and bool(whole(thing).search(text))
 
 
 def _calls(task: Task | Draft) -> list[ExpectedCall]:
