@@ -8,6 +8,7 @@ from agentbench.training.costs import Costs, duration
 
 Method = Literal["sft", "grpo"]
 _LEAST_FIRST_SHARE, _LATER_SHARE = 1 / 2, 1 / 6  # of the budget
+_LEAST_GRPO_STEPS = 4  # fewer are mostly noise, and only unsettle what SFT has learnt
 
 
 class Outcome(NamedTuple):
@@ -29,6 +30,11 @@ def require_budget(seconds: float, costs: Costs, method: Method, validation_task
             f"before and after it {duration(needed - step)}; give at least minutes={needed / 60 + 0.05:.1f}, and far "
             "more to learn much"
         )
+
+
+def pays_for_grpo(seconds: float, costs: Costs) -> bool:
+    """Tell whether the slice that GRPO would get after SFT is long enough to be of use."""
+    return seconds * _LATER_SHARE >= _LEAST_GRPO_STEPS * costs.grpo_step
 
 
 def slices(

@@ -109,10 +109,15 @@ class Pipeline:
     def _train_within(self, seconds: float, costs: Costs) -> None:
         sft, grpo, tasks = self._settings.sft, self._settings.grpo, self._job.validation_tasks
         step_seconds: dict[budget.Method, float] = {"sft": costs.sft_step} if sft.steps else {}
-        step_seconds |= {"grpo": costs.grpo_step} if grpo.steps and (self._job.train_tasks or not sft.steps) else {}
+        is_begun = distributed.on_main_process((self._folder / "grpo").exists)  # a resumed training times itself anew
+        follows_sft = bool(self._job.train_tasks) and (is_begun or budget.pays_for_grpo(seconds, costs))
+        step_seconds |= {"grpo": costs.grpo_step} if grpo.steps and (follows_sft or not sft.steps) else {}
         if not self._checkpoints.in_order():
             budget.require_budget(seconds, costs, next(iter(step_seconds)), len(tasks))
-        log.info(f"Training takes at most about {duration(seconds)}. Validation decides how they are divided.")
+        is_too_short = grpo.steps and self._job.train_tasks and "grpo" not in step_seconds
+        division = f"That is too little for GRPO, at {duration(costs.grpo_step)} a step, so SFT gets it all."
+        division = division if is_too_short else "Validation decides how they are divided."
+        log.info(f"Training takes at most about {duration(seconds)}. {division}")
         if not sft.steps:
             self._after_first_sft()
         validation, whole_sft = len(tasks) * costs.episode, sft_steps(sft, len(self._segments)) * costs.sft_step
@@ -122,7 +127,9 @@ class Pipeline:
             untimed = sft.steps if method == "sft" else sys.maxsize  # where there was no trace to time
             steps = self._decide_once(name, max(1, int(share / cost)) if (cost := step_seconds[method]) else untimed)
             if method == "grpo":  # its steps vary in cost, so the clock may end it sooner
-                self._grpo(name, grpo.model_copy(update={"steps": steps, "validate_every": sys.maxsize}), share)
+                rate = grpo.learning_rate * min(1, steps / grpo.steps)  # a few steps cannot settle what they unsettle
+                update = {"steps": steps, "learning_rate": rate, "validate_every": sys.maxsize}
+                self._grpo(name, grpo.model_copy(update=update), share)
                 continue
             rate = sft.learning_rate * (1 if name == "sft" else _REFINING_RATE)
             settings = sft.model_copy(update={"steps": steps, "learning_rate": rate})

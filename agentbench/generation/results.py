@@ -19,6 +19,9 @@ from agentbench.tools.results import reports_failure
 _OPAQUE = re.compile(
     r"(?i:[\da-f]{8}-[\da-f]{4}-)|(?=[A-Z\d]*[a-z])(?=[A-Za-z]*\d)[A-Za-z\d]{14}|(?=[A-Z]*\d)[A-Z\d]{24}"
 )
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.e+-]*+"""
+# As NumPy and pandas print an array, which is what LangChain makes of one. Its items may have no commas between them.
+_PRINTED_ARRAY = re.compile(rf"(?:<\w+>\n|array\()?\[\s*((?:(?:{_ITEM})[,\s]*+)*+)](?:\)|,\s+dtype=.+|\nLength: .+)?")
 _MAX_ROWS = 2000  # of one list that are read
 Keys = tuple[str, ...]
 Row = dict[Keys, Any]  # a bare value has the key ()
@@ -98,6 +101,8 @@ class ToolResult:
 
 def parse(text: str) -> Any:
     text = text.strip()
+    if array := _PRINTED_ARRAY.fullmatch(text):
+        text = f"[{','.join(re.findall(_ITEM, array[1]))}]"
     if not text.startswith(("{", "[", "(", '"')):
         return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), parse_text(text))
     blocks = "[" + re.sub(r"}\s*\n{", "},{", text) + "]"  # an MCP server may send a list as one object a block

@@ -27,7 +27,7 @@ def generate_tasks(prepared: PreparedSuite, train: Sequence[Task], count: int, s
     """Return tasks made from the tools and from `train`. With `hold_out`, some whole kinds go to the test split."""
     if count <= 0 or not (prepared.tools or train) or any(task.kind != "tools" for task in train):
         return []
-    if obstacle := _obstacle(prepared):
+    if obstacle := obstacle_to_exploring(prepared):
         log.info(f"No tasks are generated for this training, since {obstacle}.")
         return []
     sizes = Counter(task.group for task in train)
@@ -65,7 +65,7 @@ def _for_training(task: Task, is_held_out: bool) -> Task:
     return task.model_copy(update={"id": f"generated.{task.id}", "group": group, "split": split})
 
 
-def _obstacle(prepared: PreparedSuite) -> str | None:
+def obstacle_to_exploring(prepared: PreparedSuite) -> str | None:
     """Say why exploring is not safe or not of use. It makes thousands of calls that the user did not write."""
 
     async def shared_tools() -> list[str]:

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentbench.errors import BadInput
-from agentbench.files import digest
 from agentbench.message_text import first_few
 from agentbench.models.local import LocalModel
 from agentbench.records import Task
 from agentbench.runner import require_user, step_limit
 from agentbench.scoring.leakage.privacy import Privacy
-from agentbench.scripts.planning.breadth import generate_tasks
+from agentbench.scripts.planning.breadth import generate_tasks, obstacle_to_exploring
 from agentbench.scripts.planning.fingerprints import checksum, data_fingerprint
 from agentbench.scripts.planning.inputs import Inputs, function_inputs
 from agentbench.scripts.planning.judged_tasks import require_judge
@@ -73,8 +72,9 @@ def plan_training(
         config["provenance"]["reward"] = digests
     dataset = SftDataset(suite)
     if settings.needs_traces or settings.grpo.rehearse is None:  # GRPO rehearses the traces, and is guided by them
+        replay = bool(settings.runs and train) and not obstacle_to_exploring(prepared)
         dataset = collect_traces(
-            settings.traces, episode_config, train, settings.runs, more_train, settings.needs_traces, unseen
+            settings.traces, episode_config, train, settings.runs, more_train, settings.needs_traces, unseen, replay
         )
         _warn_of_untaught_tools(suite, train, dataset)
     config["provenance"]["inputs"] |= _training_inputs(settings, suite, dataset)
@@ -123,9 +123,8 @@ def _own_groups_to_hold_out(suite: Suite, train: Sequence[Task], seed: int) -> s
 def _training_inputs(settings: TrainingSettings, suite: Suite, dataset: SftDataset) -> Inputs:
     """Fingerprint what only a training reads. Expected paths follow from the suite, and may hold the time."""
     read = {}
-    if traces := dataset.episodes[: dataset.sources["runs"]]:
-        messages = (message for trace in traces for step in trace.steps for message in step.messages)
-        read["runs"] = digest([digest([m.content, [[c.name, c.arguments] for c in m.calls]]) for m in messages])
+    if dataset.runs_digest:
+        read["runs"] = dataset.runs_digest
     if settings.traces.gate and settings.needs_traces:
         read["traces.gate"] = data_fingerprint(Path(settings.traces.gate.removesuffix("gate.json"), "gate.json"))
     if settings.reward.privacy:

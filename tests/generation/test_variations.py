@@ -237,3 +237,43 @@ def test_a_date_or_a_number_is_written_as_the_example_wrote_it(text, new, writte
 def test_a_name_takes_the_examples_case_and_article_and_is_never_read_as_a_pattern():
     drill = Mention("drill", "text", "drill")
     assert substitute("a drill, not drills", {drill: Swap("Drill", r"Awl \1")}) == r"an awl \1, not drills"
+
+
+OFFICE = '''
+import numpy as np
+
+NAMES = ["ada", "bert", "cleo", "dina", "emil", "finn", "gus", "hana"]
+
+
+class Office:
+    def __init__(self):
+        self.mail = [{"id": 500 + n, "sender": f"{who}.k@x.org", "day": f"2024-03-1{n}"} for n, who in enumerate(NAMES)]
+
+    def search_mail(self, query: str = "", date_min: str = "", date_max: str = "9") -> list[dict]:
+        """Search the mail."""
+        return [mail for mail in self.mail if query in mail["sender"] and date_min <= mail["day"] <= date_max]
+
+    def find_address(self, name: str) -> str:
+        """Look a person up."""
+        return repr(np.array([f"{each}.k@x.org" for each in NAMES if name in each], dtype=object))
+
+    def send_mail(self, recipient: str, body: str) -> str:
+        """Send a mail."""
+        self.mail.append({"id": 900, "sender": recipient, "day": body})
+        return "sent"
+'''
+
+
+@pytest.mark.parametrize(
+    ("prompt", "body"),
+    [("Send cleo the date March 12", "2024-03-12"), (r"Tell cleo 'Hello,\nsee you'", "Hello,\nsee you")],
+)
+def test_an_address_comes_from_the_directory_and_not_from_a_search_that_happens_to_show_it(tmp_path, prompt, body):
+    (tmp_path / "office.py").write_text(OFFICE)
+    writes = [call("send_mail", recipient="cleo.k@x.org", body=body)]
+    tools = [{"python": "office.py:Office", "read_only": ["search_mail", "find_address"]}]
+    suite = {"tools": tools, "tasks": [{"id": "a", "split": "train", "prompt": prompt, "writes": writes}]}
+    (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
+    made = generate(tmp_path / "suite.yaml", tmp_path / "more.yaml", 12)
+    paths = {task.prompt: [call.model_dump(exclude_defaults=True) for call in task.path] for task in made.tasks}
+    assert paths[prompt] == [call("find_address", name="cleo"), *writes]

@@ -112,9 +112,10 @@ def test_a_test_task_is_refused_under_another_id_and_in_other_company(write_suit
         gather(suite, imported(tmp_path, log("x", prompt, success=True)), rounds=2)
 
 
-def test_logs_of_other_tools_get_a_warning(stock_suite, tmp_path, caplog):
-    gather(stock_suite(train=1), imported(tmp_path, log("x", "Weather?", tool="forecast", success=True)))
-    assert [record.levelname for record in caplog.records if "forecast" in record.message] == ["WARNING"]
+def test_other_tools_get_a_warning_only_in_the_logs_that_are_imitated(stock_suite, tmp_path, caplog):
+    kept, failed = log("x", "Weather?", tool="forecast", success=True), log("y", "News?", tool="news", success=False)
+    gather(stock_suite(train=1), imported(tmp_path, kept, failed))
+    assert [record.levelname for record in caplog.records if "(forecast)" in record.message] == ["WARNING"]
 
 
 def test_a_gate_keeps_out_successes_that_were_reached_badly(stock_suite, tmp_path):

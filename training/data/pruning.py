@@ -1,5 +1,7 @@
 """Removes the wasted steps from a success, so that SFT does not teach a model to flounder or to loop."""
 
+from collections.abc import Mapping
+
 from agentbench.records import Step, Tool, Trajectory
 from agentbench.scoring.episode.attempts import Attempt, read_attempts
 from agentbench.tools.effects import call_effect
@@ -19,8 +21,7 @@ def without_wasted_steps(episode: Trajectory) -> Trajectory:
     useful = {index for index, step in enumerate(episode.steps) if not step.reply.message.calls}
     for index, attempt in enumerate(attempts):
         answer = attempt.identity, attempt.result
-        tool = tools.get(attempt.tool) or Tool(name=attempt.tool)
-        reads = call_effect(tool, attempt.arguments) in ("reads", "probably reads")
+        reads = only_reads(attempt, tools)
         is_wasted = answer in known or _is_put_right(attempt, reads, attempts[index + 1 :])
         if attempt.fault or attempt.fulfils is not None or not is_wasted:
             useful.add(attempt.step)
@@ -34,6 +35,11 @@ def without_wasted_steps(episode: Trajectory) -> Trajectory:
     kept = [step for index, step in enumerate(episode.steps) if index in useful]
     steps = tuple(step.model_copy(update={"reply": step.reply.model_copy(update={"ids": None})}) for step in kept)
     return episode.model_copy(update={"steps": steps})
+
+
+def only_reads(attempt: Attempt, tools: Mapping[str, Tool]) -> bool:
+    tool = tools.get(attempt.tool) or Tool(name=attempt.tool)
+    return call_effect(tool, attempt.arguments) in ("reads", "probably reads")
 
 
 def _is_plain(step: Step) -> bool:

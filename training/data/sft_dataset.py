@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from agentbench.errors import BadInput
 from agentbench.files import digest
@@ -41,6 +41,7 @@ class SftDataset:
         self._episodes: dict[str, Trajectory] = {}
         self.sources: Counter[str] = Counter()  # of those kept
         self.left_out: Counter[str] = Counter()  # by reason
+        self.runs_digest: str | None = None  # of the successes in `runs` as they are stored, since a replay may differ
 
     @property
     def episodes(self) -> list[Trajectory]:
@@ -50,18 +51,30 @@ class SftDataset:
         self, episodes: Iterable[Trajectory], source: str = "own", verdicts: JudgeLookup | None = None
     ) -> list[Trajectory]:
         """Add the episodes that qualify, and return them. `verdicts` looks up a judge's stored verdicts."""
-        kept = []
+        return self.keep(self.qualify(episodes, source, verdicts), source)
+
+    def qualify(
+        self, episodes: Iterable[Trajectory], source: str, verdicts: JudgeLookup | None
+    ) -> Iterator[Trajectory]:
+        """Yield the episodes that may be imitated, without their wasted steps, and count the others."""
         for episode in episodes:
             if reason := self._held_out_reason(episode) or self._failure_reason(episode, verdicts):
                 self.left_out[reason] += 1
             elif self._gate and source not in _SCRIPTED and self._gate.judge(episode).flagged:
                 self.left_out["flagged by the gate"] += 1
-            elif (key := _episode_key(pruned := without_wasted_steps(episode))) in self._episodes:
+            else:
+                yield without_wasted_steps(episode)
+
+    def keep(self, qualified: Iterable[Trajectory], source: str) -> list[Trajectory]:
+        """Add the episodes that are new, and return them."""
+        kept = []
+        for episode in qualified:
+            if (key := _episode_key(episode)) in self._episodes:
                 self.left_out["repeated"] += 1
             else:
-                self._episodes[key] = pruned
+                self._episodes[key] = episode
                 self.sources[source] += 1
-                kept.append(pruned)
+                kept.append(episode)
         return kept
 
     def describe(self) -> str:

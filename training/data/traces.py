@@ -1,14 +1,15 @@
 """Selects the tasks that training may see, and collects the successful episodes (traces) that SFT imitates."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 
-from agentbench.agents.context import WindowContext
-from agentbench.errors import BadInput, Outage
+from agentbench.errors import BadInput
+from agentbench.files import digest
 from agentbench.models.replay import has_expected_path
-from agentbench.records import Message, Step, Task, Trajectory
-from agentbench.runner import EpisodeConfig, run_episodes, run_sync, step_limit, tools_of
+from agentbench.records import Task, Trajectory
+from agentbench.runner import EpisodeConfig, tools_of
 from agentbench.scoring.episode.judge import JudgeCache
 from agentbench.scoring.episode.questions import JudgeQuestion, JudgeVerdict
 from agentbench.scoring.episode.score import score_trajectory
@@ -17,14 +18,14 @@ from agentbench.store import Paths, Run
 from agentbench.suites.bundled import game_of_task
 from agentbench.suites.splits import in_split, split_of
 from agentbench.suites.suite import Suite
-from agentbench.tools.names import legal_names
 from agentbench.training.config import TraceSettings
+from agentbench.training.data.logs import best_replays, warn_of_foreign_tools, with_suite_prompt
+from agentbench.training.data.scripted import play_scripts
 from agentbench.training.data.sft_dataset import SftDataset, task_key
 from agentbench.training.rewards.terms import is_checked
 from agentbench.turns import split_turns
 
 log = logging.getLogger("agentbench")
-_CONCURRENCY = 8
 
 
 def collect_traces(
@@ -35,15 +36,12 @@ def collect_traces(
     generated: Sequence[Task] = (),
     required: bool = True,
     unseen: Collection[str] = (),
+    replay_logs: bool = False,
 ) -> SftDataset:
     """Collect traces from `runs` and expected paths. Where they are `required`, there must be some or rounds."""
     dataset = SftDataset(episode_config.suite, Gate.load(settings.gate) if settings.gate else None, unseen)
-    for run in Run.find(runs) if runs else ():
-        _require_agent(run, episode_config)
-        episodes = run.trajectories()
-        if run.config.get("command") == "import" and episode_config.suite.name:
-            episodes = _with_suite_prompt(episodes, episode_config.suite)
-        dataset.add(episodes, "runs", JudgeCache(run.path, None).verdict)
+    if runs:
+        _add_runs(dataset, runs, episode_config, tasks if replay_logs else ())
     if runs and not dataset.episodes:
         raise dataset.empty_error()  # also beside another source: these runs were meant to be trained on
     if settings.paths or (settings.paths is None and not runs):
@@ -62,6 +60,25 @@ def collect_traces(
     return dataset
 
 
+def _add_runs(dataset: SftDataset, runs: Paths, episode_config: EpisodeConfig, replayed: Sequence[Task]) -> None:
+    suite, tools = episode_config.suite, cache(lambda: tools_of(episode_config.suite))
+    played: list[Trajectory] = []
+    logs: list[Trajectory] = []
+    for run in Run.find(runs):
+        _require_agent(run, episode_config)
+        episodes, verdicts = run.trajectories(), JudgeCache(run.path, None).verdict
+        if run.config.get("command") == "import" and suite.name:
+            logs += dataset.qualify(with_suite_prompt(episodes, suite, tools()), "runs", verdicts)
+        else:
+            played += dataset.qualify(episodes, "runs", verdicts)
+    messages = (message for trace in (*played, *logs) for step in trace.steps for message in step.messages)
+    dataset.runs_digest = digest([digest([m.content, [[c.name, c.arguments] for c in m.calls]]) for m in messages])
+    if best := best_replays(logs, replayed, episode_config):
+        warn_of_foreign_tools(best, suite, tools())
+    dataset.left_out += Counter({"less direct than another success on their task": len(logs) - len(best)})
+    dataset.keep([*played, *best], "runs")
+
+
 def usable_tasks(
     suite: Suite, split: str, limit: int | None, can_score: Callable[[Task], bool] = is_checked
 ) -> list[Task]:
@@ -78,21 +95,11 @@ def run_expected_paths(episode_config: EpisodeConfig, tasks: Sequence[Task]) -> 
     suite = episode_config.suite
     with_path = [task for task in tasks if has_expected_path(task) or game_of_task(task)]
     with_path = list(filter(_gives_judged_replies, with_path))
-    longest = max([step_limit(suite, None), *(len(task.path or ()) + max(len(task.turns), 1) for task in with_path)])
-    clean = replace(episode_config, max_steps=longest, faults=None)  # a script cannot recover from a fault
-    if episode_config.context and not isinstance(episode_config.context, WindowContext):  # nor write a summary
-        clean = replace(clean, context=None)
-    finished: dict[str, Trajectory] = {}
-
-    def keep(episode: Trajectory) -> None:
-        if episode.stop == "outage":
-            raise Outage(f"{suite.place(episode.task)}: its expected path could not run: {episode.error}")
-        finished[episode.task.id] = episode
-
-    episodes = [(task, 0) for task in with_path]
-    scripts = {task.id: clean.agent.expected_path(task) for task in with_path}  # each goes on across its contexts
-    run_sync(run_episodes(clean, episodes, lambda task, _: scripts[task.id], _CONCURRENCY, keep))
-    good = {task.id: finished[task.id] for task in with_path if _is_sound(finished[task.id])}
+    longest = max((len(task.path or ()) + max(len(task.turns), 1) for task in with_path), default=1)
+    scripts = [(task, episode_config.agent.expected_path(task)) for task in with_path]
+    good = {
+        episode.task.id: episode for episode in play_scripts(episode_config, scripts, longest) if _is_sound(episode)
+    }
     if bad := [task for task in with_path if task.id not in good and has_expected_path(task)]:
         log.warning(
             f"The expected paths of {len(bad)} training tasks fail or meet an error, and are left out. The first is "
@@ -118,39 +125,6 @@ def _require_agent(run: Run, episode_config: EpisodeConfig) -> None:
     wanted = type(episode_config.agent).__name__
     if recorded != wanted:
         raise BadInput(f"runs: {run.path} was played by {recorded}, not {wanted}; give both commands the same agent")
-
-
-def _with_suite_prompt(logs: Iterable[Trajectory], suite: Suite) -> Iterator[Trajectory]:
-    """Give logs the suite's tools and system prompt where they have none, since the model will be shown those."""
-    tools = tools_of(suite)
-    names, foreign = {tool.name for tool in tools}, set[str]()
-    for episode in map(_with_legal_names, logs):
-        if unknown := {call.name for _, call, _ in episode.exchanges if not call.error} - names:
-            foreign |= unknown
-        elif not episode.tools or {tool.name for tool in episode.tools} == names:
-            opening = episode.opening
-            if suite.system and not any(message.role == "system" for message in opening):
-                opening = (Message(role="system", content=suite.system), *opening)
-            episode = episode.model_copy(update={"tools": tools, "opening": opening})
-        yield episode
-    if foreign:
-        log.warning(
-            f"The imported logs call tools that {suite.name} does not have ({', '.join(sorted(foreign)[:5])}). A model "
-            "that learns from them will call those too."
-        )
-
-
-def _with_legal_names(episode: Trajectory) -> Trajectory:
-    """Rename a log's tools as the model is shown them: email.send becomes email_send."""
-    legal = legal_names({call.name for _, call, _ in episode.exchanges if call.name} | {t.name for t in episode.tools})
-
-    def renamed(step: Step) -> Step:
-        calls = tuple(call.model_copy(update={"name": legal.get(call.name, "")}) for call in step.reply.message.calls)
-        reply = step.reply.model_copy(update={"message": step.reply.message.model_copy(update={"calls": calls})})
-        return step.model_copy(update={"reply": reply})
-
-    tools = tuple(tool.model_copy(update={"name": legal[tool.name]}) for tool in episode.tools)
-    return episode.model_copy(update={"tools": tools, "steps": tuple(map(renamed, episode.steps))})
 
 
 def _is_sound(episode: Trajectory) -> bool:

@@ -64,7 +64,9 @@ class Example:
             return next((mention for mention in self.of_kind("date", "day") if mention.value == value), None)
         if (number := as_number(value)) is not None:
             return next((mention for mention in self.of_kind("number") if mention.value == number), None)
-        match = isinstance(value, str) and value.strip() and whole(value.strip()).search(self.prompt)
+        text = value.strip() if isinstance(value, str) else ""
+        spellings = dict.fromkeys([text, text.replace("\n", "\\n")] if text else [])  # a cell may spell out its breaks
+        match = next(filter(None, (whole(spelling).search(self.prompt) for spelling in spellings)), None)
         if not match or any(whole(match[0]).search(mention.text) for mention in self.typed):
             return None
         return Mention(match[0], "text", match[0])

@@ -58,7 +58,7 @@ class LookupSearch:
             chains = [c for c in await self._level(depth) if all(shows(example, c[-1], parameter, v) for v in values)]
             certain = [c for c in chains if argument_picks(example, [[r] for r in c], parameter, wanted)]
             if certain := list(filter(self._is_explained, certain)):
-                return max(certain, key=self._rank)
+                return max(certain, key=self._directness)
             shown = shown or [chain for chain in chains if self._rank(chain)[0]]
         return max(shown, key=self._rank, default=None)
 
@@ -107,6 +107,11 @@ class LookupSearch:
         """Rank a chain by how much of the prompt it uses, then by how short it is and how little it returns."""
         used = sum(value not in ("", ".") for value in chain[0].arguments.values())
         return used, -len(chain), -len(chain[-1].text)
+
+    def _directness(self, chain: Chain) -> tuple[bool, int, int]:
+        """Prefer the look-up made for a value, such as a directory, to a search whose rows happen to hold it."""
+        used = self._rank(chain)[0]
+        return used > 0, -len(chain[-1].text), used
 
     async def _level(self, depth: int) -> list[Chain]:
         while len(self._levels) <= depth:

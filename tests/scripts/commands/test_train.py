@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -289,9 +290,20 @@ def test_a_time_budget_is_spent_on_both_methods_with_guided_groups_and_generated
 
 
 def test_a_budget_ends_sft_whose_steps_take_far_longer_than_estimated(model, stock_suite, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(sft_step=1e-9, grpo_step=1, episode=0))
+    monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(sft_step=1, grpo_step=1, episode=0))
+    monkeypatch.setattr(pipeline, "time", SimpleNamespace(monotonic=itertools.count(0, 100).__next__))
     settings = {"suite": stock_suite(train=4), "model": model, "generate": 0, "grpo": {"steps": 0}, "wandb": OFF}
-    assert len(agentbench.train(**settings, out=tmp_path / "a", minutes=1e-8).curve) == 1
+    assert len(agentbench.train(**settings, out=tmp_path / "a", minutes=1).curve) == 1
+
+
+@pytest.mark.parametrize(("grpo_step", "rates"), [(151, []), (120, [5e-4]), (30, [2e-3])])
+def test_a_short_slice_of_grpo_is_gentle_or_left_out(model, stock_suite, tmp_path, monkeypatch, grpo_step, rates):
+    monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(600, grpo_step, episode=0))
+    slices = []
+    monkeypatch.setattr(pipeline.Pipeline, "_grpo", lambda self, name, settings, seconds: slices.append(settings))
+    suite = stock_suite(train=1, validation=1)
+    agentbench.train(suite=suite, model=model, generate=0, wandb=OFF, out=tmp_path / "a", minutes=60)
+    assert [settings.learning_rate for settings in slices] == rates
 
 
 def test_running_out_of_memory_names_the_setting_and_resumes_with_it(model, stock_suite, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """A resume is the same experiment, or is refused."""
 
+import os
+import py_compile
 import re
 import shutil
 import sys
@@ -103,6 +105,17 @@ def test_a_change_to_the_tools_is_refused_by_name_until_it_is_undone(served, fin
         edit(name, new, old)
     assert stored() == before
     assert served.run().metrics["success"].value == 1
+
+
+def test_an_edit_that_keeps_a_file_s_size_and_time_is_what_runs(served):
+    served.down = False
+    for name, old, new in [("spare.py", "0", "1"), ("tools.py", "+ EXTRA", "- EXTRA")]:
+        py_compile.compile(name)
+        before = Path(name).stat()
+        edit(name, old, new)
+        os.utime(name, ns=(before.st_atime_ns, before.st_mtime_ns))
+    served.run()
+    assert sorted(episode.answer for episode in Run.open("out").trajectories()) == ["6", "8"]
 
 
 def test_an_edit_in_code_outside_the_suite_s_folder_is_refused(served, monkeypatch):

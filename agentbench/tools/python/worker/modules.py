@@ -7,8 +7,8 @@ import sys
 import sysconfig
 import traceback
 import zlib
-from collections.abc import Callable, Iterable
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable, Iterable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,6 +35,27 @@ class _LibrariesFirst:
             spec = PathFinder.find_spec(name, self._path)
             return spec if spec and (spec.origin or "").startswith(LIBRARIES) else None
         return None
+
+
+class _UncachedLoader(SourceFileLoader):
+    """Python knows a file's bytecode by its size and the second of its change, so it can miss an edit."""
+
+    def path_stats(self, path: str) -> dict[str, Any]:
+        raise OSError  # so that no bytecode is read or written
+
+
+class _FromSource:
+    """An import finder that compiles the user's files anew, so that the code which runs is that which was hashed."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        tops = tuple(f"{root / name.partition('.')[0]}{end}" for each in _ACTIVE for root in each.roots for end in "./")
+        spec = PathFinder.find_spec(name, path) if tops and not name.startswith("agentbench.") else None
+        if not spec or not isinstance(loader := spec.loader, SourceFileLoader):
+            return None
+        if loader.path.startswith(tops) and not loader.path.startswith(LIBRARIES):
+            spec.loader = _UncachedLoader(name, loader.path)
+        return spec
 
 
 class ModuleImport:
@@ -68,7 +89,9 @@ class ModuleImport:
         name_clashes = self._file is not None and self._is_taken(self._name.partition(".")[0])
         self._added_paths = [str(root) for root in self.roots]
         finder = _LibrariesFirst(list(sys.path), in_package="." in self._name)
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
+        if _FromSource not in sys.meta_path:  # it stays, for the imports inside functions
+            sys.meta_path.insert(sys.meta_path.index(PathFinder), _FromSource)
+        sys.meta_path.insert(sys.meta_path.index(_FromSource), finder)
         sys.path[:0] = self._added_paths
         try:
             return self._load_under_another_name() if name_clashes else importlib.import_module(self._name)
@@ -140,7 +163,7 @@ class ModuleImport:
         name = f"tools_{zlib.crc32(bytes(self._file or Path())):08x}"
         if any(other is not self and other._file == self._file for other in _ACTIVE) and name in sys.modules:
             return sys.modules[name]
-        spec = importlib.util.spec_from_file_location(name, self._file)
+        spec = importlib.util.spec_from_file_location(name, self._file, loader=_UncachedLoader(name, str(self._file)))
         assert spec and spec.loader
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
