@@ -24,6 +24,7 @@ from agentbench.scripts.planning import training
 from agentbench.suites.loading import load_suite
 from agentbench.training import groups, grpo, pipeline
 from agentbench.training.advantages import compute_advantages
+from agentbench.training.branching import Branch
 from agentbench.training.groups import GroupCollector
 from agentbench.training.job import GENERATED
 
@@ -33,6 +34,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "seed-1": {"seed": 1},
     "seed-2": {"seed": 2},
     "no-guide": {},
+    "guide-alone": {},
     "plain": {},
     "more-sft": {"seed": 1, "sft": {"steps": 120, "learning_rate": 7e-4}, "grpo": {"steps": 0}},  # about as long
 }
@@ -42,13 +44,13 @@ def collector(**changes: Any) -> Any:
     return patch.object(pipeline, "GroupCollector", lambda *given: replace(GroupCollector(*given), **changes))
 
 
+NO_REFILL = patch.object(groups, "_can_improve", lambda probe: True)
+BY_EPISODE = patch.object(grpo, "compute_advantages", lambda rewards, episodes: compute_advantages(rewards))
+FROM_THE_PROMPT = patch.object(groups, "find_branch", lambda failure, guide: Branch(guide=guide))
 PATCHES = {
     "no-guide": [collector(guides={})],
-    "plain": [
-        collector(guides={}, can_branch=False),
-        patch.object(groups, "_can_improve", lambda probe: True),  # no refill
-        patch.object(grpo, "compute_advantages", lambda rewards, episodes: compute_advantages(rewards)),  # by episode
-    ],
+    "guide-alone": [FROM_THE_PROMPT, NO_REFILL, BY_EPISODE],
+    "plain": [collector(guides={}, can_branch=False), NO_REFILL, BY_EPISODE],
 }
 
 

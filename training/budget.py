@@ -46,15 +46,16 @@ def slices(
 ) -> Iterator[Slice]:
     """Yield the next stage, each time `done` has the outcome of the one before.
 
-    The first method in `step_seconds` gets half, or up to five sixths where SFT with no budget would take longer
-    (`sft_seconds`): a step of GRPO costs several of SFT, and is wasted on a model that still has traces to learn. Then
-    each is tried for a sixth, and every further sixth goes to the one whose last slice gained most for its time. It
-    ends early once neither gains. With no validation no gain can show, so each runs once, the last for what is left.
+    The first method in `step_seconds` gets half, or as much as SFT takes with no budget (`sft_seconds`), since GRPO
+    is wasted on a model that still has traces to learn. A sixth is kept for GRPO, if it is to run. Then each is tried
+    for a sixth, and every further sixth goes to the one whose last slice gained most for its time. It ends early once
+    neither gains. With no validation no gain can show, so each runs once, the last for what is left.
     """
     is_blind = validation_seconds is None
     rates = dict.fromkeys(list(step_seconds)[::-1], float("inf"))  # gain a second; the other method is tried first
     method: Method | None = next(iter(step_seconds))
-    share = min(max(_LEAST_FIRST_SHARE, sft_seconds / seconds), 1 - _LATER_SHARE)
+    most = 1 - _LATER_SHARE * ("grpo" in step_seconds)
+    share = min(max(_LEAST_FIRST_SHARE, sft_seconds / seconds), most)
     tried: list[Method] = []
 
     def left() -> float:
@@ -64,7 +65,7 @@ def slices(
         tried.append(method)
         name = method if tried.count(method) == 1 else f"{method}-part-{tried.count(method)}"
         is_last = is_blind and len(tried) == len(step_seconds)
-        yield Slice(name, method, left() if is_last else min(share * seconds, left()))
+        yield Slice(name, method, max(1, left() if is_last else min(share * seconds, left())))
         if is_blind or name not in done:  # the latter had nothing to train on
             rates[method] = 0
         elif len(tried) > 1:

@@ -47,7 +47,6 @@ log = logging.getLogger("agentbench")
 FORMAT = 1  # of a stage's result, and of a round's episodes
 _STAGE_RESULT = "stage.json"
 _ROUND_EPOCHS = 2
-_OVERRUN = 1.5  # times its share of a budget, that SFT may take so that its learning rate decays in full
 _REFINING_RATE = 1 / 3  # of sft.learning_rate, for SFT after the first
 
 
@@ -124,26 +123,16 @@ class Pipeline:
         seconds = max(seconds - validation, 1)  # for that of the untrained model, which belongs to no stage
         stages = budget.slices(seconds, step_seconds, validation if tasks else None, self._outcomes, whole_sft)
         for name, method, share in stages:
-            untimed = sft.steps if method == "sft" else sys.maxsize  # where there was no trace to time
-            steps = self._decide_once(name, max(1, int(share / cost)) if (cost := step_seconds[method]) else untimed)
-            if method == "grpo":  # its steps vary in cost, so the clock may end it sooner
+            if method == "grpo":
+                steps = share / costs.grpo_step if costs.grpo_step else grpo.steps
                 rate = grpo.learning_rate * min(1, steps / grpo.steps)  # a few steps cannot settle what they unsettle
-                update = {"steps": steps, "learning_rate": rate, "validate_every": sys.maxsize}
+                update = {"steps": sys.maxsize, "learning_rate": rate, "validate_every": sys.maxsize}
                 self._grpo(name, grpo.model_copy(update=update), share)
                 continue
             rate = sft.learning_rate * (1 if name == "sft" else _REFINING_RATE)
-            settings = sft.model_copy(update={"steps": steps, "learning_rate": rate})
-            self._sft(name, self._segments, settings, min(_OVERRUN * share, seconds - validation))
+            self._sft(name, self._segments, sft.model_copy(update={"steps": sys.maxsize, "learning_rate": rate}), share)
             if name == "sft":
                 self._after_first_sft()
-
-    def _decide_once(self, name: str, steps: int) -> int:
-        """Return the steps that a stage began with, since a resumed training times itself anew."""
-        file = self._folder / name / "plan.json"
-        if not distributed.on_main_process(file.exists):
-            distributed.on_main_process(lambda: write_json(file, {"format": FORMAT, "steps": steps}))
-        with read_versioned(file, FORMAT, RESTORE_HINT) as stored:
-            return int(stored["steps"])
 
     def _after_first_sft(self) -> None:
         """Validate the untrained model, which is quick once it has a result to beat, and play the rounds."""
@@ -155,7 +144,7 @@ class Pipeline:
             raise self._job.dataset.empty_error()
 
     def _sft(
-        self, name: str, segments: Sequence[TokenSegment], settings: SftSettings, seconds: float = math.inf
+        self, name: str, segments: Sequence[TokenSegment], settings: SftSettings, seconds: float | None = None
     ) -> None:
         train = partial(train_sft, self._model, segments, settings)
         self._run_stage(name, sft_steps(settings, len(segments)), train, seconds=seconds)
@@ -187,7 +176,7 @@ class Pipeline:
         gentler = {"epochs": min(sft.epochs, _ROUND_EPOCHS), "learning_rate": sft.learning_rate * _REFINING_RATE}
         self._sft(name, [*new, *earlier], sft.model_copy(update=gentler))
 
-    def _grpo(self, name: str, settings: GrpoSettings, seconds: float = math.inf) -> None:
+    def _grpo(self, name: str, settings: GrpoSettings, seconds: float | None = None) -> None:
         tasks, config = self._job.train_tasks, self._job.episode_config
         settings = settings.model_copy(update={"rehearse": self._settings.rehearsed})
         steps = grpo_steps(settings, len(tasks))
@@ -224,7 +213,7 @@ class Pipeline:
         steps: int,
         train: Callable[[Stage], list[CurveRow]],
         validate_every: int = 0,
-        seconds: float = math.inf,
+        seconds: float | None = None,
     ) -> None:
         """Train from the best checkpoint so far and validate the result, unless the stage is finished already."""
         if not steps:
@@ -237,7 +226,7 @@ class Pipeline:
             if validate_every and self._job.validation_tasks and step % validate_every == 0 and step < steps:
                 checkpoint = self._checkpoints.evaluate(f"{name}-{step}", midway=True)
                 collapsed = checkpoint.name if self._checkpoints.has_collapsed(checkpoint) else None
-            return collapsed is not None or distributed.on_main_process(lambda: time.monotonic() - began > seconds)
+            return collapsed is not None
 
         if result.exists():
             log.info(f"{name.upper()} is finished already.")
@@ -245,9 +234,9 @@ class Pipeline:
             self._checkpoints.load_best(before=name)
             before = self._checkpoints.best_reward(before=name)
             seed = self._settings.seed + sum("-part-" in stage for stage in (*self._outcomes, name))
-            with self._progress(name.upper(), steps if steps < sys.maxsize else None) as advance:
+            with self._progress(name.upper(), steps if seconds is None else None) as advance:
                 on_step = partial(self._report, advance)
-                curve = train(Stage(name, scratch, seed, on_step, should_stop, self._settings.memory))
+                curve = train(Stage(name, scratch, seed, on_step, should_stop, self._settings.memory, seconds))
             if not collapsed:
                 self._checkpoints.evaluate(name)
             outcome = budget.Outcome(time.monotonic() - began, self._checkpoints.best_reward() - before)

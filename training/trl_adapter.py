@@ -34,7 +34,8 @@ from agentbench.training.muon import Muon
 CurveRow = dict[str, Any]  # `stage`, `step`, and that step's metrics
 _MAX_UNSAVED = 30  # seconds of finished steps
 _LESS_MEMORY = "lower memory.tokens or set memory.recompute=true, and the training goes on from its last checkpoint"
-_SAMPLERS = "draws"  # the key of their state in a checkpoint's trainer_state.json
+_SAMPLERS, _SECONDS = "draws", "seconds"  # the keys of our own state in a checkpoint's trainer_state.json
+_WARM_UP = 0.05  # of a stage
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Stage:
     on_step: Callable[[CurveRow], None]
     should_stop: Callable[[int], bool] = lambda step: False  # called after each optimizer step
     memory: MemorySettings = field(default_factory=MemorySettings)
+    seconds: float | None = None  # after which it ends. The learning rate then follows the clock
 
     def trl_arguments(self, module: Any, steps: int, learning_rate: float) -> dict[str, Any]:
         """Return the arguments that SFTConfig and GRPOConfig share."""
@@ -54,6 +56,7 @@ class Stage:
             "output_dir": str(self.folder),
             "max_steps": steps,
             "learning_rate": learning_rate,
+            "lr_scheduler_type": "linear" if self.seconds is None else "constant",  # decay settles the batches' noise
             "seed": self.seed,
             "use_cpu": module.device.type == "cpu",
             "bf16": False,  # the weights are already in the precision that suits the device
@@ -92,15 +95,19 @@ class PackedTrainer(Trainer):
         self.remove_callback(PrinterCallback)
         self.add_callback(callback)
         last = distributed.on_main_process(lambda: _last_trainer_state(self.stage.folder))
-        if last:
-            for sampler in samplers:
-                sampler.load_state_dict(json.loads(last.read_bytes())["stateful_callbacks"][_SAMPLERS])
+        stored = json.loads(last.read_bytes())["stateful_callbacks"] if last else {}
+        for sampler in samplers if stored else ():
+            sampler.load_state_dict(stored[_SAMPLERS])
+        self._began = time.monotonic() - stored.get(_SECONDS, 0)
         self.train(resume_from_checkpoint=str(last.parent) if last else None)
         return [self._curve_row(logs) for logs in self.state.log_history if "loss" in logs]
 
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         self.model.train()
+        before = self._share_done(self.state.global_step)
         metrics = self._step_function()
+        if self.stage.seconds is not None:
+            self.scale_next_step(min(1, self._share_done(self.state.global_step + 1) / _WARM_UP) * max(0, 1 - before))
         loss = metrics.pop("loss")
         self._metrics["train"].update({name: [value] for name, value in metrics.items()})
         return torch.tensor(loss, device=self.args.device)
@@ -128,10 +135,15 @@ class PackedTrainer(Trainer):
         for group in self.optimizer.param_groups if self.optimizer else ():
             group["lr"] *= factor
 
+    def _share_done(self, steps: int) -> float:
+        """Return how far the stage is, by its steps or by its time, whichever will end it first."""
+        elapsed = distributed.on_main_process(lambda: time.monotonic() - self._began)
+        return max(steps / self.args.max_steps, elapsed / (self.stage.seconds or math.inf))
+
     def _after_step(self, control: Any) -> None:
-        """Ask for a checkpoint if the last is old, and end the stage if it diverged or validation says so."""
+        """Ask for a checkpoint if the last is old, and end the stage if it diverged, is out of time or collapsed."""
         control.should_save |= distributed.on_main_process(lambda: time.monotonic() - self._saved_at > _MAX_UNSAVED)
-        if self.diverged or self.stage.should_stop(self.state.global_step):
+        if self.diverged or self._share_done(0) >= 1 or self.stage.should_stop(self.state.global_step):
             control.should_training_stop = True
             control.should_save = False  # a training that resumed from here would go on past the stop
         self.model.train()  # in eval mode, after a validation, TRL would log this step's metrics with the next
@@ -156,6 +168,7 @@ class PackedTrainer(Trainer):
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         self.state.stateful_callbacks[_SAMPLERS] = {k: v for s in self._samplers for k, v in s.state_dict().items()}
+        self.state.stateful_callbacks[_SECONDS] = time.monotonic() - self._began
         with reporting_full_disk(self.stage.folder, Exception):
             super()._save_checkpoint(*args, **kwargs)
         self._saved_at = time.monotonic()
@@ -174,7 +187,7 @@ class PackedSftTrainer(PackedTrainer, SFTTrainer):
         config = SFTConfig(
             **stage.trl_arguments(model.module, steps, learning_rate),
             per_device_train_batch_size=1,
-            warmup_steps=steps // 20,
+            warmup_steps=int(steps * _WARM_UP),
             save_steps=max(1, steps // 8),  # at least eight checkpoints
             max_length=None,
             dataset_kwargs={"skip_prepare_dataset": True},
@@ -194,7 +207,6 @@ class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
             temperature=settings.temperature,
             beta=settings.beta,
             loss_type="dapo",  # a sum over tokens, divided by the whole batch's count
-            lr_scheduler_type="linear",  # to 0, which settles the noise of so few rollouts
             save_steps=1,  # a step's rollouts cost far more than a checkpoint
         )
         # TRL requires a reward function, and never calls it: `backward_policy_loss` is given the advantages.

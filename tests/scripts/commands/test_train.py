@@ -1,4 +1,3 @@
-import itertools
 import json
 import os
 import re
@@ -21,7 +20,7 @@ import agentbench
 from agentbench import BadInput, LocalModel, Run, ServerModel
 from agentbench.scripts.commands.loop import _outcome_notes
 from agentbench.scripts.planning.training import plan_training
-from agentbench.training import packing, pipeline, rollouts
+from agentbench.training import packing, pipeline, rollouts, trl_adapter
 from agentbench.training.job import TrainingSettings
 from agentbench.training.rewards.reward import EpisodeReward
 from tests.chat_server import chat_server
@@ -278,22 +277,39 @@ def test_a_time_budget_is_spent_on_both_methods_with_guided_groups_and_generated
     monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(sft_step=600, grpo_step=1, episode=0))
     settings = {
         "suite": stock_suite(train=2, validation=1), "model": model, "generate": 8, "wandb": OFF,
-        "grpo": {"tasks": 2, "group": 2, "epochs": 0.1},
+        "sft": {"epochs": 1}, "grpo": {"tasks": 2, "group": 2, "epochs": 0.1},
     }  # fmt: skip
     with pytest.raises(BadInput, match="minutes=10"):
         agentbench.train(**settings, out=tmp_path / "a", minutes=5)
     trained = agentbench.train(**settings, out=tmp_path / "a", minutes=60)
-    assert [row["stage"] for row in trained.curve] == ["sft"] * 5 + ["grpo", "sft-part-2"]
-    assert (trained.curve[5]["guided_share"], trained.curve[5]["tied_share"]) == (1, 0)
+    stages = {row["stage"]: row for row in trained.curve}
+    assert list(stages) == ["sft", "grpo", "sft-part-2"]
+    assert (stages["grpo"]["guided_share"], stages["grpo"]["tied_share"]) == (1, 0)
     assert trained.traces > 2
     assert agentbench.train(**settings, out=tmp_path / "a", minutes=60) == trained
 
 
-def test_a_budget_ends_sft_whose_steps_take_far_longer_than_estimated(model, stock_suite, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(sft_step=1, grpo_step=1, episode=0))
-    monkeypatch.setattr(pipeline, "time", SimpleNamespace(monotonic=itertools.count(0, 100).__next__))
-    settings = {"suite": stock_suite(train=4), "model": model, "generate": 0, "grpo": {"steps": 0}, "wandb": OFF}
-    assert len(agentbench.train(**settings, out=tmp_path / "a", minutes=1).curve) == 1
+@pytest.mark.parametrize("estimate", [1e-3, 60])
+def test_under_a_budget_the_rate_follows_the_clock_whatever_the_estimate_and_across_a_resume(
+    model, stock_suite, tmp_path, monkeypatch, estimate
+):
+    rates, stops, clock = [], [2], SimpleNamespace(monotonic=lambda: 100 * len(rates))  # a step takes 100 s
+
+    def step(optimizer, closure=None):
+        if len(rates) in stops:
+            raise KeyboardInterrupt(stops.pop())
+        rates.append(optimizer.param_groups[0]["lr"])
+
+    monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(estimate, grpo_step=1, episode=0))
+    monkeypatch.setattr(trl_adapter, "time", clock)
+    monkeypatch.setattr(pipeline, "time", clock)
+    monkeypatch.setattr(trl_adapter.Muon, "step", step)
+    settings = {"suite": stock_suite(train=4), "model": model, "generate": 0, "wandb": OFF, "out": tmp_path / "a"}
+    settings |= {"sft": {"epochs": 15, "learning_rate": 1}, "grpo": {"steps": 0}, "minutes": 500 / 60}
+    with pytest.raises(KeyboardInterrupt):
+        agentbench.train(**settings)
+    assert len(agentbench.train(**settings).curve) == 5
+    assert rates == pytest.approx([1, 0.8, 0.6, 0.4, 0.2])
 
 
 @pytest.mark.parametrize(("grpo_step", "rates"), [(151, []), (120, [5e-4]), (30, [2e-3])])
