@@ -8,7 +8,7 @@ from agentbench.training.costs import Costs, duration
 
 Method = Literal["sft", "grpo"]
 _LEAST_FIRST_SHARE, _LATER_SHARE = 1 / 2, 1 / 6  # of the budget
-_LEAST_GRPO_STEPS = 4  # fewer are mostly noise, and only unsettle what SFT has learnt
+_LEAST_STEPS = {"sft": 1, "grpo": 4}  # in a later slice. Fewer of GRPO only unsettle what SFT has learnt
 
 
 class Outcome(NamedTuple):
@@ -32,11 +32,6 @@ def require_budget(seconds: float, costs: Costs, method: Method, validation_task
         )
 
 
-def pays_for_grpo(seconds: float, costs: Costs) -> bool:
-    """Tell whether the slice that GRPO would get after SFT is long enough to be of use."""
-    return seconds * _LATER_SHARE >= _LEAST_GRPO_STEPS * costs.grpo_step
-
-
 def slices(
     seconds: float,
     step_seconds: Mapping[Method, float],
@@ -47,14 +42,15 @@ def slices(
     """Yield the next stage, each time `done` has the outcome of the one before.
 
     The first method in `step_seconds` gets half, or as much as SFT takes with no budget (`sft_seconds`), since GRPO
-    is wasted on a model that still has traces to learn. A sixth is kept for GRPO, if it is to run. Then each is tried
+    is wasted on a model that still has traces to learn. A sixth is kept for GRPO, if that is of use. Then each is tried
     for a sixth, and every further sixth goes to the one whose last slice gained most for its time. It ends early once
     neither gains. With no validation no gain can show, so each runs once, the last for what is left.
     """
     is_blind = validation_seconds is None
     rates = dict.fromkeys(list(step_seconds)[::-1], float("inf"))  # gain a second; the other method is tried first
     method: Method | None = next(iter(step_seconds))
-    most = 1 - _LATER_SHARE * ("grpo" in step_seconds)
+    least = {each: step * _LEAST_STEPS[each] for each, step in step_seconds.items()}
+    most = 1 - _LATER_SHARE * (least.get("grpo", seconds) <= _LATER_SHARE * seconds)
     share = min(max(_LEAST_FIRST_SHARE, sft_seconds / seconds), most)
     tried: list[Method] = []
 
@@ -70,5 +66,6 @@ def slices(
             rates[method] = 0
         elif len(tried) > 1:
             rates[method] = done[name].gain / done[name].seconds
-        worthwhile = (each for each, rate in rates.items() if rate > 0 and step_seconds[each] <= left())
-        method, share = max(worthwhile, key=rates.__getitem__, default=None), _LATER_SHARE
+        worthwhile = (each for each, rate in rates.items() if rate > 0 and least[each] <= left())
+        if method := max(worthwhile, key=rates.__getitem__, default=None):
+            share = max(_LATER_SHARE, least[method] / seconds)

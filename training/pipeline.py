@@ -40,7 +40,7 @@ from agentbench.training.rewards.judging import RolloutJudge
 from agentbench.training.rewards.reward import EpisodeReward
 from agentbench.training.rollouts import Progress, RolloutRunner
 from agentbench.training.sft import sft_steps, train_sft
-from agentbench.training.trl_adapter import CurveRow, Stage
+from agentbench.training.trl_adapter import CurveRow, Stage, seconds_trained
 from agentbench.versioned import read_versioned
 
 log = logging.getLogger("agentbench")
@@ -108,15 +108,10 @@ class Pipeline:
     def _train_within(self, seconds: float, costs: Costs) -> None:
         sft, grpo, tasks = self._settings.sft, self._settings.grpo, self._job.validation_tasks
         step_seconds: dict[budget.Method, float] = {"sft": costs.sft_step} if sft.steps else {}
-        is_begun = distributed.on_main_process((self._folder / "grpo").exists)  # a resumed training times itself anew
-        follows_sft = bool(self._job.train_tasks) and (is_begun or budget.pays_for_grpo(seconds, costs))
-        step_seconds |= {"grpo": costs.grpo_step} if grpo.steps and (follows_sft or not sft.steps) else {}
+        step_seconds |= {"grpo": costs.grpo_step} if grpo.steps and (self._job.train_tasks or not sft.steps) else {}
         if not self._checkpoints.in_order():
             budget.require_budget(seconds, costs, next(iter(step_seconds)), len(tasks))
-        is_too_short = grpo.steps and self._job.train_tasks and "grpo" not in step_seconds
-        division = f"That is too little for GRPO, at {duration(costs.grpo_step)} a step, so SFT gets it all."
-        division = division if is_too_short else "Validation decides how they are divided."
-        log.info(f"Training takes at most about {duration(seconds)}. {division}")
+        log.info(f"Training takes at most about {duration(seconds)}. Validation decides how they are divided.")
         if not sft.steps:
             self._after_first_sft()
         validation, whole_sft = len(tasks) * costs.episode, sft_steps(sft, len(self._segments)) * costs.sft_step
@@ -133,6 +128,8 @@ class Pipeline:
             self._sft(name, self._segments, sft.model_copy(update={"steps": sys.maxsize, "learning_rate": rate}), share)
             if name == "sft":
                 self._after_first_sft()
+        if "grpo" in step_seconds and "grpo" not in self._outcomes:
+            log.info(f"The budget left too little time for GRPO, at about {duration(costs.grpo_step)} a step.")
 
     def _after_first_sft(self) -> None:
         """Validate the untrained model, which is quick once it has a result to beat, and play the rounds."""
@@ -219,7 +216,7 @@ class Pipeline:
         if not steps:
             return
         result, scratch = self._folder / name / _STAGE_RESULT, self._folder / name / "steps"
-        collapsed, began = None, time.monotonic()
+        collapsed, began = None, time.monotonic() - seconds_trained(scratch)
 
         def should_stop(step: int) -> bool:
             nonlocal collapsed

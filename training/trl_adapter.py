@@ -95,10 +95,10 @@ class PackedTrainer(Trainer):
         self.remove_callback(PrinterCallback)
         self.add_callback(callback)
         last = distributed.on_main_process(lambda: _last_trainer_state(self.stage.folder))
-        stored = json.loads(last.read_bytes())["stateful_callbacks"] if last else {}
-        for sampler in samplers if stored else ():
-            sampler.load_state_dict(stored[_SAMPLERS])
-        self._began = time.monotonic() - stored.get(_SECONDS, 0)
+        if last:
+            for sampler in samplers:
+                sampler.load_state_dict(_own_state(last)[_SAMPLERS])
+        self._began = time.monotonic() - seconds_trained(self.stage.folder)
         self.train(resume_from_checkpoint=str(last.parent) if last else None)
         return [self._curve_row(logs) for logs in self.state.log_history if "loss" in logs]
 
@@ -247,6 +247,16 @@ class PackedGrpoTrainer(PackedTrainer, GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor, None]:
         """Stand in for the forward pass of `_compute_loss`."""
         return self._logprobs, torch.zeros_like(self._logprobs), None
+
+
+def seconds_trained(folder: Path) -> float:
+    """Return how long an interrupted stage had run, at its last checkpoint."""
+    last = distributed.on_main_process(lambda: _last_trainer_state(folder))
+    return float(_own_state(last).get(_SECONDS, 0)) if last else 0.0
+
+
+def _own_state(trainer_state: Path) -> dict[str, Any]:
+    return dict(json.loads(trainer_state.read_bytes())["stateful_callbacks"])
 
 
 def _last_trainer_state(folder: Path) -> Path | None:

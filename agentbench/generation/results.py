@@ -101,12 +101,12 @@ class ToolResult:
 
 def parse(text: str) -> Any:
     text = text.strip()
-    if array := _PRINTED_ARRAY.fullmatch(text):
-        text = f"[{','.join(re.findall(_ITEM, array[1]))}]"
-    if not text.startswith(("{", "[", "(", '"')):
+    array = _PRINTED_ARRAY.fullmatch(text)
+    if not array and not text.startswith(("{", "[", "(", '"')):
         return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), parse_text(text))
     blocks = "[" + re.sub(r"}\s*\n{", "},{", text) + "]"  # an MCP server may send a list as one object a block
-    for read, source in ((json.loads, text), (json.loads, blocks), (ast.literal_eval, text)):
+    literal = f"[{','.join(re.findall(_ITEM, array[1]))}]" if array else text
+    for read, source in ((json.loads, text), (json.loads, blocks), (ast.literal_eval, literal)):
         try:
             data = read(source)
         except (ValueError, SyntaxError, TypeError, RecursionError):

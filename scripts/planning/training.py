@@ -72,7 +72,7 @@ def plan_training(
         config["provenance"]["reward"] = digests
     dataset = SftDataset(suite)
     if settings.needs_traces or settings.grpo.rehearse is None:  # GRPO rehearses the traces, and is guided by them
-        replay = bool(settings.runs and train) and not obstacle_to_exploring(prepared)
+        replay = bool(settings.runs and settings.generate and train) and not obstacle_to_exploring(prepared)
         dataset = collect_traces(
             settings.traces, episode_config, train, settings.runs, more_train, settings.needs_traces, unseen, replay
         )

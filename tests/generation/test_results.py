@@ -14,7 +14,7 @@ from agentbench.generation.results import ToolResult, parse
         ("array([ 1.5, -2. ], dtype=float32)", [1.5, -2]),
         ("[ 3 14]", [3, 14]),
         ('["a\\/b", 1e3]', ["a/b", 1000]),
-        ("[2024-01-31]", "[2024-01-31]"),
+        ("[555 0100]", "[555 0100]"),
         ("Seat: 12C\nGate: 007", {"seat": "12C", "gate": "007"}),
         ("origin=LIS gate=G4", {"origin": "LIS", "gate": "G4"}),
         ("City: Oslo, Country: Norway", {"city": "Oslo", "country": "Norway"}),

@@ -40,8 +40,14 @@ def test_with_no_validation_task_the_whole_budget_is_used():
     assert divide(3600, {}, {"sft": 5}, validation=None) == {"sft": 3600}
 
 
-def test_time_that_is_too_short_for_a_step_of_grpo_goes_to_sft():
+def test_time_that_is_too_short_for_grpo_goes_to_sft():
     assert list(divide(600, {}, {"sft": 5, "grpo": 400})) == ["sft", "sft-part-2"]
+
+
+def test_grpo_gets_four_steps_or_none():
+    steps = {"sft": 5, "grpo": 200}
+    assert divide(3600, {}, steps, whole_sft=9000) == {"sft": 3600}
+    assert divide(3600, {}, steps, whole_sft=900)["grpo"] == pytest.approx(4 * 200 + 20)
 
 
 def test_a_budget_too_small_for_one_step_names_one_that_is_enough():

@@ -1,6 +1,7 @@
 """Fits imported logs to a suite, so that the model learns from what it will be shown."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,7 +13,7 @@ from agentbench.scoring.episode.attempts import read_attempts
 from agentbench.scoring.episode.score import score_trajectory
 from agentbench.suites.suite import Suite
 from agentbench.tools.names import legal_names
-from agentbench.training.data.pruning import only_reads
+from agentbench.training.data.pruning import failed, only_reads, without_wasted_steps
 from agentbench.training.data.scripted import play_scripts
 from agentbench.training.data.sft_dataset import task_key
 
@@ -43,21 +44,21 @@ def best_replays(logs: Sequence[Trajectory], tasks: Sequence[Task], config: Epis
     """Replay the logged successes of these tasks on the suite's tools, and keep each task's most direct one.
 
     A log may show a result in another format than the tool's, or in part, and then teaches a model to recite what it
-    should read. And of many successes on one task, most are detours. A log whose replay does not pass the task's checks
-    may have met other data, so it stays as it is, as do the logs of other requests.
+    should read. And of many successes on one task, most are detours. A log whose replay does not hold up may have met
+    other data, so it stays as it is, as do the logs of other requests.
     """
     by_request = {task_key(task): task for task in tasks if not task.is_conversation}
     scripts = {
         index: (task, ScriptedPolicy(step.reply.message for step in logged.steps))
         for index, logged in enumerate(logs)
-        if (task := by_request.get(task_key(logged.task))) and _has_one_request(logged)
+        if (task := by_request.get(task_key(logged.task))) and _can_replay(logged)
     }
     longest = max((len(logged.steps) for logged in logs), default=1)
     replays = dict(zip(scripts, play_scripts(config, list(scripts.values()), longest), strict=True))
     kept, passed = [], defaultdict(list)
     for index, logged in enumerate(logs):
-        if index in replays and replays[index].stop == "answer" and score_trajectory(replays[index]).success:
-            passed[replays[index].task.id].append(replays[index])
+        if index in replays and _holds_up(replays[index], logged):
+            passed[replays[index].task.id].append(without_wasted_steps(replays[index]))
         else:
             kept.append(logged)
     return kept + [min(successes, key=_rank) for successes in passed.values()]
@@ -67,15 +68,33 @@ def _called(episode: Trajectory) -> set[str]:
     return {call.name for _, call, _ in episode.exchanges if not call.error}
 
 
-def _has_one_request(episode: Trajectory) -> bool:
-    return sum(message.role == "user" for message in episode.messages) == 1
+def _can_replay(logged: Trajectory) -> bool:
+    """Tell whether it answers one request, and gives no reply a weight of 0."""
+    before = [message.role for message in logged.opening if message.role != "system"]
+    later = {message.role for step in logged.steps for message in step.observations}
+    return before == ["user"] and "user" not in later and all(step.reply.trained for step in logged.steps)
+
+
+def _holds_up(replay: Trajectory, logged: Trajectory) -> bool:
+    """Tell whether a replay passes its task, with no new failure, and says nothing that only the log's results did."""
+    attempts, logged_attempts = read_attempts(replay), read_attempts(logged)
+    breaks = any(failed(now) and not failed(then) for now, then in zip(attempts, logged_attempts, strict=False))
+    said = _words(step.reply.message.content for step in replay.steps)
+    read = _words([*(message.content for message in replay.opening), *(attempt.result for attempt in attempts)])
+    is_stale = (said - read) & _words(attempt.result for attempt in logged_attempts)
+    return replay.stop == "answer" and not breaks and not is_stale and bool(score_trajectory(replay).success)
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text.casefold())}
 
 
 def _rank(success: Trajectory) -> tuple[int, ...]:
-    """Order a task's successes by their length, after those that were lucky: by never looking, or by guessing."""
+    """Order a task's successes by their length, after those that were lucky: by doing nothing, or by guessing."""
     calls, answer = [call for _, call, _ in success.exchanges], success.answer or ""
+    is_idle = not calls and success.task.expected is None
     length = len(calls), sum(len(call.arguments) for call in calls), len(answer)
-    return not calls, _guesses(success), not answer, *length
+    return is_idle, _guesses(success), not answer, *length
 
 
 def _guesses(episode: Trajectory) -> int:

@@ -27,7 +27,7 @@ def without_wasted_steps(episode: Trajectory) -> Trajectory:
             useful.add(attempt.step)
         if reads:
             known.add(answer)
-        elif not _failed(attempt):
+        elif not failed(attempt):
             known.clear()
     if len(useful) == len(episode.steps):
         return episode
@@ -48,7 +48,7 @@ def _is_plain(step: Step) -> bool:
     return step.code is None and step.reply.context is None and step.reply.request is None and only_results
 
 
-def _failed(attempt: Attempt) -> bool:
+def failed(attempt: Attempt) -> bool:
     return attempt.status != "ok" or reports_failure(attempt.result)
 
 
@@ -59,11 +59,11 @@ def _is_put_right(attempt: Attempt, reads: bool, later: list[Attempt]) -> bool:
     have met an error: that a search found nothing may be the very reason for the next.
     """
     found_nothing = reads and attempt.status == "ok" and failure_kind(attempt.result) == "refusal"
-    if found_nothing or not (attempt.well_formed and _failed(attempt)):
+    if found_nothing or not (attempt.well_formed and failed(attempt)):
         return False
     for retry in later:
         if retry.round == attempt.round or (reads and retry.tool != attempt.tool):
             return False
-        if retry.tool == attempt.tool and not _failed(retry):
+        if retry.tool == attempt.tool and not failed(retry):
             return retry.identity != attempt.identity
     return False

@@ -293,7 +293,7 @@ def test_a_time_budget_is_spent_on_both_methods_with_guided_groups_and_generated
 def test_under_a_budget_the_rate_follows_the_clock_whatever_the_estimate_and_across_a_resume(
     model, stock_suite, tmp_path, monkeypatch, estimate
 ):
-    rates, stops, clock = [], [2], SimpleNamespace(monotonic=lambda: 100 * len(rates))  # a step takes 100 s
+    rates, stops, clock = [], [2], SimpleNamespace(monotonic=lambda: 60 * len(rates))  # a step takes a minute
 
     def step(optimizer, closure=None):
         if len(rates) in stops:
@@ -305,14 +305,15 @@ def test_under_a_budget_the_rate_follows_the_clock_whatever_the_estimate_and_acr
     monkeypatch.setattr(pipeline, "time", clock)
     monkeypatch.setattr(trl_adapter.Muon, "step", step)
     settings = {"suite": stock_suite(train=4), "model": model, "generate": 0, "wandb": OFF, "out": tmp_path / "a"}
-    settings |= {"sft": {"epochs": 15, "learning_rate": 1}, "grpo": {"steps": 0}, "minutes": 500 / 60}
+    settings |= {"sft": {"epochs": 15, "learning_rate": 1}, "grpo": {"steps": 0}, "minutes": 5}
     with pytest.raises(KeyboardInterrupt):
         agentbench.train(**settings)
     assert len(agentbench.train(**settings).curve) == 5
     assert rates == pytest.approx([1, 0.8, 0.6, 0.4, 0.2])
+    assert json.loads((tmp_path / "a/checkpoints/sft/stage.json").read_text())["seconds"] == 300
 
 
-@pytest.mark.parametrize(("grpo_step", "rates"), [(151, []), (120, [5e-4]), (30, [2e-3])])
+@pytest.mark.parametrize(("grpo_step", "rates"), [(1000, []), (120, [5e-4]), (30, [2e-3])])
 def test_a_short_slice_of_grpo_is_gentle_or_left_out(model, stock_suite, tmp_path, monkeypatch, grpo_step, rates):
     monkeypatch.setattr(pipeline.Costs, "measure", lambda *_: pipeline.Costs(600, grpo_step, episode=0))
     slices = []

@@ -51,7 +51,7 @@ class _FromSource:
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         tops = tuple(f"{root / name.partition('.')[0]}{end}" for each in _ACTIVE for root in each.roots for end in "./")
         spec = PathFinder.find_spec(name, path) if tops and not name.startswith("agentbench.") else None
-        if not spec or not isinstance(loader := spec.loader, SourceFileLoader):
+        if not spec or type(loader := spec.loader) is not SourceFileLoader:  # a package may bring its own loader
             return None
         if loader.path.startswith(tops) and not loader.path.startswith(LIBRARIES):
             spec.loader = _UncachedLoader(name, loader.path)
