@@ -1,7 +1,7 @@
 """Snapshots a session's state after each call, and so records what every call changed."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -110,9 +110,13 @@ class Watcher:
                 self.problem = f"{call.tool}, which shows the state, gave no result in time"
             shown = ", ".join(map(str, call.arguments.values()))
             snapshot[f"{call.tool}({shown})"] = snapshot_of_result(result.content if result.status == "ok" else "")
-        for snapshotter in self.snapshotters.values():
+        owners: dict[str, Hashable] = {}
+        for index, snapshotter in reversed(self.snapshotters.items()):  # a later module shows those before it too
+            owner = self.session.state_owners[index]
             try:
-                snapshot |= await snapshotter()
+                for name, value in (await snapshotter()).items():
+                    is_namesake = owners.setdefault(name, owner) != owner
+                    snapshot.setdefault(f"{name} (source {index + 1})" if is_namesake else name, value)
             except (ToolError, TimeoutError) as error:
                 self.problem = self.session.scrub(f"the snapshot failed: {str(error) or 'no result in time'}")
         return snapshot

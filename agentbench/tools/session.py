@@ -1,7 +1,7 @@
 """One episode's use of the tools. Whatever the agent or a tool does wrong comes back as an observation."""
 
 import difflib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -40,6 +40,7 @@ class ToolSession:
     invokes: Sequence[Invoke]
     scrub: Callable[[str], str]
     snapshots: Mapping[int, Callable[[], Awaitable[Snapshot]]]  # by index, for each source whose state can be seen
+    state_owners: Sequence[Hashable]  # equal for sources that share their state
 
     async def call(self, call: Call) -> Message:
         def observation(status: Status, text: str, **details: Any) -> Message:

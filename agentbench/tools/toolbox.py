@@ -1,7 +1,7 @@
 """A suite's tool sources, connected for a whole run, with their reset and snapshot hooks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -47,6 +47,13 @@ class _ConnectedSource(NamedTuple):
     place: _InWorker | None
     reset: _Hook | None
     snapshot: _Hook | None
+
+    @property
+    def shared_state(self) -> Hashable:
+        """What holds its state, if other sources may show the same: a snapshot function, or some modules."""
+        if self.snapshot:
+            return self.snapshot.place and self.snapshot.tool
+        return self.place and self.place.host.state_files(self.place.target)
 
     @property
     def is_serial(self) -> bool:
@@ -181,7 +188,8 @@ class Toolbox:
             elif isinstance(invoke, ObservableInvoke):
                 snapshots[index] = invoke.snapshot
         scrub = (lambda text: self._scrub(box.scrub(text))) if box else self._scrub
-        return ToolSession(self._shown, self.routes, invokes, scrub, snapshots)
+        owners = [entry.shared_state or index for index, entry in enumerate(self._connected)]
+        return ToolSession(self._shown, self.routes, invokes, scrub, snapshots, owners)
 
 
 async def _hook_snapshot(name: str, run: Callable[[], Awaitable[str]]) -> Snapshot:

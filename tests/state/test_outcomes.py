@@ -1,5 +1,7 @@
 """An episode passes if the world ends as the reference leaves it, wherever the tools keep their state."""
 
+import json
+
 import pytest
 
 from agentbench import Faults
@@ -301,3 +303,28 @@ def test_a_question_with_only_an_answer_fails_on_a_change_to_a_record(tmp_path):
 def test_a_prompt_that_may_ask_for_the_write_leaves_it_to_the_answer(tmp_path, prompt):
     suite = write_suite(tmp_path, CLASS, [{"prompt": prompt, "expected": "Fault 2"}], desk=DICTS)
     assert verdicts(suite, [CLOSE, "Fault 2"]) == [True]
+
+
+LIST = """
+import uuid
+
+class {name}s:
+    def __init__(self):
+        self.rows = []
+
+    def add_{name}(self, title: str):
+        self.rows.append({{"id": uuid.uuid4().hex, "title": title}})
+"""
+
+
+@pytest.mark.parametrize(("asked", "other"), [("note", "todo"), ("todo", "note")])
+def test_two_sources_may_each_have_a_variable_of_the_same_name(tmp_path, asked, other):
+    for name in "note", "todo":
+        (tmp_path / f"{name}s.py").write_text(LIST.format(name=name))
+    add, stray = do(f"add_{asked}", title="a"), do(f"add_{other}", title="a")
+    tools = [{"python": f"{name}s.py:{name}s"} for name in ("note", "todo")]
+    suite = tmp_path / "suite.yaml"
+    suite.write_text(json.dumps({"tools": tools, "tasks": [{"id": "t", "prompt": "Add a", "writes": [add]}]}))
+    played = episodes(suite, [add], [do(f"add_{asked}", title="b")], [stray], [add, stray], [])
+    assert [score_trajectory(episode).success for episode in played] == [True, False, False, False, False]
+    assert len(played[3].evidence.changes) == 2

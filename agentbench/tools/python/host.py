@@ -47,6 +47,11 @@ class PythonHost:
         self.recycles = True  # whether a worker that changed nothing may serve another episode
         self.idle: list[ChildProcess] = []
 
+    def state_files(self, index: int) -> frozenset[str]:
+        """Return the modules whose variables are a target's state. A class has none, since its instance holds that."""
+        target = self._report.targets[index]
+        return frozenset(() if target.is_class else target.files)
+
     @asynccontextmanager
     async def open(self) -> AsyncIterator["PythonHost"]:
         async with AsyncExitStack() as stack:
