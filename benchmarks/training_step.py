@@ -52,9 +52,9 @@ def logged_traces(loaded: LoadedModel, run: Path) -> list[TokenSegment]:
     return encode_traces(random.Random(0).sample(successes, TRACES), loaded.template, loaded.context).segments
 
 
-def backward(model: Any, traces: Sequence[TokenSegment]) -> None:
+def backward(model: Any, traces: Sequence[TokenSegment], mixed_precision: bool = False) -> None:
     model.zero_grad()
-    with lora_in_place(model):
+    with lora_in_place(model, mixed_precision):
         weights = [torch.full((len(trace.steps),), WEIGHT) for trace in traces]
         backward_weighted(model, traces, weights, MemorySettings().tokens)
 

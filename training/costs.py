@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from agentbench.models.engine.linear import lora_in_place
 from agentbench.models.hardware import out_of_memory
 from agentbench.models.loaded import LoadedModel
 from agentbench.training import distributed, packing
-from agentbench.training.data.samplers import TraceSampler
+from agentbench.training.data.samplers import BatchSampler
 from agentbench.training.data.segments import TokenSegment
 from agentbench.training.job import TrainingSettings
 
@@ -26,15 +27,16 @@ class Costs:
 
     @classmethod
     def measure(cls, model: LoadedModel, traces: Sequence[TokenSegment], settings: TrainingSettings) -> Self:
-        batch, grpo = TraceSampler(traces, settings.seed).draw(settings.sft.traces), settings.grpo
-        began = time.monotonic()
-        with out_of_memory("training", "lower memory.tokens"):
+        size, grpo = settings.sft.traces, settings.grpo
+        batch = [segment for segment, _ in BatchSampler(traces, settings.seed).draw(size)]
+        with out_of_memory("training", "lower memory.tokens"), lora_in_place(model.module, model.mixed_precision):
+            began = time.monotonic()
             for logprobs in packing.token_logprobs(model.module, batch, settings.memory.tokens):
                 logprobs.cpu()  # waits for a GPU
-        forward = distributed.on_main_process(lambda: time.monotonic() - began) / len(batch) / distributed.world_size()
+        forward = distributed.on_main_process(lambda: time.monotonic() - began) / size / distributed.world_size()
         trace, episode = forward * (_TRAINING + _RECOMPUTE * settings.memory.recompute), forward * _GENERATION
         grpo_step = grpo.tasks * (grpo.group + 1) * episode + (grpo.tasks + settings.rehearsed) * trace
-        return cls(len(batch) * trace, grpo_step, episode)
+        return cls(size * trace, grpo_step, episode)
 
 
 def duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ from agentbench.models.loaded import LoadedModel
 from agentbench.training import distributed
 from agentbench.training.advantages import compute_advantages, is_tied
 from agentbench.training.config import GrpoSettings
-from agentbench.training.data.samplers import TraceSampler
+from agentbench.training.data.samplers import BatchSampler
 from agentbench.training.data.segments import TokenSegment, build_segments, rollout_weights, sampled_replies
 from agentbench.training.groups import Batch, Group, GroupCollector
 from agentbench.training.sft import backward_sft_loss
@@ -31,7 +31,7 @@ class GrpoLoop:
         stage: Stage,
         traces: Sequence[TokenSegment] = (),
     ) -> None:
-        self._collector, self._trace_sampler = collector, TraceSampler(traces, stage.seed)
+        self._collector, self._trace_sampler = collector, BatchSampler(traces, stage.seed)
         self._rehearsed = (collector.settings.rehearse or 0) if traces else 0
         self.trainer = PackedGrpoTrainer(model, stage, collector.settings, steps)
 

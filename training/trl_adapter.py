@@ -27,7 +27,7 @@ from agentbench.models.hardware import out_of_memory
 from agentbench.models.loaded import LoadedModel
 from agentbench.training import distributed, packing
 from agentbench.training.config import GrpoSettings, MemorySettings
-from agentbench.training.data.samplers import TaskSampler, TraceSampler
+from agentbench.training.data.samplers import BatchSampler, TaskSampler
 from agentbench.training.data.segments import TokenSegment
 from agentbench.training.muon import Muon
 
@@ -76,7 +76,7 @@ class PackedTrainer(Trainer):
     reported: tuple[str, ...]  # the prefixes of the metrics that go into the curve
 
     def __init__(self, model: LoadedModel, stage: Stage, config: Any, rows: list[Any], **kwargs: Any) -> None:
-        self.stage, self.diverged = stage, False
+        self.stage, self.diverged, self._mixed_precision = stage, False, model.mixed_precision
         config._n_gpu = min(config.n_gpu, 1)  # or the trainer would scatter a pack over several GPUs
         if (device := model.module.device).type == "cuda":  # or the trainer would move the model to the first GPU
             config._setup_devices = config.distributed_state.device = device
@@ -84,7 +84,7 @@ class PackedTrainer(Trainer):
         dataset = Dataset.from_list(rows * config.max_steps * distributed.world_size())
         super().__init__(model.module, args=config, train_dataset=dataset, processing_class=model.tokenizer, **kwargs)
 
-    def run(self, step: Callable[[], dict[str, float]], samplers: list[TaskSampler | TraceSampler]) -> list[CurveRow]:
+    def run(self, step: Callable[[], dict[str, float]], samplers: list[TaskSampler | BatchSampler]) -> list[CurveRow]:
         """Train, from the last checkpoint if there is one, and return the curve.
 
         `step` accumulates one batch's gradient, and returns its metrics, with `loss` among them.
@@ -116,7 +116,7 @@ class PackedTrainer(Trainer):
         self, segments: Sequence[TokenSegment], weights: Sequence[Tensor], temperature: float = 1.0
     ) -> list[Tensor]:
         """Call `packing.backward_weighted`, average the gradient over the processes, and drop it if it diverged."""
-        with lora_in_place(self.model), out_of_memory("training", _LESS_MEMORY):
+        with lora_in_place(self.model, self._mixed_precision), out_of_memory("training", _LESS_MEMORY):
             terms = packing.backward_weighted(self.model, segments, weights, self.stage.memory.tokens, temperature)
         distributed.average_gradients(self.model.parameters())
         gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]

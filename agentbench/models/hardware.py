@@ -60,12 +60,13 @@ def choose_dtype(device: str, parameters: int) -> str:
     """Choose a dtype from the machine alone, never from its load, so that a resumed run gets the same."""
     if device.startswith("cuda"):
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    if device.startswith("mps"):
-        native = torch.backends.mps.is_macos_or_newer(14, 0)
-    else:
-        native = any(torch.cpu.get_capabilities().get(name) for name in ("amx_bf16", "avx512_bf16"))
+    native = torch.backends.mps.is_macos_or_newer(14, 0) if device.startswith("mps") else cpu_has_bfloat16()
     fits = 4 * parameters < 0.75 * min([psutil.virtual_memory().total, *(limit for limit, _ in _memory_limits())])
     return "bfloat16" if (native and parameters >= _LARGE_MODEL) or not fits else "float32"
+
+
+def cpu_has_bfloat16() -> bool:
+    return any(torch.cpu.get_capabilities().get(name) for name in ("amx_bf16", "avx512_bf16"))
 
 
 def _threads() -> int:

@@ -36,6 +36,7 @@ class LoadedModel:
     episode_tokens: int = sys.maxsize  # the most to sample in one context, which is usually an episode
     proposer: NgramProposer | None = field(default_factory=NgramProposer)  # speculative decoding; None turns it off
     server: VllmServer | None = None  # generates in the module's place
+    mixed_precision: bool = False  # training on a CPU multiplies in bfloat16
 
     @asynccontextmanager
     async def policies(self, sampling: Sampling) -> AsyncIterator[Policies]:

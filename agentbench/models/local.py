@@ -115,7 +115,15 @@ class LocalModel(Model):
             # In 16 bits, small updates would be rounded away. Merged weights could not be packed.
             if not trainable and module.dtype.itemsize >= 4 and not pack(module):
                 module = module.merge_and_unload()
-        return LoadedModel(module, *settings, server=server)
+        return LoadedModel(module, *settings, server=server, mixed_precision=self._suits_mixed_precision())
+
+    def _suits_mixed_precision(self) -> bool:
+        """Only weights that are stored in bfloat16 lose nothing by it."""
+        import torch
+
+        from agentbench.models.hardware import cpu_has_bfloat16
+
+        return self.dtype == "auto" and self._config().dtype == torch.bfloat16 and cpu_has_bfloat16()
 
     def context_length(self) -> int:
         return self.context or getattr(self._config(), "max_position_embeddings", _DEFAULT_CONTEXT)

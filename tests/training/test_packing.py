@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM
 from agentbench import LocalModel
 from agentbench.models.engine import kernels, linear
 from agentbench.models.engine.linear import lora_in_place
+from agentbench.models.hardware import cpu_has_bfloat16
 from agentbench.records import TokenIds
 from agentbench.training import packing, tree_attention
 from agentbench.training.data.segments import build_segments
@@ -81,6 +82,38 @@ def test_a_tree_has_the_gradients_of_its_segments_read_alone(tmp_path, architect
     sum(weighted).backward()
     for ours, theirs in zip(packed.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.skipif(not cpu_has_bfloat16(), reason="this CPU has no arithmetic for bfloat16")
+def test_mixed_precision_rounds_the_gradient_a_little_and_leaves_it_in_float32(tiny):
+    model, gradients = adapted(LocalModel(name=tiny).load().module).train(), []
+    for mixed_precision in (False, True):
+        model.zero_grad()
+        with lora_in_place(model, mixed_precision):
+            backward_weighted(model, FORKED, [torch.ones(len(segment.steps)) for segment in FORKED], 999)
+        gradients.append(torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.requires_grad]))
+    exact, rounded = gradients
+    assert rounded.dtype == torch.float32
+    assert 1e-4 < (rounded - exact).norm() / exact.norm() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("stored", "dtype", "native", "is_mixed"),
+    [
+        ("bfloat16", "auto", True, True),
+        ("bfloat16", "auto", False, False),
+        ("bfloat16", "float32", True, False),
+        ("float32", "auto", True, False),
+    ],
+)
+def test_mixed_precision_is_used_only_where_it_gains_and_rounds_no_weight(
+    tmp_path, monkeypatch, stored, dtype, native, is_mixed
+):
+    folder = save_tiny(tmp_path, "llama")
+    AutoModelForCausalLM.from_pretrained(folder, dtype=stored).save_pretrained(tmp_path / "again")
+    (tmp_path / "again" / "config.json").replace(folder / "config.json")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    assert LocalModel(name=str(folder), dtype=dtype).load(trainable=True).mixed_precision == is_mixed
 
 
 def test_shared_tokens_are_read_once_and_those_with_no_weight_get_no_logits(tiny):

@@ -2,7 +2,7 @@ import json
 from collections import Counter
 
 from agentbench import Task
-from agentbench.training.data.samplers import TaskSampler, TraceSampler
+from agentbench.training.data.samplers import BatchSampler, TaskSampler, TraceSampler
 from agentbench.training.data.segments import TokenSegment
 from agentbench.training.rewards.reward import EpisodeReward
 
@@ -79,3 +79,23 @@ def test_learnt_last_steps_are_cut_off_but_in_every_third_draw():
     sampler.record(*sampler.draw(1), [0.001, 0.015, 0.015, 0.001])
     cut = TokenSegment(trace.ids[:5], trace.loss_mask[:5])
     assert sampler.draw(3) == [cut, cut, trace]
+
+
+def long_trace(prompt, request):
+    ids = (*prompt, request, 1, *[9] * 20, 2)
+    return TokenSegment(ids, tuple(token in (1, 2) for token in ids), (0, 1))
+
+
+def test_a_batch_adds_the_openings_of_other_traces_and_a_checkpoint_restores_them():
+    traces = [long_trace([8] * 100, request) for request in range(10, 22)]
+    sampler, resumed = BatchSampler(traces, 0), BatchSampler(traces, 0)
+    drawn = [segment for segment, _ in sampler.draw(2)]
+    assert [segment.steps for segment in drawn] == [(0, 1)] * 2 + [(0,)] * 6
+    assert len({segment.ids[-2:] for segment in drawn[2:]}) == 6
+    resumed.load_state_dict(json.loads(json.dumps(sampler.state_dict())))
+    assert [segment for segment, _ in resumed.draw(2)] == [segment for segment, _ in sampler.draw(2)]
+
+
+def test_no_openings_are_added_where_each_trace_has_a_prompt_of_its_own():
+    traces = [long_trace([request] * 100, request) for request in range(10, 22)]
+    assert [segment.steps for segment, _ in BatchSampler(traces, 0).draw(2)] == [(0, 1)] * 2

@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import compress, groupby
+from itertools import groupby
 from operator import itemgetter
+from os.path import commonprefix
 from statistics import fmean
 from typing import Any
 
@@ -113,6 +113,7 @@ class TraceSampler(AdaptiveSampler):
             self._credit = {kind: credit + weights[kind] / total for kind, credit in self._credit.items()}
             kind = max(self._credit, key=lambda kind: self._credit[kind] + rng.random() / len(self._credit))
             trace = self._kinds[kind][self._drawn[kind] % len(self._kinds[kind])]
+            trace = trace.vary(rng.getrandbits(32)) if trace.vary else trace
             batch.append(self._without_learnt_steps(trace) if self._drawn[kind] % self._WHOLE_EVERY else trace)
             self._credit[kind] -= 1
             self._drawn[kind] += 1
@@ -143,14 +144,42 @@ class TraceSampler(AdaptiveSampler):
         steps, losses = sorted(set(trace.steps)), self._losses.get(trace.kind, [])
         while 1 < len(steps) <= len(losses) and losses[len(steps) - 1] < self._LEARNT:
             steps.pop()
-        kept = sum(step <= steps[-1] for step in trace.steps)
-        end = list(compress(range(len(trace.ids)), trace.loss_mask))[kept - 1] + 1
-        return replace(trace, ids=trace.ids[:end], loss_mask=trace.loss_mask[:end], steps=trace.steps[:kept])
+        return trace.through(steps[-1])
 
     def _boost(self, kind: str, mean_loss: float) -> float:
         if mean_loss <= 0 or kind not in self._losses:
             return 1.0
         return min(self._MAX_BOOST, max(self._MIN_BOOST, (sum(self._losses[kind]) / mean_loss) ** 0.5))
+
+
+class BatchSampler:
+    """Draws `traces` traces for a step of SFT, and the openings of several more: a request, and the first reply to it.
+
+    Most mistakes on a new wording are in the first reply, such as the wrong first tool, or a write in place of a
+    question. Where the traces share their prompt, an opening adds few tokens to the step.
+    """
+
+    _MAX_OPENINGS = 3  # for each trace
+
+    def __init__(self, traces: Sequence[TokenSegment], seed: int) -> None:
+        openings = [trace.through(trace.steps[0]) for trace in traces]
+        self._traces, self._openings = TraceSampler(traces, seed), TraceSampler(openings, seed + 1)
+        shared = len(traces) * len(commonprefix([opening.ids[:-1] for opening in openings]))  # noqa: RUF071
+        whole, first = (sum(len(each.ids) for each in segments) - shared for segments in (traces, openings))
+        self._openings_a_trace = min(self._MAX_OPENINGS, whole // first - 1) if traces else 0
+
+    def draw(self, traces: int) -> list[tuple[TokenSegment, TraceSampler]]:
+        """Return each segment with the sampler that is to be told its loss."""
+        counts = {self._traces: traces, self._openings: traces * self._openings_a_trace}
+        return [(segment, sampler) for sampler, count in counts.items() for segment in sampler.draw(count)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._traces.state_dict() | {"openings": self._openings.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._traces.load_state_dict(state)
+        if "openings" in state:  # 0.1.0 drew none
+            self._openings.load_state_dict(state["openings"])
 
 
 def _levels(task: Task) -> list[str]:

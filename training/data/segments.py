@@ -1,15 +1,18 @@
 """Turns trajectories into token ids with a loss mask."""
 
 import logging
-from collections.abc import Iterable, Sequence
+import random
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, Self
 
 from agentbench.agents.history import contexts, requests
 from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.formats.template import Template
 from agentbench.records import Step, TokenIds, Trajectory
+from agentbench.training.data.augmentation import Augmentation, find_augmentations
 from agentbench.turns import without_later_tools
 
 _MISTAKES = ("parse_error", "unknown_tool", "malformed_arguments")
@@ -23,6 +26,13 @@ class TokenSegment:
     loss_mask: tuple[bool, ...]  # for each id, whether it is trained
     steps: tuple[int, ...] = field(default=(), compare=False)  # for each trained token, the index of its step
     kind: str = field(default="", compare=False)  # equal for traces of one task group that call the same tools in order
+    vary: Callable[[int], "TokenSegment"] | None = field(default=None, compare=False)  # its data, anew for each seed
+
+    def through(self, step: int) -> Self:
+        """Return the segment up to the end of that step's reply."""
+        kept = sum(each <= step for each in self.steps)
+        end = list(compress(range(len(self.ids)), self.loss_mask))[kept - 1] + 1
+        return replace(self, ids=self.ids[:end], loss_mask=self.loss_mask[:end], steps=self.steps[:kept], vary=None)
 
 
 class EncodedTraces(NamedTuple):
@@ -73,7 +83,7 @@ def build_segments(replies: Sequence[TokenIds | None]) -> list[TokenSegment]:
 
 def encode_traces(episodes: Iterable[Trajectory], template: Template, context: int) -> EncodedTraces:
     """Tokenize the distinct traces for SFT. One that does not fit the context is left out whole, never cut."""
-    distinct = dict.fromkeys(_sft_segments(episode, template) for episode in episodes)
+    distinct = dict.fromkeys(_varying_segments(each, template, context) for each in find_augmentations(episodes))
     lengths = {trace: max(len(segment.ids) for segment in trace) for trace in distinct if trace}
     fitting = [trace for trace, length in lengths.items() if length <= context]
     if lengths and not fitting:
@@ -157,6 +167,18 @@ def _tokenize_requests(trajectory: Trajectory, template: Template) -> list[Token
         replies.append(TokenIds(read=tuple(read), sampled=tuple(sampled), restarts=after is None, after=after))
         ends[index] = len(history) + 1, sampled[-1]
     return replies
+
+
+def _varying_segments(augmentation: Augmentation, template: Template, context: int) -> tuple[TokenSegment, ...]:
+    segments = _sft_segments(augmentation.trace, template)
+    if len(segments) != 1 or not augmentation:
+        return segments
+
+    def vary(seed: int) -> TokenSegment:
+        (varied,) = _sft_segments(augmentation.draw(random.Random(seed)), template)
+        return varied if len(varied.ids) <= context else segments[0]
+
+    return (replace(segments[0], vary=vary),)
 
 
 def _sft_segments(episode: Trajectory, template: Template) -> tuple[TokenSegment, ...]:

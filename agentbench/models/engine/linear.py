@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -19,7 +19,6 @@ from torch import Tensor, nn
 from agentbench.models.hardware import free_memory, on_free_cores
 
 _Forward = Callable[[Tensor], Tensor]
-_Products = tuple[_Forward, _Forward]  # rows @ weight.T, and rows @ weight for the backward pass
 _LoraUpdate = tuple[Tensor, Tensor, float]  # A, B and the scale
 _ROUNDING = 2**-25  # float16 holds a bfloat16 exactly, but for weights below 2^-17, which it moves by this at most
 _KERNELS = ("linear_dynamic_fp16", "linear_prepack_fp16")  # torch has deprecated them
@@ -28,6 +27,12 @@ _MANY_ROWS, _TYPICAL_ROWS = 20, 512
 _FP16_ROOM, _BLOCKED_ROOM = 4, 16
 # For each way of copying weights, each layer's copy, with the weights' version.
 _cached: dict[Any, WeakKeyDictionary[nn.Module, tuple[tuple[int, float], Any]]] = defaultdict(WeakKeyDictionary)
+
+
+class _Products(NamedTuple):
+    forward: _Forward  # rows @ weight.T
+    backward: _Forward  # rows @ weight
+    dtype: torch.dtype | None = None  # of the rows, if not the model's own
 
 
 @on_free_cores()
@@ -50,16 +55,15 @@ def quick_linears(model: Any) -> AbstractContextManager[None]:
     return patched({layer: partial(_generation_forward, few[layer], many[layer], layer.bias) for layer in few})
 
 
-def lora_in_place(model: Any) -> AbstractContextManager[None]:
-    """Patch the frozen layers for training, and the LoRA layers but for those that need PEFT's dropout or hooks."""
+def lora_in_place(model: Any, mixed_precision: bool = False) -> AbstractContextManager[None]:
+    """Patch the frozen layers for training, and the LoRA layers but for those that need PEFT's dropout or hooks.
+
+    With `mixed_precision`, the layers that get a copy multiply in bfloat16, as they would under autocast.
+    """
     frozen = [layer for layer in model.modules() if _is_frozen_linear(layer)]
-    blocked, transposed = (
-        _copies(frozen, make, _BLOCKED_ROOM) if _prefers_onednn(model) else {} for make in (_block, _block_transposed)
-    )
-    products = {
-        layer: (blocked.get(layer) or _product(layer.weight), transposed.get(layer) or _product(layer.weight.T))
-        for layer in frozen
-    }
+    make = _blocked_bfloat16_products if mixed_precision else _blocked_products
+    blocked = _copies(frozen, make, 2 * _BLOCKED_ROOM) if _prefers_onednn(model) else {}
+    products = {layer: _Products(_product(layer.weight), _product(layer.weight.T)) for layer in frozen} | blocked
     forwards: dict[Any, _Forward] = {layer: partial(_training_forward, layer, products[layer], ()) for layer in blocked}
     for layer in _lora_layers(model):
         base, updates = layer.base_layer, _lora_updates(layer)
@@ -122,8 +126,12 @@ def _block(weight: Tensor) -> _Forward:
     return lambda rows: torch.ops.mkldnn._linear_pointwise.default(rows, blocked, None, "none", [], "")
 
 
-def _block_transposed(weight: Tensor) -> _Forward:
-    return _block(weight.T)
+def _blocked_products(weight: Tensor) -> _Products:
+    return _Products(_block(weight), _block(weight.T), weight.dtype)
+
+
+def _blocked_bfloat16_products(weight: Tensor) -> _Products:
+    return _blocked_products(weight.bfloat16())
 
 
 def _product(weight: Tensor) -> _Forward:
@@ -186,8 +194,9 @@ def _generation_forward(for_few: _Forward, for_many: _Forward, bias: Tensor | No
 
 def _training_forward(layer: Any, products: _Products, update: _LoraUpdate | tuple[()], inputs: Tensor) -> Tensor:
     a, b, scale = update or (None, None, 0.0)
-    outputs = _FrozenLinear.apply(inputs.flatten(0, -2), a, b, scale, products, layer.bias)
-    return outputs.unflatten(0, inputs.shape[:-1])
+    rows = inputs.flatten(0, -2).to(products.dtype or inputs.dtype)
+    outputs = _FrozenLinear.apply(rows, a, b, scale, products, layer.bias)
+    return outputs.to(inputs.dtype).unflatten(0, inputs.shape[:-1])
 
 
 class _FrozenLinear(torch.autograd.Function):
@@ -200,10 +209,10 @@ class _FrozenLinear(torch.autograd.Function):
     def forward(
         ctx: Any, rows: Tensor, a: Any, b: Any, scale: float, products: _Products, bias: Tensor | None
     ) -> Tensor:
-        outputs = products[0](rows)
+        outputs = products.forward(rows)
         if bias is not None:
             outputs += bias
-        ctx.product, ctx.scale = products[1], scale
+        ctx.product, ctx.scale = products.backward, scale
         if a is not None:
             a, b = a.T.to(rows.dtype).contiguous(), b.to(rows.dtype)
             low = (rows @ a).mul_(scale)
