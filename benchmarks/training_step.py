@@ -19,6 +19,7 @@ from peft import LoraConfig, get_peft_model
 
 from agentbench import LocalModel
 from agentbench.models.engine.linear import lora_in_place
+from agentbench.models.hardware import cpu_has_bfloat16
 from agentbench.models.loaded import LoadedModel
 from agentbench.runner import EpisodeConfig
 from agentbench.store import Run
@@ -129,8 +130,13 @@ def main() -> None:
         listed = ", ".join(f"{name} {rate / 1e9:.1f}" for name, rate in rates.items())
         print(f"{passes[-1]:.2f} s, and {updates[-1]:.2f} s for Muon: {shares[-1]:.0%} of the best of {listed} GFLOPS")
     print(f"Median share of the matrix rate: {median(shares):.0%}")
+    ours = gradient(model)
+    if cpu_has_bfloat16():
+        backward(model, traces, mixed_precision=True)
+        mixed = median(cpu_seconds(lambda: backward(model, traces, True)) for _ in range(arguments.rounds))
+        error = (ours - gradient(model)).norm() / ours.norm()
+        print(f"Mixed precision: {mixed:.2f} s, {mixed / median(passes):.0%} of float32's; gradients {error:.0e} apart")
     if arguments.peers:
-        ours = gradient(model)
         model.set_attn_implementation("sdpa")
         plain = cpu_seconds(lambda: plain_backward(model, traces))
         error = (ours - gradient(model)).norm() / ours.norm()
