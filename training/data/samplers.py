@@ -166,7 +166,7 @@ class BatchSampler:
         self._traces, self._openings = TraceSampler(traces, seed), TraceSampler(openings, seed + 1)
         shared = len(traces) * len(commonprefix([opening.ids[:-1] for opening in openings]))  # noqa: RUF071
         whole, first = (sum(len(each.ids) for each in segments) - shared for segments in (traces, openings))
-        self._openings_a_trace = min(self._MAX_OPENINGS, whole // first - 1) if traces else 0
+        self._openings_a_trace = min(self._MAX_OPENINGS, len(traces) - 1, whole // first - 1) if traces else 0
 
     def draw(self, traces: int) -> list[tuple[TokenSegment, TraceSampler]]:
         """Return each segment with the sampler that is to be told its loss."""
