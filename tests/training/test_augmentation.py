@@ -5,12 +5,11 @@ import re
 import pytest
 
 from agentbench import Call, LocalModel, Message, Reply, Step, Task, Trajectory
-from agentbench.training.data.augmentation import find_augmentations
-from agentbench.training.data.samplers import TraceSampler
+from agentbench.training.data.augmentation import find_augmentation
+from agentbench.training.data.samplers import BatchSampler, TraceSampler
 from agentbench.training.data.segments import encode_traces
 
 TEAMS = [{"id": 1, "name": "Search"}, {"id": 2, "name": "Growth"}, {"id": 3, "name": "Mobile"}]
-TICKETS = [{"id": n, "opened": f"2024-{day}T09:30:00"} for n, day in ((4, "03-09"), (5, "11-17"), (6, "01-02"))]
 SHAPES = {
     "compact": lambda rows: json.dumps(rows, separators=(",", ":")),
     "indented, in a page": lambda rows: json.dumps({"next": None, "items": rows}, indent=2),
@@ -34,8 +33,7 @@ def trace(prompt, *calls, answer="Done.", system=None):
 
 
 def draws(original):
-    (augmentation,) = find_augmentations([original])
-    return [augmentation.draw(random.Random(seed)) for seed in range(30)]
+    return [find_augmentation(original).draw(random.Random(seed)) for seed in range(30)]
 
 
 def rows_of(varied):
@@ -47,48 +45,33 @@ def passed(varied):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_row_that_is_picked_by_name_moves_and_gets_a_new_id_which_the_call_follows(shape):
+def test_a_row_that_is_picked_by_name_gets_a_new_place_name_and_id_which_the_call_follows(shape):
     calls = ("list_teams", {}, SHAPES[shape](TEAMS)), ("archive_team", {"teamId": 2}, "ok")
-    places, ids = set(), set()
-    for varied in draws(trace("Archive the Growth team.", *calls)):
-        rows = rows_of(varied)
+    places, ids, names = set(), set(), set()
+    for varied in draws(trace("Archive the Growth team.", *calls, answer="Growth is archived.")):
+        rows, name = rows_of(varied), varied.opening[0].content.split()[2]
+        assert varied.answer == f"{name} is archived."
         assert sorted(row["name"] for row in rows) == ["Growth", "Mobile", "Search"]
         assert len({row["id"] for row in rows}) == 3
-        places.add(rows.index({"id": passed(varied), "name": "Growth"}))
+        places.add(rows.index({"id": passed(varied), "name": name}))
         ids.add(passed(varied))
-    assert places == {0, 1, 2} and len(ids) > 20
-
-
-def test_the_latest_row_is_still_the_latest_on_new_dates_and_the_answer_repeats_its_date():
-    calls = ("list_tickets", {"user_id": 9}, TICKETS), ("close", {"ticket_id": 5}, "ok")
-    days, places = set(), set()
-    for varied in draws(trace("Close user 9's latest ticket.", *calls, answer="Closed ticket 5 of 2024-11-17.")):
-        latest = max(rows_of(varied), key=lambda row: row["opened"])
-        user = json.loads(varied.steps[0].reply.message.calls[0].arguments)["user_id"]
-        assert passed(varied) == latest["id"]
-        assert varied.opening[0].content == f"Close user {user}'s latest ticket."
-        assert varied.answer == f"Closed ticket {latest['id']} of {latest['opened'][:10]}."
-        days.add(latest["opened"])
-        places.add(rows_of(varied).index(latest))
-    assert places == {0, 1, 2} and len(days) > 20
+        names.add(name)
+    assert places == {0, 1, 2} and len(ids) > 20 and len(names) == 3
 
 
 @pytest.mark.parametrize(
     ("prompt", "given", "keys"),
     [
-        ("Close the latest ticket of November.", {}, {}),
-        ("Close the latest ticket of 2024.", {}, {}),
-        ("Close the latest ticket, and say how old it is.", {}, {}),
-        ("Close the latest ticket from the last 30 days.", {}, {}),
-        ("Close the latest ticket.", {"since": "2024-01-01"}, {}),
-        ("Close the latest ticket.", {}, {"system": "Today is 2024-12-01."}),
-        ("Close the latest ticket.", {}, {"answer": "Closed that of November 17."}),
+        ("Archive the growth team.", {}, {}),
+        ("Archive the Growth team.", {"query": "growth"}, {}),
+        ("Archive the Growth team.", {}, {"system": "Never archive Mobile."}),
+        ("Archive the Growth team.", {}, {"answer": "I told growth@example.com."}),
     ],
 )
-def test_dates_stay_where_anything_refers_to_the_calendar(prompt, given, keys):
-    original = trace(prompt, ("list_tickets", given, TICKETS), ("close", {"ticket_id": 5}, "ok"), **keys)
-    for varied in draws(original):
-        assert {row["opened"] for row in rows_of(varied)} == {row["opened"] for row in TICKETS}
+def test_names_stay_where_one_is_spelt_another_way_or_has_a_rule(prompt, given, keys):
+    for varied in draws(trace(prompt, ("list_teams", given, TEAMS), ("archive_team", {"team_id": 2}, "ok"), **keys)):
+        assert varied.opening[-1].content == prompt
+        assert {"id": passed(varied), "name": "Growth"} in rows_of(varied)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +81,6 @@ def test_dates_stay_where_anything_refers_to_the_calendar(prompt, given, keys):
         ("Close the newest one.", TEAMS, 3),  # by its place, or by its id
         ("Close the second one, which may be Growth.", TEAMS, 2),
         ("Close the one after Search.", TEAMS, 2),
-        ("Close the latest one.", [{**TICKETS[n], "name": str(n)} for n in (2, 0, 1)], 5),  # the tool sorts them
     ],
 )
 def test_a_list_keeps_its_order_where_that_may_be_what_decides(prompt, rows, picked):
@@ -141,3 +123,29 @@ def test_sft_draws_new_data_each_time_and_the_same_again_for_its_seed(tiny):
     assert len(set(drawn)) == 5 and drawn == TraceSampler([segment], 0).draw(5)
     (tight,) = encode_traces([original], template, len(segment.ids)).segments
     assert max(len(each.ids) for each in TraceSampler([tight], 0).draw(20)) == len(segment.ids)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_pick_ends_at_its_call_and_keeps_the_named_row_and_some_others(shape):
+    calls = ("list_teams", {}, SHAPES[shape](TEAMS)), ("get_team", {"team_id": 2}, {"floor": 7})
+    pick = find_augmentation(trace("Which floor is Growth on", *calls, answer="7")).through_pick()
+    varied = [pick.draw(random.Random(seed)) for seed in range(30)]
+    assert {len(rows_of(each)) for each in varied} == {2, 3}
+    for each in varied:
+        assert len(each.steps) == 2
+        assert {"id": passed(each), "name": each.opening[0].content.split()[3]} in rows_of(each)
+
+
+def test_an_answer_may_rest_on_every_row_so_it_is_no_pick():
+    original = trace("What is team 2, and of how many?", ("list_teams", {}, TEAMS), answer="Growth, of three.")
+    assert find_augmentation(original).shuffled and find_augmentation(original).through_pick() is None
+
+
+def test_a_batch_adds_picks_where_a_trace_has_one(tiny):
+    template, listed = LocalModel(name=tiny).template(), ("list_teams", {}, TEAMS)
+    sizes = []
+    for prompt in ("Archive Growth.", "Archive the middle one."):
+        original = trace(prompt, listed, ("archive_team", {"team_id": 2}, "ok " * 50))
+        batch = BatchSampler(encode_traces([original], template, 4096).segments, 0).draw(2)
+        sizes.append([len(set(segment.steps)) for segment, _ in batch])
+    assert sizes == [[3, 3, 2, 2], [3, 3]]

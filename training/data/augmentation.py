@@ -1,19 +1,18 @@
 """Varies the data in a trace each time that SFT draws it, so that the model must read a value, and cannot recall it.
 
 A suite has few rows beside the weights that could store them. Unvaried, a model learns that the Growth team is 6, and
-then answers 6 for every team. So ids are renamed, and a list that a row is picked from gets a new order and new dates.
-No tool is called, and a value stays as it is wherever its meaning is in doubt.
+then answers 6 for every team. So ids are renamed, and where a row is picked from a list by its name, the rows and their
+names trade places. No tool is called, and a value stays as it is wherever its meaning is in doubt.
 """
 
-import calendar
 import random
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
 
-from agentbench.generation.results import parse_datetime
+from agentbench.generation.variations.catalog import stems
 from agentbench.generation.variations.cues import cues_of
+from agentbench.generation.variations.mentions import whole
 from agentbench.identifiers import name_words
 from agentbench.records import Message, Step, Trajectory
 from agentbench.training.data.listings import Listing, find_listings
@@ -22,9 +21,6 @@ from agentbench.training.data.listings import Listing, find_listings
 _NUMBER = re.compile(
     r'(?:["\'](?P<key>\w+)["\']: ?["\']?|\b(?P<word>[^\W\d]+) #?)?(?<!\w)(?<!\w[.:/-])(?P<number>[0-9]+)(?!\w|[.:/-]\w)'
 )
-_DAY = re.compile(r"(?<![0-9])[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
-_NAMED = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:], "(?:19|20)[0-9]{2}", r"\w*days?", "tomorrow"])
-_OF_THE_CALENDAR = re.compile(rf"\b(?:{_NAMED}|(?:hour|week|month|quarter|year)s?|age|old|long|due|overdue)\b", re.I)
 _ORDER_CUES = {"early", "late", "high", "low", "rank", "sum", "mean", "difference"}
 _DISTINCTIVE = 4  # digits, from which a number is taken to mean the same wherever it stands
 _TRIES = 50  # to find a number that is not taken
@@ -37,24 +33,33 @@ class Augmentation:
     trace: Trajectory
     ids: Sequence[str] = ()
     shuffled: Sequence[Listing] = ()
-    days: Sequence[date] = ()  # sorted
-    all_days: Sequence[date] = ()  # of every trace. The new days lie between the first and the last
+    names: Sequence[str] = ()  # of a list's rows. They trade places, in the request too
+    thinned: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.ids or self.shuffled or self.days)
+        return bool(self.ids or self.shuffled or self.names)
 
     def draw(self, rng: random.Random) -> Trajectory:
-        ids, days = self._new_ids(rng), self._new_days(rng)
-        reordered = {listing.text: listing.shuffled(rng) for listing in self.shuffled}
+        ids = self._new_ids(rng)
+        reordered = {listing.text: listing.shuffled(rng, self.thinned) for listing in self.shuffled}
+        names = dict(zip(self.names, rng.sample(self.names, len(self.names)), strict=True))
 
         def renamed(match: re.Match[str]) -> str:
             return match[0].removesuffix(old := match["number"]) + ids.get(old, old)
 
         def vary(text: str) -> str:
             text = _NUMBER.sub(renamed, reordered.get(text, text))
-            return _DAY.sub(lambda match: days.get(match[0], match[0]), text)
+            return _any_of(names).sub(lambda match: names[match[0]], text) if names else text
 
         return _rewritten(self.trace, vary)
+
+    def through_pick(self) -> "Augmentation | None":
+        """Cut the trace after the first call that picks a row. Nothing then rests on the other rows, so some may go."""
+        listing = next((each for each in self.shuffled if self.trace.steps[each.step].reply.message.calls), None)
+        if listing is None:
+            return None
+        trace = self.trace.model_copy(update={"steps": self.trace.steps[: listing.step + 1]})
+        return replace(self, trace=trace, shuffled=[listing], thinned=True)
 
     def _new_ids(self, rng: random.Random) -> dict[str, str]:
         """Give each id a number of the same size. One of a single digit may get two."""
@@ -69,34 +74,14 @@ class Augmentation:
             taken.add(new)
         return renamed
 
-    def _new_days(self, rng: random.Random) -> dict[str, str]:
-        """Move the days about, and keep their order."""
-        if not self.days:
-            return {}
-        first, last = self.all_days[0], self.all_days[-1]
-        offsets = sorted(rng.sample(range((last - first).days + 1), len(self.days)))
-        return {str(day): str(first + timedelta(offset)) for day, offset in zip(self.days, offsets, strict=True)}
 
-
-def find_augmentations(traces: Iterable[Trajectory]) -> list[Augmentation]:
-    """Return one for each trace. Together they show which tools sort their lists by date, and those stay sorted."""
-    listings = [(trace, list(find_listings(trace))) for trace in traces]
-    unsorted = {each.tool for _, found in listings for each in found if not each.is_sorted_by_date}
-    augmentations = [_augmentation(trace, found, unsorted) for trace, found in listings]
-    all_days = sorted({day for each in augmentations for day in each.days})
-    return [replace(each, all_days=all_days) for each in augmentations]
-
-
-def _augmentation(trace: Trajectory, listings: Sequence[Listing], unsorted: Collection[str]) -> Augmentation:
+def find_augmentation(trace: Trajectory) -> Augmentation:
     if any(step.code is not None or step.reply.context is not None or step.reply.request for step in trace.steps):
         return Augmentation(trace)
     request = " ".join(message.content for message in trace.messages if message.role == "user")
-    by_date = [each for each in listings if each.is_picked_by_date(request)]
-    shuffled = [
-        each for each in listings if each.tool in unsorted and (each in by_date or each.is_picked_by_name(request))
-    ]
-    may_compare_ids = cues_of(request) & _ORDER_CUES and not by_date  # the newest may be the highest
-    return Augmentation(trace, () if may_compare_ids else _free_ids(trace), shuffled, _free_days(trace) * bool(by_date))
+    listings = [listing for listing in find_listings(trace) if listing.is_picked_by_name(request)]
+    ids = () if cues_of(request) & _ORDER_CUES else _free_ids(trace)  # the newest may be the highest
+    return Augmentation(trace, ids, listings, _free_names(trace, listings, request))
 
 
 def _free_ids(trace: Trajectory) -> list[str]:
@@ -118,15 +103,19 @@ def _free_ids(trace: Trajectory) -> list[str]:
     return [number for number in ids if number not in embedded and number.strip("0")]
 
 
-def _free_days(trace: Trajectory) -> list[date]:
-    """Return the days in the results, unless a message or a call refers to the calendar. An answer may repeat one."""
-    for message in (message for message in trace.messages if message.role != "tool"):
-        content = _DAY.sub(" ", message.content) if message.role == "assistant" else message.content
-        text = " ".join([content, *_texts(message)[1:]])
-        if _OF_THE_CALENDAR.search(text) or cues_of(text) & {"period", "future", "from", "until"}:
+def _free_names(trace: Trajectory, listings: Sequence[Listing], request: str) -> list[str]:
+    """Return the names that the request picks one of, unless the system prompt has one, or any is spelt another way."""
+    names = next(filter(None, (listing.names(request) for listing in listings)), [])
+    words = stems(" ".join(names))
+    for message in (message for message in trace.messages if names and message.role != "tool"):
+        text = " ".join(_texts(message))
+        if words & stems(text if message.role == "system" else _any_of(names).sub(" ", text)):
             return []
-    days = [parse_datetime(day) for message in trace.messages for day in _DAY.findall(message.content)]
-    return sorted({day.date() for day in days if day})
+    return names
+
+
+def _any_of(names: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(whole(name).pattern for name in sorted(names, key=len, reverse=True)))
 
 
 def _numbers(trace: Trajectory) -> list[tuple[Message, re.Match[str]]]:

@@ -153,33 +153,40 @@ class TraceSampler(AdaptiveSampler):
 
 
 class BatchSampler:
-    """Draws `traces` traces for a step of SFT, and the openings of several more: a request, and the first reply to it.
+    """Draws the traces for a step of SFT, and adds the starts of others, which teach the hard choices for few tokens.
 
-    Most mistakes on a new wording are in the first reply, such as the wrong first tool, or a write in place of a
-    question. Where the traces share their prompt, an opening adds few tokens to the step.
+    An opening is a request and the first reply. Most mistakes on a new wording are there, such as the wrong first
+    tool, or a write in place of a question. A pick ends at the call that takes one row of a list. SmolLM2-135M guesses
+    at those until it has seen some hundreds.
     """
 
-    _MAX_OPENINGS = 3  # for each trace
+    _MAX_OPENINGS, _MAX_PICKS = 3, 1  # for each trace
 
     def __init__(self, traces: Sequence[TokenSegment], seed: int) -> None:
         openings = [trace.through(trace.steps[0]) for trace in traces]
-        self._traces, self._openings = TraceSampler(traces, seed), TraceSampler(openings, seed + 1)
-        shared = len(traces) * len(commonprefix([opening.ids[:-1] for opening in openings]))  # noqa: RUF071
-        whole, first = (sum(len(each.ids) for each in segments) - shared for segments in (traces, openings))
-        self._openings_a_trace = min(self._MAX_OPENINGS, len(traces) - 1, whole // first - 1) if traces else 0
+        picks = [trace.pick for trace in traces if trace.pick]
+        self._traces = TraceSampler(traces, seed)
+        self._starts = {"openings": TraceSampler(openings, seed + 1), "picks": TraceSampler(picks, seed + 2)}
+        shared = len(commonprefix([opening.ids[:-1] for opening in openings]))  # noqa: RUF071
+        whole, opening, pick = (fmean([len(s.ids) - shared for s in each] or [1]) for each in (traces, openings, picks))
+        self._for_each_trace = {  # neither may cost more tokens than the traces do
+            "openings": max(0, min(self._MAX_OPENINGS, len(traces) - 1, whole // opening - 1)),
+            "picks": min(self._MAX_PICKS, whole / pick) if picks else 0,
+        }
 
     def draw(self, traces: int) -> list[tuple[TokenSegment, TraceSampler]]:
         """Return each segment with the sampler that is to be told its loss."""
-        counts = {self._traces: traces, self._openings: traces * self._openings_a_trace}
+        counts = {self._starts[name]: int(traces * share) for name, share in self._for_each_trace.items()}
+        counts = {self._traces: traces} | counts
         return [(segment, sampler) for sampler, count in counts.items() for segment in sampler.draw(count)]
 
     def state_dict(self) -> dict[str, Any]:
-        return self._traces.state_dict() | {"openings": self._openings.state_dict()}
+        return self._traces.state_dict() | {name: sampler.state_dict() for name, sampler in self._starts.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._traces.load_state_dict(state)
-        if "openings" in state:  # 0.1.0 drew none
-            self._openings.load_state_dict(state["openings"])
+        for name in self._starts.keys() & state:  # 0.1.0 drew none
+            self._starts[name].load_state_dict(state[name])
 
 
 def _levels(task: Task) -> list[str]:

@@ -12,7 +12,7 @@ from agentbench.errors import BadInput
 from agentbench.files import digest
 from agentbench.formats.template import Template
 from agentbench.records import Step, TokenIds, Trajectory
-from agentbench.training.data.augmentation import Augmentation, find_augmentations
+from agentbench.training.data.augmentation import Augmentation, find_augmentation
 from agentbench.turns import without_later_tools
 
 _MISTAKES = ("parse_error", "unknown_tool", "malformed_arguments")
@@ -27,6 +27,7 @@ class TokenSegment:
     steps: tuple[int, ...] = field(default=(), compare=False)  # for each trained token, the index of its step
     kind: str = field(default="", compare=False)  # equal for traces of one task group that call the same tools in order
     vary: Callable[[int], "TokenSegment"] | None = field(default=None, compare=False)  # its data, anew for each seed
+    pick: "TokenSegment | None" = field(default=None, compare=False)  # its start, to where it picks a row from a list
 
     def through(self, step: int) -> Self:
         """Return the segment up to the end of that step's reply."""
@@ -83,7 +84,7 @@ def build_segments(replies: Sequence[TokenIds | None]) -> list[TokenSegment]:
 
 def encode_traces(episodes: Iterable[Trajectory], template: Template, context: int) -> EncodedTraces:
     """Tokenize the distinct traces for SFT. One that does not fit the context is left out whole, never cut."""
-    distinct = dict.fromkeys(_varying_segments(each, template, context) for each in find_augmentations(episodes))
+    distinct = dict.fromkeys(_varying_segments(find_augmentation(each), template, context) for each in episodes)
     lengths = {trace: max(len(segment.ids) for segment in trace) for trace in distinct if trace}
     fitting = [trace for trace, length in lengths.items() if length <= context]
     if lengths and not fitting:
@@ -178,7 +179,9 @@ def _varying_segments(augmentation: Augmentation, template: Template, context: i
         (varied,) = _sft_segments(augmentation.draw(random.Random(seed)), template)
         return varied if len(varied.ids) <= context else segments[0]
 
-    return (replace(segments[0], vary=vary),)
+    shorter = None if augmentation.thinned else augmentation.through_pick()
+    picks = _varying_segments(shorter, template, context) if shorter else ()
+    return (replace(segments[0], vary=vary, pick=next(iter(picks), None)),)
 
 
 def _sft_segments(episode: Trajectory, template: Template) -> tuple[TokenSegment, ...]:
